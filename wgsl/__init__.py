@@ -1,0 +1,1 @@
+"""The library's shaders, as Jinja2 templates."""
