@@ -1,0 +1,1 @@
+"""Translates Metal, OpenCL and GLSL kernels to WGSL."""
