@@ -1,0 +1,29 @@
+"""Scaled dot-product attention."""
+
+from typing import Any
+
+import numpy as np
+
+from wgpuops.reference.norms import softmax
+from wgpuops.reference.registry import Tensor, definition
+
+
+@definition
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    if enable_gqa:
+        key, value = (np.repeat(x, query.shape[-3] // x.shape[-3], axis=-3) for x in (key, value))
+    scores = query @ key.swapaxes(-1, -2) * (query.shape[-1] ** -0.5 if scale is None else scale)
+    if is_causal:
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+    if attn_mask is not None:
+        scores = np.where(attn_mask, scores, -np.inf) if attn_mask.dtype == bool else scores + attn_mask
+    # A query that may attend to nothing gives zeros, as in PyTorch.
+    return np.where(np.all(scores == -np.inf, -1, keepdims=True), 0, softmax(scores)) @ value

@@ -1,0 +1,75 @@
+"""Resizing and padding: ops that look each output position up in the input."""
+
+from typing import Any
+
+import numpy as np
+
+from wgpuops.reference.registry import Tensor, definition
+from wgpuops.reference.windows import Pair, pair
+
+
+def _cubic(distance: Tensor, a: float) -> Any:
+    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+    return np.where(distance <= 1, near, a * (((distance - 5) * distance + 8) * distance - 4))
+
+
+def _resample(x: Tensor, source: Tensor, mode: str, cubic_a: float) -> Any:
+    """Sample the last axis at the positions `source`, with taps clamped to its ends."""
+    below = np.floor(source).astype(int)
+    if mode.startswith("nearest"):
+        return x.take(below, -1, mode="clip")
+    if mode == "bilinear":
+        return sum(x.take(tap, -1, mode="clip") * (1 - np.abs(source - tap)) for tap in (below, below + 1))
+    return sum(x.take(below + k, -1, mode="clip") * _cubic(np.abs(source - below - k), cubic_a) for k in (-1, 0, 1, 2))
+
+
+@definition
+def interpolate(
+    input: Tensor,
+    size: Pair | None = None,
+    scale_factor: float | tuple[float, float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    *,
+    cubic_a: float = -0.75,
+    source_scale: tuple[float, float] | None = None,
+    source_offset: tuple[float, float] | None = None,
+) -> Any:
+    for axis in (-2, -1):
+        old = input.shape[axis]
+        new = int(old * pair(scale_factor)[axis]) if size is None else pair(size)[axis]
+        step = 1 / pair(scale_factor)[axis] if size is None else old / new
+        # PyTorch picks the nearest pixel in float32, and the rounding decides ties.
+        real = np.float32 if mode.startswith("nearest") else np.float64
+        index = np.arange(new, dtype=real)
+        if source_scale is not None or source_offset is not None:
+            step = step if source_scale is None else source_scale[axis]
+            source = index * real(step) + real(0 if source_offset is None else source_offset[axis])
+        elif align_corners:
+            source = index * real((old - 1) / max(new - 1, 1))
+        elif mode == "nearest":
+            source = index * real(step)
+        else:
+            source = (index + 0.5) * real(step) - (0 if mode == "nearest-exact" else 0.5)
+        input = _resample(input.swapaxes(axis, -1), source, mode, cubic_a).swapaxes(axis, -1)
+    return input
+
+
+@definition
+def pad(input: Tensor, pad: tuple[int, ...], mode: str = "constant", value: float | Tensor | None = None) -> Any:
+    widths = np.array([*pad, *[0] * (2 * input.ndim - len(pad))], int).reshape(-1, 2)[::-1]
+
+    def grow(x: Tensor, numpy_mode: Any) -> Any:
+        return np.pad(x, np.maximum(widths, 0), numpy_mode)
+
+    def crop(x: Tensor) -> Tensor:
+        cuts = np.maximum(-widths, 0)
+        return x[tuple(slice(before, size - after) for size, (before, after) in zip(x.shape, cuts, strict=True))]
+
+    if mode == "circular":  # PyTorch crops first in this mode alone.
+        return grow(crop(input), "wrap")
+    if mode != "constant":
+        return crop(grow(input, {"replicate": "edge", "reflect": "reflect"}[mode]))
+    fill = np.asarray(0 if value is None else value).astype(input.dtype)
+    inside = crop(grow(np.ones(input.shape, bool), "constant"))
+    return np.where(inside, crop(grow(input, "constant")), fill[:, None, None] if fill.ndim else fill)
