@@ -1,0 +1,143 @@
+"""Finding adapters, opening them, and learning what they can do."""
+
+import os
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wgpuops.runtime.commands import Command
+from wgpuops.runtime.errors import DeviceError
+from wgpuops.runtime.launch import Capabilities, Shader
+
+_KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
+_KIND_ORDER = ["discrete", "integrated", "other", "software"]
+_BACKEND_ORDER = ["Vulkan", "Metal", "D3D12"]
+_PARALLEL_THREADS = {"discrete": 65_536, "integrated": 16_384, "other": 32_768, "software": 1024}
+_INTEL = 0x8086
+# Intel's compiler picks a subgroup size for each shader, 8 at least; AMD's picks 32 or 64.
+_INTEL_SUBGROUP, _LARGEST_SUBGROUP = 8, 32
+# Metal's 31 buffer slots also hold the uniform and wgpu's own table of sizes.
+_MOST_STORAGE_BUFFERS = 29
+_PROBED_TRIPS = 70_000
+_PROBE_THREADS = 128
+
+_PROBE = """
+@group(0) @binding(0) var<storage, read_write> found: array<vec4<u32>>;
+
+@compute @workgroup_size(128)
+fn main(@builtin(local_invocation_index) thread: u32, SUBGROUP_INPUTS) {
+    var trips = 0u;
+    var noise = thread;
+    // The noise keeps the compiler from working the loop out.
+    for (; trips < TRIPS + found[thread].x; trips++) { noise = noise * noise + trips; }
+    found[thread] = vec4(trips, noise, SUBGROUP_FACTS);
+}
+"""
+
+_INSTALL_HINTS = {
+    "linux": "Install your GPU's Vulkan driver or, to run on the CPU, Mesa's: `apt install mesa-vulkan-drivers`"
+    " (Debian, Ubuntu), `dnf install mesa-vulkan-drivers` (Fedora) or conda-forge's `mesa-lavapipe`.",
+    "darwin": "wgpuops needs a Mac with Metal.",
+    "win32": "Install your GPU's current driver, with Vulkan or Direct3D 12.",
+}
+
+
+def kind_of(adapter: Any) -> str:
+    return _KINDS.get(adapter.info["adapter_type"], "other")
+
+
+def no_adapter() -> DeviceError:
+    return DeviceError(f"no GPU driver was found. {_INSTALL_HINTS.get(sys.platform, _INSTALL_HINTS['linux'])}")
+
+
+def find_adapters() -> list[Any]:
+    """Every adapter, the one likely to be fastest first."""
+    import wgpu
+
+    def rank(adapter: Any) -> tuple[bool, bool, int, int]:
+        kind, backend = kind_of(adapter), adapter.info["backend_type"]
+        native = backend in _BACKEND_ORDER
+        return kind == "software", not native, _KIND_ORDER.index(kind), _BACKEND_ORDER.index(backend) if native else 0
+
+    # Without this variable Mesa prints errors about Wayland, which compute work does not need.
+    quieten = sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ
+    if quieten:
+        os.environ["XDG_RUNTIME_DIR"] = os.devnull
+    try:
+        return sorted(wgpu.gpu.enumerate_adapters_sync(), key=rank)
+    finally:
+        if quieten:
+            del os.environ["XDG_RUNTIME_DIR"]
+
+
+def open_adapter(adapter: Any, limited_to: Capabilities | None) -> Any:
+    """A wgpu device with all that the adapter offers, or one that refuses whatever passes the given limits."""
+    features, limits = {"timestamp-query", "shader-f16", "subgroup"}, {}
+    if limited_to is not None:
+        if not limited_to.f16:
+            features.remove("shader-f16")
+        if limited_to.subgroup_size == 1:
+            features.remove("subgroup")
+        most = min(limited_to.max_invocations, adapter.limits["max-compute-invocations-per-workgroup"])
+        limits = {"max-compute-invocations-per-workgroup": most}
+    try:
+        return adapter.request_device_sync(
+            label="wgpuops", required_features=sorted(features & adapter.features), required_limits=limits
+        )
+    except RuntimeError as error:
+        raise DeviceError(f"{adapter.info['device']} could not be opened: {error}") from None
+
+
+def measure_capabilities(device: Any) -> Capabilities:
+    limits, kind = device.limits, kind_of(device.adapter)
+    if limits["max-compute-invocations-per-workgroup"] < Capabilities.max_invocations:
+        raise DeviceError(f"{device.adapter.info['device']} does not meet WebGPU's minimum limits for compute shaders")
+    subgroup_size, loops_are_cut = _probe(device, _PROBED_TRIPS if kind == "software" else 0)
+    return Capabilities(
+        max_binding_bytes=limits["max-storage-buffer-binding-size"] // 256 * 256,
+        # Shaders index bytes with 32 bits.
+        max_buffer_bytes=min(limits["max-buffer-size"], 1 << 32) // 256 * 256,
+        binding_alignment=max(limits["min-storage-buffer-offset-alignment"], 16),
+        max_storage_buffers=min(limits["max-storage-buffers-per-shader-stage"], _MOST_STORAGE_BUFFERS),
+        max_invocations=limits["max-compute-invocations-per-workgroup"],
+        workgroup_bytes=limits["max-compute-workgroup-storage-size"],
+        f16="shader-f16" in device.features,
+        subgroup_size=subgroup_size,
+        max_loop_trips=Capabilities.max_loop_trips if loops_are_cut else 1 << 30,
+        parallel_threads=_PARALLEL_THREADS[kind],
+        max_work=1 << 38 if kind == "discrete" else Capabilities.max_work,
+    )
+
+
+def portable_capabilities(adapter: Any) -> Capabilities:
+    """WebGPU's default limits, on a device that is still as wide as it was."""
+    return replace(Capabilities(), parallel_threads=_PARALLEL_THREADS[kind_of(adapter)])
+
+
+def _probe(device: Any, trips: int) -> tuple[int, bool]:
+    """The subgroup size and whether long loops are cut short, neither of which the adapter reports."""
+    subgroups = "subgroup" in device.features
+    if not subgroups and not trips:
+        return 1, False
+    inputs = "@builtin(subgroup_invocation_id) lane: u32"
+    source = _PROBE.replace("TRIPS", f"{trips}u").replace("SUBGROUP_INPUTS", inputs if subgroups else "")
+    source = source.replace("SUBGROUP_FACTS", "subgroupAdd(1u), lane" if subgroups else "1u, 0u")
+    from wgpuops.runtime import native
+
+    gpu = native.Gpu(device)
+    nbytes = 16 * _PROBE_THREADS
+    found, staging = gpu.buffer(nbytes, native.ARRAY_USAGE), native.Staging(gpu, nbytes)
+    group_layout, layout = gpu.layout([True], uniform=False)
+    pipeline = gpu.pipeline(Shader("probe", source), layout, checks=True)
+    command = Command(pipeline, gpu.bind_group(group_layout, [(found, 0, nbytes)]), 1, 1, 1, 0, ())
+    staging.request(gpu.submit(gpu.encode([command], [(found, 0, staging.buffer, 0, nbytes)]), []))
+    rows = np.empty((_PROBE_THREADS, 4), np.uint32)
+    staging.read_into(rows, 0)
+    made, _, sizes, lanes = rows.T
+    size = max(1, int(sizes.min()))
+    if not np.array_equal(lanes, np.arange(_PROBE_THREADS) % size):
+        size = 1
+    most = _INTEL_SUBGROUP if device.adapter.info["vendor_id"] == _INTEL else _LARGEST_SUBGROUP
+    return min(size, most), bool(made.min() < trips)

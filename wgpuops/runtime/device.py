@@ -1,0 +1,243 @@
+"""A GPU: its memory, and the launches that run on it."""
+
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgpuops.runtime import adapters
+from wgpuops.runtime.commands import Command
+from wgpuops.runtime.errors import DeviceLostError, OutOfMemoryError
+from wgpuops.runtime.launch import Capabilities, Launch
+from wgpuops.runtime.memory import Storage, size_class
+
+if TYPE_CHECKING:
+    from wgpuops.runtime.opened import OpenDevice
+
+FORKED = (
+    "this process was forked after wgpuops first used the GPU, and GPU drivers do not survive a fork."
+    " Start workers with multiprocessing's 'spawn' or 'forkserver' method."
+)
+# The key in `Storage.packed` of contents that are already on their way to the host.
+READBACK = "readback"
+
+_every_device: "weakref.WeakSet[Device]" = weakref.WeakSet()
+
+
+class MemoryUse(NamedTuple):
+    """Bytes that arrays hold now, and those plus the idle ones kept for reuse."""
+
+    used: int
+    reserved: int
+
+
+class Device:
+    """One adapter, opened when first used. Any thread may call it; work runs in the order of the calls."""
+
+    _always_check = False
+
+    def __init__(self, adapter: Any, capabilities: Capabilities | None = None, wgpu_device: Any = None) -> None:
+        self.name: str = adapter.info["device"]
+        self.backend: str = adapter.info["backend_type"]
+        self.driver: str = adapter.info["description"]
+        # "discrete", "integrated", "software" or "other".
+        self.kind = adapters.kind_of(adapter)
+        # For the layers above to cache in.
+        self.programs: dict[Any, Any] = {}
+        self._adapter = adapter
+        self._limited_to = capabilities
+        self._wgpu_device = wgpu_device
+        self._opening = threading.Lock()
+        self._opened: OpenDevice | None = None
+        # None until the device is opened, and again once it has failed.
+        self._live: OpenDevice | None = None
+        self._failure: str | None = None
+        _every_device.add(self)
+
+    def __repr__(self) -> str:
+        return f"Device({self.name!r}, {self.backend})"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Device cannot be pickled; pass its name, and call wgpuops.use(name) in the other process")
+
+    def open(self) -> "OpenDevice":
+        if self._failure is not None:
+            raise DeviceLostError(f"{self.name}: {self._failure}")
+        if self._live is not None:
+            return self._live
+        with self._opening:
+            if self._live is None:
+                from wgpuops.runtime.opened import OpenDevice
+
+                device = self._wgpu_device or adapters.open_adapter(self._adapter, self._limited_to)
+                capabilities = self._limited_to or adapters.measure_capabilities(device)
+                self._live = self._opened = OpenDevice(device, capabilities, always_check=self._always_check)
+                self._live.gpu.on_loss = self._fail
+            return self._live
+
+    def _fail(self, reason: str) -> None:
+        self._failure, self._live = reason, None
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return (self._opened or self.open()).capabilities
+
+    @property
+    def wgpu(self) -> Any:
+        """The wgpu.GPUDevice, for other wgpu-py code to share."""
+        return self.open().gpu.public
+
+    @property
+    def memory(self) -> MemoryUse:
+        pool = self.open().pool
+        return MemoryUse(pool.reserved - pool.idle_bytes, pool.reserved)
+
+    @property
+    def pipelines_built(self) -> int:
+        return self.open().pipelines.built
+
+    def reopen(self, capabilities: Capabilities | None = None, *, poison: bool = False, **changes: Any) -> "Device":
+        """A separate device on the same adapter that keeps to the given capabilities, for tests.
+
+        With `poison`, new memory reads as NaN and a write past the end of an array raises.
+        """
+        from wgpuops.runtime.poison import PoisonedDevice
+
+        limited_to = replace(capabilities or self.capabilities, **changes)
+        return (PoisonedDevice if poison else Device)(self._adapter, limited_to)
+
+    def allocate(self, nbytes: int) -> Storage:
+        """Memory with unspecified contents."""
+        return self._take(nbytes, for_upload=False)
+
+    def upload(self, data: NDArray[Any]) -> Storage:
+        """A copy of a C-contiguous array. The array may be changed as soon as this returns."""
+        live = self._live or self.open()
+        with live.lock:
+            storage = self._take(data.nbytes, for_upload=True)
+            live.stream.write(storage.buffer, as_bytes(data))
+        return storage
+
+    def _take(self, nbytes: int, *, for_upload: bool) -> Storage:
+        live = self._live or self.open()
+        capacity = size_class(nbytes)
+        if capacity > (most := live.capabilities.max_buffer_bytes):
+            if nbytes > most:
+                raise OutOfMemoryError(f"an array of {nbytes:,} bytes passes {self.name}'s limit of {most:,}")
+            capacity = most
+        idle = live.pool.idle[capacity]
+        if for_upload:
+            buffer = live.buffer_for_upload(capacity, idle)
+        else:
+            try:
+                buffer = idle.pop()
+            except IndexError:
+                with live.lock:
+                    buffer = live.new_buffer(capacity)
+        return Storage(self, nbytes, buffer, capacity, live.on_drop(buffer, idle.append))
+
+    def run(self, launches: Iterable[Launch], storages: Sequence[Storage | None]) -> None:
+        """Queue the launches, in order. A binding's slot is an index into `storages`."""
+        live = self._live or self.open()
+        with live.lock:
+            known, add = live.binder.commands, live.stream.add
+            for launch in launches:
+                try:
+                    command = known[launch, *[storages[b[0]].buffer for b in launch.bindings]]  # type: ignore[union-attr]
+                except (KeyError, AttributeError):
+                    command = None
+                add(command or live.binder.bind(self, launch, storages))
+
+    def bind(self, launches: Iterable[Launch], storages: Sequence[Storage | None]) -> list[Command]:
+        live = self.open()
+        with live.lock:
+            return [live.binder.bind(self, launch, storages) for launch in launches]
+
+    def read(self, storage: Storage, offset: int, nbytes: int) -> NDArray[np.uint8]:
+        """A new array of these bytes, as they are after all the work queued so far."""
+        live = self._live or self.open()
+        if storage.device is not self:
+            raise ValueError(f"read: {storage!r} is not on {self!r}")
+        if nbytes and not 0 <= offset <= offset + nbytes <= storage.capacity:
+            raise ValueError(f"read: {nbytes} bytes at offset {offset} are outside {storage!r}")
+        result = np.empty(nbytes, np.uint8)
+        if nbytes:
+            with live.lock:
+                readback = storage.packed.pop(READBACK, None)
+                if readback is not None and offset + nbytes <= storage.nbytes:
+                    readback.read_into(result, offset)
+                else:
+                    live.stream.read(storage.buffer, offset, result)
+        return result
+
+    def flush(self) -> None:
+        """Start the queued work, without waiting for it."""
+        live = self.open()
+        with live.lock:
+            live.stream.flush()
+
+    def wait(self) -> None:
+        """Block until the queued work is done."""
+        live = self.open()
+        with live.lock:
+            live.stream.wait()
+
+    def trim(self) -> None:
+        """Give the idle memory that is kept for reuse back to the driver."""
+        live = self.open()
+        with live.lock:
+            live.trim()
+
+    def prepare(self, launches: Iterable[Launch]) -> None:
+        """Compile the launches' shaders now, in parallel."""
+        live = self.open()
+        with live.lock:
+            live.pipelines.prepare(launches, threads=1 if live.is_opengl else os.cpu_count() or 1)
+
+    def time(self, launches: Sequence[Launch], storages: Sequence[Storage | None], repeats: int = 1) -> list[float]:
+        """Seconds on the device for each launch: the mean of up to `repeats` runs, back to back."""
+        live = self.open()
+        with live.lock:
+            return [live.stream.time(command, repeats) for command in self.bind(launches, storages)]
+
+    def lend(self, storage: Storage) -> Any:
+        """The storage as a wgpu.GPUBuffer, without a copy. Work queued on it is submitted first."""
+        live = self.open()
+        with live.lock:
+            live.stream.flush()
+            if not storage.shared:
+                # Other code may keep the buffer in a bind group, so it never returns to the pool.
+                live.on_drop(storage.lease, None)
+                live.pool.reserved -= storage.capacity
+                live.binder.commands.clear()
+                storage.packed.clear()
+                storage.shared = True
+            return live.gpu.lend(storage.buffer, storage.capacity)
+
+    def borrow(self, buffer: Any) -> Storage:
+        """A wgpu.GPUBuffer of this device as a storage, without a copy."""
+        handle = self.open().gpu.borrow(buffer)
+        storage = Storage(self, buffer.size, handle, buffer.size, None)
+        storage.shared = True
+        return storage
+
+
+def as_bytes(data: NDArray[Any]) -> NDArray[np.uint8]:
+    return data.reshape(-1).view(np.uint8)
+
+
+def _abandon_devices() -> None:
+    """In a forked child even releasing a device hangs, so each is kept for good and refuses all work."""
+    for device in _every_device:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(device))
+        device._fail(FORKED)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_devices)

@@ -1,0 +1,70 @@
+"""Device memory, and the pool that it is reused through."""
+
+from collections import defaultdict, deque
+from typing import TYPE_CHECKING, Any
+
+from wgpuops.runtime.commands import Handle
+
+if TYPE_CHECKING:
+    from wgpuops.runtime.device import Device
+
+# The pool may always keep this much idle memory, however little was in use.
+IDLE_ALLOWANCE = 256 << 20
+
+
+class Storage:
+    """A device buffer of at least `nbytes`, rounded up to 16. It returns to its pool when collected."""
+
+    __slots__ = ("__weakref__", "buffer", "capacity", "device", "lease", "nbytes", "packed", "shared")
+
+    def __init__(self, device: "Device", nbytes: int, buffer: Handle, capacity: int, lease: Handle) -> None:
+        self.device = device
+        self.nbytes = nbytes
+        self.buffer = buffer
+        self.capacity = capacity
+        self.lease = lease
+        # Other forms of the same contents. Whatever writes to the buffer clears this.
+        self.packed: dict[Any, Any] = {}
+        # Whether other wgpu-py code holds the buffer too, and so may write to it at any time.
+        self.shared = False
+
+    def __repr__(self) -> str:
+        return f"Storage({self.nbytes} bytes on {self.device.name})"
+
+
+def size_class(nbytes: int) -> int:
+    """Powers of two for small buffers; above 64 KiB, sixteen steps to each doubling."""
+    if nbytes <= 256:
+        return 256
+    bits = (nbytes - 1).bit_length()
+    if bits <= 16:
+        return 1 << bits
+    return ((nbytes - 1 >> bits - 5) + 1) << bits - 5
+
+
+class Pool:
+    """Idle buffers by capacity. They come back from any thread without a lock, so idle bytes are counted on demand."""
+
+    def __init__(self) -> None:
+        self.idle: defaultdict[int, deque[Handle]] = defaultdict(deque)
+        self.reserved = 0
+        self.peak = 0
+
+    @property
+    def idle_bytes(self) -> int:
+        return sum(capacity * len(buffers) for capacity, buffers in list(self.idle.items()))
+
+    def is_hoarding(self, wanted: int) -> bool:
+        """Whether idle buffers should be freed before `wanted` more bytes are taken from the device."""
+        idle = self.idle_bytes
+        self.peak = max(self.peak, self.reserved - idle + wanted)
+        return idle > max(IDLE_ALLOWANCE, 2 * self.peak)
+
+    def drop_idle(self) -> None:
+        for capacity, buffers in list(self.idle.items()):
+            try:
+                while True:
+                    buffers.pop()
+                    self.reserved -= capacity
+            except IndexError:
+                continue

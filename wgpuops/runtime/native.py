@@ -1,0 +1,241 @@
+"""wgpu-py's private cffi layer, several times cheaper per call than its public one. Importing this loads wgpu.
+
+Handles free themselves through C callables, and callbacks are C callables too. Python code in either place
+would swallow a Ctrl-C.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import wgpu
+from wgpu.backends.wgpu_native import _api
+from wgpu.backends.wgpu_native._ffi import ffi as _ffi
+from wgpu.backends.wgpu_native._ffi import lib as _lib
+
+from wgpuops.runtime.commands import Command, Copy, Handle, Range
+from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError, ShaderError
+from wgpuops.runtime.launch import Shader
+
+ffi: Any = _ffi
+lib: Any = _lib
+_errors: Any = _api.error_handler
+_NULL = ffi.NULL
+_SCOPE = "wgpuops"
+_callbacks: list[object] = []
+
+# on_drop(handle, action) is a new reference to the handle that calls action(handle) when it is collected.
+on_drop: Callable[[Handle, Callable[[Handle], None] | None], Handle] = ffi._backend.gcp
+
+_Usage = wgpu.BufferUsage
+ARRAY_USAGE: int = _Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST | _Usage.VERTEX | _Usage.INDEX
+UNIFORM_USAGE: int = _Usage.UNIFORM | _Usage.COPY_DST
+STAGING_USAGE: int = _Usage.MAP_READ | _Usage.COPY_DST
+QUERY_USAGE: int = _Usage.QUERY_RESOLVE | _Usage.COPY_SRC
+
+
+def _capture_loss(message: str, log: Callable[[str], None] = _errors.log_error) -> None:
+    """wgpu-py only logs a lost device, and the next submission would abort the process."""
+    scopes = _errors._get_proxy_stack()
+    if scopes and scopes[-1].name == _SCOPE and message.startswith("The WGPU device was lost"):
+        scopes[-1].type, scopes[-1].message = "Lost", message
+    else:
+        log(message)
+
+
+_errors.log_error = _capture_loss
+
+
+def _created(kind: str, device: Handle, descriptor: object) -> Handle:
+    """The new object of this kind. An invalid one is released too."""
+    return on_drop(getattr(lib, f"wgpuDeviceCreate{kind}")(device, descriptor), getattr(lib, f"wgpu{kind}Release"))
+
+
+class Staging:
+    """A buffer that the host reads results from."""
+
+    def __init__(self, gpu: "Gpu", size: int) -> None:
+        self.buffer = gpu.buffer(size, STAGING_USAGE)
+        self.size = size
+        self._gpu = gpu
+        self._submission: int | None = None
+        self._statuses: list[int] = []
+        # The callback takes only the first of its arguments, which every C calling convention in use allows.
+        self._callback = ffi.callback("void(int)", self._statuses.append)
+        self._info = ffi.new("WGPUBufferMapCallbackInfo *", {"mode": lib.WGPUCallbackMode_AllowProcessEvents})
+        self._info.callback = ffi.cast(gpu.map_callback_type, self._callback)
+        # wgpu may call back after the buffer is released, so the callback lives as long as the process.
+        _callbacks.append(self._callback)
+
+    def request(self, submission: int) -> None:
+        """Ask for the contents as they are after a submission."""
+        self._submission = submission
+        lib.wgpuBufferMapAsync(self.buffer, lib.WGPUMapMode_Read, 0, self.size, self._info[0])
+
+    def read_into(self, target: Any, offset: int) -> None:
+        """Wait for the request, then fill a contiguous array."""
+        while not self._statuses:
+            self._gpu.wait(self._submission)
+        if self._statuses[0] != lib.WGPUMapAsyncStatus_Success:
+            raise self._gpu.lost("A result could not be read back.")
+        mapped = lib.wgpuBufferGetConstMappedRange(self.buffer, 0, self.size)
+        ffi.memmove(target, ffi.cast("char *", mapped) + offset, target.nbytes)
+
+    def reset(self) -> None:
+        """Hand the buffer back to the device, cancelling a request that is still open."""
+        if self._submission is not None:
+            self._submission = None
+            self._gpu.checked(lib.wgpuBufferUnmap, self.buffer)
+            self._statuses.clear()
+
+
+class Gpu:
+    """One wgpu device, seen through the raw layer. Callers check limits first and do their own locking."""
+
+    def __init__(self, device: Any) -> None:
+        self.public = device
+        self._device = device._internal
+        self._queue = device.queue._internal
+        self.map_callback_type = dict(ffi.typeof("WGPUBufferMapCallbackInfo").fields)["callback"].type
+        self.on_loss: Callable[[str], None] = lambda reason: None
+
+    def checked(self, function: Callable[..., Handle], *args: object, error: type[DeviceError] = DeviceError) -> Handle:
+        """Call the function, and raise the error that the raw layer would only log."""
+        try:
+            _errors.capture(_SCOPE)
+            result = function(*args)
+        finally:
+            fault = _errors.release(_SCOPE)
+        if fault is None:
+            return result
+        kind, message = fault
+        message = message.removeprefix("Validation Error").strip().removeprefix("Caused by:").strip()
+        if kind == "Lost":
+            raise self.lost(message)
+        if kind == "OutOfMemory" or "Not enough memory" in message:
+            raise OutOfMemoryError("the device is out of memory")
+        raise error(message)
+
+    def lost(self, cause: str) -> DeviceLostError:
+        reason = f"the device was lost, and its arrays with it; restart the process. {cause}"
+        self.on_loss(reason)
+        return DeviceLostError(reason)
+
+    def buffer(self, size: int, usage: int) -> Handle:
+        descriptor = ffi.new("WGPUBufferDescriptor *", {"size": size, "usage": usage})
+        return self.checked(_created, "Buffer", self._device, descriptor)
+
+    def lend(self, buffer: Handle, size: int) -> Any:
+        """The buffer as a wgpu.GPUBuffer with a reference of its own."""
+        lib.wgpuBufferAddRef(buffer)
+        handle = ffi.cast("WGPUBuffer", buffer)
+        return _api.GPUBuffer("wgpuops", handle, self.public, size, ARRAY_USAGE, wgpu.BufferMapState.unmapped)
+
+    def borrow(self, buffer: Any) -> Handle:
+        """A reference of our own to a wgpu.GPUBuffer."""
+        if not isinstance(buffer, wgpu.GPUBuffer):
+            raise TypeError(f"expected a wgpu.GPUBuffer, got {type(buffer).__name__}")
+        if buffer._device is not self.public:
+            raise ValueError("the buffer belongs to another wgpu device; pass that device to wgpuops.use first")
+        if not (buffer.usage & _Usage.STORAGE and buffer.usage & _Usage.COPY_SRC):
+            raise ValueError("the buffer needs the usages STORAGE and COPY_SRC")
+        if buffer.map_state != wgpu.BufferMapState.unmapped:
+            raise ValueError("the buffer is mapped; unmap it first")
+        lib.wgpuBufferAddRef(buffer._internal)
+        return on_drop(buffer._internal, lib.wgpuBufferRelease)
+
+    def write(self, buffer: Handle, offset: int, data: Any) -> None:
+        """Takes effect before everything in the next submission. Offset and length are multiples of 4."""
+        source = ffi.from_buffer(data)
+        self.checked(lib.wgpuQueueWriteBuffer, self._queue, buffer, offset, source, len(source))
+
+    def layout(self, writable: Sequence[bool], uniform: bool) -> tuple[Handle, Handle]:
+        """A bind group layout, and the pipeline layout made of it."""
+        kinds = [
+            lib.WGPUBufferBindingType_Storage if w else lib.WGPUBufferBindingType_ReadOnlyStorage for w in writable
+        ]
+        kinds += [lib.WGPUBufferBindingType_Uniform] * uniform
+        entries = ffi.new(
+            "WGPUBindGroupLayoutEntry[]",
+            [
+                {"binding": index, "visibility": lib.WGPUShaderStage_Compute, "buffer": {"type": kind}}
+                for index, kind in enumerate(kinds)
+            ],
+        )
+        descriptor = ffi.new("WGPUBindGroupLayoutDescriptor *", {"entryCount": len(kinds), "entries": entries})
+        group = self.checked(_created, "BindGroupLayout", self._device, descriptor)
+        groups = ffi.new("WGPUBindGroupLayout[]", [group])
+        descriptor = ffi.new("WGPUPipelineLayoutDescriptor *", {"bindGroupLayoutCount": 1, "bindGroupLayouts": groups})
+        return group, self.checked(_created, "PipelineLayout", self._device, descriptor)
+
+    def pipeline(self, shader: Shader, layout: Handle, checks: bool) -> Handle:
+        code, entry_point = ffi.from_buffer(shader.source.encode()), ffi.from_buffer(shader.entry_point.encode())
+        source = ffi.new(
+            "WGPUShaderSourceWGSL *", {"chain": {"sType": lib.WGPUSType_ShaderSourceWGSL}, "code": (code, len(code))}
+        )
+        descriptor = ffi.new("WGPUShaderModuleDescriptor *", {"nextInChain": ffi.addressof(source, "chain")})
+
+        def compile_module() -> Handle:
+            if checks:
+                return _created("ShaderModule", self._device, descriptor)
+            module = lib.wgpuDeviceCreateShaderModuleTrusted(self._device, descriptor, lib.WGPUShaderRuntimeChecks_None)
+            return on_drop(module, lib.wgpuShaderModuleRelease)
+
+        module = self.checked(compile_module, error=ShaderError)
+        stage = {"module": module, "entryPoint": (entry_point, len(entry_point))}
+        description = ffi.new("WGPUComputePipelineDescriptor *", {"layout": layout, "compute": stage})
+        return self.checked(_created, "ComputePipeline", self._device, description, error=ShaderError)
+
+    def bind_group(self, layout: Handle, ranges: Sequence[Range]) -> Handle:
+        entries = ffi.new("WGPUBindGroupEntry[]", [(_NULL, index, *range_) for index, range_ in enumerate(ranges)])
+        descriptor = ffi.new("WGPUBindGroupDescriptor *", (_NULL, (_NULL, 0), layout, len(ranges), entries))
+        return self.checked(_created, "BindGroup", self._device, descriptor)
+
+    def encode(self, commands: Sequence[Command], copies: Sequence[Copy] = (), clock: "Clock | None" = None) -> Handle:
+        """A command buffer that runs the commands in order, then the copies. It can be submitted once."""
+        return self.checked(self._encode, commands, copies, clock)
+
+    def _encode(self, commands: Sequence[Command], copies: Sequence[Copy], clock: "Clock | None") -> Handle:
+        encoder = on_drop(lib.wgpuDeviceCreateCommandEncoder(self._device, _NULL), lib.wgpuCommandEncoderRelease)
+        if commands:
+            descriptor = clock.pass_descriptor if clock else _NULL
+            pass_ = on_drop(
+                lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor), lib.wgpuComputePassEncoderRelease
+            )
+            set_pipeline, set_group = lib.wgpuComputePassEncoderSetPipeline, lib.wgpuComputePassEncoderSetBindGroup
+            dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
+            current = None
+            for pipeline, group, x, y, z, _, _ in commands:
+                if pipeline is not current:
+                    set_pipeline(pass_, pipeline)
+                    current = pipeline
+                set_group(pass_, 0, group, 0, _NULL)
+                dispatch(pass_, x, y, z)
+            lib.wgpuComputePassEncoderEnd(pass_)
+        elif clock:
+            lib.wgpuCommandEncoderResolveQuerySet(encoder, clock.queries, 0, 2, clock.buffer, 0)
+        for copy in copies:
+            lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, *copy)
+        return on_drop(lib.wgpuCommandEncoderFinish(encoder, _NULL), lib.wgpuCommandBufferRelease)
+
+    def submit(self, encoded: Handle, spent: list[Any]) -> int:
+        """Submit, and empty `spent` in the same step: Ctrl-C cannot come between the two."""
+        buffers = ffi.new("WGPUCommandBuffer[]", [encoded])
+        submit = lib.wgpuQueueSubmitForIndex
+        del spent[:]
+        return int(submit(self._queue, 1, buffers))
+
+    def wait(self, submission: int | None = None) -> None:
+        """Block until a submission, by default the latest, is done."""
+        lib.wgpuDevicePoll(self._device, True, _NULL if submission is None else ffi.new("uint64_t *", submission))
+
+
+class Clock:
+    """Timestamps around a compute pass. Encoding it with no commands puts the last two ticks in `buffer`."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        descriptor = ffi.new("WGPUQuerySetDescriptor *", {"type": lib.WGPUQueryType_Timestamp, "count": 2})
+        self.queries = gpu.checked(_created, "QuerySet", gpu._device, descriptor)
+        self.buffer = gpu.buffer(16, QUERY_USAGE)
+        self.seconds_per_tick = float(lib.wgpuQueueGetTimestampPeriod(gpu._queue)) * 1e-9
+        self._writes = ffi.new("WGPUPassTimestampWrites *", (_NULL, self.queries, 0, 1))
+        self.pass_descriptor = ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": self._writes})

@@ -1,0 +1,82 @@
+"""Compiling shaders, once each."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wgpuops.runtime.commands import Handle
+from wgpuops.runtime.errors import ShaderError
+from wgpuops.runtime.launch import Launch, Shader
+
+if TYPE_CHECKING:
+    from wgpuops.runtime.native import Gpu
+
+MAX_PIPELINES = 2048
+
+# Which bindings are writable, and whether a uniform follows them.
+Signature = tuple[tuple[bool, ...], bool]
+
+
+@dataclass(slots=True)
+class Pipeline:
+    handle: Handle
+    group_layout: Handle
+    # The smallest size that wgpu has accepted for each binding.
+    accepted_sizes: list[int] | None = None
+
+
+class Pipelines:
+    def __init__(self, gpu: "Gpu", *, always_check: bool) -> None:
+        self.built = 0
+        self._gpu = gpu
+        self._always_check = always_check
+        self._layouts: dict[Signature, tuple[Handle, Handle]] = {}
+        self._pipelines: dict[tuple[Shader, Signature], Pipeline] = {}
+
+    def get(self, launch: Launch) -> Pipeline:
+        key = _key(launch)
+        return self._pipelines.get(key) or self._keep(key, self._build(key))
+
+    def prepare(self, launches: Iterable[Launch], threads: int) -> None:
+        missing = [key for key in dict.fromkeys(map(_key, launches)) if key not in self._pipelines]
+        pool = ThreadPoolExecutor(threads)
+        try:
+            for key, pipeline in zip(missing, (pool.map if threads > 1 else map)(self._build, missing), strict=True):
+                self._keep(key, pipeline)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _keep(self, key: tuple[Shader, Signature], pipeline: Pipeline) -> Pipeline:
+        if len(self._pipelines) >= MAX_PIPELINES:
+            del self._pipelines[next(iter(self._pipelines))]
+        self._pipelines[key] = pipeline
+        self.built += 1
+        return pipeline
+
+    def _build(self, key: tuple[Shader, Signature]) -> Pipeline:
+        shader, signature = key
+        if folder := os.environ.get("WGPUOPS_DUMP_SHADERS"):
+            _dump(shader, Path(folder))
+        group, layout = self._layouts.get(signature) or self._layouts.setdefault(
+            signature, self._gpu.layout(*signature)
+        )
+        try:
+            return Pipeline(self._gpu.pipeline(shader, layout, checks=self._always_check or not shader.trusted), group)
+        except ShaderError as error:
+            raise ShaderError(f"{shader.label}: the shader does not compile:\n{error}") from None
+
+
+def _key(launch: Launch) -> tuple[Shader, Signature]:
+    return launch.shader, (tuple([binding.writable for binding in launch.bindings]), bool(launch.params))
+
+
+def _dump(shader: Shader, folder: Path) -> None:
+    source = shader.source.encode()
+    name = re.sub(r"\W+", "_", shader.label, flags=re.ASCII)[:60]
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}-{hashlib.sha256(source).hexdigest()[:12]}.wgsl").write_bytes(source)

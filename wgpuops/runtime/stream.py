@@ -1,0 +1,140 @@
+"""The order of work on one device: batches of commands, uploads and reads. The caller holds the device's lock."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgpuops.runtime.commands import Command, Copy, Handle, round_up
+from wgpuops.runtime.native import Clock, Gpu, Staging
+
+BATCH_COMMANDS = 128
+# With this much work waiting, starting the GPU is worth the cost of a submission.
+BATCH_WORK = 1 << 32
+# Bounds the memory that unfinished work holds, and how long Ctrl-C takes to act.
+MAX_IN_FLIGHT = 8
+# Transfers go in pieces, so that they need little staging memory and the host's copies overlap the device's.
+PIECE_BYTES = 8 << 20
+# wgpu keeps a staging buffer for each write until it is submitted.
+WRITE_OVERHEAD_BYTES = 16 << 10
+IDLE_STAGINGS = 8
+
+
+class Stream:
+    def __init__(self, gpu: Gpu, max_work: int) -> None:
+        self.gpu = gpu
+        self.max_work = max_work
+        # Encoded only when submitted, so that Ctrl-C never leaves half a batch behind.
+        self.commands: list[Command] = []
+        # Buffers that those commands use. A write to one would overtake them.
+        self.busy: set[Handle] = set()
+        self._batch_work = min(BATCH_WORK, max_work)
+        self._work = 0
+        self._written = 0
+        self._in_flight: deque[int] = deque()
+        self._stagings: defaultdict[int, deque[Staging]] = defaultdict(lambda: deque(maxlen=IDLE_STAGINGS))
+        self._clock: Clock | None = None
+
+    def add(self, command: Command) -> None:
+        work = self._work + command.work
+        if work > self.max_work:
+            self.flush()
+            work = command.work
+        self._work = work
+        self.busy.update(command.buffers)
+        self.commands.append(command)
+        if work >= self._batch_work or len(self.commands) >= BATCH_COMMANDS:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.commands or self._written:
+            self._submit_batch()
+
+    def wait(self) -> None:
+        self._submit_batch()
+        while self._in_flight:
+            self.gpu.wait(self._in_flight.popleft())
+
+    def submit(self, encoded: Handle, spent: list[Command]) -> int:
+        submission = self.gpu.submit(encoded, spent)
+        self._written = 0
+        self._in_flight.append(submission)
+        if len(self._in_flight) > MAX_IN_FLIGHT:
+            self.gpu.wait(self._in_flight.popleft())
+        return submission
+
+    def _submit_batch(self, copies: Sequence[Copy] = ()) -> int:
+        submission = self.submit(self.gpu.encode(self.commands, copies), self.commands)
+        self.busy.clear()
+        self._work = 0
+        return submission
+
+    def write(self, buffer: Handle, data: NDArray[np.uint8]) -> None:
+        if buffer in self.busy:
+            self.flush()
+        for start in range(0, data.size, PIECE_BYTES):
+            piece = data[start : start + PIECE_BYTES]
+            if piece.size % 4:
+                piece = np.concatenate([piece, np.zeros(-piece.size % 4, np.uint8)])
+            self._written += piece.size + WRITE_OVERHEAD_BYTES
+            self.gpu.write(buffer, start, piece)
+            if self._written >= PIECE_BYTES:
+                self.flush()
+
+    def take_staging(self, nbytes: int) -> Staging:
+        size = max(4096, 1 << (nbytes - 1).bit_length())
+        idle = self._stagings[size]
+        staging = idle.pop() if idle else Staging(self.gpu, size)
+        staging.reset()
+        return staging
+
+    def idle_stagings(self, size: int) -> deque[Staging]:
+        return self._stagings[size]
+
+    def drop_stagings(self) -> None:
+        for idle in self._stagings.values():
+            idle.clear()
+
+    def read(self, buffer: Handle, offset: int, result: NDArray[np.uint8]) -> None:
+        skip = offset % 4
+        requested: deque[tuple[Staging, NDArray[np.uint8]]] = deque()
+        for start in range(0, result.size, PIECE_BYTES - 4):
+            piece = result[start : start + PIECE_BYTES - 4]
+            size = round_up(skip + piece.size, 4)
+            staging = self.take_staging(size)
+            staging.request(self._submit_batch([(buffer, offset - skip + start, staging.buffer, 0, size)]))
+            requested.append((staging, piece))
+            if len(requested) > 1:
+                self._collect(*requested.popleft(), skip)
+        self._collect(*requested.popleft(), skip)
+
+    def gather(self, sources: Sequence[tuple[Handle, int]], rows: NDArray[np.uint32]) -> None:
+        """Fill each row from its own buffer and offset, in one submission."""
+        staging, size = self.take_staging(rows.nbytes), rows[0].nbytes
+        copies = [(buffer, offset, staging.buffer, row * size, size) for row, (buffer, offset) in enumerate(sources)]
+        staging.request(self._submit_batch(copies))
+        self._collect(staging, rows.view(np.uint8), 0)
+
+    def _collect(self, staging: Staging, piece: NDArray[np.uint8], skip: int) -> None:
+        staging.read_into(piece, skip)
+        self._stagings[staging.size].append(staging)
+
+    def time(self, command: Command, repeats: int) -> float:
+        """Seconds for one run of the command, by the device's clock where it has a working one."""
+        repeats = max(1, min(repeats, self.max_work // max(1, command.work)))
+        if self._clock is None and "timestamp-query" in self.gpu.public.features:
+            self._clock = Clock(self.gpu)
+        encoded = self.gpu.encode([command] * repeats, clock=self._clock)
+        self.wait()
+        start = time.perf_counter()
+        self.gpu.wait(self.submit(encoded, []))
+        elapsed = time.perf_counter() - start
+        if self._clock is not None:
+            self.submit(self.gpu.encode([], clock=self._clock), [])
+            ticks = np.empty(2, np.int64)
+            self.read(self._clock.buffer, 0, ticks.view(np.uint8))
+            if 0 < (measured := int(ticks[1] - ticks[0]) * self._clock.seconds_per_tick) < 2 * elapsed:
+                elapsed = measured
+        return elapsed / repeats
