@@ -1,0 +1,25 @@
+"""Neural-network ops in WGSL for any GPU, a translator for Metal, OpenCL and GLSL kernels, and browser export."""
+
+import importlib
+from typing import Any
+
+from wgpuops import ops
+from wgpuops.ops import *  # noqa: F403
+from wgpuops.runtime import Device, DeviceError, current_device, devices, use
+
+# Public name -> its module. These load on first use, which keeps the import quick and the extras optional.
+_LAZY: dict[str, str] = {}
+
+__all__ = ["Device", "DeviceError", "current_device", "devices", "use"]
+__all__ += ops.__all__
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'wgpuops' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(_LAZY[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -1,0 +1,110 @@
+"""Checks that many ops share. Each error opens with the op's name and gives the rule and the values."""
+
+import numbers
+import operator
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from wgpuops.ops.dtypes import DType, promote
+from wgpuops.ops.view import Shape, View
+
+MAX_DIMENSIONS = 32
+
+
+def integer(op: str, name: str, value: Any, least: int | None = None) -> int:
+    try:
+        result = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{op}: {name} must be an integer, got {value!r}") from None
+    if least is not None and result < least:
+        raise ValueError(f"{op}: {name} must be at least {least}, got {result}")
+    if abs(result) >= 1 << 40:
+        raise ValueError(f"{op}: {name} is too large, got {result}")
+    return result
+
+
+def integers(op: str, name: str, values: Any, least: int | None = None) -> tuple[int, ...]:
+    """One integer or a sequence of them."""
+    several = isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) == 1
+    return tuple([integer(op, name, value, least) for value in (values if several else (values,))])
+
+
+def pair(op: str, name: str, value: Any, least: int = 1) -> tuple[int, int]:
+    """One integer for both height and width, or one for each."""
+    values = integers(op, name, value, least)
+    if len(values) not in (1, 2) or max(values) >= 1 << 30:
+        raise ValueError(f"{op}: {name} must be one or two integers below 2**30, got {value!r}")
+    return values[0], values[-1]
+
+
+Padding = tuple[tuple[int, int], tuple[int, int]]
+
+
+def padding_sides(op: str, padding: Any) -> Padding:
+    """((top, bottom), (left, right)), from that form, from (height, width) or from one integer."""
+    rows, columns = (
+        padding if isinstance(padding, tuple | list) and len(padding) == 2 else pair(op, "padding", padding, 0)
+    )
+    return pair(op, "padding", rows, 0), pair(op, "padding", columns, 0)
+
+
+def real(op: str, name: str, value: Any) -> float:
+    if not isinstance(value, float | numbers.Real):
+        raise TypeError(f"{op}: {name} must be a number, got {value!r}")
+    return float(value)
+
+
+def one_of(op: str, name: str, value: Any, allowed: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{op}: {name} must be one of {', '.join(map(repr, allowed))}, got {value!r}")
+    return value
+
+
+def checked_shape(op: str, value: Any) -> Shape:
+    shape = integers(op, "shape", value, 0)
+    if len(shape) > MAX_DIMENSIONS or prod(shape) >= 1 << 40:
+        raise ValueError(f"{op}: an array has at most {MAX_DIMENSIONS} dimensions and 2**40 elements, got {shape}")
+    return shape
+
+
+def axis_index(op: str, axis: int, shape: Shape) -> int:
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(f"{op}: axis {axis} is out of range for shape {shape}")
+    return axis % len(shape)
+
+
+def axis_indices(op: str, axes: Sequence[int], shape: Shape) -> tuple[int, ...]:
+    result = tuple(axis_index(op, axis, shape) for axis in axes)
+    if len(set(result)) != len(result):
+        raise ValueError(f"{op}: axes {tuple(axes)} name an axis of shape {shape} twice")
+    return result
+
+
+def broadcast_shapes(op: str, *shapes: Shape) -> Shape:
+    ndim = max(map(len, shapes), default=0)
+    result = []
+    for sizes in zip(*((1,) * (ndim - len(shape)) + shape for shape in shapes), strict=True):
+        wanted = set(sizes) - {1}
+        if len(wanted) > 1:
+            raise ValueError(f"{op}: shapes {' and '.join(map(str, shapes))} do not broadcast together")
+        result.append(wanted.pop() if wanted else 1)
+    return tuple(result)
+
+
+def float_dtype(op: str, *operands: View | None) -> DType:
+    """The result dtype of an op that takes only floats."""
+    dtypes = [operand.dtype for operand in operands if operand is not None]
+    if any(dtype.kind != "f" for dtype in dtypes):
+        raise TypeError(f"{op}: expected float32 or float16 arrays, got {', '.join(map(str, dtypes))}")
+    return promote(op, *dtypes)
+
+
+def expect_shape(op: str, name: str, operand: View | None, shape: Shape) -> None:
+    if operand is not None and operand.shape != shape:
+        raise ValueError(f"{op}: {name} must have shape {shape}, got {operand.shape}")
+
+
+def expect_images(op: str, operand: View) -> None:
+    if operand.ndim not in (3, 4):
+        raise ValueError(f"{op}: input must have shape (N, C, H, W) or (C, H, W), got {operand.shape}")

@@ -1,0 +1,161 @@
+"""The array type: a buffer and a view of it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from wgpuops import ops
+from wgpuops.ops.dtypes import DType
+from wgpuops.ops.view import Shape, View
+from wgpuops.runtime import Device, Storage
+
+# repr shows the values of arrays up to this size; larger ones are not worth a download.
+_REPR_SIZE = 10_000
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[["Array", Any], "Array"]:
+    def method(self: "Array", other: Any) -> "Array":
+        if other is None or isinstance(other, str):
+            return NotImplemented  # type: ignore[no-any-return]
+        function: Callable[[Any, Any], Array] = getattr(ops, name)
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+def _method(name: str) -> Callable[..., "Array"]:
+    def method(self: "Array", *args: Any, **kwargs: Any) -> "Array":
+        result: Array = getattr(ops, name)(self, *args, **kwargs)
+        return result
+
+    method.__doc__ = f"The same as `wo.{name}`."
+    return method
+
+
+class Array:
+    """An n-dimensional array on a GPU. Make one with `wo.array`; ops never change it."""
+
+    __slots__ = ("__weakref__", "storage", "view")
+    __array_priority__ = 100
+
+    def __init__(self, storage: Any, view: View) -> None:
+        # A Storage, or a tracer's stand-in for one.
+        self.storage = storage
+        self.view = view
+
+    @property
+    def shape(self) -> Shape:
+        return self.view.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.view.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.view.ndim
+
+    @property
+    def size(self) -> int:
+        return self.view.size
+
+    @property
+    def nbytes(self) -> int:
+        return self.view.nbytes
+
+    @property
+    def device(self) -> Device:
+        device: Device = self.storage.device
+        return device
+
+    @property
+    def T(self) -> "Array":
+        return ops.transpose(self)
+
+    def numpy(self) -> NDArray[Any]:
+        """Wait for the GPU and return the values as a new C-ordered NumPy array."""
+        if not isinstance(self.storage, Storage):
+            raise TypeError(
+                "an array has no values while its function is being traced, so it cannot be read or steer an `if`; "
+                "use wo.where, or read it outside the compiled function"
+            )
+        view = self.view
+        if not view.size:
+            return np.empty(view.shape, view.dtype)
+        if not view.is_contiguous:
+            return ops.contiguous_now(self).numpy()
+        data = self.device.read(self.storage, view.offset * view.dtype.itemsize, view.nbytes)
+        return data.view(view.dtype).reshape(view.shape)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("an array on the GPU cannot be given to NumPy without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def item(self) -> Any:
+        if self.size != 1:
+            raise ValueError(f"only an array of one element converts to a Python value, got shape {self.shape}")
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Array"]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        described = f"shape={self.shape}, dtype={self.dtype}"
+        if not isinstance(self.storage, Storage):
+            return f"Array(traced, {described})"
+        if self.size > _REPR_SIZE:
+            return f"Array({described})"
+        return f"Array({np.array2string(self.numpy(), separator=', ', prefix='Array(')}, {described})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ops.array, (self.numpy(),)
+
+    def __getitem__(self, key: Any) -> "Array":
+        return ops.index(self, key)
+
+    def reshape(self, *shape: Any) -> "Array":
+        return ops.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> "Array":
+        return ops.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    astype, copy = _method("astype"), _method("copy")
+    sum, mean, prod = _method("sum"), _method("mean"), _method("prod")
+    min, max, argmax = _method("min"), _method("max"), _method("argmax")
+
+    __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("invert")
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", True)
+    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", True)
+    __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
+    __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
+    __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __hash__ = None  # type: ignore[assignment]

@@ -1,0 +1,124 @@
+"""Arithmetic on one element, as data: what elementwise ops are, and what other kernels apply as they load or store."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from wgpuops.ops.dtypes import FLOAT16, FLOAT32, INT32, DType, wgsl_type
+from wgpuops.ops.view import View
+
+
+class Scalar(NamedTuple):
+    """A number that travels in a launch's parameters. Held as bits so that NaN and -0.0 make sound cache keys."""
+
+    bits: int
+    dtype: DType
+
+    @classmethod
+    def of(cls, value: float, dtype: DType = FLOAT32) -> "Scalar":
+        if dtype.kind != "f":
+            return cls(int(value) & 0xFFFFFFFF, dtype)
+        with np.errstate(over="ignore"):
+            return cls(int(np.float32(dtype.type(value)).view(np.uint32)), dtype)
+
+    @property
+    def value(self) -> float:
+        word = np.uint32(self.bits).view(FLOAT32 if self.dtype.kind == "f" else INT32)
+        value: float = word.astype(self.dtype).item()
+        return value
+
+
+class Result(NamedTuple):
+    """Stands for the value that a kernel has just computed."""
+
+    dtype: DType
+
+
+class Expr(NamedTuple):
+    """`formula` is WGSL with {0}, {1}... for the arguments. It may call the functions in wgsl/core/math.wgsl."""
+
+    formula: str
+    args: tuple["Term", ...]
+    dtype: DType
+
+
+Term: TypeAlias = Expr | View | Scalar | Result
+
+
+def leaves(term: Term) -> Iterator[View | Scalar | Result]:
+    if isinstance(term, Expr):
+        for arg in term.args:
+            yield from leaves(arg)
+    else:
+        yield term
+
+
+def views(term: Term) -> list[View]:
+    """The distinct arrays that a term reads."""
+    return list(dict.fromkeys(leaf for leaf in leaves(term) if isinstance(leaf, View)))
+
+
+def substitute(term: Term, replace: Callable[[View | Scalar | Result], Term]) -> Term:
+    if isinstance(term, Expr):
+        return Expr(term.formula, tuple(substitute(arg, replace) for arg in term.args), term.dtype)
+    return replace(term)
+
+
+def rearrange(term: Term, change: Callable[[View], View]) -> Term:
+    return substitute(term, lambda leaf: change(leaf) if isinstance(leaf, View) else leaf)
+
+
+def cast(term: Term, dtype: DType) -> Term:
+    """Convert as NumPy's astype does, rounding or wrapping to what `dtype` can hold."""
+    if term.dtype == dtype:
+        return term
+    source, target = wgsl_type(term.dtype), wgsl_type(dtype)
+    unsigned = np.dtype(np.uint32)
+    if target == "bool":
+        formula = "is_nonzero({0})" if source == "f32" else "{0} != 0"
+    elif target == "f32":
+        formula = "{0}" if source == "f32" else "f32(u32({0}))" if term.dtype == unsigned else "f32({0})"
+    else:
+        formula = "{0}" if source == "i32" else "i32(u32({0}))" if dtype == unsigned else "i32({0})"
+        if spare := 32 - 8 * dtype.itemsize:
+            formula = (
+                f"({formula} << {spare}u) >> {spare}u" if dtype.kind == "i" else f"{formula} & {np.iinfo(dtype).max}"
+            )
+    if dtype == FLOAT16:
+        formula = f"round_to_half({formula})"
+    return Expr(formula, (term,), dtype)
+
+
+def as_stored(term: Term) -> Term:
+    """The value that `term` would have after a trip through memory, so that fusing changes no result."""
+    return Expr("round_to_half({0})", (term,), FLOAT16) if term.dtype == FLOAT16 else term
+
+
+class Sink(NamedTuple):
+    """Where a kernel's results go: each passes through `value`, whose arrays have the shape of `view`."""
+
+    view: View
+    value: Term
+
+    @classmethod
+    def into(cls, view: View) -> "Sink":
+        return cls(view, Result(view.dtype))
+
+    def rearrange(self, change: Callable[[View], View]) -> "Sink":
+        return Sink(change(self.view), rearrange(self.value, change))
+
+    def after(self, first: Term) -> "Sink":
+        """The sink that receives `first`, itself a term of arrays or of the kernel's Result."""
+        return Sink(self.view, substitute(self.value, lambda leaf: first if isinstance(leaf, Result) else leaf))
+
+
+RESULT = Result(FLOAT32)
+
+
+def plus(term: Term, addend: Term | None) -> Term:
+    return term if addend is None else Expr("{0} + {1}", (term, addend), term.dtype)
+
+
+def times(term: Term, factor: Term | None) -> Term:
+    return term if factor is None else Expr("{0} * {1}", (term, factor), term.dtype)

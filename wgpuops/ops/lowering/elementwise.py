@@ -1,0 +1,102 @@
+"""The kernel behind every elementwise op, copy, cast and transpose."""
+
+from collections.abc import Callable
+from typing import Any
+
+from wgpuops.ops.expression import Sink, Term
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.operands import Operands
+from wgpuops.ops.lowering.shader import THREADS, launch
+from wgpuops.ops.lowering.windows import windows
+from wgpuops.ops.node import Input, Op
+from wgpuops.ops.view import Shape, View, ceil_div, next_power_of_two
+
+# Below this many elements, another dispatch or a tiled walk costs more than it saves.
+_SMALL = 1 << 14
+# Independent loads that each thread keeps in flight once the device is full.
+_ITEMS = 4
+
+
+def order_like(shape: Shape, *inputs: Input) -> tuple[int, ...] | None:
+    """The memory order of the first input of full size, so that channels-last data stays channels-last."""
+    return next((each.order for each in inputs if isinstance(each, View) and each.unbroadcast().shape == shape), None)
+
+
+def elementwise_op(
+    name: str, check: Callable[..., View], expression: Callable[..., Term], expand: Callable[..., Any] | None = None
+) -> Op:
+    def lower(builder: Builder, sink: Sink, *inputs: Input, **attributes: Any) -> None:
+        compute(builder, sink, expression(sink.view.shape, *inputs, **attributes))
+
+    return Op(name, check, lower, expression, expand)
+
+
+def compute(builder: Builder, sink: Sink, term: Term) -> None:
+    """Evaluate `term`, whose arrays have the sink's shape, into the sink."""
+    if not sink.view.size:
+        return
+    order = sink.view.order
+    walk = sink.after(term).rearrange(lambda view: view.transpose(order).insert(0))
+    for part in windows(builder, Operands.of(out=(walk, "i" * walk.view.ndim)).merged(), "i"):
+        _compute_window(builder, part.merged())
+
+
+def dense_copy(builder: Builder, source: View, order: tuple[int, ...] | None = None) -> View:
+    result = builder.scratch(source.shape, source.dtype, order)
+    compute(builder, Sink.into(result), source)
+    return result
+
+
+def _compute_window(builder: Builder, operands: Operands) -> None:
+    out, *inputs = operands["out"].views
+    if out.size > _SMALL:
+        crossing = [view.fastest_axis for view in inputs if view.strides[-1] and view.fastest_axis != out.ndim - 1]
+        if crossing and crossing[0] is not None:
+            _compute_tiles(builder, operands, crossing[0])
+            return
+        if out.ndim == 1 and out.size % 4:
+            whole = out.size - out.size % 4
+            _compute_window(builder, operands.slice("i", 0, 0, whole))
+            operands = operands.slice("i", 0, whole, out.size)
+    lanes = operands.lanes("i")
+    count = operands.size("i") // lanes
+    items = _ITEMS if count >= _ITEMS * builder.capabilities.parallel_threads else 1
+    launch(
+        builder,
+        "elementwise",
+        operands,
+        groups=ceil_div(count, THREADS * items),
+        lanes={"out": "i"} if lanes == 4 else None,
+        width=lanes,
+        items=items,
+    )
+
+
+def _compute_tiles(builder: Builder, operands: Operands, input_axis: int) -> None:
+    """An input runs fastest along another axis than the output, so walk tiles that are compact in both."""
+    sink = operands.sink().rearrange(lambda view: view.insert(0))
+    labels = "".join("j" if axis == input_axis else "b" for axis in range(-1, sink.view.ndim - 2)) + "i"
+    operands = Operands.of(out=(sink, labels)).merged()
+    lanes = operands.lanes("i")
+    width, height = operands.size("i") // lanes, operands.size("j")
+    area = THREADS * _ITEMS
+    tile_height = min(next_power_of_two(height), max(64 if lanes == 4 else 32, area // next_power_of_two(width)))
+    tile_width = area // tile_height
+    across, down = ceil_div(width, tile_width), ceil_div(height, tile_height)
+    params = {
+        "run": min(4 if lanes == 4 else 8, tile_width),
+        "tile_height": tile_height,
+        "tile_width": tile_width,
+        "tiles_across": across,
+        "tiles_down": down,
+    }
+    launch(
+        builder,
+        "transpose",
+        operands,
+        groups=operands.size("b") * across * down,
+        lanes={"out": "i"} if lanes == 4 else None,
+        params=params,
+        width=lanes,
+        items=_ITEMS,
+    )

@@ -1,0 +1,71 @@
+"""Reshapes, transposes, broadcasts and slices. All are views, except a reshape that no strides can describe."""
+
+import operator
+from math import prod
+from typing import Any
+
+from wgpuops.ops.arguments import axis_indices, broadcast_shapes, checked_shape, integers
+from wgpuops.ops.arrays import Array
+from wgpuops.ops.creation import as_array, copy
+from wgpuops.ops.dispatch import ArrayLike, operand
+
+
+def reshape(x: ArrayLike, shape: Any) -> Array:
+    """The same elements, in C order, under a new shape. One size may be -1."""
+    source, wanted = operand("reshape", x), integers("reshape", "shape", shape, -1)
+    known = prod(size for size in wanted if size != -1)
+    sizes = tuple(source.size // max(known, 1) if size == -1 else size for size in wanted)
+    if wanted.count(-1) > bool(known) or prod(sizes) != source.size:
+        raise ValueError(f"reshape: cannot arrange the {source.size} elements of shape {source.shape} as {wanted}")
+    sizes = checked_shape("reshape", sizes)
+    held = as_array("reshape", source)
+    view = held.view.reshape(sizes)
+    return reshape(copy(held), sizes) if view is None else Array(held.storage, view)
+
+
+def transpose(x: ArrayLike, axes: Any = None) -> Array:
+    """Permute the axes; by default, reverse them."""
+    source = operand("transpose", x)
+    wanted = range(source.ndim)[::-1] if axes is None else integers("transpose", "axes", axes)
+    order = axis_indices("transpose", wanted, source.shape)
+    if len(order) != source.ndim:
+        raise ValueError(f"transpose: axes {axes} must name every axis of shape {source.shape}")
+    held = as_array("transpose", source)
+    return Array(held.storage, held.view.transpose(order))
+
+
+def broadcast_to(x: ArrayLike, shape: Any) -> Array:
+    """Repeat along new leading axes and axes of size 1."""
+    source, sizes = operand("broadcast_to", x), checked_shape("broadcast_to", shape)
+    if broadcast_shapes("broadcast_to", source.shape, sizes) != sizes:
+        raise ValueError(f"broadcast_to: shape {source.shape} does not broadcast to {sizes}")
+    held = as_array("broadcast_to", source)
+    return Array(held.storage, held.view.broadcast_to(sizes))
+
+
+def index(x: Array, key: Any) -> Array:
+    """NumPy's basic indexing: integers, slices, None and one ellipsis."""
+    parts = key if isinstance(key, tuple) else (key,)
+    ellipses = sum(part is Ellipsis for part in parts)
+    spare = x.ndim - sum(part is not None for part in parts) + ellipses
+    if spare < 0 or ellipses > 1:
+        raise IndexError(f"index: {key!r} has too many parts for shape {x.shape}")
+    view, axis = x.view, 0
+    for part in parts:
+        if part is Ellipsis:
+            axis += spare
+        elif part is None:
+            view, axis = view.insert(axis), axis + 1
+        elif isinstance(part, slice):
+            view, axis = view.slice(axis, part.start, part.stop, part.step), axis + 1
+        elif isinstance(part, bool) or not hasattr(part, "__index__") or getattr(part, "ndim", 0):
+            raise TypeError(
+                f"index: expected integers, slices, None or ..., got {type(part).__name__}; "
+                "use wo.take for an array of indices and wo.where for a mask"
+            )
+        else:
+            position, size = operator.index(part), view.shape[axis]
+            if not -size <= position < size:
+                raise IndexError(f"index: {position} is out of range for an axis of size {size} in shape {x.shape}")
+            view = view.select(axis, position % size)
+    return Array(x.storage, view)

@@ -1,0 +1,151 @@
+"""Where an array's elements lie in a buffer, and the rearrangements that move no data."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from wgpuops.ops.dtypes import DType
+
+Shape = tuple[int, ...]
+
+
+class View(NamedTuple):
+    """Strides and offset count elements. `slot` says which buffer, once an op is being lowered."""
+
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int
+    dtype: DType
+    slot: int = 0
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The lowest element index reached, and one past the highest."""
+        if 0 in self.shape:
+            return self.offset, self.offset
+        reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        return self.offset + sum(r for r in reaches if r < 0), self.offset + sum(r for r in reaches if r > 0) + 1
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """The axes from slowest to fastest in memory. Those that do not move keep their places."""
+        moving = [axis for axis in range(self.ndim) if self.shape[axis] > 1 and self.strides[axis]]
+        ranked = iter(sorted(moving, key=lambda axis: -abs(self.strides[axis])))
+        return tuple(next(ranked) if axis in moving else axis for axis in range(self.ndim))
+
+    @property
+    def fastest_axis(self) -> int | None:
+        return next((axis for axis in reversed(self.order) if self.shape[axis] > 1 and self.strides[axis]), None)
+
+    @property
+    def is_contiguous(self) -> bool:
+        expected = 1
+        for size, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
+            if size != 1 and stride != expected:
+                return 0 in self.shape
+            expected *= size
+        return True
+
+    def unbroadcast(self) -> "View":
+        """The same elements, each once."""
+        sizes = zip(self.shape, self.strides, strict=True)
+        return self._replace(shape=tuple(size if stride else min(size, 1) for size, stride in sizes))
+
+    def transpose(self, axes: Sequence[int]) -> "View":
+        return self._replace(shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
+
+    def swap(self, first: int, second: int) -> "View":
+        axes = list(range(self.ndim))
+        axes[first], axes[second] = axes[second], axes[first]
+        return self.transpose(axes)
+
+    def broadcast_to(self, shape: Shape) -> "View":
+        kept = tuple(stride if size != 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
+        return self._replace(shape=shape, strides=(0,) * (len(shape) - self.ndim) + kept)
+
+    def insert(self, axis: int, size: int = 1) -> "View":
+        """A new axis along which the elements repeat."""
+        shape, strides = self.shape, self.strides
+        return self._replace(shape=(*shape[:axis], size, *shape[axis:]), strides=(*strides[:axis], 0, *strides[axis:]))
+
+    def slice(self, axis: int, start: int | None, stop: int | None, step: int | None = None) -> "View":
+        picked = range(self.shape[axis])[start:stop:step]
+        shape, strides = list(self.shape), list(self.strides)
+        offset = self.offset + (picked.start * strides[axis] if picked else 0)
+        shape[axis] = len(picked)
+        strides[axis] *= picked.step
+        return self._replace(shape=tuple(shape), strides=tuple(strides), offset=offset)
+
+    def select(self, axis: int, index: int) -> "View":
+        """One position along an axis, which is dropped."""
+        others = [other for other in range(self.ndim) if other != axis]
+        return self.transpose(others)._replace(offset=self.offset + index * self.strides[axis])
+
+    def unflatten(self, axis: int, outer: int) -> "View":
+        """One axis as two, the first of size `outer`."""
+        inner, stride = self.shape[axis] // outer, self.strides[axis]
+        return self._replace(
+            shape=(*self.shape[:axis], outer, inner, *self.shape[axis + 1 :]),
+            strides=(*self.strides[:axis], stride * inner, stride, *self.strides[axis + 1 :]),
+        )
+
+    def reshape(self, shape: Shape) -> "View | None":
+        """The same elements in C order under another shape, or None if no strides can describe that."""
+        if self.is_contiguous:
+            return dense(shape, self.dtype)._replace(offset=self.offset, slot=self.slot)
+        runs = [(size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if size != 1]
+        strides: list[int] = []
+        left, stride = runs.pop()
+        for size in reversed(shape):
+            while left % size:
+                outer_size, outer_stride = runs.pop()
+                if left == 1:
+                    stride = outer_stride
+                elif outer_stride != stride * left:
+                    return None
+                left *= outer_size
+            strides.append(stride)
+            left, stride = left // size, stride * size
+        return self._replace(shape=shape, strides=tuple(reversed(strides)))
+
+    def holds_vectors(self, axis: int) -> bool:
+        """Whether every fourth element along `axis` starts an aligned run of four."""
+        others = (stride for other, stride in enumerate(self.strides) if other != axis and self.shape[other] > 1)
+        return self.strides[axis] == 1 and self.offset % 4 == 0 and all(stride % 4 == 0 for stride in others)
+
+
+def dense(shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> View:
+    """A view without gaps. `order` lists the axes from slowest to fastest; the default is C order."""
+    strides = [0] * len(shape)
+    step = 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+    return View(tuple(shape), tuple(strides), 0, dtype)
+
+
+CHANNELS_LAST = (0, 2, 3, 1)
+
+
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
+
+
+def next_power_of_two(value: int) -> int:
+    return 1 << max(value - 1, 0).bit_length()

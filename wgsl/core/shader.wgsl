@@ -1,0 +1,36 @@
+{#
+The frame around every library kernel. The kernel's template defines `fn run(group: u32, thread: u32)`, and for
+operands labelled as in ops/lowering/operands.py it can use:
+
+  Offsets, origin()      an element offset for each array, and those of the first elements
+  along_m(at, index)     the offsets moved `index` steps along the shared label m, whose size is p.m
+  p.x_H, p.x_size_H      the stride and size of array x along its own label H
+  load_x(offset)         one element of array x, or four if the launch gave x lanes
+  read_x(at)             the same for any operand, a whole expression too
+  emit_out(at, result)   the result, or four, through the epilogue of sink `out` and into memory
+  p.name                 a run-time parameter, always u32: i32(p.name) if signed, from_bits(p.name) if a float
+
+Functions and parameters that nothing uses are dropped. For that, a function is one line or ends with `}` in column 1.
+#}
+{% if native_half %}
+enable f16;
+
+{% endif %}
+{% include kernel %}
+
+@compute @workgroup_size({{ threads }})
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    // One axis of a grid holds at most 65,535 workgroups, so long grids are folded in two.
+    let group = id.y * p.grid_columns + id.x;
+    if group < p.groups {
+        run(group, thread);
+    }
+}
+
+{% include "core/indexing.wgsl" %}
+
+{% include "core/storage.wgsl" %}
+
+{% include "core/expressions.wgsl" %}
+
+{% include "core/math.wgsl" %}
