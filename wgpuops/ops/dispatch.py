@@ -28,6 +28,9 @@ class Interceptor(Protocol):
     def constant(self, data: NDArray[Any]) -> Array:
         """What `wo.array` gives for host data."""
 
+    def check_write(self, kernel: str, array: Array) -> None:
+        """Raise if a kernel may not give `array` new contents, as with a trace's inputs and constants."""
+
 
 interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=None)
 

@@ -1,0 +1,222 @@
+"""Checks a kernel call's arguments against its interface, and gathers its buffers and parameter block."""
+
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgpuops.ops.arguments import integer
+from wgpuops.ops.arrays import Array
+from wgpuops.ops.creation import astype
+from wgpuops.ops.dtypes import host_array
+from wgpuops.ops.kernel_interface import Buffer, Image, Interface, LocalMemory, Record, Value
+from wgpuops.ops.kernel_values import from_bytes, scalars_in, to_bytes
+from wgpuops.ops.view import ceil_div, round_up
+
+# Pointers to these are how kernels take packed or untyped data.
+_UNTYPED = ("int8", "uint8", "uint32")
+_TEXEL_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Local:
+    """A kernel argument that stands for `nbytes` of workgroup memory."""
+
+    nbytes: int
+
+    def __post_init__(self) -> None:
+        integer("Local", "nbytes", self.nbytes, 1)
+
+
+@dataclass
+class Operand:
+    """One array as the shader sees it: `size` bytes, `start` bytes into its binding."""
+
+    data: Array | NDArray[Any]
+    binding: int
+    start: int
+    size: int
+    writable: bool
+    # The caller's array, if the result goes back to one.
+    target: Array | NDArray[Any] | None
+
+
+@dataclass
+class Bound:
+    params: bytearray
+    operands: list[Operand] = field(default_factory=list)
+    # Literals for the overrides that size workgroup memory.
+    lengths: dict[str, str] = field(default_factory=dict)
+
+
+def one_per_argument(interface: Interface, given: Sequence[Any]) -> Sequence[Any]:
+    """A struct that comes last, such as push constants, may be given as one value or member by member."""
+    wanted = interface.arguments
+    if len(given) == len(wanted):
+        return given
+    last = wanted[-1] if wanted else None
+    members = last.layout.members if isinstance(last, Value) and isinstance(last.layout, Record) else ()
+    if members and len(given) == len(wanted) - 1 + len(members):
+        return [*given[: len(wanted) - 1], given[len(wanted) - 1 :]]
+    names = ", ".join(argument.name for argument in wanted)
+    raise TypeError(f"{interface.name}: takes {len(wanted)} arguments ({names}), but was given {len(given)}")
+
+
+def alias_groups(interface: Interface, given: Sequence[Any]) -> tuple[tuple[int, ...], ...]:
+    """The positions of arguments that are one array, where the kernel writes to it."""
+    groups: list[list[int]] = []
+    written = set()
+    for position, (argument, value) in enumerate(zip(interface.arguments, given, strict=True)):
+        if not isinstance(argument, Buffer | Image) or argument.binding is None:
+            continue
+        if argument.writable:
+            written.add(position)
+        for group in groups:
+            other = given[group[0]]
+            if _is_same_array(value, other):
+                group.append(position)
+                break
+            both_on_host = isinstance(value, np.ndarray) and isinstance(other, np.ndarray)
+            if both_on_host and written & {position, *group} and np.shares_memory(value, other):
+                names = f"{interface.arguments[group[0]].name} and {argument.name}"
+                raise ValueError(f"{interface.name}: {names} partly overlap and one is written; pass a copy of one")
+        else:
+            groups.append([position])
+    return tuple(tuple(group) for group in groups if len(group) > 1 and written.intersection(group))
+
+
+def bind(interface: Interface, given: Sequence[Any]) -> Bound:
+    bound = Bound(bytearray(interface.parameter_bytes))
+    for argument, value in zip(interface.arguments, given, strict=True):
+        where = f"{interface.name}: {argument.name}"
+        if isinstance(argument, Value):
+            data = value_bytes(argument, value, where)
+            if argument.at is not None:
+                if argument.stored != argument.layout:
+                    data = to_bytes(from_bytes(data, argument.layout), argument.stored, where)
+                bound.params[argument.at : argument.at + len(data)] = data
+        elif isinstance(argument, LocalMemory):
+            if not isinstance(value, Local):
+                raise TypeError(f"{where} is workgroup memory; pass wo.Local(nbytes), not a {type(value).__name__}")
+            if argument.length_name:
+                bound.lengths[argument.length_name] = str(ceil_div(value.nbytes, argument.element_bytes))
+        elif argument.binding is not None or value is not None:
+            _bind_array(bound, argument, value, where)
+    return bound
+
+
+def value_bytes(argument: Value, value: Any, where: str) -> bytes:
+    """The argument as the original lays it out."""
+    return to_bytes(value.numpy() if isinstance(value, Array) else value, argument.layout, where)
+
+
+def buffer_data(argument: Buffer, value: Any, where: str) -> Array | NDArray[Any]:
+    """The array whose bytes the kernel is to see."""
+    element, scalars = argument.element, scalars_in(argument.element)
+    if value is None:
+        return np.empty(0, np.uint8)
+    if isinstance(value, bytes | bytearray):
+        return np.frombuffer(value, np.uint8)
+    if isinstance(value, Mapping | np.void):
+        value = [value]
+    if isinstance(value, list | tuple) and isinstance(element, Record):
+        return np.frombuffer(b"".join(to_bytes(item, element, where) for item in value), np.uint8)
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        if isinstance(element, Record) and value.size > 1 and value.itemsize != element.size:
+            raise TypeError(f"{where} holds structs of {element.size} bytes, but these records have {value.itemsize}")
+        return np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+    if isinstance(value, int | float | np.generic | Local):
+        raise TypeError(f"{where} is a buffer, but was given a {type(value).__name__}")
+    if len(scalars) != 1:
+        return value if isinstance(value, Array) else host_array(where, value)
+    wanted = np.dtype(*scalars)
+    if not isinstance(value, Array):
+        host = np.asarray(value)
+        fits_kind = host.dtype.kind == wanted.kind or (host.dtype.kind in "iu" and wanted.kind in "iu")
+        if wanted.itemsize == 8 and fits_kind:
+            return np.ascontiguousarray(host, wanted).view(np.uint32)
+        is_loose = isinstance(value, list | tuple) and wanted.kind == "f"
+        value = host_array(where, value, wanted if is_loose or (host.itemsize == 8 and fits_kind) else None)
+    same_integers = value.dtype.itemsize == wanted.itemsize and {value.dtype.kind, wanted.kind} <= set("biu")
+    if value.size and value.dtype != wanted and wanted.name not in _UNTYPED and not same_integers:
+        raise TypeError(f"{where} holds {wanted}, but was given {value.dtype}; convert it with astype or view")
+    return value  # type: ignore[no-any-return]
+
+
+def write_back(operand: Operand, result: NDArray[np.uint8]) -> None:
+    """Store what the kernel left in the caller's NumPy array."""
+    target, sent = operand.target, operand.data
+    assert isinstance(target, np.ndarray) and isinstance(sent, np.ndarray)
+    if target.dtype == sent.dtype or target.shape != sent.shape:
+        target[...] = result.view(target.dtype).reshape(target.shape)
+    else:
+        # Elements that the kernel left alone keep the precision that was lost on the way.
+        values, bits = result.view(sent.dtype).reshape(sent.shape), f"u{sent.itemsize}"
+        with np.errstate(over="ignore"):
+            np.copyto(target, values, "unsafe", where=values.view(bits) != sent.view(bits))
+
+
+def _bind_array(bound: Bound, argument: Buffer | Image, value: Any, where: str) -> None:
+    if isinstance(argument, Image):
+        data, stride = _image_data(argument, value, where), _TEXEL_BYTES
+        if argument.size_at is not None:
+            struct.pack_into(f"<{argument.dimensions}i", bound.params, argument.size_at, *data.shape[-2::-1])
+    else:
+        data, stride = buffer_data(argument, value, where), argument.stride
+    if argument.binding is None:
+        return
+    target = _writable(value, where) if argument.writable and data.size else None
+    if round_up(data.nbytes, 16) < stride:
+        holds_struct = isinstance(argument, Buffer) and isinstance(argument.element, Record)
+        if data.size and (argument.writable or holds_struct or isinstance(data, Array)):
+            raise ValueError(f"{where} needs at least {stride} bytes, but was given {data.nbytes}")
+        data = np.frombuffer((np.asarray(data).tobytes() if data.size else b"").ljust(stride, b"\0"), np.uint8)
+
+    sharing = [operand for operand in bound.operands if operand.binding == argument.binding]
+    if sharing and argument.start_at is None:
+        return
+    for operand in bound.operands:
+        if target is not None and operand.target is not None and _is_same_array(target, operand.target):
+            raise ValueError(f"{where} is an array that the kernel also writes through another binding")
+    start = round_up(max((operand.start + operand.size for operand in sharing), default=0), math.lcm(stride, 16))
+    if argument.start_at is not None:
+        struct.pack_into("<I", bound.params, argument.start_at, start // stride)
+    size = max(stride, round_up(data.nbytes, stride if 16 % stride == 0 else 4))
+    bound.operands.append(Operand(data, argument.binding, start, size, argument.writable, target))
+
+
+def _image_data(argument: Image, value: Any, where: str) -> Array | NDArray[Any]:
+    data = value if isinstance(value, Array) else host_array(where, value)
+    if data.ndim != argument.dimensions + 1 or data.shape[-1] != 4:
+        axes = ", ".join(("depth", "height", "width", "4")[-1 - argument.dimensions :])
+        raise ValueError(f"{where} is an image of shape ({axes}), but was given shape {data.shape}")
+    if data.dtype.name not in (("float32", "float16") if argument.scalar == "float32" else ("int32", "uint32")):
+        raise TypeError(f"{where} is an image of {argument.scalar}, but was given {data.dtype}")
+    if data.dtype != np.float16:
+        return data
+    return astype(data, np.float32) if isinstance(data, Array) else data.astype(np.float32)
+
+
+def _writable(value: Any, where: str) -> Array | NDArray[Any]:
+    if isinstance(value, Array):
+        return value
+    try:
+        target = np.asarray(value, copy=False)
+    except ValueError:
+        raise TypeError(f"{where} is written, so it must be an array, not a {type(value).__name__}") from None
+    if not target.flags.writeable:
+        raise ValueError(f"{where} is written, but this NumPy array is read-only")
+    return target
+
+
+def _is_same_array(first: Any, second: Any) -> bool:
+    if first is second:
+        return first is not None
+    if not isinstance(first, np.ndarray) or not isinstance(second, np.ndarray):
+        return False
+    alike = first.flags.c_contiguous and second.flags.c_contiguous and first.nbytes == second.nbytes
+    return alike and np.may_share_memory(first, second) and first.ctypes.data == second.ctypes.data

@@ -1,0 +1,132 @@
+"""Turns a kernel's grid, workgroup size and constants into launches. Nothing here needs a device."""
+
+import itertools
+import math
+import operator
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wgpuops.ops.kernel_interface import Interface
+from wgpuops.ops.kernel_module import Module
+from wgpuops.ops.kernel_values import to_scalar
+from wgpuops.runtime.errors import DeviceError
+from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch, Shader
+
+Size = tuple[int, int, int]
+# WebGPU's default limits, so that a chosen size is the same on every device.
+_CHOSEN_THREADS = 256
+_MAX_DEPTH = 64
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """A kernel call, apart from its buffers."""
+
+    shader: Shader
+    params: bytes
+    groups: Size
+    workgroup: Size
+    workgroup_bytes: int
+    features: tuple[str, ...]
+    first_group_at: int | None
+
+    def launches(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> list[Launch]:
+        self._check_limits(bindings, capabilities)
+        launches = []
+        for first in itertools.product(*(range(0, count, MAX_GRID) for count in self.groups)):
+            params = bytearray(self.params)
+            if self.first_group_at is not None:
+                struct.pack_into("<3I", params, self.first_group_at, *first)
+            x, y, z = (min(count - start, MAX_GRID) for count, start in zip(self.groups, first, strict=True))
+            launches.append(Launch(self.shader, bindings, bytes(params), (x, y, z)))
+        return launches
+
+    def _check_limits(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> None:
+        name = self.shader.label
+        limits = [
+            ("threads in a workgroup", math.prod(self.workgroup), capabilities.max_invocations),
+            ("threads on a workgroup's third axis", self.workgroup[2], _MAX_DEPTH),
+            ("bytes of workgroup memory", self.workgroup_bytes, capabilities.workgroup_bytes),
+            ("buffers", len(bindings), capabilities.max_storage_buffers),
+            ("bytes in one buffer", max((part.size for part in bindings), default=0), capabilities.max_binding_bytes),
+        ]
+        if self.first_group_at is None:
+            limits.append(("workgroups on one axis", max(self.groups), MAX_GRID))
+        for what, needed, limit in limits:
+            if needed > limit:
+                raise DeviceError(f"{name}: needs {needed} {what}; this device allows {limit}")
+        offered = {"f16": capabilities.f16, "subgroups": capabilities.subgroup_size > 1}
+        for feature in self.features:
+            if not offered[feature]:
+                raise DeviceError(f"{name}: needs the {feature} feature, which this device does not have")
+
+
+def as_axes(sizes: int | Sequence[int], smallest: int, where: str) -> tuple[int, ...]:
+    try:
+        axes = tuple(map(operator.index, sizes if hasattr(sizes, "__len__") else [sizes]))  # type: ignore[arg-type]
+    except TypeError:
+        raise TypeError(f"{where} must be one to three integers, not {sizes!r}") from None
+    if not 1 <= len(axes) <= 3 or min(axes) < smallest or max(axes) >= 2**32:
+        raise ValueError(f"{where} must be one to three integers from {smallest} to 2**32 - 1, not {sizes!r}")
+    return axes
+
+
+def three_axes(axes: Sequence[int]) -> Size:
+    x, y, z = (*axes, 1, 1)[:3]
+    return x, y, z
+
+
+def constant_values(interface: Interface, constants: Mapping[Any, Any]) -> dict[str, str]:
+    """WGSL literals for the overrides that `constants` sets by name or by id."""
+    values, given = {}, set()
+    for key, value in constants.items():
+        constant = next((found for found in interface.constants if key in (found.name, found.id)), None)
+        if constant is None:
+            known = ", ".join(found.name for found in interface.constants) or "none"
+            raise ValueError(f"{interface.name}: there is no constant {key!r}; the kernel has {known}")
+        where = f"{interface.name}: the constant {constant.name}"
+        number = to_scalar(value, constant.scalar, where).item()
+        if not math.isfinite(number):
+            raise ValueError(f"{where} is {number}, but WGSL's constants must be finite")
+        given.add(constant.name)
+        if constant.wgsl_name:
+            values[constant.wgsl_name] = str(number).lower()
+    if missing := [found.name for found in interface.constants if found.required and found.name not in given]:
+        raise ValueError(f"{interface.name}: constants= needs a value for {', '.join(missing)}")
+    return values
+
+
+def workgroup_values(
+    interface: Interface, grid: Size, wanted: Size | None, values: Mapping[str, str]
+) -> dict[str, str]:
+    """Literals for the overrides that set the workgroup size, unless `values` already has them.
+
+    With no size wanted and none in the source, the size divides the grid, so that no surplus thread runs.
+    """
+    sizes = wanted or interface.default_workgroup
+    budget = _CHOSEN_THREADS // math.prod(size for size in interface.workgroup if isinstance(size, int)) or 1
+    chosen = {}
+    for axis, name in enumerate(interface.workgroup):
+        if isinstance(name, str) and name not in values:
+            most = min(budget, _MAX_DEPTH) if axis == 2 else budget
+            size = sizes[axis] if sizes else next(size for size in range(most, 0, -1) if grid[axis] % size == 0)
+            chosen[name] = str(size)
+            budget = budget // size or 1
+    return chosen
+
+
+def specialise(wgsl: str, entry_point: str, values: tuple[tuple[str, str], ...]) -> tuple[Shader, Size, int]:
+    """The shader with these overrides set, its workgroup size, and its bytes of workgroup memory if those are plain."""
+    module = Module(Module(wgsl).with_values(dict(values)))
+    if entry_point not in module.declarations:
+        raise ValueError(f"kernel: the WGSL has no entry point named {entry_point}")
+    workgroup = three_axes([module.integer(size) for size in module.workgroup_size(entry_point)])
+    if min(workgroup) < 1:
+        raise ValueError(f"{entry_point}: the workgroup size {workgroup} must be positive")
+    try:
+        workgroup_bytes = module.workgroup_bytes(entry_point)
+    except ValueError:
+        workgroup_bytes = 0
+    return Shader(entry_point, module.text, entry_point), workgroup, workgroup_bytes

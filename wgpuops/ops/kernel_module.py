@@ -1,0 +1,231 @@
+"""Reads the module-level declarations of WGSL text: enough to bind it, size it and set its overrides."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from wgpuops.ops.kernel_interface import Layout, Member, Record, Repeated
+from wgpuops.ops.view import round_up
+
+SCALARS = {"f32": "float32", "f16": "float16", "i32": "int32", "u32": "uint32", "bool": "bool"}
+_SUFFIXES = {"f": "f32", "h": "f16", "i": "i32", "u": "u32"}
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.LShift: lambda value, count: value << (count & 31),
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+}
+_FUNCTIONS: dict[str, Callable[..., int]] = {"u32": int, "i32": int, "min": min, "max": max}
+_ATTRIBUTE = re.compile(r"\s*@\s*(\w+)\s*(\(?)")
+_HEAD = re.compile(r"\s*(\w+)\s*(?:<([^>]*)>)?\s*(\w*)\s*")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    keyword: str
+    name: str
+    attributes: Mapping[str, str]
+    # What stands in `var<...>`.
+    space: tuple[str, ...]
+    # What follows the name, and where that and the whole declaration lie in the text.
+    rest: str
+    start: int
+    rest_start: int
+    end: int
+
+    @property
+    def type(self) -> str:
+        return self.rest.partition("=")[0].strip(":; \t\r\n")
+
+    @property
+    def initialiser(self) -> str:
+        return self.rest.partition("=")[2].strip("; \t\r\n")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A type's layout. A run-time-sized array counts as having no elements."""
+
+    layout: Layout
+    size: int
+    alignment: int
+
+
+class Module:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        code = _blank_comments(text)
+        self.directives = re.findall(r"^\s*enable\s([^;]*);", code, re.MULTILINE)
+        self.declarations = {declaration.name: declaration for declaration in _declarations(code)}
+        self._shapes: dict[str, Shape] = {}
+        self._integers: dict[str, int] = {}
+
+    def used_by(self, name: str) -> list[Declaration]:
+        """Every declaration that `name` may depend on, in the module's order."""
+        seen, pending = {name}, [name]
+        while pending:
+            declaration = self.declarations[pending.pop()]
+            text = " ".join([declaration.rest, *declaration.attributes.values()])
+            found = (set(re.findall(r"(?<![\w.])\w+", text)) & self.declarations.keys()) - seen
+            seen |= found
+            pending += found
+        return [declaration for declaration in self.declarations.values() if declaration.name in seen]
+
+    def workgroup_size(self, entry_point: str) -> list[str]:
+        """The three expressions in `@workgroup_size`."""
+        sizes = _split(self.declarations[entry_point].attributes.get("workgroup_size", ""))
+        if not 1 <= len(sizes) <= 3:
+            raise ValueError(f"{entry_point} needs a @workgroup_size with one to three sizes")
+        return [*sizes, "1", "1"][:3]
+
+    def workgroup_bytes(self, entry_point: str) -> int:
+        shared = [found for found in self.used_by(entry_point) if found.space == ("workgroup",)]
+        return sum(round_up(self.shape(found.type).size, 16) for found in shared)
+
+    def with_values(self, values: Mapping[str, str]) -> str:
+        """The text with these initialisers for its overrides and constants."""
+        edits = {}
+        for name, value in values.items():
+            if found := self.declarations.get(name):
+                edits[found.rest_start, found.end] = f": {found.type} = {value};" if found.type else f" = {value};"
+        return self.edited(edits)
+
+    def edited(self, replacements: Mapping[tuple[int, int], str]) -> str:
+        """The text with each (start, end) span replaced. Lines keep their numbers."""
+        pieces, position = [], 0
+        for (start, end), replacement in sorted(replacements.items()):
+            pieces += [self.text[position:start], "\n" * self.text.count("\n", start, end), replacement]
+            position = end
+        return "".join([*pieces, self.text[position:]])
+
+    def integer(self, expression: str) -> int:
+        python = re.sub(r"\b(0[xX][0-9a-fA-F]+|\d+)[iu]\b", r"\1", " ".join(expression.split()))
+        try:
+            return self._evaluate(ast.parse(python, mode="eval").body)
+        except (SyntaxError, KeyError, TypeError, ZeroDivisionError, RecursionError):
+            raise ValueError(f"cannot work out the size `{expression}`; use integer arithmetic on constants") from None
+
+    def _evaluate(self, node: ast.expr) -> int:
+        match node:
+            case ast.Constant(value=int(value)):
+                return value
+            case ast.Name(id=name):
+                if name not in self._integers:
+                    self._integers[name] = self.integer(self.declarations[name].initialiser)
+                return self._integers[name]
+            case ast.BinOp(left=left, op=op, right=right):
+                return _OPERATORS[type(op)](self._evaluate(left), self._evaluate(right))
+            case ast.Call(func=ast.Name(id=name), args=arguments):
+                return _FUNCTIONS[name](*map(self._evaluate, arguments))
+        raise KeyError(node)
+
+    def shape(self, type_text: str) -> Shape:
+        if type_text not in self._shapes:
+            try:
+                self._shapes[type_text] = self._find_shape(type_text.strip())
+            except RecursionError:
+                raise ValueError(f"the type {type_text} contains itself, or is nested too deeply") from None
+        return self._shapes[type_text]
+
+    def _find_shape(self, type_text: str) -> Shape:
+        name, _, inner = (part.strip() for part in type_text.removesuffix(">").partition("<"))
+        arguments = _split(inner)
+        declared = self.declarations.get(name)
+        if declared and declared.keyword in ("alias", "struct"):
+            return self.shape(declared.initialiser) if declared.keyword == "alias" else self._struct_shape(declared)
+        if name in SCALARS:
+            return Shape(SCALARS[name], *[2 if name == "f16" else 4] * 2)
+        if name == "atomic" and arguments:
+            return self.shape(arguments[0])
+        if name == "array" and arguments:
+            return _array_shape(self.shape(arguments[0]), self.integer(arguments[1]) if arguments[1:] else 0)
+        match = re.fullmatch(r"(?:vec|mat([234])x)([234])([fhiu]?)", name)
+        if not match or not (match[3] or arguments):
+            raise ValueError(f"a kernel cannot be given a `{type_text}`; it takes storage and uniform buffers")
+        lane, lanes = self.shape(_SUFFIXES.get(match[3]) or arguments[0]), int(match[2])
+        vector = Shape(Repeated(lane.layout, lanes, lane.size), lanes * lane.size, round_up(lanes, 2) * lane.size)
+        return _array_shape(vector, int(match[1])) if match[1] else vector
+
+    def _struct_shape(self, struct: Declaration) -> Shape:
+        members, end, alignment = [], 0, 1
+        for text in _split(struct.rest.strip().removeprefix("{").removesuffix("}")):
+            attributes, position = _attributes(text, 0)
+            name, _, type_text = text[position:].partition(":")
+            shape = self.shape(type_text)
+            member_alignment = max(1, self.integer(attributes["align"])) if "align" in attributes else shape.alignment
+            members.append(Member(name.strip(), round_up(end, member_alignment), shape.layout))
+            end = members[-1].offset + (self.integer(attributes["size"]) if "size" in attributes else shape.size)
+            alignment = max(alignment, member_alignment)
+        return Shape(Record(tuple(members), round_up(end, alignment)), round_up(end, alignment), alignment)
+
+
+def _array_shape(element: Shape, count: int) -> Shape:
+    stride = round_up(element.size, element.alignment)
+    return Shape(Repeated(element.layout, count, stride), count * stride, element.alignment)
+
+
+def _blank_comments(text: str) -> str:
+    """The text with spaces in place of comments, which nest in WGSL."""
+    pieces, depth, in_line = [], 0, False
+    for piece in re.split(r"(/\*|\*/|//|\n)", text):
+        if piece == "\n":
+            in_line = False
+        elif not in_line:
+            depth += piece == "/*"
+            in_line = piece == "//" and not depth
+        pieces.append(" " * len(piece) if (depth or in_line) and piece != "\n" else piece)
+        depth -= bool(depth) and piece == "*/" and not in_line
+    return "".join(pieces)
+
+
+def _declarations(code: str) -> Iterator[Declaration]:
+    start = depth = 0
+    for mark in re.finditer(r"[{};]", code):
+        depth += {"{": 1, "}": -1, ";": 0}[mark[0]]
+        if depth == 0:
+            text = code[start : mark.end()]
+            attributes, position = _attributes(text, 0)
+            if (head := _HEAD.match(text, position)) and head[1] in (
+                "var",
+                "fn",
+                "struct",
+                "alias",
+                "const",
+                "override",
+            ):
+                first = start + len(text) - len(text.lstrip())
+                space, rest = tuple(_split(head[2] or "")), head.end(3)
+                yield Declaration(head[1], head[3], attributes, space, text[rest:], first, start + rest, mark.end())
+            start = mark.end()
+    if rest_of_file := code[start:].strip():
+        line = code.count("\n", 0, code.index(rest_of_file[0], start)) + 1
+        raise ValueError(f"the WGSL declaration that starts on line {line} is never closed")
+
+
+def _attributes(text: str, position: int) -> tuple[dict[str, str], int]:
+    attributes = {}
+    while match := _ATTRIBUTE.match(text, position):
+        position, depth = match.end(), len(match[2])
+        while depth and position < len(text):
+            depth += (text[position] == "(") - (text[position] == ")")
+            position += 1
+        attributes[match[1]] = text[match.end() : position - 1].strip()
+    return attributes, position
+
+
+def _split(text: str) -> list[str]:
+    """The items between commas that no bracket encloses."""
+    items, start, depth = [], 0, 0
+    for mark in re.finditer(r"\((?:[^()]*)\)|<<|[(),<>]", text):
+        depth += (mark[0] in ("(", "<")) - (mark[0] in (")", ">"))
+        if mark[0] == "," and depth <= 0:
+            items.append(text[start : mark.start()])
+            start = mark.end()
+    return [item.strip() for item in [*items, text[start:]] if item.strip()]

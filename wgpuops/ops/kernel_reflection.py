@@ -1,0 +1,86 @@
+"""The interface of a compute shader that a user wrote in WGSL."""
+
+import re
+
+from wgpuops.ops.kernel_interface import Argument, Buffer, Constant, Interface, Layout, Record, Repeated, Value
+from wgpuops.ops.kernel_module import SCALARS, Declaration, Module
+from wgpuops.ops.kernel_values import size_of
+from wgpuops.ops.view import round_up
+
+
+def reflect(wgsl: str, entry_point: str | None = None) -> tuple[str, Interface]:
+    """The shader with its bindings renumbered as an Interface needs them, and that interface."""
+    module = Module(wgsl)
+    entry_points = [name for name, found in module.declarations.items() if "compute" in found.attributes]
+    if not entry_points:
+        raise ValueError("kernel: the WGSL has no @compute entry point")
+    if entry_point is None and len(entry_points) == 1:
+        entry_point = entry_points[0]
+    if entry_point is None or entry_point not in entry_points:
+        raise ValueError(f"kernel: entry_point must be one of {', '.join(entry_points)}, not {entry_point!r}")
+
+    used = module.used_by(entry_point)
+    # Entry points that share a module each take only their own bindings.
+    declared = used if len(entry_points) > 1 else list(module.declarations.values())
+    resources = sorted(
+        (found for found in declared if "binding" in found.attributes),
+        key=lambda found: [module.integer(found.attributes.get(key, "0")) for key in ("group", "binding")],
+    )
+    # A launch has one uniform; any others become read-only storage, which has the same layout.
+    uniform = next((found for found in reversed(resources) if found in used and found.space == ("uniform",)), None)
+    stored = [found for found in resources if found in used and found is not uniform]
+    arguments = tuple(_argument(module, found, stored, found is uniform) for found in resources)
+    # What the entry point does not use goes, since it could clash with the new numbers.
+    edits = {(found.start, found.end): "" for found in module.declarations.values() if found not in used}
+    for binding, found in enumerate([*stored, uniform] if uniform else stored):
+        space = "uniform" if found is uniform else f"storage, {'read_write' if 'read_write' in found.space else 'read'}"
+        edits[found.start, found.rest_start] = f"@group(0) @binding({binding}) var<{space}> {found.name}"
+
+    overrides = {found.name: found for found in used if found.keyword == "override"}
+    x, y, z = (size if size in overrides else module.integer(size) for size in module.workgroup_size(entry_point))
+    has_default = all(overrides[size].initialiser for size in (x, y, z) if isinstance(size, str))
+    width, height, depth = map(module.integer, module.workgroup_size(entry_point)) if has_default else (0, 0, 0)
+    calls_subgroups = any(re.search(r"\bsubgroup[A-Z]\w*\s*\(|\(\s*(num_)?subgroup", found.rest) for found in used)
+    has_f16 = any("f16" in directive for directive in module.directives)
+    return module.edited(edits), Interface(
+        name=entry_point,
+        entry_point=entry_point,
+        arguments=arguments,
+        parameter_bytes=round_up(module.shape(uniform.type).size, 16) if uniform else 0,
+        constants=tuple(_constant(module, found, found.name in (x, y, z)) for found in overrides.values()),
+        workgroup=(x, y, z),
+        default_workgroup=(width, height, depth) if has_default else None,
+        features=(*(("f16",) if has_f16 else ()), *(("subgroups",) if calls_subgroups else ())),
+    )
+
+
+def _argument(module: Module, found: Declaration, stored: list[Declaration], is_parameter_block: bool) -> Argument:
+    layout = module.shape(found.type).layout
+    if found.space == ("uniform",) and (is_parameter_block or found not in stored):
+        return Value(found.name, layout, layout, 0 if is_parameter_block else None)
+    binding = stored.index(found) if found in stored else None
+    smallest = _smallest_size(layout)
+    if isinstance(layout, Record) and len(layout.members) == 1 and isinstance(layout.members[0].layout, Repeated):
+        layout = layout.members[0].layout
+    element = layout.element if isinstance(layout, Repeated) and layout.count == 0 else layout
+    return Buffer(found.name, element, binding, "read_write" in found.space, round_up(smallest, 4))
+
+
+def _smallest_size(layout: Layout) -> int:
+    """A binding must hold one element of a run-time-sized array."""
+    if isinstance(layout, Record) and layout.members:
+        return max(layout.size, layout.members[-1].offset + _smallest_size(layout.members[-1].layout))
+    return max(size_of(layout), layout.stride if isinstance(layout, Repeated) else 0)
+
+
+def _constant(module: Module, found: Declaration, is_workgroup_size: bool) -> Constant:
+    if found.type:
+        scalar = str(module.shape(found.type).layout)
+    elif found.initialiser in ("true", "false"):
+        scalar = "bool"
+    elif re.search(r"\.|\d[fe]\b|\bf32\b", found.initialiser) and "0x" not in found.initialiser:
+        scalar = SCALARS["f32"]
+    else:
+        scalar = SCALARS["u32" if re.search(r"\du\b|\bu32\b", found.initialiser) else "i32"]
+    number = module.integer(found.attributes["id"]) if "id" in found.attributes else None
+    return Constant(found.name, number, scalar, found.name, required=not found.initialiser and not is_workgroup_size)

@@ -1,0 +1,134 @@
+"""Python values as the bytes of a kernel's scalars, vectors and structs."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wgpuops.ops.kernel_interface import Layout, Record, Repeated
+from wgpuops.ops.view import round_up
+
+
+def size_of(layout: Layout) -> int:
+    if isinstance(layout, str):
+        return np.dtype(layout).itemsize
+    return layout.size if isinstance(layout, Record) else layout.count * layout.stride
+
+
+def scalars_in(layout: Layout) -> frozenset[str]:
+    if isinstance(layout, str):
+        return frozenset([layout])
+    if isinstance(layout, Repeated):
+        return scalars_in(layout.element)
+    return frozenset().union(*(scalars_in(member.layout) for member in layout.members))
+
+
+def to_bytes(value: Any, layout: Layout, where: str) -> bytes:
+    """`value` laid out as `layout`. A struct is a dict, a NumPy record, its members in order, or its own bytes."""
+    raw = _raw_bytes(value, layout)
+    if raw is not None:
+        if not _extent(layout) <= len(raw) <= round_up(size_of(layout), 16):
+            raise ValueError(f"{where} takes {size_of(layout)} bytes, but was given {len(raw)}")
+        return raw.ljust(size_of(layout), b"\0")[: size_of(layout)]
+    block = bytearray(size_of(layout))
+    _store(block, 0, layout, value, where)
+    return bytes(block)
+
+
+def from_bytes(data: bytes, layout: Layout, offset: int = 0) -> Any:
+    """Nested lists of Python numbers."""
+    if isinstance(layout, str):
+        return np.frombuffer(data, layout, 1, offset).item()
+    if isinstance(layout, Repeated):
+        return [from_bytes(data, layout.element, offset + index * layout.stride) for index in range(layout.count)]
+    return [from_bytes(data, member.layout, offset + member.offset) for member in layout.members]
+
+
+def to_scalar(value: Any, scalar: str, where: str) -> np.generic:
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{where} is a single {scalar}, but was given {_describe(value)}")
+    dtype = np.dtype(scalar)
+    if dtype.kind in "iu":
+        if not float(value).is_integer():
+            raise TypeError(f"{where} is an integer, but was given {value!r}")
+        if not np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max:  # type: ignore[call-overload]
+            raise ValueError(f"{where} is {value}, which does not fit in {scalar}")
+    with np.errstate(over="ignore"):
+        converted: np.generic = dtype.type(value)
+    return converted
+
+
+def _raw_bytes(value: Any, layout: Layout) -> bytes | None:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if not isinstance(layout, Record) or not isinstance(value, np.ndarray | np.void):
+        return None
+    if value.dtype.names:
+        named = {member.name for member in layout.members} <= set(value.dtype.names)
+        return None if named else value.tobytes()
+    # Hosts fill such blocks as 32-bit words. Any other array lists the members.
+    holds_words = value.dtype.kind in "iu" and value.dtype.itemsize <= 4
+    return value.tobytes() if holds_words or scalars_in(layout) == {value.dtype.name} else None
+
+
+def _extent(layout: Layout) -> int:
+    """The size without trailing padding."""
+    if isinstance(layout, Repeated):
+        return layout.count and (layout.count - 1) * layout.stride + _extent(layout.element)
+    if isinstance(layout, Record):
+        return max((member.offset + _extent(member.layout) for member in layout.members), default=0)
+    return size_of(layout)
+
+
+def _store(block: bytearray, offset: int, layout: Layout, value: Any, where: str) -> None:
+    if isinstance(layout, str):
+        data = to_scalar(value, layout, where).tobytes()
+        block[offset : offset + len(data)] = data
+    elif isinstance(layout, Repeated):
+        for index, item in enumerate(_elements(value, layout, where)):
+            _store(block, offset + index * layout.stride, layout.element, item, f"{where}[{index}]")
+    else:
+        for member, item in zip(layout.members, _members(value, layout, where), strict=True):
+            _store(block, offset + member.offset, member.layout, item, f"{where}.{member.name}")
+
+
+def _elements(value: Any, layout: Repeated, where: str) -> Sequence[Any]:
+    if isinstance(value, np.void) and value.dtype.names:
+        value = value.tolist()
+    if _is_sequence(value):
+        if len(value) == layout.count:
+            return list(value)
+        if isinstance(layout.element, Repeated) and len(value) == layout.count * layout.element.count:
+            return list(np.reshape(value, (layout.count, -1)))
+    raise TypeError(f"{where} has {layout.count} elements, but was given {_describe(value)}")
+
+
+def _members(value: Any, layout: Record, where: str) -> Sequence[Any]:
+    names = [member.name for member in layout.members]
+    if isinstance(value, np.ndarray | np.void) and value.dtype.names and value.size == 1:
+        record = np.asarray(value).reshape(())
+        value = {name: record[name] for name in names if name in value.dtype.names}
+    if isinstance(value, Mapping):
+        unknown, missing = [key for key in value if key not in names], [name for name in names if name not in value]
+        if unknown or missing:
+            problem = f"has no member {unknown[0]!r}" if unknown else f"needs a value for {', '.join(missing)}"
+            raise TypeError(f"{where} {problem}; its members are {', '.join(names)}")
+        return [value[name] for name in names]
+    if _is_sequence(value) and len(value) == len(names):
+        return list(value)
+    if len(names) == 1:
+        return [value]
+    raise TypeError(f"{where} is a struct of {', '.join(names)}, but was given {_describe(value)}")
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"an array of shape {value.shape}"
+    return f"{len(value)} values" if _is_sequence(value) else f"a {type(value).__name__}"
