@@ -1,0 +1,66 @@
+fn is_equal(a: f32, b: f32) -> bool { return neither_nan(a, b) & (float_rank(a) == float_rank(b)); }
+
+fn is_less(a: f32, b: f32) -> bool { return neither_nan(a, b) & (float_rank(a) < float_rank(b)); }
+
+fn is_at_most(a: f32, b: f32) -> bool { return neither_nan(a, b) & (float_rank(a) <= float_rank(b)); }
+
+fn sign_of(x: f32) -> f32 { return keep_nan(x, f32(clamp(float_rank(x), -1, 1))); }
+
+// A GPU may flush a negative denormal to zero before it rounds.
+fn round_down(x: f32) -> f32 { return select(floor(x), -1.0, bitcast<u32>(x) - 0x80000001u < 0x00800000u); }
+
+fn round_up(x: f32) -> f32 { return select(ceil(x), 1.0, bitcast<u32>(x) - 1u < 0x00800000u); }
+
+fn square_root(x: f32) -> f32 { return select(select(sqrt(x), x, !is_finite(x)), not_a_number(), is_negative(x)); }
+
+fn inverse_square_root(x: f32) -> f32 {
+    let root = select(inverseSqrt(x), times_sign_of(infinity(), x), !is_nonzero(x));
+    return select(root, not_a_number(), is_negative(x) | is_nan(x));
+}
+
+// C's fmod, by long division. WGSL's % rounds the quotient first, so 1e9 % 7 may be 64.
+fn exact_remainder(a: f32, b: f32) -> f32 {
+    if !is_finite(a) | is_nan(b) | !is_nonzero(b) { return not_a_number(); }
+    if magnitude_bits(a) < magnitude_bits(b) { return a; }
+    let dividend = integer_parts(a);
+    let divisor = integer_parts(b);
+    var left = u32(dividend.x);
+    var places = u32(dividend.y - divisor.y);
+    loop {
+        let shift = min(places, 8u);
+        left = (left << shift) % u32(divisor.x);
+        places -= shift;
+        if places == 0u { break; }
+    }
+    return times_sign_of(times_power_of_two(f32(left), divisor.y), a);
+}
+
+fn float_modulo(a: f32, b: f32) -> f32 {
+    let left = exact_remainder(a, b);
+    return select(times_sign_of(0.0, b), select(left, left + b, has_sign(a) != has_sign(b)), is_nonzero(left));
+}
+
+fn float_floor_divide(a: f32, b: f32) -> f32 {
+    let left = exact_remainder(a, b);
+    let below = is_nonzero(left) & (has_sign(a) != has_sign(b));
+    return select(a / b, round((a - left) / b) - f32(below), is_nonzero(b));
+}
+
+// Signed % acts as unsigned on some drivers, so the remainder comes from the quotient.
+fn integer_floor_divide(a: i32, b: i32) -> i32 {
+    let quotient = a / b;
+    return select(quotient - i32((quotient * b != a) & ((a ^ b) < 0)), 0, b == 0);
+}
+
+fn integer_modulo(a: i32, b: i32) -> i32 { return select(a - integer_floor_divide(a, b) * b, 0, b == 0); }
+
+// A negative exponent gives the truncated quotient.
+fn integer_power(base: i32, exponent: i32) -> i32 {
+    var result = 1u;
+    var factor = u32(base);
+    for (var bits = u32(abs(exponent)); bits != 0u; bits >>= 1u) {
+        result *= select(1u, factor, (bits & 1u) != 0u);
+        factor *= factor;
+    }
+    return select(i32(result), 0, (exponent < 0) & (abs(base) != 1));
+}

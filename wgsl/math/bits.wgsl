@@ -1,0 +1,62 @@
+// Bits pass through a function because browsers reject an infinite or NaN constant.
+fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
+
+fn infinity() -> f32 { return from_bits(0x7f800000u); }
+
+fn minus_infinity() -> f32 { return from_bits(0xff800000u); }
+
+fn not_a_number() -> f32 { return from_bits(0x7fc00000u); }
+
+fn magnitude_bits(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
+
+fn is_nan(x: f32) -> bool { return magnitude_bits(x) > 0x7f800000u; }
+
+fn is_nonzero(x: f32) -> bool { return magnitude_bits(x) != 0u; }
+
+fn max_or_nan(a: f32, b: f32) -> f32 { return select(max(a, b), not_a_number(), max(magnitude_bits(a), magnitude_bits(b)) > 0x7f800000u); }
+
+fn min_or_nan(a: f32, b: f32) -> f32 { return select(min(a, b), not_a_number(), max(magnitude_bits(a), magnitude_bits(b)) > 0x7f800000u); }
+
+// Rounds to nearest even by hand: WGSL leaves both the rounding and the overflow of its own conversions open.
+fn half_bits(x: f32) -> u32 {
+    let size = magnitude_bits(x);
+    let normal = min((size - 0x38000000u + 0xfffu + ((size >> 13u) & 1u)) >> 13u, 0x7c00u);
+    let subnormal = u32(round(abs(x) * 0x1p24f));
+    let finite = select(normal, subnormal, size < 0x38800000u);
+    return select(finite, 0x7e00u, size > 0x7f800000u) | ((bitcast<u32>(x) >> 16u) & 0x8000u);
+}
+
+fn round_to_half(x: f32) -> f32 { return unpack2x16float(half_bits(x)).x; }
+
+fn is_finite(x: f32) -> bool { return magnitude_bits(x) < 0x7f800000u; }
+
+fn has_sign(x: f32) -> bool { return bitcast<i32>(x) < 0; }
+
+// False for -0.0 and NaN.
+fn is_negative(x: f32) -> bool { return bitcast<u32>(x) - 0x80000001u < 0x7f800000u; }
+
+fn neither_nan(a: f32, b: f32) -> bool { return max(magnitude_bits(a), magnitude_bits(b)) <= 0x7f800000u; }
+
+fn keep_nan(x: f32, y: f32) -> f32 { return select(y, x, is_nan(x)); }
+
+fn times_sign_of(y: f32, x: f32) -> f32 { return from_bits(bitcast<u32>(y) ^ (bitcast<u32>(x) & 0x80000000u)); }
+
+// Integers in the order of the floats, denormals included, with both zeros as 0.
+fn float_rank(x: f32) -> i32 { return select(i32(magnitude_bits(x)), -i32(magnitude_bits(x)), has_sign(x)); }
+
+// Two of these multiply without rounding.
+fn top_12_bits(x: f32) -> f32 { return from_bits(bitcast<u32>(x) & 0xfffff000u); }
+
+// |x| as an integer and the power of two that it is multiplied by.
+fn integer_parts(x: f32) -> vec2<i32> {
+    let bits = i32(magnitude_bits(x));
+    let biased = max(bits >> 23u, 1);
+    return vec2(bits - ((biased - 1) << 23u), biased - 150);
+}
+
+// In two steps, so that the exponent may lie outside a float's own range.
+fn times_power_of_two(x: f32, exponent: i32) -> f32 {
+    let whole = clamp(exponent, -252, 254);
+    let part = whole >> 1u;
+    return (x * from_bits(u32(part + 127) << 23u)) * from_bits(u32(whole - part + 127) << 23u);
+}
