@@ -1,0 +1,100 @@
+"""What goes into a backend and what comes out, as data that can cross to a child process."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+from wgpuops.translator.sources import Language, parse_language
+
+Extent = tuple[int, int, int]
+
+_MACRO_HEAD = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
+
+
+class BackendUnavailable(RuntimeError):
+    """A toolchain or driver is missing. The message says what to install."""
+
+
+class KernelFailure(RuntimeError):
+    """The kernel did not compile, crashed or ran past its time limit."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """Source text with everything needed to compile it. Backends compile each distinct program once."""
+
+    language: Language
+    text: str
+    defines: tuple[tuple[str, str], ...] = ()
+    include_dirs: tuple[str, ...] = ()
+    name: str = "source"
+
+    @classmethod
+    def of(
+        cls,
+        language: str,
+        text: str,
+        defines: Mapping[str, object] | None = None,
+        include_dirs: Iterable[str | os.PathLike[str]] = (),
+        name: str = "source",
+    ) -> "Program":
+        """A macro may take parameters, as in `{"LOAD(p, i)": "p[i]"}`; one whose value is None or True is 1."""
+        macros = []
+        for macro, value in (defines or {}).items():
+            if not _MACRO_HEAD.fullmatch(macro):
+                raise ValueError(f"{macro!r} is not a macro name")
+            body = 1 if value is None else int(value) if isinstance(value, bool) else value
+            macros.append((macro, " ".join(str(body).splitlines())))
+        return cls(parse_language(language), text, tuple(macros), tuple(map(os.path.abspath, include_dirs)), name)
+
+    @property
+    def label(self) -> str:
+        """The name as a compiler's line directive can hold it."""
+        return re.sub(r"[^\w./ -]", "_", self.name, flags=re.ASCII)
+
+    def text_with_defines(self) -> str:
+        """The text for a C-like compiler, whose messages then carry the program's own name and lines."""
+        macros = "".join(f"#define {macro} {body}\n" for macro, body in self.defines)
+        return f'{macros}#line 1 "{self.label}"\n{self.text}\n'
+
+
+class LocalMemory(NamedTuple):
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Call:
+    """One dispatch. `grid` counts threads."""
+
+    kernel: str
+    arguments: tuple[Any, ...]
+    grid: Extent
+    workgroup: Extent | None
+    constants: Mapping[str | int, float]
+    dimensions: int = 3
+
+    def groups(self, workgroup: Extent) -> Extent:
+        """How many whole workgroups cover the grid."""
+        x, y, z = (-(-threads // size) for threads, size in zip(self.grid, workgroup, strict=True))
+        return x, y, z
+
+
+@dataclass(frozen=True)
+class Outcome:
+    backend: str
+    arrays: dict[int, NDArray[Any]]
+    """Each array argument as the kernel left it, by its position."""
+    stray_writes: tuple[str, ...]
+    """One sentence for each side of an array that the kernel wrote beyond."""
+
+
+class Backend(Protocol):
+    """Lives in the child process. Making one raises `BackendUnavailable` if it cannot work here."""
+
+    name: str
+
+    def run(self, program: Program, call: Call) -> Outcome: ...

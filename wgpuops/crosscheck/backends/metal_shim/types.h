@@ -1,0 +1,207 @@
+// Metal's scalars, vectors and matrices in C++. No system header is included, so a kernel may use any name.
+#pragma once
+
+typedef unsigned char uchar, uint8_t;
+typedef unsigned short ushort, uint16_t;
+typedef unsigned int uint, uint32_t;
+typedef unsigned long ulong, uint64_t, size_t;
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long int64_t, ptrdiff_t;
+typedef _Float16 half;
+
+namespace metal {
+
+template <bool B, class T = void> struct enable_if {};
+template <class T> struct enable_if<true, T> { using type = T; };
+template <bool B, class T = void> using enable_if_t = typename enable_if<B, T>::type;
+template <bool B, class T, class F> struct conditional { using type = T; };
+template <class T, class F> struct conditional<false, T, F> { using type = F; };
+template <bool B, class T, class F> using conditional_t = typename conditional<B, T, F>::type;
+template <class T> struct remove_cv { using type = T; };
+template <class T> struct remove_cv<const T> : remove_cv<T> {};
+template <class T> struct remove_cv<volatile T> : remove_cv<T> {};
+template <class T> struct remove_cv<const volatile T> : remove_cv<T> {};
+template <class T> using remove_cv_t = typename remove_cv<T>::type;
+template <class A, class B> constexpr bool is_same_v = __is_same(A, B);
+template <class A, class B> struct is_same { static constexpr bool value = __is_same(A, B); };
+template <class T> constexpr bool is_integral_v = __is_integral(T);
+template <class T> constexpr bool is_floating_point_v = __is_floating_point(T);
+template <class T> constexpr bool is_signed_v = __is_signed(T);
+
+template <class T, int N, bool Packed = false> struct vec;
+template <class T, int N> using packed_vec = vec<T, N, true>;
+
+namespace shim {
+
+template <class T> concept Number = __is_arithmetic(T) || __is_enum(T);
+
+// A scalar has one lane, so that one template serves scalars and vectors.
+template <class T> struct shape { using element = T; static constexpr int lanes = 1; };
+template <class T, int N, bool P> struct shape<vec<T, N, P>> { using element = T; static constexpr int lanes = N; };
+template <class T> using element_t = typename shape<T>::element;
+template <class T> constexpr int lanes = shape<T>::lanes;
+template <class T> concept Numeric = Number<element_t<T>>;
+template <class T, int N> using widen = conditional_t<N == 1, T, vec<T, N>>;
+
+template <class T> constexpr element_t<T> lane(const T& value, int index) {
+    if constexpr (lanes<T> == 1) return value; else return value[index];
+}
+
+template <class V, class F> constexpr V generate(F at) {
+    if constexpr (lanes<V> == 1) {
+        return V(at(0));
+    } else {
+        V result{};
+        for (int i = 0; i < lanes<V>; i++) result[i] = element_t<V>(at(i));
+        return result;
+    }
+}
+
+template <class T, int N> struct storage;
+template <class T> struct storage<T, 2> { union { T lane_[2]; struct { T x, y; }; struct { T r, g; }; }; };
+template <class T> struct storage<T, 3> { union { T lane_[3]; struct { T x, y, z; }; struct { T r, g, b; }; }; };
+template <class T> struct storage<T, 4> { union { T lane_[4]; struct { T x, y, z, w; }; struct { T r, g, b, a; }; }; };
+
+}  // namespace shim
+
+// A swizzle of several lanes is a property. The backend lists the ones that the kernel spells in SHIM_SWIZZLES.
+#define SHIM_SWIZZLE(name, count, ...)                                                        \
+    constexpr vec<T, count> get_##name() const {                                              \
+        const int from[] = {__VA_ARGS__};                                                     \
+        return shim::generate<vec<T, count>>([&](int i) { return (*this)[from[i]]; });        \
+    }                                                                                         \
+    constexpr vec<T, count> put_##name(vec<T, count> value) {                                 \
+        const int to[] = {__VA_ARGS__};                                                       \
+        for (int i = 0; i < count; i++) (*this)[to[i]] = value[i];                            \
+        return value;                                                                         \
+    }                                                                                         \
+    __declspec(property(get = get_##name, put = put_##name)) vec<T, count> name;
+
+#define SHIM_LANEWISE(Result, op)                                                             \
+    friend constexpr Result operator op(vec a, vec b) {                                       \
+        return shim::generate<Result>([&](int i) { return a[i] op b[i]; });                   \
+    }
+#define SHIM_ARITHMETIC(op)                                                                   \
+    SHIM_LANEWISE(Plain, op)                                                                  \
+    constexpr vec& operator op##=(Plain other) { return *this = Plain(*this) op other; }
+
+template <class T, int N, bool Packed>
+struct alignas(Packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vec : shim::storage<T, N> {
+    using Plain = vec<T, N>;
+    using Mask = vec<bool, N>;
+
+    vec() = default;
+    template <shim::Number U> constexpr vec(U value) : shim::storage<T, N>{} {
+        for (int i = 0; i < N; i++) (*this)[i] = T(value);
+    }
+    template <class U, bool P> constexpr explicit(!is_same_v<T, U>) vec(const vec<U, N, P>& other) : shim::storage<T, N>{} {
+        for (int i = 0; i < N; i++) (*this)[i] = T(other[i]);
+    }
+    template <shim::Numeric... Parts> requires(sizeof...(Parts) > 1 && (shim::lanes<Parts> + ...) == N)
+    constexpr vec(const Parts&... parts) : shim::storage<T, N>{} {
+        int next = 0;
+        ([&] { for (int i = 0; i < shim::lanes<Parts>; i++) (*this)[next++] = T(shim::lane(parts, i)); }(), ...);
+    }
+
+    constexpr T& operator[](int index) { return this->lane_[index]; }
+    constexpr const T& operator[](int index) const { return this->lane_[index]; }
+    SHIM_SWIZZLES
+
+    SHIM_ARITHMETIC(+) SHIM_ARITHMETIC(-) SHIM_ARITHMETIC(*) SHIM_ARITHMETIC(/) SHIM_ARITHMETIC(%)
+    SHIM_ARITHMETIC(&) SHIM_ARITHMETIC(|) SHIM_ARITHMETIC(^) SHIM_ARITHMETIC(<<) SHIM_ARITHMETIC(>>)
+    SHIM_LANEWISE(Mask, ==) SHIM_LANEWISE(Mask, !=) SHIM_LANEWISE(Mask, <) SHIM_LANEWISE(Mask, <=)
+    SHIM_LANEWISE(Mask, >) SHIM_LANEWISE(Mask, >=) SHIM_LANEWISE(Mask, &&) SHIM_LANEWISE(Mask, ||)
+    constexpr Plain operator+() const { return *this; }
+    constexpr Plain operator-() const { return shim::generate<Plain>([&](int i) { return -(*this)[i]; }); }
+    constexpr Plain operator~() const { return shim::generate<Plain>([&](int i) { return ~(*this)[i]; }); }
+    constexpr Mask operator!() const { return shim::generate<Mask>([&](int i) { return !(*this)[i]; }); }
+    constexpr vec& operator++() { return *this += 1; }
+    constexpr vec& operator--() { return *this -= 1; }
+    constexpr vec operator++(int) { vec before = *this; ++*this; return before; }
+    constexpr vec operator--(int) { vec before = *this; --*this; return before; }
+};
+
+// A packed vector beside a plain one computes as the plain one, and a shift's count may be of another type.
+#define SHIM_MIXED(op)                                                                                                \
+    template <class T, int N> constexpr auto operator op(packed_vec<T, N> a, vec<T, N> b) { return vec<T, N>(a) op b; } \
+    template <class T, int N> constexpr auto operator op(vec<T, N> a, packed_vec<T, N> b) { return a op vec<T, N>(b); }
+SHIM_MIXED(+) SHIM_MIXED(-) SHIM_MIXED(*) SHIM_MIXED(/) SHIM_MIXED(%) SHIM_MIXED(&) SHIM_MIXED(|) SHIM_MIXED(^)
+SHIM_MIXED(==) SHIM_MIXED(!=) SHIM_MIXED(<) SHIM_MIXED(<=) SHIM_MIXED(>) SHIM_MIXED(>=)
+template <class T, class U, int N> constexpr auto operator<<(vec<T, N> a, vec<U, N> b) { return a << vec<T, N>(b); }
+template <class T, class U, int N> constexpr auto operator>>(vec<T, N> a, vec<U, N> b) { return a >> vec<T, N>(b); }
+
+template <class T, int Columns, int Rows = Columns> struct matrix {
+    using Column = vec<T, Rows>;
+    using Row = vec<T, Columns>;
+    Column columns[Columns];
+
+    matrix() = default;
+    template <shim::Number U> constexpr matrix(U diagonal) : columns{} {
+        for (int c = 0; c < Columns && c < Rows; c++) columns[c][c] = T(diagonal);
+    }
+    template <class U> constexpr explicit matrix(const matrix<U, Columns, Rows>& other) : columns{} {
+        for (int c = 0; c < Columns; c++) columns[c] = Column(other[c]);
+    }
+    constexpr matrix(Column a, Column b) requires(Columns == 2) : columns{a, b} {}
+    constexpr matrix(Column a, Column b, Column c) requires(Columns == 3) : columns{a, b, c} {}
+    constexpr matrix(Column a, Column b, Column c, Column d) requires(Columns == 4) : columns{a, b, c, d} {}
+    template <shim::Number... U> requires(sizeof...(U) == Columns * Rows) constexpr matrix(U... values) : columns{} {
+        int next = 0;
+        ((columns[next / Rows][next % Rows] = T(values), next++), ...);
+    }
+
+    constexpr Column& operator[](int index) { return columns[index]; }
+    constexpr const Column& operator[](int index) const { return columns[index]; }
+    constexpr matrix& operator+=(const matrix& m) { for (int c = 0; c < Columns; c++) columns[c] += m[c]; return *this; }
+    constexpr matrix& operator-=(const matrix& m) { for (int c = 0; c < Columns; c++) columns[c] -= m[c]; return *this; }
+    constexpr matrix& operator*=(T factor) { for (auto& column : columns) column *= factor; return *this; }
+    friend constexpr matrix operator+(matrix a, const matrix& b) { return a += b; }
+    friend constexpr matrix operator-(matrix a, const matrix& b) { return a -= b; }
+    template <shim::Number U> friend constexpr matrix operator*(matrix m, U factor) { return m *= T(factor); }
+    template <shim::Number U> friend constexpr matrix operator*(U factor, matrix m) { return m *= T(factor); }
+    friend constexpr Column operator*(const matrix& m, Row v) {
+        Column sum = m[0] * v[0];
+        for (int c = 1; c < Columns; c++) sum += m[c] * v[c];
+        return sum;
+    }
+    friend constexpr Row operator*(Column v, const matrix& m) {
+        return shim::generate<Row>([&](int c) { return dot(v, m[c]); });
+    }
+    template <int K> constexpr matrix<T, K, Rows> operator*(const matrix<T, K, Columns>& right) const {
+        matrix<T, K, Rows> product{};
+        for (int k = 0; k < K; k++) product[k] = *this * right[k];
+        return product;
+    }
+};
+
+template <class T, size_t N> struct array {
+    T items[N];
+    constexpr T& operator[](size_t index) { return items[index]; }
+    constexpr const T& operator[](size_t index) const { return items[index]; }
+    constexpr size_t size() const { return N; }
+};
+
+}  // namespace metal
+
+#define SHIM_VECTORS(T)                                                                                  \
+    typedef metal::vec<T, 2> T##2; typedef metal::packed_vec<T, 2> packed_##T##2;                        \
+    typedef metal::vec<T, 3> T##3; typedef metal::packed_vec<T, 3> packed_##T##3;                        \
+    typedef metal::vec<T, 4> T##4; typedef metal::packed_vec<T, 4> packed_##T##4;
+SHIM_VECTORS(bool) SHIM_VECTORS(char) SHIM_VECTORS(uchar) SHIM_VECTORS(short) SHIM_VECTORS(ushort) SHIM_VECTORS(int)
+SHIM_VECTORS(uint) SHIM_VECTORS(long) SHIM_VECTORS(ulong) SHIM_VECTORS(half) SHIM_VECTORS(float)
+
+#define SHIM_MATRICES(T, C)                                                                              \
+    typedef matrix<T, C, 2> T##C##x2; typedef matrix<T, C, 3> T##C##x3; typedef matrix<T, C, 4> T##C##x4;
+namespace metal {
+SHIM_MATRICES(half, 2) SHIM_MATRICES(half, 3) SHIM_MATRICES(half, 4)
+SHIM_MATRICES(float, 2) SHIM_MATRICES(float, 3) SHIM_MATRICES(float, 4)
+}
+
+template <class To, class From> constexpr To as_type(From value) {
+    static_assert(sizeof(To) == sizeof(From), "as_type needs types of one size");
+    To result;
+    __builtin_memcpy(&result, &value, sizeof(To));
+    return result;
+}

@@ -1,0 +1,169 @@
+"""Keeps each backend in a child process, so that a kernel that crashes or hangs costs only that child."""
+
+import atexit
+import contextlib
+import operator
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wgpuops.crosscheck.backends.interface import (
+    BackendUnavailable,
+    Call,
+    Extent,
+    KernelFailure,
+    LocalMemory,
+    Outcome,
+    Program,
+)
+from wgpuops.translator.sources import Language, parse_language
+
+DEFAULT_TIMEOUT = 120.0
+
+
+def run(
+    program: Program,
+    kernel: str,
+    arguments: Sequence[Any],
+    *,
+    grid: int | Sequence[int],
+    workgroup: int | Sequence[int] | None = None,
+    constants: Mapping[Any, float] | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Outcome:
+    """Compiles and runs one kernel on its language's backend. The arguments themselves are left unchanged.
+
+    Arguments come in the kernel's own order. An array is a buffer or, shaped [height, width, 4], an image; a struct is
+    a dict or a NumPy record; a vector is a sequence. `grid` counts threads and is rounded up to whole workgroups.
+    `constants` are specialisation or function constants, by name or id. `timeout` is in seconds, compiling included.
+    """
+    plain = {id(argument): _plain(argument) for argument in arguments}
+    call = Call(
+        kernel,
+        tuple(plain[id(argument)] for argument in arguments),
+        _extent("grid", grid, least=0),
+        None if workgroup is None else _extent("workgroup", workgroup, least=1),
+        dict(constants or {}),
+        max(np.size(grid), 1 if workgroup is None else np.size(workgroup)),
+    )
+    child = _children[program.language]
+    outcome: Outcome = child.ask((program, call), f"{kernel} in {program.name}", timeout)
+    if outcome.stray_writes:
+        child.retire()
+    return outcome
+
+
+def backend_name(language: str) -> str:
+    """What runs this language here. Raises `BackendUnavailable`, saying what to install, if nothing can."""
+    return str(_children[parse_language(language)].ask(None, f"the {language} backend", DEFAULT_TIMEOUT))
+
+
+def _plain(argument: Any) -> Any:
+    if isinstance(argument, np.ndarray | np.generic):
+        return argument
+    if hasattr(argument, "__array__"):
+        return np.asarray(argument)
+    return LocalMemory(argument.nbytes) if hasattr(argument, "nbytes") else argument
+
+
+def _extent(what: str, given: int | Sequence[int], least: int) -> Extent:
+    sizes = [operator.index(size) for size in np.ravel(given)]
+    if not 1 <= len(sizes) <= 3 or not all(least <= size < 2**31 for size in sizes):
+        raise ValueError(f"{what} must be one to three sizes from {least} to 2**31 - 1, not {given}")
+    x, y, z = [*sizes, 1, 1][:3]
+    return x, y, z
+
+
+class _Child:
+    """One language's worker. It starts on demand and serves many calls, which keeps its compiled programs."""
+
+    def __init__(self, language: Language) -> None:
+        self._language = language
+        self._lock = threading.RLock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._owner = os.getpid()
+
+    def ask(self, request: object, subject: str, timeout: float) -> Any:
+        message = pickle.dumps(request)
+        with self._lock:
+            process = self._start()
+            assert process.stdin and process.stdout
+            expired = threading.Event()
+
+            def expire() -> None:
+                expired.set()
+                _kill(process)
+
+            timer = threading.Timer(timeout, expire)
+            timer.start()
+            try:
+                process.stdin.write(message)
+                process.stdin.flush()
+                reply = pickle.load(process.stdout)
+            except (EOFError, OSError, pickle.UnpicklingError):
+                process.wait()
+                cause = f"ran past its limit of {timeout:g} s" if expired.is_set() else self._describe_death(process)
+                self.retire()
+                raise (KernelFailure if request else BackendUnavailable)(f"{subject} {cause}") from None
+            except BaseException:
+                self.retire()
+                raise
+            finally:
+                timer.cancel()
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def retire(self) -> None:
+        """Ends the worker, whose memory can no longer be trusted; the next call starts another."""
+        with self._lock:
+            process, self._process = self._process, None
+            if process is not None and self._owner == os.getpid():
+                _kill(process)
+                with contextlib.suppress(OSError), process:
+                    pass
+                self._log.close()
+                self._scratch.cleanup()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        if self._process is None or self._owner != os.getpid() or self._process.poll() is not None:
+            self.retire()
+            self._owner = os.getpid()
+            self._log = tempfile.TemporaryFile()  # noqa: SIM115
+            self._scratch = tempfile.TemporaryDirectory(prefix="wgpuops-", ignore_cleanup_errors=True)
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.worker", self._language, self._scratch.name],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                start_new_session=True,
+            )
+        return self._process
+
+    def _describe_death(self, process: "subprocess.Popen[bytes]") -> str:
+        code = process.returncode
+        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 1000, 0))
+        return f"crashed ({how})\n{self._log.read().decode(errors='replace')}".strip()
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    """Kills the worker along with any compiler that it has started."""
+    if sys.platform == "win32":
+        process.kill()
+    elif process.returncode is None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+_children: dict[Language, _Child] = {"opencl": _Child("opencl"), "metal": _Child("metal"), "glsl": _Child("glsl")}
+for _child in _children.values():
+    atexit.register(_child.retire)

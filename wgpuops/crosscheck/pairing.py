@@ -1,0 +1,156 @@
+"""One call made on both an original kernel and its translation, and how their results differ."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgpuops import reference
+from wgpuops.crosscheck import backends
+from wgpuops.ops.arrays import Array
+from wgpuops.ops.dtypes import host_array
+from wgpuops.ops.kernel_arguments import alias_groups, buffer_data, one_per_argument, value_bytes
+from wgpuops.ops.kernel_dispatch import as_axes
+from wgpuops.ops.kernel_interface import Argument, Buffer, Image, Layout, Record, Repeated, Value
+from wgpuops.ops.kernel_values import from_bytes
+from wgpuops.ops.kernels import Axes, Kernel
+from wgpuops.translator.profiles import Profile
+from wgpuops.translator.sources import Source
+
+# Kernels fill masked places with values near the largest float. Those say nothing about the size of the rest.
+_SENTINEL = 1e30
+
+
+class Difference(NamedTuple):
+    """How one array differs. `error` is relative; `description` names the worst element."""
+
+    error: float
+    tolerance: float
+    description: str
+
+    @property
+    def ok(self) -> bool:
+        return self.error <= self.tolerance
+
+
+def program_of(
+    source: Source,
+    siblings: Sequence[Source],
+    profile: Profile,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Sequence[Any] = (),
+) -> backends.Program:
+    """`source` as its host would hand it to a compiler."""
+    preludes = "".join(f"{prelude.text}\n#line 1\n" for prelude in profile.preludes(source, siblings))
+    path, macros = Path(source.path), profile.defines(source, defines)
+    return backends.Program.of(
+        str(source.language), preludes + source.text, macros, [path.parent, *include_dirs], path.name
+    )
+
+
+@dataclass(frozen=True)
+class PairedCall:
+    """Arguments in a form that both sides read alike. Running either side leaves them unchanged."""
+
+    kernel: Kernel
+    arguments: tuple[Any, ...]
+    grid: tuple[int, ...]
+    workgroup: tuple[int, ...]
+    constants: dict[Any, Any]
+
+    @classmethod
+    def of(
+        cls,
+        kernel: Kernel,
+        arguments: Sequence[Any],
+        grid: Axes,
+        workgroup: Axes | None = None,
+        constants: Mapping[Any, Any] | None = None,
+    ) -> "PairedCall":
+        interface = kernel.interface
+        given = one_per_argument(interface, arguments)
+        plain = [
+            _plain(argument, value, f"{kernel.name}: {argument.name}")
+            for argument, value in zip(interface.arguments, given, strict=True)
+        ]
+        for first, *others in alias_groups(interface, given):
+            for position in others:
+                plain[position] = plain[first]
+        axes, size = as_axes(grid, 0, f"{kernel.name}: grid"), kernel.workgroup_for(grid, workgroup, constants)
+        rank = max([len(axes), *(axis + 1 for axis in range(3) if size[axis] > 1)])
+        return cls(kernel, tuple(plain), axes, size[:rank], dict(constants or {}))
+
+    def run_original(self, program: backends.Program, timeout: float = backends.DEFAULT_TIMEOUT) -> backends.Outcome:
+        name = "main" if program.language == "glsl" else self.kernel.name
+        keywords: dict[str, Any] = {"grid": self.grid, "workgroup": self.workgroup, "constants": self.constants}
+        return backends.run(program, name, self.arguments, timeout=timeout, **keywords)
+
+    def run_translation(self) -> dict[int, NDArray[Any]]:
+        """Each array argument as the kernel left it, by its position."""
+        copies = {id(value): value.copy() for value in self.arguments if isinstance(value, np.ndarray)}
+        arguments = [copies.get(id(value), value) for value in self.arguments]
+        self.kernel(*arguments, grid=self.grid, workgroup=self.workgroup, constants=self.constants)
+        return {position: value for position, value in enumerate(arguments) if isinstance(value, np.ndarray)}
+
+    def differences(
+        self, actual: Mapping[int, NDArray[Any]], original: backends.Outcome, tolerance: float | None = None
+    ) -> Iterator[Difference]:
+        for position, array in actual.items():
+            name, before = self.kernel.interface.arguments[position].name, self.arguments[position]
+            yield from differences(name, before, array, original.arrays.get(position, before), tolerance)
+
+
+def differences(
+    name: str, before: NDArray[Any], actual: NDArray[Any], expected: NDArray[Any], tolerance: float | None = None
+) -> Iterator[Difference]:
+    """Integers must be equal. A float's error counts against its own size or, if that is more, a typical result's."""
+    if actual.dtype.names:
+        for field in actual.dtype.names:
+            yield from differences(f"{name}.{field}", before[field], actual[field], expected[field], tolerance)
+        return
+    is_float = actual.dtype.kind == "f"
+    limit = tolerance if is_float and tolerance is not None else reference.tolerance(actual.dtype)
+    with np.errstate(all="ignore"):
+        unequal = (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
+        if not unequal.any():
+            yield Difference(0.0, limit, f"{name} is equal")
+            return
+        wanted = expected.astype(np.float64)
+        results = np.abs(wanted[(expected != before) & (expected != 0)])
+        results = results[results < _SENTINEL]
+        typical = float(np.quantile(results, 0.9, method="lower")) if is_float and results.size else 0.0
+        least = max(typical, float(np.finfo(actual.dtype).tiny) if is_float else 1.0)
+        errors = np.abs(actual - wanted) / np.maximum(np.abs(wanted), least)
+    errors = np.where(unequal, np.where(np.isnan(errors) | (errors == 0), np.inf, errors), 0.0)
+    worst = tuple(map(int, np.unravel_index(np.argmax(errors), errors.shape)))
+    yield Difference(
+        float(errors[worst]),
+        limit,
+        f"{name}: {np.count_nonzero(errors > limit)} of {errors.size} values differ; at {list(worst)} the translation "
+        f"gives {actual[worst]!s} and the original {expected[worst]!s} (error {errors[worst]:.2g}, tolerance {limit:g})",
+    )
+
+
+def _plain(argument: Argument, value: Any, where: str) -> Any:
+    value = value.numpy() if isinstance(value, Array) else value
+    if isinstance(argument, Value):
+        return _named(from_bytes(value_bytes(argument, value, where), argument.layout), argument.layout)
+    if isinstance(argument, Buffer):
+        if isinstance(value, Mapping) and not argument.writable:
+            return value
+        data = np.asarray(buffer_data(argument, value, where))
+        keeps_type = isinstance(value, np.ndarray) and value.nbytes == data.nbytes
+        return np.array(value if keeps_type else data, order="C", ndmin=1)
+    if isinstance(argument, Image):
+        return np.array(host_array(where, value), order="C")
+    return value
+
+
+def _named(value: Any, layout: Layout) -> Any:
+    """The backends place struct members by name, where their own compilers say."""
+    if isinstance(layout, Record):
+        return {member.name: _named(item, member.layout) for member, item in zip(layout.members, value, strict=True)}
+    return [_named(item, layout.element) for item in value] if isinstance(layout, Repeated) else value

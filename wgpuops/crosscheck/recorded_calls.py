@@ -1,0 +1,66 @@
+"""What an original kernel gave for one call, kept in a file for machines that lack its backend."""
+
+import hashlib
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wgpuops.crosscheck.backends import Outcome, Program
+from wgpuops.translator.sources import read_text
+
+FORMAT_VERSION = 1
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
+
+
+def recording_path(folder: Path, program: Program, kernel: str, call: object) -> Path:
+    """Named after all that the result depends on, so that a recording is never used for another source or input."""
+    digest = hashlib.sha256()
+    texts = [program.text, *_included_texts(program.text, program.include_dirs, set())]
+    for piece in _pieces([kernel, sorted(program.defines), texts, call]):
+        digest.update(len(piece).to_bytes(8, "little") + piece)
+    return folder / f"{re.sub(r'[^A-Za-z0-9_]', '_', kernel)[:80]}-{digest.hexdigest()[:16]}.npz"
+
+
+def save(path: Path, outcome: Outcome) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    arrays: dict[str, Any] = {f"argument_{position}": array for position, array in outcome.arrays.items()}
+    np.savez_compressed(path, version=FORMAT_VERSION, backend=outcome.backend, **arrays)
+
+
+def load(path: Path) -> Outcome:
+    try:
+        with np.load(path) as stored:
+            version, backend = int(stored["version"]), str(stored["backend"])
+            arrays = {int(key.removeprefix("argument_")): stored[key] for key in stored if key.startswith("argument_")}
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path} is not a recording; record it again ({error})") from error
+    if version != FORMAT_VERSION:
+        raise ValueError(f"{path} has version {version}; wgpuops reads version {FORMAT_VERSION}")
+    return Outcome(f"{backend}, recorded", arrays, ())
+
+
+def _included_texts(text: str, folders: Sequence[str], seen: set[Path]) -> Iterator[str]:
+    for name in _INCLUDE.findall(text):
+        path = next((path.resolve() for folder in folders if (path := Path(folder, name)).is_file()), None)
+        if path and path not in seen:
+            seen.add(path)
+            included = read_text(path)
+            yield included
+            yield from _included_texts(included, [str(path.parent), *folders], seen)
+
+
+def _pieces(value: object) -> Iterator[bytes]:
+    if isinstance(value, np.ndarray | np.generic):
+        yield from (f"{value.dtype.str}{value.shape}".encode(), value.tobytes())
+    elif isinstance(value, dict):
+        yield from _pieces(sorted(value.items(), key=lambda item: str(item[0])))
+    elif isinstance(value, list | tuple):
+        yield f"[{len(value)}".encode()
+        for item in value:
+            yield from _pieces(item)
+    else:
+        yield repr(value).encode()
