@@ -2,13 +2,21 @@
 
 from wgpuops.ops import pointwise
 from wgpuops.ops.arrays import Array
+from wgpuops.ops.convolution import conv2d
 from wgpuops.ops.creation import array, astype, copy, full, ones, zeros
 from wgpuops.ops.creation import contiguous_now as contiguous_now
 from wgpuops.ops.kernels import Kernel, Local, kernel
+from wgpuops.ops.linear_algebra import linear, matmul
+from wgpuops.ops.normalization import batch_norm, layer_norm, log_softmax, rms_norm, softmax
 from wgpuops.ops.pointwise import *  # noqa: F403
+from wgpuops.ops.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
+from wgpuops.ops.reductions import argmax, max, mean, min, prod, sum
 from wgpuops.ops.shaping import broadcast_to, reshape, transpose
 from wgpuops.ops.shaping import index as index
 
 __all__ = ["Array", "array", "astype", "broadcast_to", "copy", "full", "ones", "reshape", "transpose", "zeros"]
 __all__ += ["Kernel", "Local", "kernel"]
 __all__ += pointwise.__all__
+__all__ += ["argmax", "max", "mean", "min", "prod", "sum"]
+__all__ += ["batch_norm", "layer_norm", "log_softmax", "rms_norm", "softmax"]
+__all__ += ["adaptive_avg_pool2d", "avg_pool2d", "conv2d", "linear", "matmul", "max_pool2d"]

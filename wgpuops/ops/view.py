@@ -75,6 +75,10 @@ class View(NamedTuple):
         kept = tuple(stride if size != 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
         return self._replace(shape=shape, strides=(0,) * (len(shape) - self.ndim) + kept)
 
+    def along(self, axis: int, shape: Shape) -> "View":
+        """A vector laid along one axis of `shape` and repeated over the others."""
+        return self._replace(shape=shape, strides=tuple(self.strides[0] * (each == axis) for each in range(len(shape))))
+
     def insert(self, axis: int, size: int = 1) -> "View":
         """A new axis along which the elements repeat."""
         shape, strides = self.shape, self.strides

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from wgpuops.ops.expression import Sink, Term
+from wgpuops.ops.dtypes import DType
+from wgpuops.ops.expression import Sink, Term, cast
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
@@ -41,9 +42,11 @@ def compute(builder: Builder, sink: Sink, term: Term) -> None:
         _compute_window(builder, part.merged())
 
 
-def dense_copy(builder: Builder, source: View, order: tuple[int, ...] | None = None) -> View:
-    result = builder.scratch(source.shape, source.dtype, order)
-    compute(builder, Sink.into(result), source)
+def dense_copy(
+    builder: Builder, source: View, order: tuple[int, ...] | None = None, dtype: DType | None = None
+) -> View:
+    result = builder.scratch(source.shape, dtype or source.dtype, order)
+    compute(builder, Sink.into(result), cast(source, result.dtype))
     return result
 
 

@@ -1,0 +1,113 @@
+"""Two-dimensional convolution."""
+
+from typing import Any
+
+from wgpuops.ops.arguments import (
+    Padding,
+    expect_images,
+    expect_shape,
+    float_dtype,
+    integer,
+    one_of,
+    padding_sides,
+    pair,
+)
+from wgpuops.ops.arrays import Array
+from wgpuops.ops.dispatch import ArrayLike, apply, operand, optional
+from wgpuops.ops.expression import RESULT, Sink, plus
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.convolve import convolve
+from wgpuops.ops.lowering.sliding import Pair, Window, batched, channels_last_order
+from wgpuops.ops.node import Op
+from wgpuops.ops.view import View, dense
+
+
+def _window(weight: View, stride: Pair, padding: Padding | str, dilation: Pair) -> Window:
+    window = Window((weight.shape[2], weight.shape[3]), stride, dilation)
+    if not isinstance(padding, str):
+        return window._replace(padding=padding)
+    if padding == "valid":
+        return window
+    if stride != (1, 1):
+        raise ValueError(f"conv2d: padding='same' needs stride 1, got {stride}")
+    rows, columns = window.reach(0) - 1, window.reach(1) - 1
+    return window._replace(padding=((rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2)))
+
+
+def _check_conv2d(
+    x: View,
+    weight: View,
+    bias: View | None,
+    stride: Pair,
+    padding: Padding | str,
+    dilation: Pair,
+    groups: int,
+    algorithm: str,
+) -> View:
+    expect_images("conv2d", x)
+    if weight.ndim != 4 or 0 in weight.shape[2:]:
+        raise ValueError(
+            f"conv2d: weight must have shape (outputs, channels / groups, rows, columns), got {weight.shape}"
+        )
+    outputs, channels = weight.shape[:2]
+    if x.shape[-3] != channels * groups or outputs % groups:
+        raise ValueError(
+            f"conv2d: a weight of shape {weight.shape} with groups={groups} needs {channels * groups} input channels "
+            f"and outputs that divide into the groups, got an input of shape {x.shape}"
+        )
+    expect_shape("conv2d", "bias", bias, (outputs,))
+    size = _window(weight, stride, padding, dilation).output_size("conv2d", x.shape)
+    # A depthwise filter keeps its input's layout; everything else is fastest, and best read next, channels-last.
+    order = x.order if channels == 1 and outputs == groups else channels_last_order(x.ndim)
+    return dense((*x.shape[:-3], outputs, *size), float_dtype("conv2d", x, weight, bias), order)
+
+
+def _lower_conv2d(
+    builder: Builder,
+    sink: Sink,
+    x: View,
+    weight: View,
+    bias: View | None,
+    stride: Pair,
+    padding: Padding | str,
+    dilation: Pair,
+    groups: int,
+    algorithm: str,
+) -> None:
+    sink = sink.rearrange(batched)
+    sink = sink.after(plus(RESULT, bias and bias.along(1, sink.view.shape)))
+    convolve(builder, sink, batched(x), weight, _window(weight, stride, padding, dilation), groups)
+
+
+CONV2D = Op("conv2d", _check_conv2d, _lower_conv2d)
+
+
+def conv2d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    *,
+    algorithm: str = "auto",
+) -> Array:
+    """Cross-correlate (N, C, H, W) images with an (O, C / groups, rows, columns) weight.
+
+    `padding` is a number, (height, width), ((top, bottom), (left, right)), "same" or "valid".
+    """
+    op = "conv2d"
+    return apply(
+        CONV2D,
+        operand(op, input),
+        operand(op, weight),
+        optional(op, bias),
+        stride=pair(op, "stride", stride),
+        padding=one_of(op, "padding", padding, ("same", "valid"))
+        if isinstance(padding, str)
+        else padding_sides(op, padding),
+        dilation=pair(op, "dilation", dilation),
+        groups=integer(op, "groups", groups, 1),
+        algorithm=one_of(op, "algorithm", algorithm, ("auto", "direct", "winograd")),
+    )

@@ -1,0 +1,132 @@
+"""The GEMM core, under matmul, linear and convolution."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from wgpuops.ops.dtypes import FLOAT32
+from wgpuops.ops.expression import Sink, Term, rearrange, times
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.operands import Labelled, Operands
+from wgpuops.ops.lowering.reduce import reduce
+from wgpuops.ops.lowering.shader import launch
+from wgpuops.ops.lowering.tiles import part_depth, tilings
+from wgpuops.ops.lowering.windows import windows
+from wgpuops.ops.view import View, ceil_div
+
+# With this few rows or columns, or outputs in each matrix, a tile would be mostly empty.
+_THIN, _TINY = 2, 64
+
+
+class Loader(NamedTuple):
+    """How the core reads one side; wgsl/gemm/core.wgsl says what a hook template defines."""
+
+    template: str
+    # Whether neighbours in memory lie along k, rather than along the side's rows or columns.
+    along_k: bool
+    vector: bool
+
+
+def matrix_loader(operands: Operands, side: str) -> Loader:
+    each, view = operands[side], operands.view(side)
+    k_axis, line_axes = each.axes("k")[-1], each.axes("m" if side == "a" else "n")
+    if view.fastest_axis == k_axis:
+        return Loader("gemm/matrix.wgsl", True, view.holds_vectors(k_axis) and view.shape[k_axis] % 4 == 0)
+    # A vector may hang over the last line, whose surplus is never stored, but not from one axis into the next.
+    whole = len(line_axes) == 1 or view.shape[line_axes[-1]] % 4 == 0
+    return Loader("gemm/matrix.wgsl", False, view.holds_vectors(line_axes[-1]) and whole)
+
+
+def product_work(operands: Operands) -> int:
+    return 2 * operands.size("b") * operands.size("m") * operands.size("n") * operands.size("k")
+
+
+def multiply(builder: Builder, sink: Sink, a: View, b: View) -> None:
+    """[..., m, k] times [..., k, n] into [..., m, n], all three with the same leading axes, and k not empty."""
+    # Where b repeats along a leading axis, that axis only adds rows: one large product beats many small ones.
+    leading = "".join(
+        "b" if stride and size > 1 else "m" for size, stride in zip(b.shape[:-2], b.strides, strict=False)
+    )
+    for axis in reversed(range(len(leading))):
+        b = b.select(axis, 0) if leading[axis] == "m" else b
+    operands = Operands.of(
+        a=(a.insert(0), f"b{leading}mk"),
+        b=(b.insert(0), f"b{leading.replace('m', '')}kn"),
+        out=(sink.rearrange(lambda view: view.insert(0)), f"b{leading}mn"),
+    ).merged()
+    m, n = operands.size("m"), operands.size("n")
+    if min(m, n) <= _THIN or m * n <= _TINY or a.dtype.kind != "f":
+        _as_reduction(builder, operands)
+        return
+    for part in windows(builder, operands, "bmn", product_work):
+        gemm(builder, part.merged())
+
+
+def _as_reduction(builder: Builder, operands: Operands) -> None:
+    def spread(name: str, labels: str) -> Term:
+        """The operand with every axis of `labels`, in that order, repeating along those that it lacks."""
+        each = operands[name]
+
+        def change(view: View) -> View:
+            view = view.transpose([axis for label in labels for axis in each.axes(label)])
+            sizes = [(label, size) for label in labels for size in operands.sizes(label)]
+            for axis, (label, size) in enumerate(sizes):
+                view = view if label in each.labels else view.insert(axis, size)
+            return view
+
+        return rearrange(operands.term(name), change)
+
+    out = operands["out"]
+    sink = operands.sink().rearrange(lambda view: view.transpose([axis for label in "bmn" for axis in out.axes(label)]))
+    reduce(builder, sink, times(spread("a", "bmnk"), spread("b", "bmnk")), [sink.view.ndim], "sum")
+
+
+def gemm(
+    builder: Builder,
+    operands: Operands,
+    a: Loader | None = None,
+    b: Loader | None = None,
+    *,
+    lanes: Mapping[str, str] | None = None,
+    params: Mapping[str, float] | None = None,
+) -> None:
+    """One product of merged operands "a", "b" and "out" that fit the device. Hooks may read further operands.
+
+    A side without a loader is a matrix. For the others, the caller gives the hook's `lanes` and `params`.
+    """
+    batch, m, n, k = map(operands.size, "bmnk")
+    tiling = builder.choose("tiling", tilings(batch, m, n, k, builder.capabilities))
+    tile, depth = tiling.tile, part_depth(k, tiling)
+    parts = ceil_div(k, depth)
+    lanes = dict(lanes or {})
+    loaders = {}
+    for side, line, given in (("a", "m", a), ("b", "n", b)):
+        loader = loaders[side] = given or matrix_loader(operands, side)
+        if loader.vector and not given:
+            lanes[side] = "k" if loader.along_k else line
+    width = operands.lanes("n")
+    if width == 4:
+        lanes["out"] = "n"
+
+    out = operands["out"]
+    partial = builder.scratch((parts, *operands.view("out").shape), FLOAT32) if parts > 1 else None
+    target = (
+        Labelled(Sink.into(partial), "s" + out.labels)
+        if partial
+        else out.rearrange(lambda view: view.insert(0), "s" + out.labels)
+    )
+    launch(
+        builder,
+        "gemm/core",
+        Operands(operands | {"out": target}).merged(),
+        groups=batch * parts * ceil_div(m, tile.rows) * ceil_div(n, tile.columns),
+        threads=tile.threads,
+        lanes=lanes,
+        params={**(params or {}), "depth": depth},
+        flops=product_work(operands),
+        tile=tile,
+        a_loader=loaders["a"],
+        b_loader=loaders["b"],
+        width=width,
+    )
+    if partial:
+        reduce(builder, operands.sink(), partial, [0], "sum")

@@ -1,0 +1,149 @@
+"""The reduction core: any expression, over any axes, into any sink."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from wgpuops.ops.dtypes import FLOAT32, INT32, wgsl_type
+from wgpuops.ops.expression import Sink, Term, rearrange, views
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.operands import Labelled, Operands
+from wgpuops.ops.lowering.shader import THREADS, launch
+from wgpuops.ops.lowering.windows import MAX_INDEX, halves, oversized, widest_axis, windows
+from wgpuops.ops.view import View, ceil_div, next_power_of_two, round_up
+
+Reduction = Literal["sum", "prod", "max", "min", "argmax", "softmax"]
+
+# Loads that a thread keeps in flight.
+_ITEMS = 4
+# More loads than this in one thread cost a sum its accuracy, and near Mesa 22's cap on loops.
+_MOST_LOADS = 512
+# Fewer than this are quicker than the extra dispatch that splitting needs.
+_FEW_LOADS = 32
+# The halves of a paired state: where each comes from, and where it goes.
+_HALVES = (("source", "out"), ("second", "second_out"))
+
+
+def reduce(
+    builder: Builder,
+    sink: Sink | None,
+    term: Term,
+    axes: Sequence[int],
+    how: Reduction,
+    second_sink: Sink | None = None,
+    second: Term | None = None,
+) -> None:
+    """Reduce `term` over `axes`, none of them empty. The sinks have the shape of the axes that remain.
+
+    "argmax" and "softmax" reduce pairs (see wgsl/reduce.wgsl); without `second`, that half is the position.
+    """
+    largest = max(views(term), key=lambda view: view.unbroadcast().size)
+    kept = [axis for axis in range(largest.ndim) if axis not in axes]
+    kept_order = [axis for axis in largest.order if axis not in axes]
+    order = [*kept_order, *(axis for axis in largest.order if axis in axes)]
+
+    def source(item: Term | None) -> tuple[Term | None, str]:
+        arranged = item and rearrange(item, lambda view: view.transpose(order).insert(len(kept)).insert(0))
+        return arranged, "o" * (len(kept) + 1) + "r" * (len(axes) + 1)
+
+    def target(item: Sink | None) -> tuple[Sink | None, str]:
+        positions = [kept.index(axis) for axis in kept_order]
+        return item and item.rearrange(lambda view: view.transpose(positions).insert(0)), "o" * (len(kept) + 1)
+
+    operands = Operands.of(source=source(term), second=source(second), out=target(sink), second_out=target(second_sink))
+    _reduce(builder, operands.merged(), how, first_position=0)
+
+
+def _reduce(builder: Builder, operands: Operands, how: Reduction, first_position: int) -> None:
+    position = _position_to_cut(builder, operands)
+    if position is None:
+        for part in windows(builder, operands, "o", work=lambda part: part.size("o") * part.size("r")):
+            _reduce_window(builder, part.merged(), how, first_position)
+        return
+    partials = _partials(builder, operands, how, 2)
+    for index, half in enumerate(halves(operands, "r", position)):
+        sinks = {name: view.select(0, index) for name, view in partials.items()}
+        _reduce(builder, _redirected(half, sinks, ""), how, first_position)
+        first_position += half.size("r")
+    _finish(builder, operands, partials, how)
+
+
+def _position_to_cut(builder: Builder, operands: Operands) -> int | None:
+    """Which reduced axis to halve, if those axes are what makes an array too large for a binding."""
+    sizes = operands.sizes("r")
+    if found := oversized(builder, operands):
+        each, view = found
+        axis = widest_axis(view, each.axes("r"))
+        if axis is not None:
+            limits = builder.capabilities
+            one_output = view.transpose(each.axes("r")).unbroadcast().nbytes + limits.binding_alignment + 16
+            # Halving a short axis would make partial results as large as the input.
+            cheap = axis == widest_axis(view, list(range(view.ndim))) and view.shape[axis] > 16
+            if cheap or one_output > limits.max_binding_bytes:
+                return each.axes("r").index(axis)
+    return sizes.index(max(sizes)) if operands.size("r") > MAX_INDEX else None
+
+
+def _partials(builder: Builder, operands: Operands, how: Reduction, count: int) -> dict[str, View]:
+    dtype = FLOAT32 if operands.term("source").dtype.kind == "f" else INT32
+    halves = _HALVES[: 2 if how in ("argmax", "softmax") else 1]
+    return {name: builder.scratch((count, *operands.sizes("o")), dtype) for _, name in halves}
+
+
+def _redirected(operands: Operands, targets: dict[str, View], prefix: str) -> Operands:
+    labels = prefix + "o" * len(operands.sizes("o"))
+    return Operands(operands | {name: Labelled(Sink.into(view), labels) for name, view in targets.items()})
+
+
+def _finish(builder: Builder, operands: Operands, partials: dict[str, View], how: Reduction) -> None:
+    first, second = (operands.sink(name) if name in operands else None for _, name in _HALVES)
+    reduce(builder, first, partials["out"], [0], how, second, partials.get("second_out"))
+
+
+def _reduce_window(builder: Builder, operands: Operands, how: Reduction, first_position: int) -> None:
+    largest = max(operands["source"].views, key=lambda view: view.unbroadcast().size)
+    along_rows = largest.fastest_axis not in operands["source"].axes("o")
+    r_width, o_width = (operands.lanes("r"), 1) if along_rows else (1, operands.lanes("o"))
+    length, outputs = operands.size("r") // r_width, operands.size("o") // o_width
+    wanted_threads = 4 * builder.capabilities.parallel_threads
+
+    team = min(next_power_of_two(ceil_div(length, _ITEMS)), THREADS)
+    if not along_rows:
+        # Neighbouring teams read neighbouring elements, so a workgroup needs a few of them.
+        most = THREADS // min(next_power_of_two(outputs), 32 // o_width)
+        team = min(team, most, next_power_of_two(max(wanted_threads // outputs, ceil_div(length, _MOST_LOADS))))
+    loads = ceil_div(length, team)
+    parts = ceil_div(loads, _MOST_LOADS)
+    if loads > _FEW_LOADS:
+        parts = max(parts, min(wanted_threads // (outputs * team), 2 * loads // _FEW_LOADS))
+    depth = round_up(ceil_div(length, parts), team * _ITEMS)
+    parts = ceil_div(length, depth)
+
+    partials = _partials(builder, operands, how, parts) if parts > 1 else {}
+    step = _redirected(operands, partials, "s")
+    sinks = tuple(name for _, name in _HALVES if name in step)
+    if not partials:
+        step |= {name: step[name].rearrange(lambda view: view.insert(0), "s" + step[name].labels) for name in sinks}
+    lane_label = "r" if r_width > 1 else "o" if o_width > 1 else "?"
+    launch(
+        builder,
+        "reduce",
+        step,
+        groups=ceil_div(outputs, THREADS // team) * parts,
+        lanes={name: lane_label for name, each in step.items() if lane_label in each.labels},
+        params={
+            "team": team,
+            "team_stride": 1 if along_rows else THREADS // team,
+            "depth": depth * r_width,
+            "first_position": first_position,
+        },
+        flops=operands.size("o") * operands.size("r"),
+        how=how,
+        type=wgsl_type(operands.term("source").dtype),
+        second="operand" if "second" in operands else "position" if how == "argmax" else None,
+        sinks=sinks,
+        r_width=r_width,
+        o_width=o_width,
+        items=_ITEMS,
+    )
+    if partials:
+        _finish(builder, operands, partials, how)

@@ -1,0 +1,82 @@
+"""The geometry of a window that slides over images, shared by convolution and pooling."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from wgpuops.ops.arguments import Padding
+from wgpuops.ops.expression import Sink
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.view import CHANNELS_LAST, Shape, View, ceil_div
+
+Pair = tuple[int, int]
+
+
+class Window(NamedTuple):
+    """Pairs are (rows, columns). Kernels take the output's size from their sink, and padding may be negative."""
+
+    kernel: Pair
+    stride: Pair = (1, 1)
+    dilation: Pair = (1, 1)
+    padding: Padding = ((0, 0), (0, 0))
+
+    @property
+    def taps(self) -> int:
+        return self.kernel[0] * self.kernel[1]
+
+    def reach(self, axis: int) -> int:
+        return (self.kernel[axis] - 1) * self.dilation[axis] + 1
+
+    @property
+    def params(self) -> dict[str, int]:
+        (top, bottom), (left, right) = self.padding
+        names = ("kernel_height", "kernel_width", "stride_y", "stride_x", "dilation_y", "dilation_x")
+        sizes = dict(zip(names, (*self.kernel, *self.stride, *self.dilation), strict=True))
+        return sizes | {"top": top, "bottom": bottom, "left": left, "right": right}
+
+    def output_size(self, op: str, image: Shape, ceil_mode: bool = False) -> Pair:
+        sizes = []
+        for axis, (size, stride, (before, after)) in enumerate(zip(image[-2:], self.stride, self.padding, strict=True)):
+            room = size + before + after - self.reach(axis)
+            steps = ceil_div(room, stride) if ceil_mode else room // stride
+            if steps < 0 or not size:
+                raise ValueError(
+                    f"{op}: a {self.kernel} kernel with dilation {self.dilation} does not fit "
+                    f"an input of shape {image} with padding {self.padding}"
+                )
+            # A window that rounding up adds may not start in the padding.
+            sizes.append(steps + 1 - (steps > room // stride and steps * stride >= size + before))
+        return sizes[0], sizes[1]
+
+
+def batched(view: View) -> View:
+    return view.insert(0) if view.ndim == 3 else view
+
+
+def channels_last_order(ndim: int) -> tuple[int, ...]:
+    return CHANNELS_LAST if ndim == 4 else (1, 2, 0)
+
+
+def bands(
+    builder: Builder, sink: Sink, x: View, window: Window, work_per_output: int
+) -> Iterator[tuple[Sink, View, Window]]:
+    """Cut images that are too large for one binding or one submission into bands of rows, overlapping as needed."""
+    limits, images, rows = builder.capabilities, x.shape[0], sink.view.shape[-2]
+    nbytes = max(x.nbytes, 4 * sink.view.size) // images + limits.binding_alignment
+    if rows == 1 or (
+        nbytes <= limits.max_binding_bytes and sink.view.size // images * work_per_output <= limits.max_work
+    ):
+        yield sink, x, window
+        return
+    (top, bottom), sides = window.padding
+    for start, stop in ((0, rows // 2), (rows // 2, rows)):
+        first_read = start * window.stride[0] - top
+        first = min(max(first_read, 0), x.shape[-2] - 1)
+        last = max((stop - 1) * window.stride[0] - top + window.reach(0), first + 1)
+        yield from bands(
+            builder,
+            sink.rearrange(partial(View.slice, axis=-2, start=start, stop=stop)),
+            x.slice(-2, first, last),
+            window._replace(padding=((first - first_read, bottom), sides)),
+            work_per_output,
+        )

@@ -1,0 +1,95 @@
+"""The kernel for windows that slide over each channel alone: depthwise convolution and the pools."""
+
+from functools import cache
+from itertools import product
+from typing import Literal
+
+from wgpuops.ops.dtypes import wgsl_type
+from wgpuops.ops.expression import Sink
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.operands import Operands
+from wgpuops.ops.lowering.shader import THREADS, launch
+from wgpuops.ops.lowering.sliding import Pair, Window, bands
+from wgpuops.ops.lowering.windows import windows
+from wgpuops.ops.view import View, ceil_div
+
+Stencil = Literal["weighted", "max", "sum", "mean", "adaptive_mean"]
+
+# Outputs for each thread, as (rows, columns), largest first: by whether pixels are neighbours in memory.
+_BLOCKS: dict[bool, tuple[Pair, ...]] = {
+    False: ((2, 4), (2, 2), (1, 2), (1, 1)),
+    True: ((8, 1), (4, 1), (2, 1), (1, 1)),
+}
+_MOST_UNROLLED_TAPS = 49
+_MOST_UNROLLED_STEPS = 200
+# A block that reads more pixels than this runs short of registers.
+_MOST_PIXELS = 36
+
+Uses = tuple[tuple[Pair, tuple[tuple[int, int, int, int], ...]], ...]
+
+
+@cache
+def _pixel_uses(kernel: Pair, stride: Pair, dilation: Pair, block: Pair) -> Uses:
+    """Each pixel that a block of outputs reads, with the outputs (y, x) and taps (u, v) that use it."""
+    uses: dict[Pair, list[tuple[int, int, int, int]]] = {}
+    for y, x, u, v in product(*map(range, (*block, *kernel))):
+        uses.setdefault((y * stride[0] + u * dilation[0], x * stride[1] + v * dilation[1]), []).append((y, x, u, v))
+    return tuple((pixel, tuple(uses[pixel])) for pixel in sorted(uses))
+
+
+def stencil(
+    builder: Builder,
+    sink: Sink,
+    x: View,
+    window: Window,
+    how: Stencil,
+    weights: View | None = None,
+    count_padding: bool = False,
+) -> None:
+    """`x` is [images, channels..., H, W], the sink likewise, and `weights` [channels..., rows, columns]."""
+    channels = "c" * (x.ndim - 3)
+    whole = [(sink, x, window)] if how == "adaptive_mean" else bands(builder, sink, x, window, 2 * window.taps)
+    for band_sink, band, band_window in whole:
+        operands = Operands.of(
+            image=(band, f"n{channels}HW"), weights=(weights, f"{channels}UV"), out=(band_sink, f"n{channels}yx")
+        )
+        for part in windows(builder, operands, "nc", lambda part: 2 * window.taps * part.view("out").size):
+            _launch(builder, part.merged(), band_window, how, count_padding)
+
+
+def _launch(builder: Builder, operands: Operands, window: Window, how: Stencil, count_padding: bool) -> None:
+    image = operands.view("image")
+    planar = image.fastest_axis not in operands["image"].axes("c")
+    width = 1 if planar else operands.lanes("c")
+    planes = operands.size("n") * operands.size("c") // width
+
+    def thread_count(block: Pair) -> int:
+        return planes * ceil_div(operands.size("y"), block[0]) * ceil_div(operands.size("x"), block[1])
+
+    def uses(block: Pair) -> Uses:
+        return _pixel_uses(window.kernel, window.stride, window.dilation, block)
+
+    block, unrolled = (1, 1), None
+    if how != "adaptive_mean" and window.taps <= _MOST_UNROLLED_TAPS:
+        blocks = [each for each in _BLOCKS[planar] if each[0] * each[1] * window.taps <= _MOST_UNROLLED_STEPS]
+        enough = builder.capabilities.parallel_threads
+        blocks.sort(key=lambda each: each != (1, 1) and (thread_count(each) < enough or len(uses(each)) > _MOST_PIXELS))
+        block = builder.choose("block", blocks)
+        unrolled = uses(block)
+    counted = {"first_counted": -(1 << 31)} if count_padding else {"first_counted": 0, "right": 0, "bottom": 0}
+    launch(
+        builder,
+        "stencil",
+        operands,
+        groups=ceil_div(thread_count(block), THREADS),
+        lanes=dict.fromkeys(operands, "c") if width == 4 else None,
+        params=window.params | counted,
+        flops=2 * window.taps * operands.view("out").size,
+        trips=0 if unrolled else window.taps + 2 * window.kernel[0],
+        how=how,
+        type=wgsl_type(image.dtype),
+        width=width,
+        planar=planar,
+        block=block,
+        unrolled=unrolled,
+    )

@@ -1,0 +1,188 @@
+"""Max, average and adaptive average pooling."""
+
+from typing import Any
+
+from wgpuops.ops.arguments import Padding, expect_images, float_dtype, integer, padding_sides, pair
+from wgpuops.ops.arrays import Array
+from wgpuops.ops.dispatch import ArrayLike, apply, operand
+from wgpuops.ops.dtypes import FLOAT32, INT32
+from wgpuops.ops.expression import RESULT, Scalar, Sink, times
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.reduce import reduce
+from wgpuops.ops.lowering.sliding import Pair, Window, batched
+from wgpuops.ops.lowering.stencil import stencil
+from wgpuops.ops.node import Op
+from wgpuops.ops.view import View, ceil_div, dense
+
+# A window with more taps than this is too long for one thread to walk alone.
+_MANY_TAPS = 32
+
+
+def _pooled(op: str, x: View, window: Window, ceil_mode: bool) -> View:
+    expect_images(op, x)
+    for axis, (before, after) in enumerate(window.padding):
+        if before + after > window.reach(axis) or max(before, after) >= max(window.reach(axis), 1):
+            raise ValueError(f"{op}: padding {window.padding} must be at most half of the kernel {window.kernel}")
+    return dense((*x.shape[:-2], *window.output_size(op, x.shape, ceil_mode)), x.dtype, x.order)
+
+
+def _as_blocks(x: View, window: Window, out: View) -> View | None:
+    """[N, C, height, rows, width, columns], if the windows are large and lie wholly inside the image."""
+    if window.taps <= _MANY_TAPS:
+        return None
+    shape, strides = [*x.shape[:2]], [*x.strides[:2]]
+    for axis in range(2):
+        count, size, stride = out.shape[2 + axis], x.shape[2 + axis], x.strides[2 + axis]
+        if window.padding[axis][0] or (count - 1) * window.stride[axis] + window.reach(axis) > size:
+            return None
+        shape += [count, window.kernel[axis]]
+        strides += [stride * window.stride[axis], stride * window.dilation[axis]]
+    return x._replace(shape=tuple(shape), strides=tuple(strides))
+
+
+def _check_max(x: View, kernel_size: Pair, stride: Pair, padding: Padding, dilation: Pair, ceil_mode: bool) -> View:
+    if x.dtype != INT32:
+        float_dtype("max_pool2d", x)
+    return _pooled("max_pool2d", x, Window(kernel_size, stride, dilation, padding), ceil_mode)
+
+
+def _lower_max(
+    builder: Builder,
+    sink: Sink,
+    x: View,
+    kernel_size: Pair,
+    stride: Pair,
+    padding: Padding,
+    dilation: Pair,
+    ceil_mode: bool,
+) -> None:
+    x, sink, window = batched(x), sink.rearrange(batched), Window(kernel_size, stride, dilation, padding)
+    if blocks := _as_blocks(x, window, sink.view):
+        reduce(builder, sink, blocks, (3, 5), "max")
+    else:
+        stencil(builder, sink, x, window, "max")
+
+
+def _check_average(
+    x: View,
+    kernel_size: Pair,
+    stride: Pair,
+    padding: Padding,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+) -> View:
+    float_dtype("avg_pool2d", x)
+    if divisor_override == 0:
+        raise ValueError("avg_pool2d: divisor_override must not be 0")
+    return _pooled("avg_pool2d", x, Window(kernel_size, stride, padding=padding), ceil_mode)
+
+
+def _average(
+    builder: Builder, sink: Sink, x: View, window: Window, count_padding: bool = True, divisor: int | None = None
+) -> None:
+    divided = sink.after(times(RESULT, Scalar.of(1 / (divisor or window.taps))))
+    if blocks := _as_blocks(x, window, sink.view):
+        reduce(builder, divided, blocks, (3, 5), "sum")
+    elif divisor:
+        stencil(builder, divided, x, window, "sum")
+    else:
+        stencil(builder, sink, x, window, "mean", count_padding=count_padding)
+
+
+def _lower_average(
+    builder: Builder,
+    sink: Sink,
+    x: View,
+    kernel_size: Pair,
+    stride: Pair,
+    padding: Padding,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+) -> None:
+    window = Window(kernel_size, stride, padding=padding)
+    _average(builder, sink.rearrange(batched), batched(x), window, count_include_pad, divisor_override)
+
+
+def _check_adaptive(x: View, output_size: Pair) -> View:
+    op = "adaptive_avg_pool2d"
+    expect_images(op, x)
+    products = [size * count for size, count in zip(x.shape[-2:], output_size, strict=True)]
+    if 0 in x.shape[-2:] or max(products) >= 1 << 31:
+        raise ValueError(f"{op}: cannot pool an input of shape {x.shape} to {output_size}")
+    return dense((*x.shape[:-2], *output_size), float_dtype(op, x), x.order)
+
+
+def _lower_adaptive(builder: Builder, sink: Sink, x: View, output_size: Pair) -> None:
+    x, sink = batched(x), sink.rearrange(batched)
+    (height, width), (rows, columns) = x.shape[2:], output_size
+    if height % rows == 0 and width % columns == 0:
+        kernel = (height // rows, width // columns)
+        _average(builder, sink, x, Window(kernel, kernel))
+        return
+    largest = Window((ceil_div(height, rows) + 1, ceil_div(width, columns) + 1))
+    if largest.taps > _MANY_TAPS and height > rows and width > columns:
+        # A mean of means: pooling the rows first leaves each thread a short walk.
+        shorter = builder.scratch((*x.shape[:2], rows, width), FLOAT32, x.order)
+        _lower_adaptive(builder, Sink.into(shorter), x, (rows, width))
+        _lower_adaptive(builder, sink, shorter, output_size)
+    else:
+        stencil(builder, sink, x, largest, "adaptive_mean")
+
+
+MAX_POOL2D = Op("max_pool2d", _check_max, _lower_max)
+AVG_POOL2D = Op("avg_pool2d", _check_average, _lower_average)
+ADAPTIVE_AVG_POOL2D = Op("adaptive_avg_pool2d", _check_adaptive, _lower_adaptive)
+
+
+def _geometry(op: str, kernel_size: Any, stride: Any, padding: Any) -> dict[str, Any]:
+    kernel = pair(op, "kernel_size", kernel_size)
+    return {
+        "kernel_size": kernel,
+        "stride": kernel if stride is None else pair(op, "stride", stride),
+        "padding": padding_sides(op, padding),
+    }
+
+
+def max_pool2d(
+    input: ArrayLike, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
+) -> Array:
+    """The largest value in each window; NaN if there is one. `stride` defaults to `kernel_size`."""
+    op = "max_pool2d"
+    geometry = _geometry(op, kernel_size, stride, padding)
+    return apply(
+        MAX_POOL2D, operand(op, input), **geometry, dilation=pair(op, "dilation", dilation), ceil_mode=bool(ceil_mode)
+    )
+
+
+def avg_pool2d(
+    input: ArrayLike,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Array:
+    """The mean of each window. `stride` defaults to `kernel_size`."""
+    op = "avg_pool2d"
+    return apply(
+        AVG_POOL2D,
+        operand(op, input),
+        **_geometry(op, kernel_size, stride, padding),
+        ceil_mode=bool(ceil_mode),
+        count_include_pad=bool(count_include_pad),
+        divisor_override=None if divisor_override is None else integer(op, "divisor_override", divisor_override),
+    )
+
+
+def adaptive_avg_pool2d(input: ArrayLike, output_size: Any) -> Array:
+    """The means of an even grid of windows. A size of None keeps the input's."""
+    op = "adaptive_avg_pool2d"
+    x = operand(op, input)
+    if isinstance(output_size, tuple | list) and len(output_size) == 2 <= x.ndim:
+        output_size = [
+            size if wanted is None else wanted for wanted, size in zip(output_size, x.shape[-2:], strict=True)
+        ]
+    return apply(ADAPTIVE_AVG_POOL2D, x, output_size=pair(op, "output_size", output_size, 0))

@@ -1,0 +1,24 @@
+{# GEMM hook: convolution. Row m is the patch of the image under one output pixel; k runs over (row, column, channel). #}
+struct Cursor_a {
+    image: u32,
+    // The patch's top left corner. Negative coordinates wrap, so one comparison finds both edges.
+    corner: vec2<u32>,
+}
+
+fn seek_a(batch: Offsets, pixel: u32) -> Cursor_a {
+    let line = pixel / p.out_width;
+    let image = line / p.out_height;
+    let place = vec2(pixel - line * p.out_width, line - image * p.out_height);
+    return Cursor_a(batch.a + image * p.a_N, place * vec2(p.stride_x, p.stride_y) - vec2(p.left, p.top));
+}
+
+fn fetch_a(cursor: Cursor_a, k: u32) -> {{ "vec4<f32>" if loader.vector else "f32" }} {
+    let tap = k / p.a_size_C;
+    let tap_row = tap / p.kernel_width;
+    let place = cursor.corner + vec2(tap - tap_row * p.kernel_width, tap_row) * vec2(p.dilation_x, p.dilation_y);
+    var value = {{ "vec4<f32>" if loader.vector else "f32" }}();
+    if all(place < vec2(p.a_size_W, p.a_size_H)) {
+        value = load_a(cursor.image + place.y * p.a_H + place.x * p.a_W + (k - tap * p.a_size_C) * p.a_C);
+    }
+    return value;
+}

@@ -1,0 +1,93 @@
+{#
+Variables: how and type (the reduction and what it works on), r_width and o_width (elements that move together along
+each label), items (loads in flight), second ("operand", "position" or none: the other half of a paired state), sinks.
+Labels: r, the reduced axes; o, the kept ones; s, the parts that r is split into, each p.depth long.
+#}
+{% import "core/teams.wgsl" as teams with context %}
+{% set width = r_width * o_width %}
+{# Arrays spell the type out: naga takes an array of an alias for another type. #}
+{% set state = "vec2<%s>" % type if second else type %}
+// A team of threads reduces each output. Loads are combined in pairs, which keeps long sums accurate.
+alias State = {{ state }};
+
+{% if how == "sum" %}
+fn identity() -> State { return State(0); }
+fn combine(a: State, b: State) -> State { return a + b; }
+{% elif how == "prod" %}
+fn identity() -> State { return State(1); }
+fn combine(a: State, b: State) -> State { return a * b; }
+{% elif how == "max" %}
+fn identity() -> State { return {{ "minus_infinity()" if type == "f32" else "-2147483647 - 1" }}; }
+fn combine(a: State, b: State) -> State { return {{ "max_or_nan" if type == "f32" else "max" }}(a, b); }
+{% elif how == "min" %}
+fn identity() -> State { return {{ "infinity()" if type == "f32" else "2147483647" }}; }
+fn combine(a: State, b: State) -> State { return {{ "min_or_nan" if type == "f32" else "min" }}(a, b); }
+{% elif how == "argmax" %}
+// The state is a key and its position. Of equal keys the first wins.
+fn identity() -> State { return State(-2147483647 - 1, 2147483647); }
+fn combine(a: State, b: State) -> State { return select(b, a, a.x > b.x || (a.x == b.x && a.y < b.y)); }
+{% elif how == "softmax" %}
+// The state is the largest value, and the sum of exp(value - largest).
+fn identity() -> State { return State(-0x1.fffffep+127f, 0.0); }
+fn combine(a: State, b: State) -> State {
+    let ratio = exp(-abs(a.x - b.x));
+    return select(State(b.x, b.y + a.y * ratio), State(a.x, a.y + b.y * ratio), a.x > b.x);
+}
+{% endif %}
+
+{% macro paired(values) %}
+{% if values | length == 1 %}{{ values[0] }}{% else %}combine({{ paired(values[: values | length // 2]) }}, {{ paired(values[values | length // 2 :]) }}){% endif %}
+{% endmacro %}
+fn fetch(output: Offsets, index: u32, stop: u32) -> array<{{ state }}, {{ o_width }}> {
+    let at = along_r(output, min(index, stop - {{ r_width }}u));
+    let first = read_source(at);
+{% if second == "operand" %}
+    let second = read_second(at);
+{% endif %}
+{% set names = [] %}
+{% for lane in range(width) %}
+{% set pick = "[%d]" % lane if width > 1 else "" %}
+{% set position = "i32(p.first_position + index + %du)" % (lane % r_width) %}
+{% set other = {"operand": ", second" ~ pick, "position": ", " ~ position}.get(second, "") %}
+    let state{{ lane }} = select(identity(), State(first{{ pick }}{{ other }}), index < stop);
+{% set _ = names.append("state%d" % lane) %}
+{% endfor %}
+    return array<{{ state }}, {{ o_width }}>({{ paired(names) if o_width == 1 else names | join(", ") }});
+}
+
+fn run(group: u32, thread: u32) {
+    let blocks = p.groups / p.s;
+    let part = group / blocks;
+    let output = team_of(group - part * blocks, thread) * {{ o_width }}u;
+    let at = along_s(along_o(origin(), min(output, p.o - {{ o_width }}u)), part);
+    let stop = min(p.r, (part + 1u) * p.depth);
+    let step = p.team * {{ r_width }}u;
+    var total = array<{{ state }}, {{ o_width }}>({{ (["identity()"] * o_width) | join(", ") }});
+    for (var index = part * p.depth + member_of(thread) * {{ r_width }}u; index < stop; index += {{ items }}u * step) {
+{% for item in range(items) %}
+        let item{{ item }} = fetch(at, index + {{ item }}u * step, stop);
+{% endfor %}
+{% for lane in range(o_width) %}
+{% set names = [] %}
+{% for item in range(items) %}{% set _ = names.append("item%d[%d]" % (item, lane)) %}{% endfor %}
+        total[{{ lane }}] = combine(total[{{ lane }}], {{ paired(names) }});
+{% endfor %}
+    }
+    total = across_team(thread, total);
+    if member_of(thread) == 0u && output < p.o {
+{% for sink in sinks %}
+{% set half = "" if not second else ".x" if sink == "out" else ".y" %}
+        emit_{{ sink }}(at, {{ "vec4" if o_width > 1 }}({% for lane in range(o_width) %}total[{{ lane }}]{{ half }}{{ ", " if not loop.last }}{% endfor %}));
+{% endfor %}
+    }
+}
+
+// An integer that sorts as the float does, with NaN above everything and the two zeros equal.
+fn sort_key(x: f32) -> i32 {
+    let size = i32(magnitude_bits(x));
+    return select(select(size, -size, bitcast<i32>(x) < 0), 2147483647, is_nan(x));
+}
+
+{{ teams.places() }}
+{{ teams.exchange(state, o_width) }}
+{{ teams.across("across_team", state, o_width, "combine") }}

@@ -1,0 +1,99 @@
+{#
+Variables: how (weighted, max, sum, mean or adaptive_mean), type, width (channels that move together), planar (pixels, not
+channels, are neighbours in memory), block (rows and columns of outputs for each thread), and unrolled: the block's
+pixels with the outputs and taps that use each, or none to loop over a window known only at run time.
+Labels: n, images; c, channels; y and x, the output's pixels; H and W, the image's; U and V, the weights'.
+#}
+// Slides a window over each channel: depthwise convolution and the pools.
+alias Lanes = {{ "vec4<%s>" % type if width == 4 else type }};
+
+fn nothing() -> Lanes { return Lanes({{ "" if how != "max" else "minus_infinity()" if type == "f32" else "-2147483647 - 1" }}); }
+
+// Negative coordinates wrap, so one comparison finds both edges.
+fn pixel(at: Offsets, place: vec2<u32>) -> Lanes {
+    var value = nothing();
+    if all(place < vec2(p.image_size_W, p.image_size_H)) {
+        value = load_image(at.image + place.y * p.image_H + place.x * p.image_W);
+    }
+    return value;
+}
+
+fn take(total: Lanes, value: Lanes, at: Offsets, tap: vec2<u32>) -> Lanes {
+{% if how == "weighted" %}
+    return total + value * load_weights(at.weights + tap.y * p.weights_U + tap.x * p.weights_V);
+{% elif how != "max" %}
+    return total + value;
+{% elif type == "i32" %}
+    return max(total, value);
+{% elif width == 4 %}
+    return Lanes({% for lane in "xyzw" %}max_or_nan(total.{{ lane }}, value.{{ lane }}){{ ", " if not loop.last }}{% endfor %});
+{% else %}
+    return max_or_nan(total, value);
+{% endif %}
+}
+
+// The top left corner of an output's window, and its size in taps.
+fn window_of(output: vec2<u32>) -> array<vec2<u32>, 2> {
+{% if how == "adaptive_mean" %}
+    let outputs = vec2(p.x, p.y);
+    let image = vec2(p.image_size_W, p.image_size_H);
+    let corner = output * image / outputs;
+    return array(corner, ((output + 1u) * image + outputs - 1u) / outputs - corner);
+{% else %}
+    return array(output * vec2(p.stride_x, p.stride_y) - vec2(p.left, p.top), vec2(p.kernel_width, p.kernel_height));
+{% endif %}
+}
+
+fn finish(at: Offsets, output: vec2<u32>, total: Lanes) {
+{% if how.endswith("mean") %}
+    let window = window_of(output);
+    let low = max(vec2<i32>(window[0]), vec2(i32(p.first_counted)));
+    let high = min(vec2<i32>(window[0] + window[1]), vec2<i32>(vec2(p.image_size_W + p.right, p.image_size_H + p.bottom)));
+    let counted = vec2<f32>(max(high - low, vec2(0)));
+{% endif %}
+    if all(output < vec2(p.x, p.y)) {
+        emit_out(along_x(along_y(at, output.y), output.x), total{{ " / (counted.x * counted.y)" if how.endswith("mean") }});
+    }
+}
+
+fn run(group: u32, thread: u32) {
+    let blocks = (vec2(p.x, p.y) + vec2({{ block[1] - 1 }}u, {{ block[0] - 1 }}u)) / vec2({{ block[1] }}u, {{ block[0] }}u);
+    let channels = p.c / {{ width }}u;
+    var rest = group * {{ threads }}u + thread;
+{% set digits = [("column", "blocks.x"), ("row", "blocks.y")] %}
+{% for name, size in (digits + [("channel", "channels")] if planar else [("channel", "channels")] + digits) %}
+    let {{ name }} = rest % {{ size }};
+    rest /= {{ size }};
+{% endfor %}
+    if rest >= p.n { return; }
+    let at = along_c(along_n(origin(), rest), channel * {{ width }}u);
+    let output = vec2(column * {{ block[1] }}u, row * {{ block[0] }}u);
+    let window = window_of(output);
+{% for y in range(block[0]) %}
+    {%+ for x in range(block[1]) %}var total{{ y }}_{{ x }} = nothing();{{ " " if not loop.last }}{% endfor %}
+
+{% endfor %}
+{% if unrolled %}
+    // Each pixel is read once, for all the outputs of the block that it touches.
+{% for (down, right), uses in unrolled %}
+    let pixel{{ down }}_{{ right }} = pixel(at, window[0] + vec2({{ right }}u, {{ down }}u));
+{% for y, x, u, v in uses %}
+    total{{ y }}_{{ x }} = take(total{{ y }}_{{ x }}, pixel{{ down }}_{{ right }}, at, vec2({{ v }}u, {{ u }}u));
+{% endfor %}
+{% endfor %}
+{% else %}
+    for (var u = 0u; u < window[1].y; u++) {
+        // A subtotal for each row keeps a large window's sum accurate.
+        var subtotal = nothing();
+        for (var v = 0u; v < window[1].x; v++) {
+            subtotal = take(subtotal, pixel(at, window[0] + vec2(v * p.dilation_x, u * p.dilation_y)), at, vec2(v, u));
+        }
+        total0_0 = {{ "take(total0_0, subtotal, at, vec2(0u))" if how == "max" else "total0_0 + subtotal" }};
+    }
+{% endif %}
+{% for y in range(block[0]) %}
+{% for x in range(block[1]) %}
+    finish(at, output + vec2({{ x }}u, {{ y }}u), total{{ y }}_{{ x }});
+{% endfor %}
+{% endfor %}
+}
