@@ -176,3 +176,22 @@ def test_bad_modules_are_refused(source, message):
 def test_a_compile_error_keeps_its_line_number():
     with pytest.raises(wo.DeviceError, match=r"(?s):9:.*nothing"):
         wo.kernel(SAXPY.replace("x[id.x];", "x[nothing];"))(X, X + 0, 1, 1, grid=1)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "thread"),
+    [("@builtin(local_invocation_id) id: vec3u", "id.x"), ("ids: Ids", "ids.index")],
+)
+def test_workgroup_memory_starts_as_zeros(parameters, thread):
+    kernel = wo.kernel(f"""
+        struct Ids {{ @builtin(local_invocation_index) index: u32 }}
+        struct Totals {{ count: atomic<u32>, grid: array<array<vec2u, 2>, 9> }}
+        var<workgroup> totals: Totals;
+        @group(0) @binding(0) var<storage, read_write> most: atomic<u32>;
+        @compute @workgroup_size(4) fn main({parameters}) {{
+            totals.grid[5 + {thread}][1].y += 10u;
+            atomicMax(&most, atomicAdd(&totals.count, 1u) + totals.grid[5 + {thread}][1].y);
+        }}""")
+    most = np.zeros(1, np.uint32)
+    kernel(most, grid=4000)
+    assert most[0] == 13

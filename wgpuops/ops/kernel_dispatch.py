@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wgpuops.ops.kernel_interface import Interface
+from wgpuops.ops.kernel_interface import Constant, Interface
 from wgpuops.ops.kernel_module import Module
 from wgpuops.ops.kernel_values import to_scalar
 from wgpuops.runtime.errors import DeviceError
@@ -78,9 +78,9 @@ def three_axes(axes: Sequence[int]) -> Size:
     return x, y, z
 
 
-def constant_values(interface: Interface, constants: Mapping[Any, Any]) -> dict[str, str]:
-    """WGSL literals for the overrides that `constants` sets by name or by id."""
-    values, given = {}, set()
+def constant_values(interface: Interface, constants: Mapping[Any, Any]) -> dict[Constant, float]:
+    """The checked values of the constants that are given by name or by id."""
+    values = {}
     for key, value in constants.items():
         constant = next((found for found in interface.constants if key in (found.name, found.id)), None)
         if constant is None:
@@ -90,10 +90,8 @@ def constant_values(interface: Interface, constants: Mapping[Any, Any]) -> dict[
         number = to_scalar(value, constant.scalar, where).item()
         if not math.isfinite(number):
             raise ValueError(f"{where} is {number}, but WGSL's constants must be finite")
-        given.add(constant.name)
-        if constant.wgsl_name:
-            values[constant.wgsl_name] = str(number).lower()
-    if missing := [found.name for found in interface.constants if found.required and found.name not in given]:
+        values[constant] = number
+    if missing := [found.name for found in interface.constants if found.required and found not in values]:
         raise ValueError(f"{interface.name}: constants= needs a value for {', '.join(missing)}")
     return values
 

@@ -105,6 +105,8 @@ class Constant:
     wgsl_name: str | None
     # The original gives it no default.
     required: bool = False
+    # Its value shapes the WGSL, so setting it takes another translation.
+    baked: bool = False
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,17 @@ class Declaration:
     def initialiser(self) -> str:
         return self.rest.partition("=")[2].strip("; \t\r\n")
 
+    @property
+    def fields(self) -> list[tuple[dict[str, str], str, str]]:
+        """The attributes, name and type of each of a struct's members or a function's parameters."""
+        inside = self.rest.strip()[1:-1] if self.keyword == "struct" else self.rest.partition("{")[0].strip()[1:-1]
+        fields = []
+        for text in _split(inside):
+            attributes, position = _attributes(text, 0)
+            name, _, type_text = text[position:].partition(":")
+            fields.append((attributes, name.strip(), type_text.strip()))
+        return fields
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -135,8 +146,7 @@ class Module:
         return self._shapes[type_text]
 
     def _find_shape(self, type_text: str) -> Shape:
-        name, _, inner = (part.strip() for part in type_text.removesuffix(">").partition("<"))
-        arguments = _split(inner)
+        name, arguments = split_type(type_text)
         declared = self.declarations.get(name)
         if declared and declared.keyword in ("alias", "struct"):
             return self.shape(declared.initialiser) if declared.keyword == "alias" else self._struct_shape(declared)
@@ -155,15 +165,19 @@ class Module:
 
     def _struct_shape(self, struct: Declaration) -> Shape:
         members, end, alignment = [], 0, 1
-        for text in _split(struct.rest.strip().removeprefix("{").removesuffix("}")):
-            attributes, position = _attributes(text, 0)
-            name, _, type_text = text[position:].partition(":")
+        for attributes, name, type_text in struct.fields:
             shape = self.shape(type_text)
             member_alignment = max(1, self.integer(attributes["align"])) if "align" in attributes else shape.alignment
-            members.append(Member(name.strip(), round_up(end, member_alignment), shape.layout))
+            members.append(Member(name, round_up(end, member_alignment), shape.layout))
             end = members[-1].offset + (self.integer(attributes["size"]) if "size" in attributes else shape.size)
             alignment = max(alignment, member_alignment)
         return Shape(Record(tuple(members), round_up(end, alignment)), round_up(end, alignment), alignment)
+
+
+def split_type(type_text: str) -> tuple[str, list[str]]:
+    """A type's name, and what stands in its angle brackets."""
+    name, _, inner = type_text.strip().removesuffix(">").partition("<")
+    return name.strip(), _split(inner)
 
 
 def _array_shape(element: Shape, count: int) -> Shape:

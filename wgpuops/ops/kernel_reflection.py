@@ -3,13 +3,13 @@
 import re
 
 from wgpuops.ops.kernel_interface import Argument, Buffer, Constant, Interface, Layout, Record, Repeated, Value
-from wgpuops.ops.kernel_module import SCALARS, Declaration, Module
+from wgpuops.ops.kernel_module import SCALARS, Declaration, Module, split_type
 from wgpuops.ops.kernel_values import size_of
 from wgpuops.ops.view import round_up
 
 
 def reflect(wgsl: str, entry_point: str | None = None) -> tuple[str, Interface]:
-    """The shader with its bindings renumbered as an Interface needs them, and that interface."""
+    """The shader as it is to run, with its bindings numbered as an Interface needs them, and that interface."""
     module = Module(wgsl)
     entry_points = [name for name, found in module.declarations.items() if "compute" in found.attributes]
     if not entry_points:
@@ -36,6 +36,8 @@ def reflect(wgsl: str, entry_point: str | None = None) -> tuple[str, Interface]:
         space = "uniform" if found is uniform else f"storage, {'read_write' if 'read_write' in found.space else 'read'}"
         edits[found.start, found.rest_start] = f"@group(0) @binding({binding}) var<{space}> {found.name}"
 
+    edits |= _zeroing(module, module.declarations[entry_point], used)
+
     overrides = {found.name: found for found in used if found.keyword == "override"}
     x, y, z = (size if size in overrides else module.integer(size) for size in module.workgroup_size(entry_point))
     has_default = all(overrides[size].initialiser for size in (x, y, z) if isinstance(size, str))
@@ -52,6 +54,41 @@ def reflect(wgsl: str, entry_point: str | None = None) -> tuple[str, Interface]:
         default_workgroup=(width, height, depth) if has_default else None,
         features=(*(("f16",) if has_f16 else ()), *(("subgroups",) if calls_subgroups else ())),
     )
+
+
+def _zeroing(module: Module, entry_point: Declaration, used: list[Declaration]) -> dict[tuple[int, int], str]:
+    """Edits that clear workgroup memory. WGSL promises that it starts as zeros, but wgpu-native leaves it stale."""
+    shared = [found for found in used if found.space == ("workgroup",)]
+    if not shared:
+        return {}
+    edits, names = {}, []
+    for attributes, name, type_text in entry_point.fields:
+        struct = module.declarations.get(type_text)
+        names += [(marks, f"{name}.{member}") for marks, member, _ in struct.fields] if struct else [(attributes, name)]
+    thread = next((name for marks, name in names if marks.get("builtin") == "local_invocation_index"), None)
+    if thread is None:
+        thread, opening = "wgpuops_thread", entry_point.rest_start + entry_point.rest.index("(") + 1
+        edits[opening, opening] = f"@builtin(local_invocation_index) {thread}: u32, "
+    threads = " * ".join(f"u32({size})" for size in module.workgroup_size(entry_point.name))
+
+    def clear(place: str, type_text: str, first: str, step: str) -> str:
+        """Threads share out the elements of the outermost array."""
+        name, arguments = split_type(type_text)
+        declared = module.declarations.get(name)
+        if declared and declared.keyword == "alias":
+            return clear(place, declared.initialiser, first, step)
+        if declared:
+            return "".join(clear(f"{place}.{member}", inner, first, step) for _, member, inner in declared.fields)
+        if name == "array":
+            i = f"wgpuops_{place.count('[')}"
+            body = clear(f"{place}[{i}]", arguments[0], "0u", "1u")
+            return f"for (var {i} = {first}; {i} < u32({arguments[-1]}); {i} += {step}) {{ {body}}} "
+        store = f"atomicStore(&{place}, 0);" if name == "atomic" else f"{place} = {type_text}();"
+        return f"if {first} == 0u {{ {store} }} "
+
+    body = entry_point.rest_start + entry_point.rest.index("{") + 1
+    clearing = "".join(clear(found.name, found.type, thread, threads) for found in shared)
+    return {**edits, (body, body): f" {' '.join(clearing.split())} workgroupBarrier();"}
 
 
 def _argument(module: Module, found: Declaration, stored: list[Declaration], is_parameter_block: bool) -> Argument:

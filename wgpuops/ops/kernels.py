@@ -25,8 +25,9 @@ from wgpuops.ops.kernel_reflection import reflect
 from wgpuops.ops.view import ceil_div
 from wgpuops.runtime.launch import Shader
 
-# Given groups of argument positions that hold one array, the shader and interface to use.
-Aliased = Callable[[tuple[tuple[int, ...], ...]], tuple[str, Interface]]
+AliasGroups = tuple[tuple[int, ...], ...]
+# The shader and interface for a call with one array at each group of positions, and with these constants by name.
+Variant = Callable[[AliasGroups, dict[str, Any]], tuple[str, Interface]]
 Axes = int | Sequence[int]
 
 
@@ -34,13 +35,13 @@ class Kernel:
     """A compute shader and how to call it. `wo.translate` and `wo.kernel` make these."""
 
     def __init__(
-        self, wgsl: str, interface: Interface, aliased: Aliased | None = None, *, renumbered: str | None = None
+        self, wgsl: str, interface: Interface, variant: Variant | None = None, *, runs_as: str | None = None
     ) -> None:
         self.name = interface.name
         self.wgsl = wgsl
         self.interface = interface
-        self._source = renumbered or wgsl
-        self._aliased = aliased and functools.cache(aliased)
+        self._variant = variant
+        self._variants: dict[object, tuple[str, Interface]] = {((), ()): (runs_as or wgsl, interface)}
         self._specialise = functools.lru_cache(maxsize=256)(specialise)
 
     def __repr__(self) -> str:
@@ -54,16 +55,11 @@ class Kernel:
         Without `workgroup`, a kernel that leaves the size open gets one that divides the grid.
         `constants` sets specialisation constants or overrides, by name or by id.
         """
-        source, interface = self._source, self.interface
-        given = one_per_argument(interface, arguments)
-        if groups := alias_groups(interface, given):
-            if self._aliased is None:
-                names = " and ".join(interface.arguments[position].name for position in groups[0])
-                raise ValueError(f"{self.name}: {names} are one array, which this WGSL does not allow for")
-            source, interface = self._aliased(groups)
+        given = one_per_argument(self.interface, arguments)
+        source, interface, values = self._select(alias_groups(self.interface, given), constants or {})
         bound = bind(interface, given)
         axes = as_axes(grid, 0, f"{self.name}: grid")
-        shader, size, workgroup_bytes = self._shader(source, interface, axes, workgroup, constants, bound.lengths)
+        shader, size, workgroup_bytes = self._shader(source, interface, axes, workgroup, values | bound.lengths)
         counts = three_axes([ceil_div(*pair) for pair in zip(three_axes(axes), size, strict=True)])
         if interface.group_count_at is not None:
             struct.pack_into("<3I", bound.params, interface.group_count_at, *counts)
@@ -79,21 +75,30 @@ class Kernel:
         self, grid: Axes, workgroup: Axes | None = None, constants: Mapping[Any, Any] | None = None
     ) -> Size:
         """The workgroup size that a call with these keywords would use."""
-        axes = as_axes(grid, 0, f"{self.name}: grid")
-        return self._shader(self._source, self.interface, axes, workgroup, constants, {})[1]
+        source, interface, values = self._select((), constants or {})
+        return self._shader(source, interface, as_axes(grid, 0, f"{self.name}: grid"), workgroup, values)[1]
+
+    def _select(self, groups: AliasGroups, constants: Mapping[Any, Any]) -> tuple[str, Interface, dict[str, str]]:
+        """The WGSL that suits a call, its interface, and literals for its overrides."""
+        values = constant_values(self.interface, constants)
+        baked = [constant.name for constant in values if constant.baked]
+        by_name = {constant.name: value for constant, value in values.items()}
+        key = groups, tuple(by_name.items()) if baked else ()
+        if key not in self._variants:
+            if self._variant is None:
+                names = baked or [self.interface.arguments[position].name for position in groups[0]]
+                change = f"setting {names[0]}" if baked else f"passing one array as {' and '.join(names)}"
+                raise ValueError(f"{self.name}: {change} needs other WGSL; call the kernel that wo.translate gives")
+            self._variants[key] = self._variant(groups, dict(key[1]))
+        source, interface = self._variants[key]
+        settable = [found for found in interface.constants if found.name in by_name]
+        return source, interface, {c.wgsl_name: str(by_name[c.name]).lower() for c in settable if c.wgsl_name}
 
     def _shader(
-        self,
-        source: str,
-        interface: Interface,
-        grid: Sequence[int],
-        workgroup: Axes | None,
-        constants: Mapping[Any, Any] | None,
-        lengths: Mapping[str, str],
+        self, source: str, interface: Interface, grid: Sequence[int], workgroup: Axes | None, values: dict[str, str]
     ) -> tuple[Shader, Size, int]:
         wanted = None if workgroup is None else three_axes(as_axes(workgroup, 1, f"{self.name}: workgroup"))
-        values = {**constant_values(interface, constants or {}), **lengths}
-        values |= workgroup_values(interface, three_axes(grid), wanted, values)
+        values = values | workgroup_values(interface, three_axes(grid), wanted, values)
         shader, size, workgroup_bytes = self._specialise(source, interface.entry_point, tuple(values.items()))
         if wanted not in (None, size):
             raise ValueError(f"{self.name}: the kernel fixes its workgroup size at {size}, but was given {workgroup}")
@@ -106,13 +111,19 @@ def kernel(wgsl: str | os.PathLike[str], entry_point: str | None = None) -> Kern
     Its arguments are the shader's bindings, in order of group and binding. A file that `wgpuops translate` wrote,
     edited or not, takes the original's arguments instead, as long as its JSON description lies beside it.
     """
-    if isinstance(wgsl, os.PathLike) or (isinstance(wgsl, str) and wgsl.lower().endswith(".wgsl") and "{" not in wgsl):
-        path = Path(wgsl)
+    if path := wgsl_file(wgsl):
         wgsl = path.read_text(encoding="utf-8-sig")
         if (description := path.with_suffix(".json")).is_file():
             return Kernel(wgsl, Interface.from_json(json.loads(description.read_bytes())))
     if not isinstance(wgsl, str):
         raise TypeError(f"kernel: expected WGSL text or a path, got {type(wgsl).__name__}")
-    renumbered, interface = reflect(wgsl.removeprefix("\ufeff"), entry_point)
+    runs_as, interface = reflect(wgsl.removeprefix("\ufeff"), entry_point)
     # WGSL's bindings never alias: one that is only read sees the array as it was before the call.
-    return Kernel(wgsl, interface, lambda groups: (renumbered, interface), renumbered=renumbered)
+    return Kernel(wgsl, interface, lambda groups, constants: (runs_as, interface), runs_as=runs_as)
+
+
+def wgsl_file(wgsl: object) -> Path | None:
+    """The file that `wgsl` names, or None if it is the text itself."""
+    if isinstance(wgsl, os.PathLike) or (isinstance(wgsl, str) and wgsl.lower().endswith(".wgsl") and "{" not in wgsl):
+        return Path(wgsl)
+    return None
