@@ -5,7 +5,7 @@ caught here, at the call that made them.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wgpuops.runtime.commands import Command, Handle, Range, round_up
 from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError, ShaderError
@@ -21,8 +21,6 @@ MAX_COMMANDS = 4096
 # WebGPU's default limits on a uniform binding.
 MAX_PARAMS_BYTES = 64 << 10
 PARAMS_ALIGNMENT = 256
-# A GPU does about this many operations in the time that it moves a byte.
-WORK_PER_BYTE = 8
 EMPTY_BINDING_BYTES = 256
 
 
@@ -42,7 +40,14 @@ class Binder:
         # Binding zero bytes aborts, so these stand in: one to read, one to write.
         self._empty = [gpu.buffer(EMPTY_BINDING_BYTES, native.ARRAY_USAGE) for _ in range(2)]
 
-    def bind(self, device: "Device", launch: Launch, storages: Sequence[Storage | None]) -> Command:
+    def command(self, device: "Device", launch: Launch, storages: Sequence[Any]) -> Command:
+        try:
+            return self.commands[launch, *[storages[binding[0]].buffer for binding in launch.bindings]]
+        except (KeyError, AttributeError):
+            pass
+        return self._bind(device, launch, storages)
+
+    def _bind(self, device: "Device", launch: Launch, storages: Sequence[Storage | None]) -> Command:
         self._check_launch(launch)
         bound = [self._checked_storage(device, launch, binding, storages) for binding in launch.bindings]
         ranges = [
@@ -65,8 +70,7 @@ class Binder:
         if any(storage.shared for storage in bound):
             # Other code may use or destroy its buffer next, so the command fills its batch and is not kept.
             return Command(pipeline.handle, group, *launch.grid, self._capabilities.max_work, buffers)
-        work = max(launch.flops, WORK_PER_BYTE * launch.bytes_bound)
-        command = Command(pipeline.handle, group, *launch.grid, work, buffers)
+        command = Command(pipeline.handle, group, *launch.grid, launch.work, buffers)
         if len(self.commands) >= MAX_COMMANDS:
             self.commands.clear()
         self.commands[launch, *buffers] = command

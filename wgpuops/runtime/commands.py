@@ -16,7 +16,6 @@ class Command(NamedTuple):
     x: int
     y: int
     z: int
-    # Arithmetic operations, with memory traffic counted at its equivalent.
     work: int
     buffers: tuple[Handle, ...]
 

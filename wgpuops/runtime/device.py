@@ -146,18 +146,13 @@ class Device:
         """Queue the launches, in order. A binding's slot is an index into `storages`."""
         live = self._live or self.open()
         with live.lock:
-            known, add = live.binder.commands, live.stream.add
             for launch in launches:
-                try:
-                    command = known[launch, *[storages[b[0]].buffer for b in launch.bindings]]  # type: ignore[union-attr]
-                except (KeyError, AttributeError):
-                    command = None
-                add(command or live.binder.bind(self, launch, storages))
+                live.stream.add(live.binder.command(self, launch, storages))
 
     def bind(self, launches: Iterable[Launch], storages: Sequence[Storage | None]) -> list[Command]:
         live = self.open()
         with live.lock:
-            return [live.binder.bind(self, launch, storages) for launch in launches]
+            return [live.binder.command(self, launch, storages) for launch in launches]
 
     def read(self, storage: Storage, offset: int, nbytes: int) -> NDArray[np.uint8]:
         """A new array of these bytes, as they are after all the work queued so far."""
@@ -171,7 +166,7 @@ class Device:
             with live.lock:
                 readback = storage.packed.pop(READBACK, None)
                 if readback is not None and offset + nbytes <= storage.nbytes:
-                    readback.read_into(result, offset)
+                    live.stream.collect(readback, result, offset)
                 else:
                     live.stream.read(storage.buffer, offset, result)
         return result
@@ -237,7 +232,12 @@ def _abandon_devices() -> None:
     for device in _every_device:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(device))
         device._fail(FORKED)
+    if _every_device and _on_exit is not None:
+        # Drivers' exit handlers wait for threads that the child does not have. This one runs first and skips them.
+        _on_exit(_libc._exit, None)
 
 
 if hasattr(os, "register_at_fork"):
+    _libc = ctypes.CDLL(None)
+    _on_exit = getattr(_libc, "on_exit", None)
     os.register_at_fork(after_in_child=_abandon_devices)

@@ -26,6 +26,8 @@ class Capabilities:
 
 
 MAX_GRID = 65_535
+# A GPU does about this many operations in the time that it moves a byte.
+WORK_PER_BYTE = 8
 
 
 class Shader(NamedTuple):
@@ -58,3 +60,8 @@ class Launch:
     @property
     def bytes_bound(self) -> int:
         return sum(binding.size for binding in self.bindings)
+
+    @property
+    def work(self) -> int:
+        """Arithmetic operations, or the equivalent of the memory traffic if that takes longer."""
+        return max(self.flops, WORK_PER_BYTE * self.bytes_bound)

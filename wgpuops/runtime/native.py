@@ -109,7 +109,7 @@ class Gpu:
             return result
         kind, message = fault
         message = message.removeprefix("Validation Error").strip().removeprefix("Caused by:").strip()
-        if kind == "Lost":
+        if kind == "Lost" or "device is lost" in message:
             raise self.lost(message)
         if kind == "OutOfMemory" or "Not enough memory" in message:
             raise OutOfMemoryError("the device is out of memory")

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,8 @@ class Stream:
         self.commands: list[Command] = []
         # Buffers that those commands use. A write to one would overtake them.
         self.busy: set[Handle] = set()
+        # Command buffers that were encoded ahead for a replay that is gone, each with what it uses.
+        self.abandoned: list[list[tuple[Any, ...]]] = []
         self._batch_work = min(BATCH_WORK, max_work)
         self._work = 0
         self._written = 0
@@ -49,7 +52,7 @@ class Stream:
             self.flush()
 
     def flush(self) -> None:
-        if self.commands or self._written:
+        if self.commands or self._written or self.abandoned:
             self._submit_batch()
 
     def wait(self) -> None:
@@ -57,7 +60,7 @@ class Stream:
         while self._in_flight:
             self.gpu.wait(self._in_flight.popleft())
 
-    def submit(self, encoded: Handle, spent: list[Command]) -> int:
+    def submit(self, encoded: Handle, spent: list[Any]) -> int:
         submission = self.gpu.submit(encoded, spent)
         self._written = 0
         self._in_flight.append(submission)
@@ -69,6 +72,9 @@ class Stream:
         submission = self.submit(self.gpu.encode(self.commands, copies), self.commands)
         self.busy.clear()
         self._work = 0
+        while self.abandoned:
+            if unused := self.abandoned.pop():
+                self.submit(unused[0][0], [])
         return submission
 
     def write(self, buffer: Handle, data: NDArray[np.uint8]) -> None:
@@ -90,9 +96,6 @@ class Stream:
         staging.reset()
         return staging
 
-    def idle_stagings(self, size: int) -> deque[Staging]:
-        return self._stagings[size]
-
     def drop_stagings(self) -> None:
         for idle in self._stagings.values():
             idle.clear()
@@ -107,17 +110,17 @@ class Stream:
             staging.request(self._submit_batch([(buffer, offset - skip + start, staging.buffer, 0, size)]))
             requested.append((staging, piece))
             if len(requested) > 1:
-                self._collect(*requested.popleft(), skip)
-        self._collect(*requested.popleft(), skip)
+                self.collect(*requested.popleft(), skip)
+        self.collect(*requested.popleft(), skip)
 
     def gather(self, sources: Sequence[tuple[Handle, int]], rows: NDArray[np.uint32]) -> None:
         """Fill each row from its own buffer and offset, in one submission."""
         staging, size = self.take_staging(rows.nbytes), rows[0].nbytes
         copies = [(buffer, offset, staging.buffer, row * size, size) for row, (buffer, offset) in enumerate(sources)]
         staging.request(self._submit_batch(copies))
-        self._collect(staging, rows.view(np.uint8), 0)
+        self.collect(staging, rows.view(np.uint8), 0)
 
-    def _collect(self, staging: Staging, piece: NDArray[np.uint8], skip: int) -> None:
+    def collect(self, staging: Staging, piece: NDArray[np.uint8], skip: int) -> None:
         staging.read_into(piece, skip)
         self._stagings[staging.size].append(staging)
 

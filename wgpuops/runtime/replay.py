@@ -1,0 +1,105 @@
+"""The same launches run again and again, with as little as possible between a call and the GPU starting."""
+
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgpuops.runtime.commands import Handle, round_up
+from wgpuops.runtime.device import READBACK, Device, as_bytes
+from wgpuops.runtime.launch import Launch
+from wgpuops.runtime.memory import Storage
+
+if TYPE_CHECKING:
+    from wgpuops.runtime.native import Staging
+    from wgpuops.runtime.opened import OpenDevice
+
+# Encoding ahead holds a second set of outputs, and saves nothing that matters once a call moves this much.
+MAX_PREPARED_BYTES = 16 << 20
+# Outputs up to this size start for the host in the submission that computes them.
+MAX_READBACK_BYTES = 1 << 20
+# A call with this many launches is submitted at once; fewer join the batch of eager ops.
+OWN_SUBMISSION = 8
+
+
+class _Prepared(NamedTuple):
+    encoded: Handle
+    storages: list[Storage | None]
+    readbacks: list[tuple[Storage, "Staging"]]
+
+
+class Replay:
+    """`storages` holds every slot but the inputs and outputs, which map their slots to their sizes."""
+
+    def __init__(
+        self,
+        device: Device,
+        launches: Sequence[Launch],
+        storages: Sequence[Storage | None],
+        inputs: Mapping[int, int],
+        outputs: Mapping[int, int],
+    ) -> None:
+        self._device = device
+        self._launches = launches
+        self._storages = list(storages)
+        self._inputs = inputs
+        self._outputs = outputs
+        self._can_prepare = (
+            sum(launch.work for launch in launches) <= device.capabilities.max_work
+            and sum(inputs.values()) + sum(outputs.values()) <= MAX_PREPARED_BYTES
+        )
+        self._own_inputs: list[Storage] = []
+        self._next: list[_Prepared] = []
+        # A command buffer that is never submitted keeps its memory for good.
+        weakref.finalize(self, device.open().stream.abandoned.append, self._next).atexit = False
+
+    def storages(self, inputs: Sequence[Storage | NDArray[Any]]) -> list[Storage | None]:
+        """Every slot for one call, with new outputs."""
+        device, storages = self._device, self._storages.copy()
+        for slot, each in zip(self._inputs, inputs, strict=True):
+            storages[slot] = each if isinstance(each, Storage) else device.upload(each)
+        for slot, nbytes in self._outputs.items():
+            storages[slot] = device.allocate(nbytes)
+        return storages
+
+    def run(self, inputs: Sequence[Storage | NDArray[Any]]) -> list[Storage | None]:
+        """Queue a call on storages or C-contiguous host arrays. Its outputs are in their slots of the result."""
+        live = self._device.open()
+        with live.lock:
+            if self._can_prepare and all(isinstance(each, np.ndarray) for each in inputs):
+                return self._run_prepared(live, inputs)
+            storages = self.storages(inputs)
+            self._device.run(self._launches, storages)
+            if len(self._launches) >= OWN_SUBMISSION:
+                live.stream.flush()
+            return storages
+
+    def _run_prepared(self, live: "OpenDevice", inputs: Sequence[Any]) -> list[Storage | None]:
+        stream, is_repeat = live.stream, bool(self._own_inputs)
+        if not is_repeat:
+            self._own_inputs = [self._device.allocate(nbytes) for nbytes in self._inputs.values()]
+        if not self._next:
+            self._next.append(self._prepare(live))
+        if stream.commands or stream.abandoned:
+            stream.flush()
+        for storage, data in zip(self._own_inputs, inputs, strict=True):
+            stream.write(storage.buffer, as_bytes(data))
+        encoded, storages, readbacks = self._next[0]
+        submission = stream.submit(encoded, self._next)
+        for storage, staging in readbacks:
+            staging.request(submission)
+            storage.packed[READBACK] = staging
+        if is_repeat:
+            # While the GPU is busy with this call.
+            self._next.append(self._prepare(live))
+        return storages
+
+    def _prepare(self, live: "OpenDevice") -> _Prepared:
+        storages = self.storages(self._own_inputs)
+        outputs = [storage for slot in self._outputs if (storage := storages[slot]) and storage.nbytes]
+        small = sum(storage.nbytes for storage in outputs) <= MAX_READBACK_BYTES
+        readbacks = [(storage, live.stream.take_staging(storage.nbytes)) for storage in outputs if small]
+        copies = [(storage.buffer, 0, staging.buffer, 0, round_up(storage.nbytes, 4)) for storage, staging in readbacks]
+        return _Prepared(live.gpu.encode(self._device.bind(self._launches, storages), copies), storages, readbacks)
