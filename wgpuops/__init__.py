@@ -8,7 +8,11 @@ from wgpuops.ops import *  # noqa: F403
 from wgpuops.runtime import Device, DeviceError, current_device, devices, use
 
 # Public name -> its module. These load on first use, which keeps the import quick and the extras optional.
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    "compile": "wgpuops.graph",
+    "profile": "wgpuops.graph",
+    "verify": "wgpuops.graph",
+}
 
 __all__ = ["Device", "DeviceError", "current_device", "devices", "use"]
 __all__ += ops.__all__

@@ -1,0 +1,13 @@
+"""Whole functions: trace, fuse, plan, tune, replay, profile and verify.
+
+`trace`, `plan` and `interpret` need no device.
+"""
+
+from wgpuops.graph.compiled import Compiled, compile
+from wgpuops.graph.interpreter import interpret
+from wgpuops.graph.planning import Plan, plan
+from wgpuops.graph.profiling import profile
+from wgpuops.graph.tracing import Constant, Graph, trace
+from wgpuops.graph.verification import verify
+
+__all__ = ["Compiled", "Constant", "Graph", "Plan", "compile", "interpret", "plan", "profile", "trace", "verify"]

@@ -1,0 +1,151 @@
+"""Groups nodes into steps, so that elementwise ops run as their producer stores, without a trip through memory."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from wgpuops.graph.tracing import Graph, slots_read
+from wgpuops.ops.expression import Sink, Term, as_stored, leaves, substitute, views
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.elementwise import compute
+from wgpuops.ops.node import Node
+from wgpuops.ops.view import View
+from wgpuops.runtime import Capabilities, DeviceError
+
+# A shared value is counted at each use, so this also bounds the time that walking a term takes.
+MAX_LEAVES = 64
+MAX_NODES = 48
+# Above this many elements, a tuned kernel that stores across its grain is slower than a transpose after it.
+SMALL = 1 << 14
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Nodes that share one sink. `anchor` is the one that is not elementwise; its value is the sink's Result."""
+
+    nodes: tuple[Node, ...]
+    sink: Sink
+    anchor: Node | None
+
+    @classmethod
+    def of(cls, node: Node) -> "Step":
+        if node.op.expression is None or not node.output.size:
+            return cls((node,), Sink.into(node.output), node)
+        term = node.op.expression(node.output.shape, *node.inputs, **node.attributes)
+        return cls((node,), Sink(node.output, term), None)
+
+    @property
+    def name(self) -> str:
+        return " + ".join(node.op.name for node in self.nodes)
+
+    @property
+    def output(self) -> View:
+        return self.nodes[-1].output
+
+    @property
+    def reads(self) -> list[View]:
+        anchored = [each for each in self.anchor.inputs if isinstance(each, View)] if self.anchor else []
+        return [*anchored, *views(self.sink.value)]
+
+    def lower(self, limits: Capabilities, first_slot: int, choices: Mapping[str, str] | None = None) -> Builder:
+        builder = Builder(limits, first_slot, self.name, choices)
+        try:
+            if self.anchor is not None:
+                self.anchor.lower(builder, self.sink)
+            else:
+                compute(builder, Sink.into(self.sink.view), self.sink.value)
+        except DeviceError:
+            if len(self.nodes) == 1:
+                raise
+            # Together they pass a limit of the device that each alone may meet.
+            builder = Builder(limits, first_slot, self.name, choices)
+            for node in self.nodes:
+                node.lower(builder)
+        return builder
+
+
+def fuse(graph: Graph, limits: Capabilities) -> list[Step]:
+    """Works back from the outputs, adding each node to the step that all its readers are in."""
+    varying, outputs = graph.varying, {view.slot for view in graph.outputs}
+    steps: list[Step] = []
+    readers: defaultdict[int, set[int]] = defaultdict(set)
+    for node in reversed(graph.nodes):
+        index, step = len(steps), Step.of(node)
+        if step.output.slot not in outputs and len(readers[step.output.slot]) == 1:
+            (reader_index,) = readers[step.output.slot]
+            reader = steps[reader_index]
+            # What depends only on constants is better computed once, unless it reads nothing at all.
+            if step.output.slot in varying or reader.output.slot not in varying or not step.reads:
+                merged = _merged(step, reader)
+                if merged is not None and _fits(merged, limits):
+                    index, step = reader_index, merged
+        steps[index : index + 1] = [step]
+        for slot in slots_read(node):
+            readers[slot].add(index)
+    return steps[::-1]
+
+
+def _fits(step: Step, limits: Capabilities) -> bool:
+    return (
+        len(step.reads) + 1 <= limits.max_storage_buffers
+        and len(step.nodes) <= MAX_NODES
+        and sum(1 for _ in leaves(step.sink.value)) <= MAX_LEAVES
+    )
+
+
+def _merged(producer: Step, reader: Step) -> Step | None:
+    slot = producer.output.slot
+    if reader.anchor is not None and (producer.anchor is not None or slot in slots_read(reader.anchor)):
+        return None
+    sink, value = reader.sink, as_stored(producer.sink.value)
+    read = {_canonical(view) for view in views(sink.value) if view.slot == slot}
+    if producer.anchor is not None or producer.reads:
+        if len(read) != 1:
+            return None
+        seen = read.pop()
+        # Each side has its own axes. Either the producer's arrays move to the reader's, or the other way round.
+        moved = None if producer.anchor else _rearranged(value, _axis_change(producer.output, seen))
+        if moved is not None:
+            value = moved
+        elif reader.anchor is None:
+            change = _axis_change(seen, producer.output)
+            target, term = change(sink.view), _rearranged(sink.value, change)
+            if target is None or term is None:
+                return None
+            if producer.anchor and target.size > SMALL and target.fastest_axis != producer.output.fastest_axis:
+                return None
+            sink = Sink(target, term)
+        else:
+            return None
+    term = substitute(sink.value, lambda leaf: value if isinstance(leaf, View) and leaf.slot == slot else leaf)
+    return replace(
+        reader, nodes=producer.nodes + reader.nodes, sink=Sink(sink.view, term), anchor=producer.anchor or reader.anchor
+    )
+
+
+def _canonical(view: View) -> View:
+    strides = tuple(stride if size > 1 else 0 for size, stride in zip(view.shape, view.strides, strict=True))
+    return view._replace(strides=strides)
+
+
+def _axis_change(old: View, new: View) -> Callable[[View], View | None]:
+    """The transposes and reshape that turn one view of a whole buffer into another, to apply to other arrays."""
+    if _canonical(old) == _canonical(new):
+        return lambda view: view
+    whole = all(not view.offset and view.transpose(view.order).is_contiguous for view in (old, new))
+    if not whole or old.size != new.size:
+        return lambda view: None
+    restore = sorted(range(new.ndim), key=new.order.__getitem__)
+
+    def change(view: View) -> View | None:
+        reshaped = view.transpose(old.order).reshape(new.transpose(new.order).shape)
+        return reshaped.transpose(restore) if reshaped is not None else None
+
+    return change
+
+
+def _rearranged(term: Term, change: Callable[[View], View | None]) -> Term | None:
+    changed = {view: new for view in views(term) if (new := change(view)) is not None}
+    if len(changed) < len(views(term)):
+        return None
+    return substitute(term, lambda leaf: changed[leaf] if isinstance(leaf, View) else leaf)

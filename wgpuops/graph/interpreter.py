@@ -1,0 +1,76 @@
+"""Evaluates nodes and graphs on the host, with the float64 definitions."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgpuops.graph.tracing import Graph
+from wgpuops.ops.expression import Scalar
+from wgpuops.ops.node import Op
+from wgpuops.ops.view import View
+from wgpuops.reference import DEFINITIONS
+
+# Ops whose inputs are not laid out like the public function's arguments.
+_OWN_SIGNATURES: dict[str, Callable[..., NDArray[Any]]] = {
+    "full": lambda value, shape, dtype: np.full(shape, value, dtype),
+    "concatenate": lambda *arrays, axis: DEFINITIONS["concatenate"](arrays, axis),
+}
+
+
+def is_defined(op: Op) -> bool:
+    return op.name in DEFINITIONS or op.name in _OWN_SIGNATURES
+
+
+def define(op: Op, operands: Sequence[NDArray[Any] | Scalar | None], attributes: Mapping[str, Any]) -> NDArray[Any]:
+    """What the op should give, before rounding to its dtype."""
+    values: list[Any] = [np.asarray(each.value, each.dtype) if isinstance(each, Scalar) else each for each in operands]
+    if op.name in _OWN_SIGNATURES:
+        return _OWN_SIGNATURES[op.name](*values, **attributes)
+    definition = DEFINITIONS[op.name]
+    # A setting may come between two arrays in the public signature, as layer_norm's shape does.
+    named = dict(attributes)
+    for position, name in enumerate(_parameters(definition)):
+        if name in named and position < len(values):
+            values.insert(position, named.pop(name))
+    return definition(*values, **named)
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    try:
+        return list(inspect.signature(function).parameters)
+    except ValueError:  # Some of NumPy's functions have no signature.
+        return []
+
+
+def interpret(graph: Graph, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    """The outputs, with each op's result rounded to its dtype. A graph that calls a Kernel raises ValueError."""
+    buffers = {slot: constant.data() for slot, constant in graph.constants.items()}
+
+    def load(view: View) -> NDArray[Any]:
+        if not view.size:
+            return np.empty(view.shape, view.dtype)
+        itemsize = view.dtype.itemsize
+        strides = [stride * itemsize for stride in view.strides]
+        return np.ndarray(view.shape, view.dtype, buffers[view.slot], view.offset * itemsize, strides)
+
+    def store(view: View, values: NDArray[Any]) -> None:
+        buffers[view.slot] = np.empty(graph.sizes[view.slot], np.uint8)
+        with np.errstate(all="ignore"):
+            load(view)[...] = values
+
+    for view, values in zip(graph.inputs, inputs, strict=True):
+        store(view, values)
+    last_use = {each.slot: node for node in graph.nodes for each in node.inputs if isinstance(each, View)}
+    kept = {view.slot for view in graph.outputs}
+    for node in graph.nodes:
+        if not is_defined(node.op):
+            raise ValueError(f"{node.op.name} has no definition to run on the host")
+        operands = [load(each) if isinstance(each, View) else each for each in node.inputs]
+        store(node.output, define(node.op, operands, node.attributes))
+        for each in node.inputs:
+            if isinstance(each, View) and last_use[each.slot] is node and each.slot not in kept:
+                buffers.pop(each.slot, None)
+    return [load(view) for view in graph.outputs]

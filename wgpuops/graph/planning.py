@@ -1,0 +1,152 @@
+"""Turns a graph into launches over numbered buffers: plain data that a device or a browser can replay."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from wgpuops.graph.fusion import Step, fuse
+from wgpuops.graph.tracing import Constant, Graph
+from wgpuops.ops.lowering.templates import specialised
+from wgpuops.ops.view import View
+from wgpuops.runtime import Capabilities, DeviceError, Launch
+
+# A larger plan would spend longer compiling a shader for each launch than that could ever save.
+MAX_SPECIALISED = 256
+
+
+class Origin(NamedTuple):
+    """The ops that a launch belongs to, and the shape of their result."""
+
+    ops: str
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Fill the constants and run `setup` once; then, for each call, fill the inputs and run `launches`.
+
+    Every slot is an index into `sizes`. Buffers must be allocated in multiples of 16 bytes, and need not be zeroed.
+    """
+
+    sizes: tuple[int, ...]
+    inputs: tuple[View, ...]
+    outputs: tuple[View, ...]
+    constants: dict[int, Constant]
+    setup: tuple[Launch, ...]
+    launches: tuple[Launch, ...]
+    origins: tuple[Origin, ...]
+
+    @property
+    def resident(self) -> set[int]:
+        """The constants and results of `setup` that calls read. The others can be freed once it has run."""
+        return bound_slots(self.launches) & (self.constants.keys() | bound_slots(self.setup))
+
+    @property
+    def scratch(self) -> set[int]:
+        """The buffers that hold a call's intermediate values."""
+        return bound_slots(self.launches) - self.resident - {view.slot for view in (*self.inputs, *self.outputs)}
+
+    def specialised(self) -> "Plan":
+        """The same plan with each call's shapes and strides written into its shaders."""
+        if len({(launch.shader, launch.params) for launch in self.launches}) > MAX_SPECIALISED:
+            return self
+        return replace(self, launches=tuple(map(specialised, self.launches)))
+
+
+def bound_slots(launches: Iterable[Launch]) -> set[int]:
+    return {binding.slot for launch in launches for binding in launch.bindings}
+
+
+def written_slots(launch: Launch) -> set[int]:
+    return {binding.slot for binding in launch.bindings if binding.writable}
+
+
+def recipe(launch: Launch) -> tuple[object, ...]:
+    """All that a launch does, apart from which buffers it does it to."""
+    return launch.shader, launch.params, launch.grid, [binding[1:] for binding in launch.bindings]
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def renumbered(launch: Launch, slots: Mapping[int, int]) -> Launch:
+    return replace(launch, bindings=tuple([each._replace(slot=slots[each.slot]) for each in launch.bindings]))
+
+
+def plan(
+    graph: Graph, limits: Capabilities, choose: Callable[[list[Step]], list[dict[str, str]]] | None = None
+) -> Plan:
+    """`choose` is a tuner: for each step, it names the candidates to use in place of the defaults."""
+    steps = fuse(graph, limits)
+    sizes = list(graph.sizes)
+    origins: dict[Launch, Origin] = {}
+    for step, choices in zip(steps, choose(steps) if choose else [{}] * len(steps), strict=True):
+        builder = step.lower(limits, len(sizes), choices)
+        sizes += builder.sizes.values()
+        origins |= dict.fromkeys(builder.launches, Origin(step.name, step.output.shape))
+
+    ends = [view.slot for view in (*graph.inputs, *graph.outputs)]
+    setup, launches = split_setup(list(origins), set(ends))
+    own = list(dict.fromkeys([*ends, *sorted(bound_slots(setup) | (bound_slots(launches) & graph.constants.keys()))]))
+    slots_by_buffer = [[slot] for slot in own] + _share_buffers(launches, sizes, set(own))
+    buffer_of = {slot: buffer for buffer, shared in enumerate(slots_by_buffer) for slot in shared}
+    buffer_sizes = tuple(sizes[shared[0]] for shared in slots_by_buffer)
+    if (largest := max(buffer_sizes, default=0)) > limits.max_buffer_bytes:
+        raise DeviceError(
+            f"compile: an array needs {largest:,} bytes, and the device's largest buffer is {limits.max_buffer_bytes:,}"
+        )
+    return Plan(
+        sizes=buffer_sizes,
+        inputs=tuple(view._replace(slot=buffer_of[view.slot]) for view in graph.inputs),
+        outputs=tuple(view._replace(slot=buffer_of[view.slot]) for view in graph.outputs),
+        constants={buffer_of[slot]: each for slot, each in graph.constants.items() if slot in buffer_of},
+        setup=tuple(renumbered(launch, buffer_of) for launch in setup),
+        launches=tuple(renumbered(launch, buffer_of) for launch in launches),
+        origins=tuple(origins[launch] for launch in launches),
+    )
+
+
+def split_setup(launches: Sequence[Launch], varying: set[int]) -> tuple[list[Launch], list[Launch]]:
+    """The launches that can run once beforehand, such as folding and packing weights, and those for each call."""
+    varying = set(varying)
+    while True:
+        count = len(varying)
+        setup: list[Launch] = []
+        each_call: list[Launch] = []
+        read_by_calls: set[int] = set()
+        for launch in launches:
+            bound, written = bound_slots([launch]), written_slots(launch)
+            if bound.isdisjoint(varying) and written.isdisjoint(read_by_calls):
+                setup.append(launch)
+            else:
+                each_call.append(launch)
+                varying |= written
+                read_by_calls |= bound
+        # A buffer that turned out to vary takes its earlier writers with it.
+        if len(varying) == count:
+            return setup, each_call
+
+
+def _share_buffers(launches: Sequence[Launch], sizes: Sequence[int], excluded: set[int]) -> list[list[int]]:
+    """Groups of slots that are never alive together, the largest first in each.
+
+    They cannot be ranges of one arena: WebGPU refuses a buffer that one dispatch both reads and writes.
+    """
+    first: dict[int, int] = {}
+    lifetimes: dict[int, int] = {}
+    for time, launch in enumerate(launches):
+        for slot in bound_slots([launch]) - excluded:
+            # One bit for each launch from the first use to the last.
+            lifetimes[slot] = (2 << time) - (1 << first.setdefault(slot, time))
+    groups: list[list[int]] = []
+    taken: list[int] = []
+    for slot in sorted(lifetimes, key=lambda slot: (-sizes[slot], slot)):
+        index = next((index for index, busy in enumerate(taken) if not busy & lifetimes[slot]), len(groups))
+        if index == len(groups):
+            groups.append([])
+            taken.append(0)
+        groups[index].append(slot)
+        taken[index] |= lifetimes[slot]
+    return groups

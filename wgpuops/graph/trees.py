@@ -1,0 +1,83 @@
+"""Arguments and results as nested tuples, lists and dicts, taken apart into their arrays and the rest."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from wgpuops.ops.arrays import Array
+
+MAX_DEPTH = 64
+
+
+def is_array(value: object) -> bool:
+    """Whether this is data, such as a NumPy array or a torch tensor, rather than a setting."""
+    return isinstance(value, Array | np.ndarray) or (hasattr(type(value), "__array__") and not np.isscalar(value))
+
+
+def flatten(value: Any, arrays: list[Any], depth: int = 0) -> Any:
+    """Append the arrays in `value` to `arrays`, and return the rest. Equal structures stand for the same call."""
+    if is_array(value):
+        arrays.append(value)
+        return None
+    if depth > MAX_DEPTH:
+        raise ValueError(f"compile: arguments and results may be nested at most {MAX_DEPTH} deep")
+    kind = type(value)
+    if isinstance(value, dict):
+        return kind, tuple(value), tuple([flatten(item, arrays, depth + 1) for item in value.values()])
+    if isinstance(value, tuple | list):
+        return kind, None, tuple([flatten(item, arrays, depth + 1) for item in value])
+    return _Setting(value)
+
+
+def unflatten(structure: Any, arrays: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(arrays)
+    if type(structure) is _Setting:
+        return structure.value
+    kind, keys, children = structure
+    items = [unflatten(child, arrays) for child in children]
+    if keys is not None:
+        pairs = dict(zip(keys, items, strict=True))
+        return pairs if kind is dict or hasattr(kind, "default_factory") else kind(pairs)
+    return kind(*items) if hasattr(kind, "_fields") else kind(items)
+
+
+def paths(structure: Any, prefix: tuple[Hashable, ...] = ()) -> Iterator[tuple[Hashable, ...]]:
+    """For each array, the keys, field names and positions that lead to it."""
+    if structure is None:
+        yield prefix
+    elif type(structure) is not _Setting:
+        kind, keys, children = structure
+        for key, child in zip(keys or getattr(kind, "_fields", range(len(children))), children, strict=True):
+            yield from paths(child, (*prefix, key))
+
+
+def settings(structure: Any) -> Iterator[object]:
+    if type(structure) is _Setting:
+        yield structure.value
+    elif structure is not None:
+        for child in structure[2]:
+            yield from settings(child)
+
+
+class _Setting:
+    """Anything that is not an array. Unlike with ==, 1, 1.0 and True differ, so do 0.0 and -0.0, and NaN is NaN."""
+
+    __slots__ = ("key", "value")
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+        self.key = (type(value), float(value).hex() if isinstance(value, float | np.floating) else value)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Setting and self.key == other.key
+
+    def __hash__(self) -> int:
+        try:
+            return hash(self.key)
+        except TypeError:
+            raise TypeError(
+                "compile: an argument must be an array, a hashable setting, or a tuple, list or dict of those;"
+                f" got {type(self.value).__name__}"
+            ) from None
