@@ -79,7 +79,8 @@ def _with_weak_scalars(definition: Callable[..., Tensor]) -> Callable[..., Tenso
 
 
 _AS_IN_NUMPY = """add subtract multiply floor_divide mod minimum maximum equal not_equal less less_equal greater
-    greater_equal logical_and logical_or logical_not isnan where abs negative square ceil floor round sign"""
+    greater_equal logical_and logical_or logical_not isnan where abs negative square ceil floor round sign
+    invert bitwise_and bitwise_or bitwise_xor"""
 _FLOAT_VALUED = """divide arctan2 sqrt reciprocal exp expm1 log log1p sin cos tan arcsin arccos arctan sinh cosh tanh
     arcsinh arccosh arctanh"""
 

@@ -52,21 +52,22 @@ def avg_pool2d(
     return window_sums(input, 0) / (divisor_override or window_sums(np.ones(input.shape[-2:]), count_include_pad))
 
 
+def _bins(first: int, last: int, count: int) -> list[slice]:
+    """The cells that each of `count` equal parts of first..last touches.
+
+    The edges are exact. torchvision works them out in float32, which now and then takes in one cell more.
+    """
+    size = max(last - first + 1, 1)
+    return [slice(max(first + i * size // count, 0), max(first - (-(i + 1) * size // count), 0)) for i in range(count)]
+
+
 @definition
 def adaptive_avg_pool2d(input: Tensor, output_size: int | tuple[int | None, int | None]) -> Any:
     for axis, wanted in zip((-2, -1), pair(output_size), strict=True):
         size = input.shape[axis]
-        count = wanted or size
-        parts = [range(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+        parts = [range(size)[part] for part in _bins(0, size - 1, wanted or size)]
         input = np.stack([input.take(part, axis).mean(axis) for part in parts], axis)
     return input
-
-
-def _bins(first: int, last: int, count: int) -> list[slice]:
-    # In float32, as torchvision has it: the rounding decides which cells a bin holds.
-    edges = np.arange(count + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / np.float32(count))
-    starts, stops = (np.maximum(first + ends.astype(int), 0) for ends in (np.floor(edges[:-1]), np.ceil(edges[1:])))
-    return list(map(slice, starts, stops))
 
 
 @definition

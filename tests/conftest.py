@@ -18,6 +18,11 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore:no GPU was found:RuntimeWarning")
+
+
 # Test workers already fill the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

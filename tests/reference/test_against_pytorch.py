@@ -109,7 +109,8 @@ FAMILIES = {
     "conv": image_strategies.convolutions() | image_strategies.convolutions(depthwise=True),
     "transposed conv": image_strategies.transposed_convolutions() | image_strategies.transposed_convolutions(True),
     **{op: image_strategies.pools(op) for op in ("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d")},
-    "roi_pool": image_strategies.roi_pools(),
+    # torchvision's float32 bin edges are exact for these counts.
+    "roi_pool": image_strategies.roi_pools(bins=st.sampled_from([2, 1, 4, 8])),
     "interpolate": image_strategies.resizes(),
     "pad": image_strategies.pads(),
 }

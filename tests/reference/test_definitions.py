@@ -59,6 +59,12 @@ def test_explicit_source_positions_and_catmull_rom(mode, expected):
     )
 
 
+def test_roi_bins_stay_inside_the_box():
+    """In float32, 13 * (7 / 13) is more than 7."""
+    pooled = DEFINITIONS["roi_pool"](np.arange(8.0).reshape(1, 1, 1, 8), f32([0, 0, 0, 6, 0]), (1, 13))
+    assert pooled.ravel().tolist() == [0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6]
+
+
 def test_uneven_pool_padding():
     x, padding = f32([[1, 2, 6]]), ((0, 0), (0, 1))
     assert DEFINITIONS["max_pool2d"](-x, (1, 2), padding=padding).ravel().tolist() == [-1, -6]

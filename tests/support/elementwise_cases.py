@@ -28,6 +28,7 @@ UNARY = [
     *["isnan", "logical_not"],
 ]
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
 BINARY = [
     *["add", "subtract", "multiply", "divide", "floor_divide", "mod", "power", "minimum", "maximum", "arctan2"],
     *["squared_difference", "logical_and", "logical_or", *COMPARISONS],

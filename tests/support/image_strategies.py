@@ -79,11 +79,11 @@ def pools(draw, op):
 
 
 @st.composite
-def roi_pools(draw):
+def roi_pools(draw, bins=extents):
     x = draw(images(draw(floats), batch=st.just((2,))))
     corners = st.integers(-12, 60).map(lambda quarters: quarters / 4)
     boxes = draw(st.lists(st.tuples(st.integers(0, 1), *[corners] * 4), min_size=1, max_size=5))
-    size, scale = draw(pairs(extents) | extents), draw(st.sampled_from([1.0, 0.5, 0.3]))
+    size, scale = draw(pairs(bins) | bins), draw(st.sampled_from([1.0, 0.5, 0.3]))
     return Call("roi_pool", x, np.array(boxes, x.dtype), size, scale)
 
 
