@@ -50,6 +50,10 @@ def dense_copy(
     return result
 
 
+def items_per_thread(builder: Builder, moves: int) -> int:
+    return _ITEMS if moves >= _ITEMS * builder.capabilities.parallel_threads else 1
+
+
 def _compute_window(builder: Builder, operands: Operands) -> None:
     out, *inputs = operands["out"].views
     if out.size > _SMALL:
@@ -63,7 +67,7 @@ def _compute_window(builder: Builder, operands: Operands) -> None:
             operands = operands.slice("i", 0, whole, out.size)
     lanes = operands.lanes("i")
     count = operands.size("i") // lanes
-    items = _ITEMS if count >= _ITEMS * builder.capabilities.parallel_threads else 1
+    items = items_per_thread(builder, count)
     launch(
         builder,
         "elementwise",

@@ -1,0 +1,219 @@
+"""Resizing images, and pooling boxes of them to one size."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wgpuops.ops.arguments import checked_shape, float_dtype, one_of, pair, real
+from wgpuops.ops.arrays import Array
+from wgpuops.ops.dispatch import ArrayLike, apply, operand
+from wgpuops.ops.dtypes import wgsl_type
+from wgpuops.ops.expression import Sink
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.operands import Operands
+from wgpuops.ops.lowering.shader import THREADS, launch
+from wgpuops.ops.lowering.windows import windows
+from wgpuops.ops.node import Op
+from wgpuops.ops.view import View, ceil_div, dense
+
+_TAPS = {"nearest": 1, "nearest-exact": 1, "bilinear": 2, "bicubic": 4}
+# The kernel finds a position's whole part in float32, with a margin for three roundings.
+MAX_POSITION = 1 << 21
+# The square of this fits 32 bits.
+MAX_BINS = 65_535
+_TALLEST_STRIP = 16
+
+_RealPair = tuple[float, float]
+
+
+class _Resize(NamedTuple):
+    size: tuple[int, int] | None
+    scale_factor: _RealPair | None
+    mode: str
+    align_corners: bool | None
+    cubic_a: float
+    source_scale: _RealPair | None
+    source_offset: _RealPair | None
+
+    def new_size(self, old: int, axis: int) -> int:
+        return int(old * self.scale_factor[axis]) if self.scale_factor else self.size[axis] if self.size else old
+
+    def mapping(self, old: int, axis: int) -> tuple[float, float, bool]:
+        """(step, start, centred): index i samples the image at (i + centred / 2) * step + start."""
+        new = self.new_size(old, axis)
+        step = 1 / self.scale_factor[axis] if self.scale_factor else old / new
+        if self.source_scale or self.source_offset:
+            return (self.source_scale or (step, step))[axis], (self.source_offset or (0.0, 0.0))[axis], False
+        if self.align_corners:
+            return (old - 1) / max(new - 1, 1), 0.0, False
+        return step, 0.0 if _TAPS[self.mode] == 1 else (step - 1) / 2, self.mode == "nearest-exact"
+
+
+def _expect_batch(op: str, input: View) -> None:
+    if input.ndim != 4 or 0 in input.shape[2:]:
+        raise ValueError(f"{op}: input must have shape (N, C, H, W) with H and W above zero, got {input.shape}")
+
+
+def _check_interpolate(input: View, **attributes: Any) -> View:
+    resize = _Resize(**attributes)
+    _expect_batch("interpolate", input)
+    if _TAPS[resize.mode] > 1:
+        float_dtype("interpolate", input)
+    size = [resize.new_size(old, axis) for axis, old in enumerate(input.shape[2:])]
+    if min(size) < 1:
+        raise ValueError(f"interpolate: scale_factor {resize.scale_factor} leaves nothing of shape {input.shape}")
+    for axis, old in enumerate(input.shape[2:]):
+        step, start, _ = resize.mapping(old, axis)
+        reach = max(size[axis], abs(start) + abs(step) * (size[axis] - 1))
+        if reach > MAX_POSITION:
+            raise ValueError(f"interpolate: positions along an axis must be within {MAX_POSITION:,}, got {reach:,.0f}")
+    return dense(checked_shape("interpolate", (*input.shape[:2], *size)), input.dtype, input.order)
+
+
+def _position_params(resize: _Resize, image: View) -> dict[str, float]:
+    params: dict[str, float] = {"cubic_a": resize.cubic_a, "zero": 0}
+    for axis, label in enumerate("yx"):
+        step, start, params["centred"] = resize.mapping(image.shape[2 + axis], axis)
+        fixed = round(step * 2**32)
+        values = {
+            "step": step,
+            "half_step": step / 2,
+            "start": start,
+            "step_fraction": fixed,
+            "step_residue": step - fixed / 2**32,
+            "start_fraction": round(start * 2**32),
+        }
+        params |= {f"{label}_{name}": value for name, value in values.items()}
+    return params
+
+
+def _lower_interpolate(builder: Builder, sink: Sink, input: View, **attributes: Any) -> None:
+    resize = _Resize(**attributes)
+    params = _position_params(resize, input)
+    outer = "bbc" if sink.view.fastest_axis != 1 else "bcc"
+    sink, image = sink.rearrange(lambda view: view.insert(2)), input.insert(2)
+    for part in windows(builder, Operands.of(image=(image, outer + "YX"), out=(sink, outer + "yx")).merged(), "bc"):
+        lane_label = "c" if part.lanes("c") == 4 else "x" if part.size("c") == 1 and part.lanes("x") == 4 else None
+        moves = part.view("out").size // (4 if lane_label else 1)
+        height = part.size("y")
+        strips = ceil_div(height, min(max(moves // (2 * builder.capabilities.parallel_threads), 1), _TALLEST_STRIP))
+        launch(
+            builder,
+            "resize",
+            part,
+            groups=ceil_div(moves // height * strips, THREADS),
+            lanes={"c": {"image": "c", "out": "c"}, "x": {"out": "x"}, None: {}}[lane_label],
+            params=params | {"strips": strips, "strip_height": ceil_div(height, strips)},
+            taps=_TAPS[resize.mode],
+            type=wgsl_type(input.dtype),
+            lane_label=lane_label,
+        )
+
+
+INTERPOLATE = Op("interpolate", _check_interpolate, _lower_interpolate)
+
+
+def _real_pair(name: str, value: Any) -> _RealPair | None:
+    if value is None:
+        return None
+    values = [real("interpolate", name, each) for each in (value if np.ndim(value) == 1 else (value, value))]
+    if len(values) != 2 or not all(abs(each) < 2**40 for each in values):
+        raise ValueError(f"interpolate: {name} must be one or two finite numbers below 2**40, got {value!r}")
+    return values[0], values[1]
+
+
+def interpolate(
+    input: ArrayLike,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    *,
+    cubic_a: float = -0.75,
+    source_scale: Any = None,
+    source_offset: Any = None,
+) -> Array:
+    """Resize (N, C, H, W) images. `mode` is "nearest", "nearest-exact", "bilinear" or "bicubic".
+
+    `cubic_a=-0.5` gives Catmull-Rom. With `source_scale` or `source_offset`, each a (y, x) pair, output index i samples
+    the image at i * scale + offset.
+    """
+    if (size is None) == (scale_factor is None):
+        raise ValueError(f"interpolate: give either size or scale_factor, got {size!r} and {scale_factor!r}")
+    mode = one_of("interpolate", "mode", mode, tuple(_TAPS))
+    if align_corners is not None and _TAPS[mode] == 1:
+        raise ValueError(f"interpolate: align_corners is only for bilinear and bicubic, got mode {mode!r}")
+    if align_corners and (source_scale is not None or source_offset is not None):
+        raise ValueError("interpolate: source_scale and source_offset replace align_corners; give one or the other")
+    resize = _Resize(
+        None if size is None else pair("interpolate", "size", size),
+        _real_pair("scale_factor", scale_factor),
+        mode,
+        None if align_corners is None else bool(align_corners),
+        real("interpolate", "cubic_a", cubic_a),
+        _real_pair("source_scale", source_scale),
+        _real_pair("source_offset", source_offset),
+    )
+    return apply(INTERPOLATE, operand("interpolate", input), **resize._asdict())
+
+
+def _check_roi_pool(input: View, boxes: View, output_size: tuple[int, int], spatial_scale: float) -> View:
+    _expect_batch("roi_pool", input)
+    if boxes.ndim != 2 or boxes.shape[1] != 5 or boxes.dtype.kind == "b":
+        raise ValueError(
+            f"roi_pool: boxes must be numbers of shape (K, 5): image, x1, y1, x2, y2; got {boxes.dtype} {boxes.shape}"
+        )
+    if boxes.size and not input.shape[0]:
+        raise ValueError(f"roi_pool: shape {input.shape} holds no image for the boxes to name")
+    if not math.isfinite(spatial_scale):
+        raise ValueError(f"roi_pool: spatial_scale must be finite, got {spatial_scale}")
+    if max(output_size) > MAX_BINS:
+        raise ValueError(f"roi_pool: output_size must be at most {MAX_BINS:,}, got {output_size}")
+    shape = checked_shape("roi_pool", (boxes.shape[0], input.shape[1], *output_size))
+    return dense(shape, float_dtype("roi_pool", input), (0, 2, 3, 1) if input.fastest_axis == 1 else None)
+
+
+def _lower_roi_pool(
+    builder: Builder, sink: Sink, input: View, boxes: View, output_size: tuple[int, int], spatial_scale: float
+) -> None:
+    limits, (height, width) = builder.capabilities, input.shape[2:]
+    channels_last = sink.view.fastest_axis == 1
+    # A box may be any size, so one bin may be the whole image.
+    trips_by_unroll = {unroll: height * (ceil_div(width, unroll) + 2) + 2 for unroll in (2, 8, 64, 256)}
+    unroll = next((unroll for unroll, trips in trips_by_unroll.items() if trips <= limits.max_loop_trips), 256)
+    trips = trips_by_unroll[unroll]
+    for part in windows(builder, Operands.of(images=(input, "NcYX"), boxes=(boxes, "kF"), out=(sink, "kcyx")), "kc"):
+        lanes = part.lanes("c") if channels_last else 1
+        moves = part.view("out").size // lanes
+        turns = max(min(moves // (2 * limits.parallel_threads), 8, limits.max_loop_trips // trips), 1)
+        slots = ceil_div(part.size("c") // lanes, turns)
+        launch(
+            builder,
+            "roi_pool",
+            part,
+            groups=ceil_div(part.size("k") * math.prod(output_size) * slots, THREADS),
+            lanes={"images": "c", "out": "c"} if lanes == 4 else None,
+            params={"spatial_scale": spatial_scale, "slots": slots},
+            trips=trips,
+            channels_last=channels_last,
+            width=lanes,
+            unroll=unroll,
+        )
+
+
+ROI_POOL = Op("roi_pool", _check_roi_pool, _lower_roi_pool)
+
+
+def roi_pool(input: ArrayLike, boxes: ArrayLike, output_size: Any, spatial_scale: float = 1.0) -> Array:
+    """Max-pool each box, a row of (image, x1, y1, x2, y2), into `output_size` bins.
+
+    A box that names no image raises if `boxes` is on the host, and gives NaN if it is already on the GPU.
+    """
+    images, rows = operand("roi_pool", input), operand("roi_pool", boxes)
+    if isinstance(rows, np.ndarray) and rows.ndim == 2 and images.ndim:
+        numbers = rows[:, :1]
+        if (wrong := numbers[~((numbers >= 0) & (numbers < images.shape[0]))]).size:
+            raise ValueError(f"roi_pool: a box names image {wrong[0]}, which shape {images.shape} does not hold")
+    size, scale = pair("roi_pool", "output_size", output_size), real("roi_pool", "spatial_scale", spatial_scale)
+    return apply(ROI_POOL, images, rows, output_size=size, spatial_scale=scale)
