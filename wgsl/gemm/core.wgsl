@@ -8,54 +8,46 @@ A hook is included with `side` ("a" or "b") and `label` ("m" or "n") and defines
 #}
 {% set threads_across = tile.columns // tile.thread_columns %}
 {% set threads_down = tile.rows // tile.thread_rows %}
+{% set column_quads = tile.thread_columns // 4 %}
 {% set depth_quads = tile.depth // 4 %}
 {% set sides = [
     ("a", "m", a_loader, tile.rows, tile.thread_rows, threads_down),
     ("b", "n", b_loader, tile.columns, tile.thread_columns, threads_across),
 ] %}
 // A workgroup computes a {{ tile.rows }} x {{ tile.columns }} tile, {{ tile.depth }} steps of k at a time, and each thread keeps {{ tile.thread_rows }} x {{ tile.thread_columns }} sums.
-// Both operands wait in workgroup memory as 4 x 4 blocks, in the orientation in which they were read.
+// Both operands wait in workgroup memory with lines side by side, so one read there gives four lines.
 {% for side, label, loader, lines, _, _ in sides %}
-{% set pitch = lines // 4 + (1 if loader.along_k else 0) %}
-{% set scatter = tile.scatter and loader.along_k %}
-var<workgroup> staged_{{ side }}: array<{{ "f32" if scatter else "vec4<f32>" }}, {{ tile.stages * tile.depth * pitch * (4 if scatter else 1) }}>;
-
-// Vector `part` of the block that covers four steps of k and four lines. An odd pitch avoids bank conflicts.
-fn slot_{{ side }}(stage: u32, k_quad: u32, line_quad: u32, part: u32) -> u32 {
-    return (stage * {{ tile.depth }}u + part * {{ depth_quads }}u + k_quad) * {{ pitch }}u + line_quad;
-}
-
-// The first line and step of k, within the tile, of the `index`th vector to load.
-fn place_{{ side }}(index: u32) -> vec2<u32> {
 {% if loader.along_k %}
-    return vec2(index / {{ depth_quads }}u, index % {{ depth_quads }}u * 4u);
-{% else %}
-    return vec2(index % {{ lines // 4 }}u * 4u, index / {{ lines // 4 }}u);
-{% endif %}
-}
+{% set pitch = lines + tile.padding %}
+var<workgroup> staged_{{ side }}: array<f32, {{ tile.stages * tile.depth * pitch }}>;
+
+// The first line and step of k, within the tile, of the `index`th four elements to load.
+fn place_{{ side }}(index: u32) -> vec2<u32> { return vec2(index / {{ depth_quads }}u, index % {{ depth_quads }}u * 4u); }
+
+// Interleaved steps and padded rows spread the transposing writes over all banks.
+fn slot_{{ side }}(stage: u32, k_quad: u32, step: u32) -> u32 { return (stage * {{ tile.depth }}u + step * {{ depth_quads }}u + k_quad) * {{ pitch }}u; }
 
 fn stage_{{ side }}(stage: u32, place: vec2<u32>, value: vec4<f32>) {
-{% if scatter %}
 {% for lane in range(4) %}
-    staged_{{ side }}[slot_{{ side }}(stage, place.y / 4u, 0u, {{ lane }}u) * 4u + place.x] = value[{{ lane }}];
+    staged_{{ side }}[slot_{{ side }}(stage, place.y / 4u, {{ lane }}u) + place.x] = value[{{ lane }}];
 {% endfor %}
-{% else %}
-    staged_{{ side }}[slot_{{ side }}(stage, place.y / 4u, place.x / 4u, place.{{ "x" if loader.along_k else "y" }} % 4u)] = value;
-{% endif %}
 }
 
-// Column j of the block holds four lines at step j of k.
-fn block_{{ side }}(stage: u32, k_quad: u32, line_quad: u32) -> mat4x4<f32> {
-    return {{ "transpose" if loader.along_k and not scatter }}(mat4x4(
-{% for part in range(4) %}
-{% if scatter %}
-        vec4({% for lane in range(4) %}staged_{{ side }}[slot_{{ side }}(stage, k_quad, line_quad, {{ part }}u) * 4u + {{ lane }}u], {% endfor %}),
-{% else %}
-        staged_{{ side }}[slot_{{ side }}(stage, k_quad, line_quad, {{ part }}u)],
-{% endif %}
-{% endfor %}
-    ));
+fn lines_{{ side }}(stage: u32, step: u32, quad: u32) -> vec4<f32> {
+    let first = slot_{{ side }}(stage, step / 4u, step % 4u) + quad * 4u;
+    return vec4(staged_{{ side }}[first], staged_{{ side }}[first + 1u], staged_{{ side }}[first + 2u], staged_{{ side }}[first + 3u]);
 }
+{% else %}
+{% set pitch = lines // 4 %}
+var<workgroup> staged_{{ side }}: array<vec4<f32>, {{ tile.stages * tile.depth * pitch }}>;
+
+// The first line and step of k, within the tile, of the `index`th four elements to load.
+fn place_{{ side }}(index: u32) -> vec2<u32> { return vec2(index % {{ pitch }}u * 4u, index / {{ pitch }}u); }
+
+fn stage_{{ side }}(stage: u32, place: vec2<u32>, value: vec4<f32>) { staged_{{ side }}[(stage * {{ tile.depth }}u + place.y) * {{ pitch }}u + place.x / 4u] = value; }
+
+fn lines_{{ side }}(stage: u32, step: u32, quad: u32) -> vec4<f32> { return staged_{{ side }}[(stage * {{ tile.depth }}u + step) * {{ pitch }}u + quad]; }
+{% endif %}
 
 {% set cursors = 1 if loader.vector or loader.along_k else 4 %}
 // Lines past the edge repeat the last one; their sums are never stored.
@@ -88,19 +80,28 @@ fn next_{{ side }}(cursors: array<Cursor_{{ side }}, {{ cursors }}>, k: u32, sto
 {% endfor %}
 {% endfor %}
 {% endmacro %}
-{% macro multiply(k_quad) %}
-{% for side, _, _, _, per_thread, stride in sides %}
-{% for quad in range(per_thread // 4) %}
-            let {{ side }}{{ quad }} = block_{{ side }}(stage, {{ k_quad }}, mine.{{ "y" if side == "a" else "x" }} + {{ quad * stride }}u);
-{% endfor %}
-{% endfor %}
-{% for step in range(4) %}
+struct Sums {
 {% for row in range(tile.thread_rows) %}
-            {%+ for quad in range(tile.thread_columns // 4) %}sum{{ row }}_{{ quad }} += a{{ row // 4 }}[{{ step }}][{{ row % 4 }}] * b{{ quad }}[{{ step }}];{{ " " if not loop.last }}{% endfor %}
+    {%+ for quad in range(column_quads) %}s{{ row }}_{{ quad }}: vec4<f32>,{{ " " if not loop.last }}{% endfor %}
 
 {% endfor %}
+}
+
+// Named members, not an array: they are sure to stay in registers.
+var<private> sums: Sums;
+
+fn multiply(stage: u32, step: u32, mine: vec2<u32>) {
+{% for side, _, _, _, per_thread, stride in sides %}
+{% for quad in range(per_thread // 4) %}
+    let {{ side }}{{ quad }} = lines_{{ side }}(stage, step, mine.{{ "y" if side == "a" else "x" }} + {{ quad * stride }}u);
 {% endfor %}
-{% endmacro %}
+{% endfor %}
+{% for row in range(tile.thread_rows) %}
+    {%+ for quad in range(column_quads) %}sums.s{{ row }}_{{ quad }} += a{{ row // 4 }}.{{ "xyzw"[row % 4] }} * b{{ quad }};{{ " " if not loop.last }}{% endfor %}
+
+{% endfor %}
+}
+
 fn run(group: u32, thread: u32) {
     let tiles = (vec2(p.n, p.m) + vec2({{ tile.columns - 1 }}u, {{ tile.rows - 1 }}u)) / vec2({{ tile.columns }}u, {{ tile.rows }}u);
     let corner = vec2(group % tiles.x * {{ tile.columns }}u, group / tiles.x % tiles.y * {{ tile.rows }}u);
@@ -118,10 +119,6 @@ fn run(group: u32, thread: u32) {
     let cursors_{{ name }} = start_{{ side }}(batch, corner.{{ "y" if side == "a" else "x" }} + place_{{ name }}.x);
     var ahead_{{ name }} = next_{{ side }}(cursors_{{ name }}, first + place_{{ name }}.y, stop);
 {% endcall %}
-{% for row in range(tile.thread_rows) %}
-    {%+ for quad in range(tile.thread_columns // 4) %}var sum{{ row }}_{{ quad }} = vec4<f32>();{{ " " if not loop.last }}{% endfor %}
-
-{% endfor %}
 
     var stage = 0u;
     for (var k = first; k < stop; k += {{ tile.depth }}u) {
@@ -133,34 +130,28 @@ fn run(group: u32, thread: u32) {
 {% call(side, name, offset, guarded) each_load() %}
         ahead_{{ name }} = next_{{ side }}(cursors_{{ name }}, k + {{ tile.depth }}u + place_{{ name }}.y, stop);
 {% endcall %}
-{% if tile.unroll %}
-{% for k_quad in range(depth_quads) %}
-        {
-{{ multiply("%du" % k_quad) }}        }
+{% for step in range(tile.depth) %}
+        multiply(stage, {{ step }}u, mine);
 {% endfor %}
-{% else %}
-        for (var k_quad = 0u; k_quad < {{ depth_quads }}u; k_quad++) {
-{{ multiply("k_quad") }}        }
-{% endif %}
         {{ "stage ^= 1u;" if tile.stages == 2 else "workgroupBarrier();" }}
     }
 
     let own = corner + mine * 4u;
 {% for row in range(tile.thread_rows) %}
-{% for quad in range(tile.thread_columns // 4) %}
-    finish(batch, own + vec2({{ quad * threads_across * 4 }}u, {{ row // 4 * threads_down * 4 + row % 4 }}u), sum{{ row }}_{{ quad }});
+{% for quad in range(column_quads) %}
+    finish(batch, own + vec2({{ quad * threads_across * 4 }}u, {{ row // 4 * threads_down * 4 + row % 4 }}u), sums.s{{ row }}_{{ quad }});
 {% endfor %}
 {% endfor %}
 }
 
-fn finish(batch: Offsets, place: vec2<u32>, sums: vec4<f32>) {
+fn finish(batch: Offsets, place: vec2<u32>, four: vec4<f32>) {
     let row = along_m(batch, place.y);
     if all(place < vec2(p.n, p.m)) {
 {% if width == 4 %}
-        emit_out(along_n(row, place.x), sums);
+        emit_out(along_n(row, place.x), four);
 {% else %}
         for (var lane = 0u; lane < min(4u, p.n - place.x); lane++) {
-            emit_out(along_n(row, place.x + lane), sums[lane]);
+            emit_out(along_n(row, place.x + lane), four[lane]);
         }
 {% endif %}
     }

@@ -15,16 +15,19 @@ class Tile(NamedTuple):
     thread_columns: int
     # With two copies of the operands in workgroup memory, each step needs one barrier instead of two.
     stages: int = 1
-    unroll: bool = True
-    scatter: bool = False
 
     @property
     def threads(self) -> int:
         return self.rows * self.columns // (self.thread_rows * self.thread_columns)
 
     @property
+    def padding(self) -> int:
+        """Floats added to each staged row, so that the steps written at once fall in different banks."""
+        return round_up(128 // self.depth, 4)
+
+    @property
     def workgroup_bytes(self) -> int:
-        return 4 * self.stages * self.depth * (self.rows + self.columns + 8)
+        return 4 * self.stages * self.depth * (self.rows + self.columns + 2 * self.padding)
 
 
 class Tiling(NamedTuple):
@@ -33,18 +36,18 @@ class Tiling(NamedTuple):
     parts: int
 
     def __str__(self) -> str:
-        return f"{'x'.join(str(int(size)) for size in self.tile)}/{self.parts}"
+        return f"{'x'.join(map(str, self.tile))}/{self.parts}"
 
 
 # Each tile's speed on a full device, as a share of the arithmetic peak.
 TILES = {
-    Tile(128, 128, 16, 8, 8, 2): 0.70,
-    Tile(128, 64, 16, 8, 8): 0.62,
+    Tile(128, 128, 8, 16, 8, 2): 0.70,
+    Tile(64, 128, 16, 8, 8): 0.62,
     Tile(64, 64, 16, 8, 4): 0.55,
-    Tile(64, 32, 16, 4, 4): 0.42,
+    Tile(32, 64, 16, 4, 4): 0.42,
     Tile(16, 64, 16, 4, 4): 0.30,
 }
-SOFTWARE_TILE = Tile(32, 32, 8, 4, 4, unroll=False)
+SOFTWARE_TILE = Tile(32, 32, 8, 4, 4)
 
 # A longer run of k in one thread costs accuracy, and nears Mesa 22's cap on loops.
 MAX_DEPTH = 8192
