@@ -1,5 +1,6 @@
 """The array type: a buffer and a view of it."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wgpuops import ops
-from wgpuops.ops.dtypes import DType
-from wgpuops.ops.view import Shape, View
+from wgpuops.ops.dtypes import FLOAT32, DType
+from wgpuops.ops.view import Shape, View, dense
 from wgpuops.runtime import Device, Storage
 
 # repr shows the values of arrays up to this size; larger ones are not worth a download.
@@ -94,6 +95,12 @@ class Array:
             raise ValueError("an array on the GPU cannot be given to NumPy without a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        return ops.interop.call_ufunc(ufunc, method, inputs, keywords)
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, keywords: Any) -> Any:
+        return ops.interop.call_function(function, args, keywords)
+
     def item(self) -> Any:
         if self.size != 1:
             raise ValueError(f"only an array of one element converts to a Python value, got shape {self.shape}")
@@ -159,3 +166,15 @@ class Array:
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
     __hash__ = None  # type: ignore[assignment]
+
+
+def is_sole_holder(array: Array) -> bool:
+    """Views, compiled functions and anything else that relies on a storage's contents hold a reference to it."""
+    return _holders(array) <= _SOLE_HOLDER
+
+
+def _holders(array: Array) -> int:
+    return sys.getrefcount(array.storage)
+
+
+_SOLE_HOLDER = _holders(Array(object(), dense((), FLOAT32)))

@@ -82,7 +82,7 @@ class Program:
         for size in self.sizes:
             storages.append(None if size is None else device.allocate(size))
         for pack in self.packs:
-            kept = storages[pack.source].packed
+            kept = {} if storages[pack.source].shared else storages[pack.source].packed
             if pack.key not in kept:
                 for slot, size in pack.sizes.items():
                     storages[slot] = device.allocate(size)

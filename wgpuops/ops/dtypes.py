@@ -34,7 +34,8 @@ def host_array(op: str, data: Any, dtype: DTypeLike | None = None) -> NDArray[An
     if isinstance(data, np.ma.MaskedArray):
         raise TypeError(f"{op}: a masked array would lose its mask; pass `array.filled(value)`")
     try:
-        source = np.asarray(data)
+        # NumPy refuses a torch tensor that tracks gradients, as every parameter of a model does.
+        source = np.asarray(data.detach() if getattr(data, "requires_grad", False) else data)
     except (ValueError, TypeError, RuntimeError) as error:
         raise TypeError(f"{op}: cannot make an array of this {type(data).__name__}: {error}") from error
     if source.dtype.kind not in "biuf":

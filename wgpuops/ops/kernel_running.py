@@ -1,13 +1,12 @@
 """Runs a kernel: in place where it can, and otherwise as an op that gives new versions of what it writes."""
 
 import functools
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from wgpuops.ops.arrays import Array
+from wgpuops.ops.arrays import Array, is_sole_holder
 from wgpuops.ops.creation import astype, contiguous_now
 from wgpuops.ops.dispatch import apply, device_of, interceptor
 from wgpuops.ops.dtypes import DType
@@ -62,7 +61,7 @@ def _run_in_place(dispatch: Dispatch, operands: Sequence[Operand]) -> None:
         if isinstance(array, np.ndarray):
             array = Array(device.upload(np.ascontiguousarray(array)), dense(array.shape, array.dtype))
         elif not _is_bindable(array.view) or (
-            _holders(array) > _SOLE_HOLDER if operand.writable else any(array is other for other in written)
+            not is_sole_holder(array) if operand.writable else any(array is other for other in written)
         ):
             array = contiguous_now(array)
         arrays.append(array)
@@ -104,12 +103,6 @@ def _is_bindable(view: View) -> bool:
     return view.is_contiguous and view.offset * view.dtype.itemsize % _ALIGNMENT == 0
 
 
-def _holders(array: Array) -> int:
-    """Views, compiled functions and anything else that relies on a storage's contents hold a reference to it."""
-    return sys.getrefcount(array.storage)
-
-
-_SOLE_HOLDER = _holders(Array(object(), dense((), _WORD)))
 _launches = functools.lru_cache(maxsize=1024)(Dispatch.launches)
 
 

@@ -2,6 +2,9 @@
 
 import os
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -61,14 +64,20 @@ def find_adapters() -> list[Any]:
         native = backend in _BACKEND_ORDER
         return kind == "software", not native, _KIND_ORDER.index(kind), _BACKEND_ORDER.index(backend) if native else 0
 
-    # Without this variable Mesa prints errors about Wayland, which compute work does not need.
-    quieten = sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ
-    if quieten:
-        os.environ["XDG_RUNTIME_DIR"] = os.devnull
-    try:
+    with _runtime_folder():
         return sorted(wgpu.gpu.enumerate_adapters_sync(), key=rank)
-    finally:
-        if quieten:
+
+
+@contextmanager
+def _runtime_folder() -> Iterator[None]:
+    """Without XDG_RUNTIME_DIR, as in most containers, Mesa prints errors about Wayland that do not concern compute."""
+    if sys.platform != "linux" or "XDG_RUNTIME_DIR" in os.environ:
+        yield
+        return
+    with tempfile.TemporaryDirectory() as os.environ["XDG_RUNTIME_DIR"]:
+        try:
+            yield
+        finally:
             del os.environ["XDG_RUNTIME_DIR"]
 
 

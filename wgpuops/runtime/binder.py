@@ -50,8 +50,9 @@ class Binder:
     def _bind(self, device: "Device", launch: Launch, storages: Sequence[Storage | None]) -> Command:
         self._check_launch(launch)
         bound = [self._checked_storage(device, launch, binding, storages) for binding in launch.bindings]
+        # Only a borrowed buffer can end short of a multiple of 16.
         ranges = [
-            (storage.buffer, binding.offset, round_up(binding.size, 4))
+            (storage.buffer, binding.offset, min(round_up(binding.size, 4), storage.capacity - binding.offset))
             if binding.size
             else (self._empty[binding.writable], 0, EMPTY_BINDING_BYTES)
             for binding, storage in zip(launch.bindings, bound, strict=True)
@@ -100,7 +101,7 @@ class Binder:
         if binding.size and (
             min(binding.offset, binding.size) < 0
             or binding.offset % limits.binding_alignment
-            or binding.offset + binding.size > storage.capacity
+            or binding.offset + binding.size > round_up(storage.capacity, 16)
         ):
             raise ValueError(
                 f"{label}: {binding} must start at a multiple of {limits.binding_alignment}"

@@ -24,7 +24,7 @@ FORKED = (
     "this process was forked after wgpuops first used the GPU, and GPU drivers do not survive a fork."
     " Start workers with multiprocessing's 'spawn' or 'forkserver' method."
 )
-# The key in `Storage.packed` of contents that are already on their way to the host.
+# The key in `Storage.packed` of the staging buffer that the contents are already on their way to, with its lease.
 READBACK = "readback"
 
 _every_device: "weakref.WeakSet[Device]" = weakref.WeakSet()
@@ -164,9 +164,11 @@ class Device:
         result = np.empty(nbytes, np.uint8)
         if nbytes:
             with live.lock:
+                if storage.shared:
+                    live.gpu.check_usable(storage.buffer)
                 readback = storage.packed.pop(READBACK, None)
                 if readback is not None and offset + nbytes <= storage.nbytes:
-                    live.stream.collect(readback, result, offset)
+                    readback[0].read_into(result, offset)
                 else:
                     live.stream.read(storage.buffer, offset, result)
         return result
@@ -218,7 +220,7 @@ class Device:
     def borrow(self, buffer: Any) -> Storage:
         """A wgpu.GPUBuffer of this device as a storage, without a copy."""
         handle = self.open().gpu.borrow(buffer)
-        storage = Storage(self, buffer.size, handle, buffer.size, None)
+        storage = Storage(self, buffer.size, handle, buffer.size // 4 * 4, None)
         storage.shared = True
         return storage
 

@@ -21,10 +21,15 @@ lib: Any = _lib
 _errors: Any = _api.error_handler
 _NULL = ffi.NULL
 _SCOPE = "wgpuops"
-_callbacks: list[object] = []
+# wgpu may call back after a buffer is released, so each callback is kept here until it has had its answer.
+_awaited: dict[Handle, list[int]] = {}
 
 # on_drop(handle, action) is a new reference to the handle that calls action(handle) when it is collected.
 on_drop: Callable[[Handle, Callable[[Handle], None] | None], Handle] = ffi._backend.gcp
+
+# A handle that stands for a Python object and keeps it alive, and the way back.
+handle_of: Callable[[object], Handle] = ffi.new_handle
+object_of: Callable[[Handle], Any] = ffi.from_handle
 
 _Usage = wgpu.BufferUsage
 ARRAY_USAGE: int = _Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST | _Usage.VERTEX | _Usage.INDEX
@@ -63,11 +68,17 @@ class Staging:
         self._callback = ffi.callback("void(int)", self._statuses.append)
         self._info = ffi.new("WGPUBufferMapCallbackInfo *", {"mode": lib.WGPUCallbackMode_AllowProcessEvents})
         self._info.callback = ffi.cast(gpu.map_callback_type, self._callback)
-        # wgpu may call back after the buffer is released, so the callback lives as long as the process.
-        _callbacks.append(self._callback)
+        for callback, statuses in list(_awaited.items()):
+            if statuses:
+                _awaited.pop(callback, None)
+
+    @property
+    def is_awaited(self) -> bool:
+        return self._submission is not None and not self._statuses
 
     def request(self, submission: int) -> None:
         """Ask for the contents as they are after a submission."""
+        _awaited[self._callback] = self._statuses
         self._submission = submission
         lib.wgpuBufferMapAsync(self.buffer, lib.WGPUMapMode_Read, 0, self.size, self._info[0])
 
@@ -81,9 +92,10 @@ class Staging:
         ffi.memmove(target, ffi.cast("char *", mapped) + offset, target.nbytes)
 
     def reset(self) -> None:
-        """Hand the buffer back to the device, cancelling a request that is still open."""
+        """Hand the buffer back to the device, once its request has been answered."""
         if self._submission is not None:
             self._submission = None
+            _awaited.pop(self._callback, None)
             self._gpu.checked(lib.wgpuBufferUnmap, self.buffer)
             self._statuses.clear()
 
@@ -142,6 +154,10 @@ class Gpu:
             raise ValueError("the buffer is mapped; unmap it first")
         lib.wgpuBufferAddRef(buffer._internal)
         return on_drop(buffer._internal, lib.wgpuBufferRelease)
+
+    def check_usable(self, buffer: Handle) -> None:
+        """Submitting a copy from a destroyed buffer aborts, whereas binding it raises."""
+        self.bind_group(self.layout([False], uniform=False)[0], [(buffer, 0, 4)])
 
     def write(self, buffer: Handle, offset: int, data: Any) -> None:
         """Takes effect before everything in the next submission. Offset and length are multiples of 4."""

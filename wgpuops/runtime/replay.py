@@ -90,7 +90,7 @@ class Replay:
         submission = stream.submit(encoded, self._next)
         for storage, staging in readbacks:
             staging.request(submission)
-            storage.packed[READBACK] = staging
+            storage.packed[READBACK] = staging, stream.lease(staging)
         if is_repeat:
             # While the GPU is busy with this call.
             self._next.append(self._prepare(live))

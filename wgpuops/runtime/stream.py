@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.runtime.commands import Command, Copy, Handle, round_up
-from wgpuops.runtime.native import Clock, Gpu, Staging
+from wgpuops.runtime.native import Clock, Gpu, Staging, handle_of, object_of, on_drop
 
 BATCH_COMMANDS = 128
 # With this much work waiting, starting the GPU is worth the cost of a submission.
@@ -20,7 +20,7 @@ MAX_IN_FLIGHT = 8
 PIECE_BYTES = 8 << 20
 # wgpu keeps a staging buffer for each write until it is submitted.
 WRITE_OVERHEAD_BYTES = 16 << 10
-IDLE_STAGINGS = 8
+IDLE_STAGINGS = 32
 
 
 class Stream:
@@ -37,7 +37,7 @@ class Stream:
         self._work = 0
         self._written = 0
         self._in_flight: deque[int] = deque()
-        self._stagings: defaultdict[int, deque[Staging]] = defaultdict(lambda: deque(maxlen=IDLE_STAGINGS))
+        self._stagings: defaultdict[int, deque[Handle]] = defaultdict(lambda: deque(maxlen=IDLE_STAGINGS))
         self._clock: Clock | None = None
 
     def add(self, command: Command) -> None:
@@ -92,9 +92,15 @@ class Stream:
     def take_staging(self, nbytes: int) -> Staging:
         size = max(4096, 1 << (nbytes - 1).bit_length())
         idle = self._stagings[size]
-        staging = idle.pop() if idle else Staging(self.gpu, size)
+        if not idle or object_of(idle[0]).is_awaited:
+            return Staging(self.gpu, size)
+        staging: Staging = object_of(idle.popleft())
         staging.reset()
         return staging
+
+    def lease(self, staging: Staging) -> Handle:
+        """The staging buffer is reused once this is collected."""
+        return on_drop(handle_of(staging), self._stagings[staging.size].append)
 
     def drop_stagings(self) -> None:
         for idle in self._stagings.values():
@@ -110,19 +116,19 @@ class Stream:
             staging.request(self._submit_batch([(buffer, offset - skip + start, staging.buffer, 0, size)]))
             requested.append((staging, piece))
             if len(requested) > 1:
-                self.collect(*requested.popleft(), skip)
-        self.collect(*requested.popleft(), skip)
+                self._collect(*requested.popleft(), skip)
+        self._collect(*requested.popleft(), skip)
 
     def gather(self, sources: Sequence[tuple[Handle, int]], rows: NDArray[np.uint32]) -> None:
         """Fill each row from its own buffer and offset, in one submission."""
         staging, size = self.take_staging(rows.nbytes), rows[0].nbytes
         copies = [(buffer, offset, staging.buffer, row * size, size) for row, (buffer, offset) in enumerate(sources)]
         staging.request(self._submit_batch(copies))
-        self.collect(staging, rows.view(np.uint8), 0)
+        self._collect(staging, rows.view(np.uint8), 0)
 
-    def collect(self, staging: Staging, piece: NDArray[np.uint8], skip: int) -> None:
+    def _collect(self, staging: Staging, piece: NDArray[np.uint8], skip: int) -> None:
         staging.read_into(piece, skip)
-        self._stagings[staging.size].append(staging)
+        self._stagings[staging.size].append(handle_of(staging))
 
     def time(self, command: Command, repeats: int) -> float:
         """Seconds for one run of the command, by the device's clock where it has a working one."""
