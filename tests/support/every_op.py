@@ -1,0 +1,56 @@
+"""One ordinary call of every op."""
+
+import numpy as np
+
+from support import elementwise_cases as sweeps
+from support.calls import Call, i32, sample
+
+
+def every_op(dtype=np.float32, batch=2):
+    """The first operand of each call has `batch` along its first axis."""
+
+    def values(*shape, seed=0):
+        return sample(shape, dtype, seed)
+
+    x, rows, channel = values(batch, 4, 6, 7), values(batch, 5, 12), values(4)
+    boxes = np.array([[0, 1, 0, 5, 4]] * min(batch, 2), dtype).reshape(-1, 5)
+    calls = [
+        *(Call(op, np.resize(sweeps.unary_sweep(op, dtype).args[0][::7], rows.shape)) for op in sweeps.UNARY),
+        *(Call(op, np.abs(rows), np.abs(values(12)) + 1) for op in sweeps.BINARY),
+        *(Call(op, rows > 0, values(12) > 0) for op in sweeps.BITWISE),
+        Call("invert", rows > 0),
+        Call("where", rows > 0, rows, values(12)),
+        Call("clip", rows, -0.5, 1.0),
+        Call("astype", rows * 9, np.int32),
+        *(Call(op, rows, axis=1) for op in ("sum", "mean", "min", "max", "prod", "argmax")),
+        Call("matmul", rows, values(12, 9)),
+        Call("linear", rows, values(9, 12), values(9)),
+        Call("reshape", rows, (batch, 60)),
+        Call("transpose", rows),
+        Call("broadcast_to", rows, (3, *rows.shape)),
+        Call("concatenate", [rows, values(batch, 2, 12)], axis=1),
+        Call("take", rows, i32(4, -1, 0), axis=1),
+        Call("copy", rows),
+        Call("prelu", x, channel),
+        Call("scale", x, channel, values(4, seed=1)),
+        Call("batch_norm", x, channel, np.abs(channel) + 1),
+        Call("conv2d", x, values(8, 4, 3, 3), values(8), padding=1),
+        Call("conv_transpose2d", x, values(4, 3, 3, 3), values(3), stride=2),
+        Call("max_pool2d", x, 3, 2, 1),
+        Call("avg_pool2d", x, 3, 2, 1),
+        Call("adaptive_avg_pool2d", x, (4, 3)),
+        Call("roi_pool", x, boxes, 2),
+        Call("interpolate", x, size=(9, 5), mode="bilinear"),
+        Call("pad", x, (1, 2, 2, 0), mode="reflect"),
+        Call("softmax", rows),
+        Call("log_softmax", rows),
+        Call("layer_norm", rows, (12,), values(12), values(12, seed=1)),
+        Call("rms_norm", rows, (12,), values(12)),
+        Call("scaled_dot_product_attention", rows, values(batch, 7, 12), values(batch, 7, 12, seed=1)),
+        Call("pack", x, "NC4HW4"),
+        Call("unpack", values(batch, 1, 6, 7, 16), "NC16HW16", (batch, 5, 6, 7)),
+    ]
+    return {call.op: call for call in calls}
+
+
+OP_NAMES = list(every_op())
