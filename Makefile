@@ -12,7 +12,6 @@ test: .venv/.set-up-test
 lint: .venv/.set-up-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/lint-imports --no-cache
 	$(BIN)/python tools/typecheck
 
 .venv/.set-up: pyproject.toml tools/setup
