@@ -1,5 +1,6 @@
 """`wo.compile`: a function traced once for each kind of call, then replayed."""
 
+import copy
 import functools
 import inspect
 import pkgutil
@@ -110,6 +111,9 @@ class Compiled:
                 found = executable, executable.replay()
             _remember(self._replays, key, found, MAX_REPLAYS)
         return *found, [buffer for _, buffer in inputs]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Compiled":
+        return Compiled(copy.deepcopy(self.function, memo), self.tune)
 
     def __reduce__(self) -> tuple[Any, ...]:
         function = self.function

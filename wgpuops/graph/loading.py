@@ -46,6 +46,8 @@ def load_constants(plan: Plan, device: Device, loaded: MutableMapping[str, Stora
         if spent >= _SPENT_BYTES:
             device.trim()
             spent = 0
+    if spent >= _SPENT_BYTES // 16:
+        device.trim()
     for slot, key in missing.items():
         resident[key] = loaded[key] = fetch(slot)
     return {slot: resident[keys[slot]] for slot in plan.resident}

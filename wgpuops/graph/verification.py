@@ -104,9 +104,11 @@ def _judge(
         return error, f"makes a NaN at index {_first_index(np.isnan(actual))}"
     if expected is None or error is None:
         return None, None
-    if (overflows := np.isinf(actual) & np.isfinite(expected)).any():
+    # The definition of astype rounds to the new dtype, and so overflows too.
+    exact = np.asarray(values[0]) if op.name == "astype" else expected
+    if (overflows := np.isinf(actual) & np.isfinite(exact)).any():
         index = _first_index(overflows)
-        return error, f"overflows {actual.dtype}: the value at index {index} is {expected[index]:.6g}"
+        return error, f"overflows {actual.dtype}: the value at index {index} is {exact[index]:.6g}"
     limit = tolerance(actual.dtype, winograd=attributes.get("algorithm", "direct") != "direct")
     if error <= limit:
         return error, None

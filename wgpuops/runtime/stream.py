@@ -32,7 +32,7 @@ class Stream:
         # Buffers that those commands use. A write to one would overtake them.
         self.busy: set[Handle] = set()
         # Command buffers that were encoded ahead for a replay that is gone, each with what it uses.
-        self.abandoned: list[list[tuple[Any, ...]]] = []
+        self.abandoned: list[list[Any]] = []
         self._batch_work = min(BATCH_WORK, max_work)
         self._work = 0
         self._written = 0

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _FUNCTION = re.compile(r"^(?://.*\n)*fn (\w+)\((?:.*\}\n|(?s:.*?)^\}\n)", re.MULTILINE)
 _CALL = re.compile(r"\b(\w+)\(")
 _PARAMETER = re.compile(r"\bp\.(\w+)")
+_INTEGER_PARAMETER = re.compile(r"(?<!from_bits\()\bp\.(\w+)")
 _PARAMETERS_START = "struct Params {"
 
 
@@ -59,14 +60,23 @@ def render(
 
 
 def specialised(launch: Launch) -> Launch:
-    """A library launch with its parameters written into the shader, so that the driver can fold them."""
+    """A library launch with its sizes and strides written into the shader, so that the driver can fold them.
+
+    Floats stay parameters: drivers fold `x * 0.0` and `(x + c) - c` as if they were exact arithmetic.
+    """
     if not (launch.shader.trusted and launch.params):
         return launch
     body, _, declaration = launch.shader.source.rpartition(_PARAMETERS_START)
     names = re.findall(r"(\w+): u32,", declaration)
     values = struct.unpack_from(f"<{len(names)}I", launch.params)
     # Functions rather than constants: WGSL rejects a constant expression that overflows, even in dead code.
+    integers = set(_INTEGER_PARAMETER.findall(body))
     getters = "".join(
-        f"fn p_{name}() -> u32 {{ return {value}u; }}\n" for name, value in zip(names, values, strict=True)
+        f"fn p_{name}() -> u32 {{ return {value}u; }}\n"
+        for name, value in zip(names, values, strict=True)
+        if name in integers
     )
-    return replace(launch, shader=launch.shader._replace(source=_PARAMETER.sub(r"p_\1()", body) + getters), params=b"")
+    source = _INTEGER_PARAMETER.sub(r"p_\1()", body) + getters
+    if _PARAMETER.search(source):
+        return replace(launch, shader=launch.shader._replace(source=source + _PARAMETERS_START + declaration))
+    return replace(launch, shader=launch.shader._replace(source=source), params=b"")
