@@ -33,6 +33,7 @@ def test_nan_and_infinities_pass_through_pooling(op):
 
 def test_max_pooling_never_picks_the_padding():
     check(Call("max_pool2d", np.full((1, 1, 3, 3), -3e38, np.float32), 3, 1, 1))
+    check(Call("max_pool2d", np.full((1, 1, 3, 3), 1 - 2**31, np.int32), 3, 1, 1))
 
 
 @pytest.mark.parametrize(("op", "size"), [("max_pool2d", 300), ("avg_pool2d", 300), ("adaptive_avg_pool2d", (1, 1))])

@@ -36,6 +36,11 @@ def test_float16_is_summed_in_float32():
     check(Call("matmul", np.ones((9, 5000), np.float16), np.ones((5000, 9), np.float16)))
 
 
+@pytest.mark.parametrize(("rows", "inner", "columns"), [(1, 3000, 5), (37, 40, 33)])
+def test_integers_are_exact_and_wrap(rows, inner, columns):
+    check(Call("matmul", sample((rows, inner), np.int32), sample((inner, columns), np.int32)))
+
+
 def test_mixed_precision_gives_float32():
     check(Call("linear", sample((5, 12)), sample((7, 12), np.float16), sample((7,), np.float16)))
 

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import wgpuops as wo
 from support.calls import Call, assert_close, i32, sample
-from support.running import check, checked_device
+from support.every_op import FAMILIES
+from support.running import check, check_drawn, checked_device
 
 BINDING_BYTES = 16_384
 ROWS, IMAGES = sample((301, 100)), sample((13, 8, 10, 11))
@@ -46,6 +49,16 @@ def tiny_bindings():
 def test_in_windows(call, layout):
     assert max(x.nbytes for x in call.arrays) > BINDING_BYTES
     check(call, layout)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@settings(max_examples=settings().max_examples // 5)
+@given(data=st.data())
+def test_any_call_is_right_or_names_the_limit(family, data):
+    try:
+        check_drawn(data, FAMILIES[family], max_binding_bytes=2048, binding_alignment=256, max_work=100_000)
+    except wo.DeviceError as error:
+        assert "2,048" in str(error)
 
 
 @pytest.mark.parametrize("rows", [1, 9])

@@ -6,9 +6,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from support import elementwise_cases as sweeps
-from support import image_strategies, strategies
 from support.backends import require_module
 from support.calls import Call, f32, sample
+from support.every_op import FAMILIES
+from support.image_strategies import roi_pools
 from wgpuops.reference import max_error
 
 torch = require_module("torch")
@@ -97,31 +98,18 @@ def test_integers(op):
     assert_agrees(sweeps.all_pairs(op, sweeps.INTEGERS, np.array([1, 2, -2, 3, -5, 31], np.int32)))
 
 
-FAMILIES = {
-    "broadcast": strategies.broadcasts(),
-    "per channel": strategies.per_channel_calls(),
-    **{op: strategies.reductions(op) for op in ("sum", "mean", "min", "max", "prod", "argmax")},
-    "softmax": strategies.softmaxes(),
-    "norm": strategies.norms(),
-    "matmul": strategies.matmuls(),
-    "linear": strategies.linears(),
-    "attention": strategies.attentions(),
-    "conv": image_strategies.convolutions() | image_strategies.convolutions(depthwise=True),
-    "transposed conv": image_strategies.transposed_convolutions() | image_strategies.transposed_convolutions(True),
-    **{op: image_strategies.pools(op) for op in ("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d")},
-    # torchvision's float32 bin edges are exact for these counts.
-    "roi_pool": image_strategies.roi_pools(bins=st.sampled_from([2, 1, 4, 8])),
-    "interpolate": image_strategies.resizes(),
-    "pad": image_strategies.pads(),
-}
+# Movements are defined by NumPy itself, and PyTorch has no packing.
+IN_PYTORCH = {name: calls for name, calls in FAMILIES.items() if name not in ("movement", "pack")}
+# torchvision's float32 bin edges are exact for these counts.
+IN_PYTORCH["roi_pool"] = roi_pools(bins=st.sampled_from([2, 1, 4, 8]))
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", IN_PYTORCH)
 @settings(max_examples=2 * settings().max_examples)
 @given(data=st.data())
 def test_family(family, data):
-    call = data.draw(FAMILIES[family])
+    call = data.draw(IN_PYTORCH[family])
     assume(not (call.op in ("max_pool2d", "avg_pool2d") and is_uneven(call.args[3])))
     assert_agrees(call)
 

@@ -1,8 +1,10 @@
-"""One ordinary call of every op."""
+"""One ordinary call of every op, and a strategy for the calls of each family."""
 
 import numpy as np
+from hypothesis import strategies as st
 
 from support import elementwise_cases as sweeps
+from support import image_strategies, strategies
 from support.calls import Call, i32, sample
 
 
@@ -54,3 +56,23 @@ def every_op(dtype=np.float32, batch=2):
 
 
 OP_NAMES = list(every_op())
+
+FAMILIES = {
+    "broadcast": strategies.broadcasts(),
+    "per channel": strategies.per_channel_calls(),
+    **{op: strategies.reductions(op) for op in ("sum", "mean", "min", "max", "prod", "argmax")},
+    "softmax": strategies.softmaxes(),
+    "norm": strategies.norms(),
+    "matmul": strategies.matmuls(),
+    "linear": strategies.linears(),
+    "attention": strategies.attentions(),
+    "conv": image_strategies.convolutions() | image_strategies.convolutions(depthwise=True),
+    "transposed conv": image_strategies.transposed_convolutions() | image_strategies.transposed_convolutions(True),
+    **{op: image_strategies.pools(op) for op in ("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d")},
+    "roi_pool": image_strategies.roi_pools(),
+    "interpolate": image_strategies.resizes(),
+    "movement": strategies.movements(),
+    "pack": image_strategies.packings(),
+    "winograd": image_strategies.convolutions(st.sampled_from([(3, 3), (5, 5)]), algorithm="winograd"),
+    "pad": image_strategies.pads(),
+}

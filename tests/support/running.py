@@ -7,12 +7,13 @@ from hypothesis import strategies as st
 
 import wgpuops as wo
 from support.calls import assert_result
+from wgpuops.runtime.selection import default_device
 
 
 @functools.cache
 def checked_device(**limits):
     """The default adapter with poisoned memory and guard zones, and with any of its capabilities changed."""
-    return wo.current_device().reopen(poison=True, **limits)
+    return default_device().reopen(poison=True, **limits)
 
 
 def _view_into_larger(x, key, shape):
@@ -70,7 +71,12 @@ def check(call, *arrangement, dtype=None):
     return result
 
 
-def check_drawn(data, calls):
-    """Check one call from a strategy, with layouts drawn for its first arrays."""
+# Kernels are chosen by a device's width, so any adapter can run those of a far narrower or wider one.
+widths = st.sampled_from([{}, {"parallel_threads": 1 << 17}, {"parallel_threads": 16}])
+
+
+def check_drawn(data, calls, **limits):
+    """Check one call from a strategy, with its arrays' layouts and the device's width drawn too."""
     call = data.draw(calls)
-    check(call, *(data.draw(layouts) for _ in call.arrays[:2]))
+    with wo.use(checked_device(**data.draw(widths), **limits)):
+        check(call, *(data.draw(layouts) for _ in call.arrays[:3]))
