@@ -1,0 +1,107 @@
+import json
+import math
+import subprocess
+import sys
+
+import pytest
+
+from support.backends import ROOT, require_module
+from tools.benchmark import tables
+from tools.benchmark.contenders.expected import expect
+from tools.benchmark.contenders.trial import seconds_per_run
+from tools.benchmark.results import Results, fault, load
+from tools.benchmark.rows import all_rows
+from tools.benchmark.summary import lines_of
+from tools.benchmark.targets import verdicts
+from wgpuops.reference import DEFINITIONS
+
+FLOORS = {"bytes_per_second": 1e12, "flops": 1e13}
+ROWS = {row.name: row for row in all_rows(seed=0)}
+
+
+def benchmark(*arguments):
+    command = [sys.executable, "-m", "tools.benchmark", *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+def test_every_op_has_a_row():
+    # The quantised rows cover the first two, and the last reads nothing.
+    assert DEFINITIONS.keys() - {row.op for row in ROWS.values()} <= {"quantize", "dequantize", "full"}
+
+
+def test_names_are_unique_and_the_seed_draws_the_layers():
+    assert len(ROWS) == len(all_rows(seed=0))
+    assert list(ROWS) != [row.name for row in all_rows(seed=1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "nbytes", "flops"),
+    [
+        ("less, small float16", 64 * 256 * 5, 0),
+        ("sum rows, small int32", 4 * (64 * 256 + 64), 0),
+        ("matmul, small float32", 3 * 4 * 64**2, 2 * 64**3),
+        ("conv2d 3x3, small float32", 4 * (2 * 16**3 + 16 * 16 * 9 + 16), 2 * 16**3 * 16 * 9),
+    ],
+)
+def test_least_work(name, nbytes, flops):
+    assert expect(ROWS[name], None)[2:] == (nbytes, flops)
+
+
+def test_a_sample_holds_enough_work_to_hide_a_coarse_wait():
+    assert seconds_per_run(lambda count: math.ceil(count / 100) * 1e-3) == pytest.approx(1e-5, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("entry", "reason"),
+    [
+        ({"seconds": 1e-3, "error": 1e-6}, None),
+        ({"seconds": 1e-3, "error": 0.02}, "wrong"),
+        ({"seconds": 1e-4, "error": 0}, "impossible"),
+        ({"seconds": 1e-3}, "not run"),
+        ({"failure": "lost"}, "failed"),
+    ],
+)
+def test_which_times_count(entry, reason):
+    assert fault({"op": "add", "dtype": "float32", "bytes": 10**9, "flops": 0}, entry, FLOORS) == reason
+
+
+def test_a_wrong_peer_is_shown_but_is_not_the_best(tmp_path):
+    row = ROWS["add, small float32"]
+    results, expected = Results(tmp_path / "run.json", [row]), expect(row, None)
+    results.record["floors"] = FLOORS
+    for contender, seconds, factor in (("wgpuops", 4e-3, 1), ("ort", 2e-3, 1), ("ncnn", 1e-3, 1.5)):
+        facts = {"shape": expected.shape, "sample": expected.sample * factor, "seconds": seconds}
+        results.add(row, contender, {"variants": {"eager": facts}})
+    results.add_expected(row, {"expected": expected})
+    results.save()
+
+    record = load(tmp_path / "run.json")
+    assert "| 4.00 | 2.00 | (1.00, 50.0% off) | 0.000197 | **0.50x** |" in tables.times(lines_of(record).values())
+    assert {verdict.work: verdict.met for verdict in verdicts(record)}["Every float32 row"] is False
+    assert [contender for contender, _ in tables.problems(record)] == ["ncnn"]
+
+
+def test_a_newer_record_is_refused(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps({"version": 99}))
+    result = benchmark("--show", tmp_path / "run.json")
+    assert (result.returncode, "format version 99" in result.stderr) == (2, True)
+
+
+def counted_times(tmp_path, *arguments):
+    """For each row, the contenders whose output was right."""
+    result = benchmark(*arguments, "--out", tmp_path / "run.json")
+    assert result.returncode == 0, result.stdout + result.stderr
+    lines = lines_of(load(tmp_path / "run.json")).values()
+    return [{name for name in line.row["times"] if line.best(name).seconds > 0} for line in lines]
+
+
+def test_a_run(tmp_path):
+    assert counted_times(tmp_path, "^(add|conv2d 3x3), small float32", "--peers") == [{"wgpuops"}] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("peer", ["ncnn", "tinygrad"])
+def test_a_peer_gives_right_answers(tmp_path, peer):
+    require_module(peer)
+    rows = "^(layer_norm|max_pool2d|conv2d 3x3|linear), small float32"
+    assert counted_times(tmp_path, rows, "--peers", peer) == [{"wgpuops", peer}] * 4

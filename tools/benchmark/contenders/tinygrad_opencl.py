@@ -1,0 +1,73 @@
+"""tinygrad on OpenCL, its faster portable backend, under its JIT. A single op's time is its kernels' own."""
+
+import os
+import tempfile
+import time
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit
+from tinygrad.codegen.opt import search
+from tinygrad.engine.realize import run_linear
+from tinygrad.nn.onnx import OnnxRunner
+
+from tools.benchmark.contenders.onnx_graph import onnx_model
+from tools.benchmark.contenders.trial import Settings, Trial, Variants, from_host
+from tools.benchmark.program import program_of
+from tools.benchmark.row import Row
+
+BEAM_WIDTH = 2
+
+
+def describe() -> str:
+    return f"{version('tinygrad')} on {Device[Device.DEFAULT].device_name}"
+
+
+def variants(row: Row, settings: Settings) -> Variants:
+    found: Variants = {"untuned": partial(_trial, row, settings)}
+    if row.tune and not row.is_model and settings.search_seconds:
+        found[f"BEAM={BEAM_WIDTH}"] = partial(_searched, row, settings)
+    return found
+
+
+def _searched(row: Row, settings: Settings) -> Trial:
+    """The search has no time limit of its own. Offered no more moves, it stops at the best kernel so far."""
+    deadline, moves = time.monotonic() + settings.search_seconds, search.get_kernel_actions
+
+    def moves_in_time(*args: Any, **kwargs: Any) -> Any:
+        return moves(*args, **kwargs) if time.monotonic() < deadline else {}
+
+    with mock.patch.object(search, "get_kernel_actions", moves_in_time):
+        return _trial(row, settings, beam=BEAM_WIDTH)
+
+
+def _trial(row: Row, settings: Settings, beam: int = 0) -> Trial:
+    program = program_of(row)
+    path = Path(tempfile.mkdtemp(dir=settings.scratch), "row.onnx")
+    path.write_bytes(onnx_model(program).SerializeToString())
+    runner = OnnxRunner(path)
+    Tensor.realize(*[value for value in runner.graph_values.values() if value is not None] or [Tensor([0])])
+
+    @TinyJit
+    def forward(*inputs: Any) -> Any:
+        (result,) = runner({f"input{index}": x for index, x in enumerate(inputs)}).values()
+        return result.contiguous().realize()
+
+    resident = [] if row.is_model else [Tensor(x).realize() for x in program.inputs]
+    with Context(BEAM=beam, PARALLEL=max(1, (os.cpu_count() or 1) // 4) if beam else 0):
+        if row.is_model:
+            return from_host(lambda: forward(Tensor(program.inputs[0])).numpy())
+        forward(*resident)
+        output = forward(*resident).numpy()
+
+    def run(count: int) -> float:
+        GlobalCounters.reset()
+        for _ in range(count):
+            run_linear(forward.captured.linear, input_uops=[x.uop.base for x in resident], jit=True, wait=True)
+        return float(GlobalCounters.time_sum_s)
+
+    # Kernel times come from the GPU's clock, so a few runs settle them.
+    return Trial(run, output, stretch=0.01)

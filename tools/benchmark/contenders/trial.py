@@ -1,0 +1,87 @@
+"""What a contender hands over to be timed, and how it is timed."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tools.benchmark.row import Data, Row, Tensor, values
+
+TOKENS = 128
+
+
+class Unsupported(Exception):
+    """The library has no GPU kernel for this row."""
+
+
+class Settings(NamedTuple):
+    scratch: Path
+    logs: Path
+    # The longest that a peer may search for one row's kernels.
+    search_seconds: float
+    tune: bool
+
+
+@dataclass
+class Trial:
+    # Runs the row that many times, waits for the GPU, and gives the seconds taken.
+    run: Callable[[int], float]
+    output: Tensor
+    # How often one run does the row's work.
+    copies: int = 1
+    # A library that waits for the GPU in coarse steps needs longer samples.
+    stretch: float = 1.0
+
+
+Variants = dict[str, Callable[[], Trial]]
+
+
+def stream(call: Callable[[], object], wait: Callable[[], object] = lambda: None) -> Callable[[int], float]:
+    def run(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            call()
+        wait()
+        return time.perf_counter() - start
+
+    return run
+
+
+def from_host(call: Callable[[], Tensor]) -> Trial:
+    """For a call that takes NumPy arrays and waits for a NumPy result."""
+    call()
+    return Trial(stream(call), call())
+
+
+def seconds_per_run(run: Callable[[int], float], least: float = 0.01, samples: int = 3) -> float:
+    """The median of samples that each hold at least `least` seconds of work."""
+    count = 1
+    for _ in range(8):
+        if (taken := run(count)) >= least:
+            break
+        count = math.ceil(count * min(1.25 * least / max(taken, 1e-9), 30))
+    else:
+        taken = run(count)
+    return statistics.median([taken, *(run(count) for _ in range(samples - 1))]) / count
+
+
+def copies_per_graph(row: Row) -> int:
+    """A library that replays graphs gets several copies of an op in each, so that the cost of a launch is shared."""
+    return 1 if row.is_model else 4 if row.operand_bytes > 32 << 20 else 16
+
+
+def onnx_path(name: str, folder: Path) -> Path:
+    return folder / f"{name}.onnx"
+
+
+def onnx_inputs(name: str) -> dict[str, Tensor]:
+    if name != "MiniLM-L6":
+        return {"image": values(Data((1, 3, 224, 224), dtype="float32"))}
+    words = np.random.default_rng(0).integers(30_000, size=(1, TOKENS))
+    padded = (np.arange(TOKENS)[None] < TOKENS - 11).astype(np.int64)
+    return {"input_ids": words, "attention_mask": padded, "token_type_ids": np.zeros_like(words)}

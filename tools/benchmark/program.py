@@ -1,0 +1,74 @@
+"""A row as a list of op calls, which each peer carries out in its own terms."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tools.benchmark import networks
+from tools.benchmark.row import NETWORKS, Row, Tensor, values
+
+
+@dataclass(frozen=True)
+class Value:
+    """The inputs are numbered first, then each step's result."""
+
+    number: int
+
+
+class Step(NamedTuple):
+    op: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass
+class Program:
+    inputs: list[Tensor]
+    steps: list[Step] = field(default_factory=list)
+
+    def run(self, ops: Callable[[str], Callable[..., Any]], inputs: Sequence[Any]) -> Any:
+        """Call `ops(name)` for each step. Constants arrive as NumPy arrays."""
+        known = list(inputs)
+
+        def resolve(arg: Any) -> Any:
+            if isinstance(arg, list):
+                return [resolve(item) for item in arg]
+            return known[arg.number] if isinstance(arg, Value) else arg
+
+        for step in self.steps:
+            known.append(ops(step.op)(*map(resolve, step.args), **step.kwargs))
+        return known[-1]
+
+
+class _Recorder:
+    """Stands in for wgpuops in an example's forward function."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    def __getattr__(self, op: str) -> Callable[..., Value]:
+        return partial(self.record, op)
+
+    def record(self, op: str, *args: Any, **kwargs: Any) -> Value:
+        self.program.steps.append(Step(op, args, kwargs))
+        return Value(len(self.program.inputs) + len(self.program.steps) - 1)
+
+    def batch_norm(self, _: Value, mean: Tensor, variance: Tensor, weight: Tensor, bias: Tensor) -> Value:
+        """Folded into the convolution just before, as each peer's own converter would do."""
+        op, (x, kernel), options = self.program.steps.pop()
+        gain = weight / np.sqrt(variance + 1e-5)
+        return self.record(op, x, kernel * gain[:, None, None, None], bias - mean * gain, **options)
+
+
+def program_of(row: Row) -> Program:
+    program = Program([values(data) for data in row.operands if not data.constant])
+    if row.op in NETWORKS:
+        networks.forward(row.op)(networks.random_weights(row.op), Value(0), _Recorder(program))
+    else:
+        inputs = map(Value, range(len(program.inputs)))
+        operands = [values(data) if data.constant else next(inputs) for data in row.operands]
+        program.steps.append(Step(row.op, tuple(row.arguments(operands)), row.kwargs))
+    return program

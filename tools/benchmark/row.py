@@ -1,0 +1,95 @@
+"""A row of the benchmark as plain data, and the seeded values that every process makes for it."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tensor = NDArray[Any]
+
+# Large inputs repeat a run of random values. Its length is prime, so no wrong stride lands on the right value.
+PERIOD = 1_000_003
+INTEGER_SCALE = 100
+SAMPLES = 4096
+# The ops that are whole models. These are timed from NumPy in to NumPy out; all others on data already on the GPU.
+NETWORKS = ("resnet18", "mobilenetv2")
+ONNX_FILE = "onnx"
+
+
+@dataclass(frozen=True)
+class Data:
+    """An operand, uniform between `low` and `high`. A library may prepare a `constant` one before the clock starts."""
+
+    shape: tuple[int, ...]
+    low: float = -2.0
+    high: float = 2.0
+    constant: bool = False
+    # Only for an operand that does not take its row's dtype.
+    dtype: str | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    op: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    group: str = ""
+    size: str = ""
+    dtype: str = "float32"
+    peers: bool = True
+    channels_last: bool = False
+    # Quantise the weight to this many bits, and take turns between enough copies of it to defeat the cache.
+    bits: int | None = None
+    # The share of its operands' bytes that the op has to read.
+    read: float = 1.0
+    # Worth a search for the best kernel, in libraries that can make one.
+    tune: bool = False
+
+    @property
+    def is_model(self) -> bool:
+        return self.op in (*NETWORKS, ONNX_FILE)
+
+    @property
+    def operands(self) -> list[Data]:
+        """The Data among the arguments, each with its own seed and a dtype."""
+        flat = [item for arg in self.args for item in (arg if isinstance(arg, list) else [arg])]
+        found = [item for item in flat if isinstance(item, Data)]
+        return [replace(data, seed=seed, dtype=data.dtype or self.dtype) for seed, data in enumerate(found)]
+
+    @property
+    def operand_bytes(self) -> int:
+        return sum(math.prod(data.shape) * np.dtype(data.dtype).itemsize for data in self.operands)
+
+    def arguments(self, operands: list[Any]) -> list[Any]:
+        """`args`, with `operands` in place of the Data."""
+        rest = iter(operands)
+
+        def fill(arg: Any) -> Any:
+            if isinstance(arg, list):
+                return [fill(item) for item in arg]
+            return next(rest) if isinstance(arg, Data) else arg
+
+        return [fill(arg) for arg in self.args]
+
+
+@lru_cache(maxsize=6)
+def values(data: Data) -> Tensor:
+    count = math.prod(data.shape)
+    run: Tensor = np.random.default_rng(data.seed).uniform(data.low, data.high, min(count, PERIOD))
+    if data.dtype == "bool":
+        run = run > 0
+    elif data.dtype == "int32":
+        run = np.floor(run * INTEGER_SCALE)
+    return np.resize(run.astype(data.dtype), data.shape)
+
+
+def sample(array: Tensor) -> Tensor:
+    """The elements that are checked: the first, the last, and a seeded choice between."""
+    places = np.random.default_rng(0).integers(array.size, size=SAMPLES)
+    places[:2] = 0, array.size - 1
+    return np.asarray(array.flat[places] if array.size > SAMPLES else array.flatten())

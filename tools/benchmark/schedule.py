@@ -1,0 +1,121 @@
+"""Rounds of two steps: every process prepares rows at once, and then each has the GPU and the CPU to itself."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from tools.benchmark.contenders import CONTENDERS, EXPECTED
+from tools.benchmark.contenders.trial import Settings
+from tools.benchmark.results import Results
+from tools.benchmark.row import ONNX_FILE, Row
+from tools.benchmark.worker import Worker
+
+ROUND_SECONDS = 4
+# What one process may keep on the GPU until its turn. A row is taken to need four times its operands.
+HELD_BYTES = 3 << 30
+ROW_TIMEOUT = 240
+
+
+class Schedule:
+    def __init__(self, rows: list[Row], contenders: Iterable[str], settings: Settings, results: Results) -> None:
+        self.settings, self.results = settings, results
+        self.queues = {name: [row for row in rows if CONTENDERS[name].takes(row)] for name in contenders}
+        self.queues[EXPECTED] = list(rows)
+        for queue in self.queues.values():
+            # The slowest to prepare go first, so that they overlap.
+            queue.sort(key=lambda row: (row.op != ONNX_FILE, not (row.tune and row.is_model), not row.tune))
+        self.workers: list[Worker] = []
+        self.lock = threading.Lock()
+        self.deadline = self.round_end = 0.0
+        self.slow_rows = 0
+
+    def run(self, jobs: int, seconds: float, progress: Callable[[str], None]) -> None:
+        self.deadline = time.monotonic() + seconds
+        pool = ThreadPoolExecutor(max(jobs, len(self.queues)))
+        try:
+            while any(self.queues.values()) and time.monotonic() < self.deadline:
+                began = time.monotonic()
+                self.round_end = began + ROUND_SECONDS
+                self._staff(jobs)
+                batches = list(pool.map(self._prepare, self.workers))
+                prepared = time.monotonic()
+                for worker, batch in zip(self.workers, batches, strict=True):
+                    self._time(worker, batch)
+                self.results.save()
+                left = ", ".join(f"{name} {len(queue)}" for name, queue in self.queues.items() if queue) or "none"
+                timed = time.monotonic() - prepared
+                progress(f"prepared for {prepared - began:.0f} s, timed for {timed:.0f} s; rows left: {left}")
+        finally:
+            self.queues.clear()
+            for worker in self.workers:
+                worker.stop()
+            pool.shutdown()
+
+    def _staff(self, jobs: int) -> None:
+        """At least one process for each contender with rows left, and the rest where most work waits."""
+        for worker in self.workers:
+            if not self.queues[worker.contender]:
+                worker.stop()
+        self.workers = [worker for worker in self.workers if worker.alive]
+        staff = Counter(worker.contender for worker in self.workers)
+        while short := [name for name, queue in self.queues.items() if len(queue) > staff[name]]:
+            name = max(short, key=lambda name: len(self.queues[name]) * CONTENDERS[name].cost / (staff[name] or 1e-9))
+            if staff[name] and len(self.workers) >= jobs:
+                break
+            staff[name] += 1
+            self.workers.append(Worker(name, self.settings))
+
+    def _ask(self, worker: Worker, request: str, *arguments: Any) -> dict[str, Any]:
+        return worker.ask(request, *arguments, timeout=min(ROW_TIMEOUT, max(self.deadline - time.monotonic(), 5)))
+
+    def _next(self, contender: str, first: bool) -> Row | None:
+        with self.lock:
+            now, queue = time.monotonic(), self.queues.get(contender, [])
+            if now > self.deadline or (now > self.round_end and not self.slow_rows and not first):
+                return None
+            for index, row in enumerate(queue):
+                # An ONNX file is written along with its expected result.
+                if row.op != ONNX_FILE or contender == EXPECTED or self.results.has_expected(row):
+                    self.slow_rows += _is_slow(row)
+                    return queue.pop(index)
+            return None
+
+    def _prepare(self, worker: Worker) -> list[Row]:
+        name, batch = worker.contender, list[Row]()
+        self._ask(worker, "release")
+        if "version" not in (description := self._ask(worker, "describe")):
+            self.queues[name] = []
+        self.results.add_contender(name, description)
+        while worker.alive and (name == EXPECTED or sum(4 * row.operand_bytes for row in batch) < HELD_BYTES):
+            if (row := self._next(name, first=not batch)) is None:
+                break
+            if name == EXPECTED:
+                self.results.add_expected(row, self._ask(worker, "expect", row))
+            else:
+                self.results.add(row, name, self._ask(worker, "prepare", row))
+            with self.lock:
+                self.slow_rows -= _is_slow(row)
+            batch.append(row)
+        if not worker.alive and batch:
+            # The last row is to blame. Those before it get another turn.
+            self._put_back(name, batch[:-1])
+        return batch if worker.alive and name != EXPECTED else []
+
+    def _time(self, worker: Worker, batch: list[Row]) -> None:
+        for index, row in enumerate(batch):
+            self.results.add(row, worker.contender, self._ask(worker, "time", row))
+            if not worker.alive:
+                self._put_back(worker.contender, batch[index + 1 :])
+                return
+
+    def _put_back(self, contender: str, rows: list[Row]) -> None:
+        with self.lock:
+            self.queues.setdefault(contender, [])[:0] = rows
+
+
+def _is_slow(row: Row) -> bool:
+    """While such a row is being prepared, the other processes may as well go on."""
+    return row.tune or row.is_model

@@ -1,0 +1,67 @@
+"""OpenCL kernels beside their translations, on the same device."""
+
+import statistics
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl
+
+import wgpuops as wo
+from tools.benchmark.contenders.trial import Unsupported, seconds_per_run, stream
+from tools.benchmark.results import ERROR_LIMITS
+from tools.benchmark.row import Data, sample, values
+from wgpuops.reference import max_error
+
+cl: Any = pyopencl
+SOURCE = Path(__file__).with_name("kernels.cl")
+
+
+def _launches(n: int) -> dict[str, tuple[int, tuple[int, ...], tuple[int, ...]]]:
+    """Each kernel's `n`, grid and workgroup."""
+    return {
+        "axpy": (n, (n * n // 4,), (256,)),
+        "gelu": (n, (n * n // 4,), (256,)),
+        "blur": (n, (n, n), (16, 16)),
+        "transpose": (n, (n, n), (16, 16)),
+        "row_sums": (n, (256 * n,), (256,)),
+        "tiled_matmul": (n // 4, (n // 4, n // 4), (16, 16)),
+        "gravity": (n // 4, (32 * n,), (256,)),
+    }
+
+
+def _same_device(ours: Any) -> Any:
+    for device in (device for platform in cl.get_platforms() for device in platform.get_devices()):
+        if device.name.strip() == ours.name or (ours.kind == "software" and device.type & cl.device_type.CPU):
+            return device
+    raise Unsupported(f"no OpenCL driver offers {ours.name}")
+
+
+def measure() -> dict[str, float]:
+    """Each translation's speed over its original's, and their geometric mean."""
+    device = wo.current_device()
+    queue = cl.CommandQueue(cl.Context([_same_device(device)]))
+    program = cl.Program(queue.context, SOURCE.read_text("utf-8")).build()
+    start = time.perf_counter()
+    translation = wo.translate(SOURCE)
+    seconds = time.perf_counter() - start
+
+    side = 256 if device.kind == "software" else 4096
+    x, speeds = values(Data((side * side,), dtype="float32")), {}
+    for name, (n, grid, workgroup) in _launches(side).items():
+        expected, original = np.zeros_like(x), cl.Kernel(program, name)
+        buffers = [cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=host) for host in (x, expected)]
+        original.set_args(*buffers, np.int32(n))
+        theirs = stream(partial(cl.enqueue_nd_range_kernel, queue, original, grid, workgroup), queue.finish)
+        y = wo.zeros(x.shape)
+        ours = stream(partial(translation[name], wo.array(x), y, n, grid=grid, workgroup=workgroup), device.wait)
+        theirs(1)
+        ours(1)
+        cl.enqueue_copy(queue, expected, buffers[1])
+        written = np.flatnonzero(expected)
+        if (error := max_error(y.numpy()[sample(written)], expected[sample(written)])) > ERROR_LIMITS["float32"]:
+            raise RuntimeError(f"the translation of {name} is off by {error:.2g}")
+        speeds[name] = seconds_per_run(theirs) / seconds_per_run(ours)
+    return speeds | {"speed": statistics.geometric_mean(speeds.values()), "seconds to translate": seconds}
