@@ -2,6 +2,7 @@
 Variables: how (weighted, max, sum, mean or adaptive_mean), type, width (channels that move together), planar (pixels, not
 channels, are neighbours in memory), block (rows and columns of outputs for each thread), and unrolled: the block's
 pixels with the outputs and taps that use each, or none to loop over a window known only at run time.
+A transposed convolution also gives spread: the rows and columns of outputs for each pixel.
 Labels: n, images; c, channels; y and x, the output's pixels; H and W, the image's; U and V, the weights'.
 #}
 // Slides a window over each channel: depthwise convolution and the pools.
@@ -39,6 +40,8 @@ fn window_of(output: vec2<u32>) -> array<vec2<u32>, 2> {
     let image = vec2(p.image_size_W, p.image_size_H);
     let corner = output * image / outputs;
     return array(corner, ((output + 1u) * image + outputs - 1u) / outputs - corner);
+{% elif spread is defined %}
+    return array(output / vec2({{ spread[1] }}u, {{ spread[0] }}u) - vec2(p.left, p.top), vec2(0u));
 {% else %}
     return array(output * vec2(p.stride_x, p.stride_y) - vec2(p.left, p.top), vec2(p.kernel_width, p.kernel_height));
 {% endif %}

@@ -10,12 +10,21 @@ from numpy.typing import NDArray
 from wgpuops.graph.tracing import Graph
 from wgpuops.ops.expression import Scalar
 from wgpuops.ops.node import Op
+from wgpuops.ops.quantized import decode
 from wgpuops.ops.view import View
 from wgpuops.reference import DEFINITIONS
+
+
+def _quantized_linear(
+    x: NDArray[Any], bias: NDArray[Any] | None, codes: NDArray[Any], scales: NDArray[Any], offsets: Any, **packing: Any
+) -> NDArray[Any]:
+    return DEFINITIONS["linear"](x, decode(codes, scales.astype(np.float64), offsets, **packing), bias)
+
 
 # Ops whose inputs are not laid out like the public function's arguments.
 _OWN_SIGNATURES: dict[str, Callable[..., NDArray[Any]]] = {
     "full": lambda value, shape, dtype: np.full(shape, value, dtype),
+    "quantized_linear": _quantized_linear,
     "concatenate": lambda *arrays, axis: DEFINITIONS["concatenate"](arrays, axis),
 }
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from wgpuops.ops.dtypes import DType, promote
 from wgpuops.ops.view import Shape, View
 
@@ -53,6 +55,12 @@ def real(op: str, name: str, value: Any) -> float:
     if not isinstance(value, float | numbers.Real):
         raise TypeError(f"{op}: {name} must be a number, got {value!r}")
     return float(value)
+
+
+def flag(op: str, name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.integer | np.bool_):
+        raise TypeError(f"{op}: {name} must be True or False, got {value!r}")
+    return bool(value)
 
 
 def one_of(op: str, name: str, value: Any, allowed: Sequence[str]) -> str:

@@ -13,12 +13,17 @@ from wgpuops.ops.arguments import (
     pair,
 )
 from wgpuops.ops.arrays import Array
-from wgpuops.ops.dispatch import ArrayLike, apply, operand, optional
+from wgpuops.ops.creation import as_array
+from wgpuops.ops.dispatch import ArrayLike, Operand, apply, describe, operand, optional
+from wgpuops.ops.dtypes import FLOAT16
 from wgpuops.ops.expression import RESULT, Sink, plus
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.convolve import convolve
 from wgpuops.ops.lowering.sliding import Pair, Window, batched, channels_last_order
+from wgpuops.ops.lowering.winograd import algorithms, suits_winograd, winograd
 from wgpuops.ops.node import Op
+from wgpuops.ops.padding import pad
+from wgpuops.ops.quantized import Quantized, quantized_linear
 from wgpuops.ops.view import View, dense
 
 
@@ -56,7 +61,13 @@ def _check_conv2d(
             f"and outputs that divide into the groups, got an input of shape {x.shape}"
         )
     expect_shape("conv2d", "bias", bias, (outputs,))
-    size = _window(weight, stride, padding, dilation).output_size("conv2d", x.shape)
+    window = _window(weight, stride, padding, dilation)
+    if algorithm == "winograd" and not suits_winograd(window):
+        raise ValueError(
+            "conv2d: algorithm='winograd' needs a 3x3 or 5x5 kernel with stride 1 and dilation 1, "
+            f"got a {window.kernel} kernel with stride {stride} and dilation {dilation}"
+        )
+    size = window.output_size("conv2d", x.shape)
     # A depthwise filter keeps its input's layout; everything else is fastest, and best read next, channels-last.
     order = x.order if channels == 1 and outputs == groups else channels_last_order(x.ndim)
     return dense((*x.shape[:-3], outputs, *size), float_dtype("conv2d", x, weight, bias), order)
@@ -76,7 +87,12 @@ def _lower_conv2d(
 ) -> None:
     sink = sink.rearrange(batched)
     sink = sink.after(plus(RESULT, bias and bias.along(1, sink.view.shape)))
-    convolve(builder, sink, batched(x), weight, _window(weight, stride, padding, dilation), groups)
+    window = _window(weight, stride, padding, dilation)
+    if algorithm == "auto":
+        algorithm = builder.choose("algorithm", algorithms(builder, weight, window, groups))
+    (winograd if algorithm == "winograd" and weight.size else convolve)(
+        builder, sink, batched(x), weight, window, groups
+    )
 
 
 CONV2D = Op("conv2d", _check_conv2d, _lower_conv2d)
@@ -95,19 +111,33 @@ def conv2d(
 ) -> Array:
     """Cross-correlate (N, C, H, W) images with an (O, C / groups, rows, columns) weight.
 
-    `padding` is a number, (height, width), ((top, bottom), (left, right)), "same" or "valid".
+    `padding` is a number, (height, width), ((top, bottom), (left, right)), "same" or "valid". A 1x1 weight may be a
+    `Quantized`. `algorithm="winograd"` takes 3x3 and 5x5 kernels at stride 1; "auto" uses it where it is quicker.
     """
     op = "conv2d"
-    return apply(
-        CONV2D,
-        operand(op, input),
-        operand(op, weight),
-        optional(op, bias),
-        stride=pair(op, "stride", stride),
-        padding=one_of(op, "padding", padding, ("same", "valid"))
-        if isinstance(padding, str)
-        else padding_sides(op, padding),
-        dilation=pair(op, "dilation", dilation),
-        groups=integer(op, "groups", groups, 1),
-        algorithm=one_of(op, "algorithm", algorithm, ("auto", "direct", "winograd")),
-    )
+    named = isinstance(padding, str)
+    settings: dict[str, Any] = {
+        "stride": pair(op, "stride", stride),
+        "padding": one_of(op, "padding", padding, ("same", "valid")) if named else padding_sides(op, padding),
+        "dilation": pair(op, "dilation", dilation),
+        "groups": integer(op, "groups", groups, 1),
+        "algorithm": one_of(op, "algorithm", algorithm, ("auto", "direct", "winograd")),
+    }
+    if isinstance(weight, Quantized):
+        return _quantized_conv2d(operand(op, input), weight, optional(op, bias), settings)
+    return apply(CONV2D, operand(op, input), operand(op, weight), optional(op, bias), **settings)
+
+
+def _quantized_conv2d(x: Operand, weight: Quantized, bias: Operand, settings: dict[str, Any]) -> Array:
+    """A 1x1 convolution is `linear` on the pixels that it visits."""
+    image, added = describe((x, bias))
+    shape = (*weight.shape[:2], 1, 1)
+    result = CONV2D.check(image, dense(shape, FLOAT16), added, **settings)
+    if settings["groups"] > 1:
+        return apply(CONV2D, x, weight.dequantize().reshape(shape), bias, **settings).astype(result.dtype)
+    pixels, padding, (down, across) = as_array("conv2d", x), settings["padding"], settings["stride"]
+    if not isinstance(padding, str) and any(sides := (*padding[1], *padding[0])):
+        pixels = pad(pixels, sides)
+    order = channels_last_order(pixels.ndim)
+    mixed = quantized_linear(pixels[..., ::down, ::across].transpose(order), weight, bias)
+    return mixed.transpose([order.index(axis) for axis in range(pixels.ndim)])

@@ -9,6 +9,7 @@ from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute, dense_copy
 from wgpuops.ops.lowering.gemm import multiply
 from wgpuops.ops.node import Op
+from wgpuops.ops.quantized import Quantized, quantized_linear
 from wgpuops.ops.view import View, dense
 
 
@@ -41,7 +42,8 @@ def _lower_matmul(builder: Builder, sink: Sink, a: View, b: View) -> None:
 def _check_linear(x: View, weight: View, bias: View | None) -> View:
     if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
         raise ValueError(
-            f"linear: weight must have shape (outputs, inputs) for an input of shape (..., inputs), got {weight.shape} and {x.shape}"
+            f"linear: weight must have shape (outputs, inputs) for an input of shape (..., inputs), "
+            f"got {weight.shape} and {x.shape}"
         )
     expect_shape("linear", "bias", bias, weight.shape[:1])
     return dense((*x.shape[:-1], weight.shape[0]), float_dtype("linear", x, weight, bias))
@@ -61,5 +63,7 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Array:
 
 
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Array:
-    """`input @ weight.T + bias`."""
+    """`input @ weight.T + bias`. The weight may be a `Quantized`."""
+    if isinstance(weight, Quantized):
+        return quantized_linear(operand("linear", input), weight, optional("linear", bias))
     return apply(LINEAR, operand("linear", input), operand("linear", weight), optional("linear", bias))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wgpuops.ops.arguments import checked_shape, float_dtype, one_of, pair, real
+from wgpuops.ops.arguments import checked_shape, flag, float_dtype, one_of, pair, real
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import wgsl_type
@@ -150,7 +150,7 @@ def interpolate(
         None if size is None else pair("interpolate", "size", size),
         _real_pair("scale_factor", scale_factor),
         mode,
-        None if align_corners is None else bool(align_corners),
+        None if align_corners is None else flag("interpolate", "align_corners", align_corners),
         real("interpolate", "cubic_a", cubic_a),
         _real_pair("source_scale", source_scale),
         _real_pair("source_offset", source_offset),

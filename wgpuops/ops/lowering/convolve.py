@@ -15,11 +15,14 @@ _FEW_OUTPUTS = 8
 
 
 def convolve(builder: Builder, sink: Sink, x: View, weight: View, window: Window, groups: int) -> None:
-    """`x` is [N, C, H, W], `weight` [O, C / groups, rows, columns] and the sink [N, O, height, width]."""
+    """`x` is [N, C, H, W], `weight` [O, C / groups, rows, columns] and the sink [N, O, height, width].
+
+    The weight may have its groups as a first axis of their own.
+    """
     if not weight.size:
         compute(builder, sink, Scalar.of(0.0))
         return
-    x, weight = x.unflatten(1, groups), weight.unflatten(0, groups)
+    x, weight = x.unflatten(1, groups), weight.unflatten(0, groups) if weight.ndim == 4 else weight
     sink = sink.rearrange(lambda view: view.unflatten(1, groups))
     _, outputs, channels, _, _ = weight.shape
     if channels == 1 and outputs < _FEW_OUTPUTS:

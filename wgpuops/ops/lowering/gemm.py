@@ -1,6 +1,6 @@
 """The GEMM core, under matmul, linear and convolution."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from wgpuops.ops.dtypes import FLOAT32
@@ -24,6 +24,8 @@ class Loader(NamedTuple):
     # Whether neighbours in memory lie along k, rather than along the side's rows or columns.
     along_k: bool
     vector: bool
+    # Whatever else the hook's template needs.
+    settings: Hashable = None
 
 
 def matrix_loader(operands: Operands, side: str) -> Loader:

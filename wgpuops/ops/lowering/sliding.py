@@ -68,15 +68,18 @@ def bands(
     ):
         yield sink, x, window
         return
-    (top, bottom), sides = window.padding
     for start, stop in ((0, rows // 2), (rows // 2, rows)):
-        first_read = start * window.stride[0] - top
-        first = min(max(first_read, 0), x.shape[-2] - 1)
-        last = max((stop - 1) * window.stride[0] - top + window.reach(0), first + 1)
-        yield from bands(
-            builder,
-            sink.rearrange(partial(View.slice, axis=-2, start=start, stop=stop)),
-            x.slice(-2, first, last),
-            window._replace(padding=((first - first_read, bottom), sides)),
-            work_per_output,
-        )
+        yield from bands(builder, *band_of(sink, x, window, start, stop), work_per_output)
+
+
+def band_of(sink: Sink, x: View, window: Window, start: int, stop: int) -> tuple[Sink, View, Window]:
+    """Some rows of the output, the rows of `x` that they read, and the window that joins the two."""
+    (top, bottom), sides = window.padding
+    first_read = start * window.stride[0] - top
+    first = min(max(first_read, 0), x.shape[-2] - 1)
+    last = max((stop - 1) * window.stride[0] - top + window.reach(0), first + 1)
+    return (
+        sink.rearrange(partial(View.slice, axis=-2, start=start, stop=stop)),
+        x.slice(-2, first, last),
+        window._replace(padding=((first - first_read, bottom), sides)),
+    )
