@@ -152,7 +152,11 @@ def max_pool2d(
     op = "max_pool2d"
     geometry = _geometry(op, kernel_size, stride, padding)
     return apply(
-        MAX_POOL2D, operand(op, input), **geometry, dilation=pair(op, "dilation", dilation), ceil_mode=bool(ceil_mode)
+        MAX_POOL2D,
+        operand(op, input),
+        **geometry,
+        dilation=pair(op, "dilation", dilation),
+        ceil_mode=flag(op, "ceil_mode", ceil_mode),
     )
 
 
@@ -171,8 +175,8 @@ def avg_pool2d(
         AVG_POOL2D,
         operand(op, input),
         **_geometry(op, kernel_size, stride, padding),
-        ceil_mode=bool(ceil_mode),
-        count_include_pad=bool(count_include_pad),
+        ceil_mode=flag(op, "ceil_mode", ceil_mode),
+        count_include_pad=flag(op, "count_include_pad", count_include_pad),
         divisor_override=None if divisor_override is None else integer(op, "divisor_override", divisor_override),
     )
 

@@ -4,7 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
-from wgpuops.ops.arguments import axis_indices, integer, integers
+from wgpuops.ops.arguments import axis_indices, flag, integer, integers
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import BOOL, FLOAT32, INT32, promote
@@ -67,7 +67,7 @@ _OPS = {name: Op(name, partial(_check, name), partial(_lower, name)) for name in
 
 def _reduction(name: str, x: ArrayLike, axis: Any, keepdims: bool) -> Array:
     axes = None if axis is None else integers(name, "axis", axis)
-    return apply(_OPS[name], operand(name, x), axis=axes, keepdims=bool(keepdims))
+    return apply(_OPS[name], operand(name, x), axis=axes, keepdims=flag(name, "keepdims", keepdims))
 
 
 def sum(x: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Array:
@@ -98,4 +98,4 @@ def max(x: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Array:
 def argmax(x: ArrayLike, axis: int | None = None, keepdims: bool = False) -> Array:
     """The int32 position of the first largest value, or of the first NaN, along `axis` or in the flattened array."""
     along = None if axis is None else integer("argmax", "axis", axis)
-    return apply(_OPS["argmax"], operand("argmax", x), axis=along, keepdims=bool(keepdims))
+    return apply(_OPS["argmax"], operand("argmax", x), axis=along, keepdims=flag("argmax", "keepdims", keepdims))
