@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wgpuops.ops.arguments import Padding, expect_images, float_dtype, integer, padding_sides, pair
+from wgpuops.ops.arguments import Padding, expect_images, flag, float_dtype, integer, padding_sides, pair
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import FLOAT32, INT32

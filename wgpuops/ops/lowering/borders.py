@@ -61,7 +61,7 @@ def pad_into(builder: Builder, sink: Sink, x: View, before: Sequence[int], mode:
     runs = width == 4 and not axes[-1].changes and axes[-1].size % 4 == 0
     lanes = {"out": "i", "fill": "i"} if width == 4 else {}
     items = items_per_thread(builder, sink.view.size // width)
-    params = {}
+    params: dict[str, int] = {}
     for letter, axis in zip(letters, axes, strict=True):
         params |= {f"before_{letter}": axis.before, f"padded_{letter}": axis.padded_size}
     launch(
