@@ -1,4 +1,7 @@
-{# GEMM hook: convolution. Row m is the patch of the image under one output pixel; k runs over (row, column, channel). #}
+{#
+GEMM hook: convolution. Row m is the patch of the image under one output pixel. k runs over (row, column, channel),
+with the channels padded by zeros to a multiple of four, so that four steps of k always share a pixel.
+#}
 struct Cursor_a {
     image: u32,
     // The patch's top left corner. Negative coordinates wrap, so one comparison finds both edges.
@@ -12,13 +15,20 @@ fn seek_a(batch: Offsets, pixel: u32) -> Cursor_a {
     return Cursor_a(batch.a + image * p.a_N, place * vec2(p.stride_x, p.stride_y) - vec2(p.left, p.top));
 }
 
-fn fetch_a(cursor: Cursor_a, k: u32) -> {{ "vec4<f32>" if loader.vector else "f32" }} {
-    let tap = k / p.a_size_C;
+fn fetch_a(cursor: Cursor_a, k: u32) -> vec4<f32> {
+    let tap = k / p.padded_channels;
+    let channel = k - tap * p.padded_channels;
     let tap_row = tap / p.kernel_width;
     let place = cursor.corner + vec2(tap - tap_row * p.kernel_width, tap_row) * vec2(p.dilation_x, p.dilation_y);
-    var value = {{ "vec4<f32>" if loader.vector else "f32" }}();
-    if all(place < vec2(p.a_size_W, p.a_size_H)) {
-        value = load_a(cursor.image + place.y * p.a_H + place.x * p.a_W + (k - tap * p.a_size_C) * p.a_C);
-    }
+    let inside = all(place < vec2(p.a_size_W, p.a_size_H));
+    let offset = cursor.image + place.y * p.a_H + place.x * p.a_W + channel * p.a_C;
+    var value = vec4<f32>();
+{% if (accesses | selectattr("name", "eq", "a") | first).mode == "vector" %}
+    if inside { value = load_a(offset); }
+{% else %}
+{% for lane in range(4) %}
+    if inside & (channel + {{ lane }}u < p.a_size_C) { value[{{ lane }}] = load_a(offset + {{ lane }}u * p.a_C); }
+{% endfor %}
+{% endif %}
     return value;
 }

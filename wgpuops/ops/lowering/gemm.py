@@ -96,9 +96,6 @@ def gemm(
     A side without a loader is a matrix. For the others, the caller gives the hook's `lanes` and `params`.
     """
     batch, m, n, k = map(operands.size, "bmnk")
-    tiling = builder.choose("tiling", tilings(batch, m, n, k, builder.capabilities))
-    tile, depth = tiling.tile, part_depth(k, tiling)
-    parts = ceil_div(k, depth)
     lanes = dict(lanes or {})
     loaders = {}
     for side, line, given in (("a", "m", a), ("b", "n", b)):
@@ -108,6 +105,10 @@ def gemm(
     width = operands.lanes("n")
     if width == 4:
         lanes["out"] = "n"
+    aligned = width == 4 and all(loader.vector for loader in loaders.values())
+    tiling = builder.choose("tiling", tilings(batch, m, n, k, builder.capabilities, aligned))
+    tile, depth = tiling.tile, part_depth(k, tiling)
+    parts = ceil_div(k, depth)
 
     out = operands["out"]
     partial = builder.scratch((parts, *operands.view("out").shape), FLOAT32) if parts > 1 else None

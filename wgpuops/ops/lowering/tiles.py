@@ -1,6 +1,7 @@
 """The GEMM core's tile shapes, and the model that ranks them for a problem and a device."""
 
 from functools import lru_cache
+from math import hypot
 from typing import NamedTuple
 
 from wgpuops.ops.view import ceil_div, round_up
@@ -41,53 +42,69 @@ class Tiling(NamedTuple):
 
 # Each tile's speed on a full device, as a share of the arithmetic peak.
 TILES = {
-    Tile(128, 128, 8, 16, 8, 2): 0.70,
-    Tile(64, 128, 16, 8, 8): 0.62,
-    Tile(64, 64, 16, 8, 4): 0.55,
-    Tile(32, 64, 16, 4, 4): 0.42,
-    Tile(16, 64, 16, 4, 4): 0.30,
+    Tile(128, 128, 8, 16, 8, stages=2): 0.79,
+    Tile(128, 128, 16, 8, 8, stages=2): 0.74,
+    Tile(64, 128, 16, 8, 8): 0.74,
+    Tile(64, 64, 16, 8, 4): 0.66,
+    Tile(128, 32, 16, 8, 4): 0.65,
+    Tile(32, 64, 16, 8, 4): 0.58,
+    Tile(32, 64, 32, 4, 4): 0.52,
+    Tile(32, 32, 16, 4, 4): 0.50,
+    Tile(16, 64, 16, 4, 4): 0.47,
+    Tile(64, 16, 16, 4, 4): 0.43,
 }
+# Sizes that are not multiples of four need shader variants of their own, so they share fewer tiles.
+RAGGED_TILES = (Tile(64, 128, 16, 8, 8), Tile(64, 64, 16, 8, 4), Tile(32, 32, 16, 4, 4))
 SOFTWARE_TILE = Tile(32, 32, 8, 4, 4)
 
 # A longer run of k in one thread costs accuracy, and nears Mesa 22's cap on loops.
 MAX_DEPTH = 8192
 _PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
-_THREADS_PER_UNIT = 512
-_LANES_PER_UNIT = 128
-_STEP_LATENCY = 600
-_DISPATCH = 5000
+_LEAST_DEPTH = 16
 _CANDIDATES = 10
+_CPU_THREADS = 2048
+
+# The model counts cycles of one compute unit. Its constants are a least-squares fit to timings on an H100.
+_THREADS_PER_UNIT = 496
+_LANES_PER_UNIT = 128
+_TILE_OVERHEAD_STEPS = 14
+_BARRIER_TO_BARRIER = 240
+_DISPATCH = 5000
+_PER_PARTIAL_SUM = 0.18
 
 
 def part_depth(k: int, tiling: Tiling) -> int:
     return round_up(ceil_div(k, tiling.parts), tiling.tile.depth)
 
 
-def _cycles(tiling: Tiling, batch: int, m: int, n: int, k: int, units: int) -> float:
+def cycles(tiling: Tiling, batch: int, m: int, n: int, k: int, limits: Capabilities) -> float:
+    units = max(limits.parallel_threads // _THREADS_PER_UNIT, 1)
     tile, depth = tiling.tile, part_depth(k, tiling)
     each_unit = ceil_div(batch * tiling.parts * ceil_div(m, tile.rows) * ceil_div(n, tile.columns), units)
-    arithmetic = each_unit * tile.rows * tile.columns * depth / (_LANES_PER_UNIT * TILES.get(tile, 1.0))
-    latency = depth * (_STEP_LATENCY / tile.depth + tile.thread_rows * tile.thread_columns)
-    summing = _DISPATCH + tiling.parts * batch * m * n / (2 * units) if tiling.parts > 1 else 0
-    return max(arithmetic, latency) + summing
+    products = each_unit * tile.rows * tile.columns * (depth + _TILE_OVERHEAD_STEPS)
+    throughput = products / (_LANES_PER_UNIT * TILES.get(tile, 1.0))
+    latency = depth * (_BARRIER_TO_BARRIER / tile.depth + tile.thread_rows * tile.thread_columns)
+    summing = _DISPATCH + _PER_PARTIAL_SUM * tiling.parts * batch * m * n / units if tiling.parts > 1 else 0
+    return hypot(throughput, latency) + summing
 
 
 @lru_cache(maxsize=1024)
-def tilings(batch: int, m: int, n: int, k: int, limits: Capabilities) -> list[Tiling]:
-    """The few most promising tilings, best first."""
-    units = max(limits.parallel_threads // _THREADS_PER_UNIT, 1)
+def tilings(batch: int, m: int, n: int, k: int, limits: Capabilities, aligned: bool = True) -> list[Tiling]:
+    """The default tiling, then the others worth timing."""
     tiles = [
         tile
         for tile in TILES
         if tile.workgroup_bytes <= limits.workgroup_bytes and tile.threads <= limits.max_invocations
     ]
     least = ceil_div(k, MAX_DEPTH)
-    counts = [
-        least,
-        *(parts for parts in _PARTS if parts > least and 4 * parts * batch * m * n <= limits.max_binding_bytes),
-    ]
+    room = min(limits.max_binding_bytes // (4 * batch * m * n), k // _LEAST_DEPTH)
+    counts = [least, *(parts for parts in _PARTS if least < parts <= room)]
     candidates = [Tiling(tile, parts) for tile in tiles for parts in counts]
     candidates = [each for each in candidates if each.parts == least or ceil_div(k, part_depth(k, each)) == each.parts]
-    ranked = sorted(candidates, key=lambda tiling: _cycles(tiling, batch, m, n, k, units))[:_CANDIDATES]
-    # A CPU compiles a large unrolled tile for longer than it then runs it.
-    return [Tiling(SOFTWARE_TILE, least), *ranked] if units <= 4 else ranked
+    ranked = sorted(candidates, key=lambda tiling: cycles(tiling, batch, m, n, k, limits))
+    if limits.parallel_threads <= _CPU_THREADS:
+        # A CPU compiles a large unrolled tile for longer than it then runs it.
+        default = Tiling(SOFTWARE_TILE, least)
+    else:
+        default = next(each for each in ranked if aligned or each.tile in RAGGED_TILES)
+    return list(dict.fromkeys([default, *ranked]))[:_CANDIDATES]
