@@ -1,8 +1,9 @@
 {#
-Variables: taps (1 nearest, 2 linear, 4 cubic); type; lane_label (the label that moves four at a time, if any).
+Variables: taps (1 nearest, 2 linear, 4 cubic); type; lane_label (c or x, of which each thread takes four);
+adjacent (those four are neighbours, and are stored together).
 Labels: y and x in the output, Y and X in the image; b and c, the other axes, slower and faster than those.
 #}
-{% set value = "vec4<%s>" % type if lane_label else type %}
+{% set value = "vec4<%s>" % type %}
 {% set each_column = "vec4<%s>" if lane_label == "x" else "%s" %}
 {% for axis, form in [("y", "%s"), ("x", each_column)] %}
 {% set U, I, F = form % "u32", form % "i32", form % "f32" %}
@@ -54,13 +55,13 @@ fn resampled_row(plane: u32, row: i32, columns: Taps_x) -> {{ value }} {
 
 // Each thread walks down a strip of the output and keeps the resampled rows that its next output shares.
 fn run(group: u32, thread: u32) {
-    let index = (group * {{ threads }}u + thread) * {{ 4 if lane_label else 1 }}u;
+    let index = (group * {{ threads }}u + thread){{ " * 4u" if lane_label == "c" }};
     let pixel = index / p.c;
-    let strip = pixel / p.x;
+    let strip = pixel / p.across;
     if strip >= p.b * p.strips { return; }
-    let column = pixel % p.x;
+    let column = pixel % p.across{{ " * 4u" if lane_label == "x" and adjacent }};
     let at = along_x(along_c(along_b(origin(), strip / p.strips), index % p.c), column);
-    let columns = taps_x(column{{ " + vec4(0u, 1u, 2u, 3u)" if lane_label == "x" }});
+    let columns = taps_x(column{{ (" + vec4(0u, 1u, 2u, 3u)" ~ ("" if adjacent else " * p.across")) if lane_label == "x" }});
     let top = strip % p.strips * p.strip_height;
 {% for tap in range(taps) %}
     var row{{ tap }}: {{ value }};
@@ -82,6 +83,13 @@ fn run(group: u32, thread: u32) {
             row{{ taps - 1 }} = resampled_row(at.image, held + {{ taps }}, columns);
         }
 {% endif %}
-        emit_out(along_y(at, y), {% for tap in range(taps) %}row{{ tap }}{{ " * rows.weight%d" % tap if taps > 1 }}{{ " + " if not loop.last }}{% endfor %});
+        let result = {% for tap in range(taps) %}row{{ tap }}{{ " * rows.weight%d" % tap if taps > 1 }}{{ " + " if not loop.last }}{% endfor %};
+{% if adjacent %}
+        emit_out(along_y(at, y), result);
+{% else %}
+{% for lane in range(4) %}
+        if column + {{ lane }}u * p.across < p.x { emit_out(along_x(along_y(at, y), {{ lane }}u * p.across), result[{{ lane }}]); }
+{% endfor %}
+{% endif %}
     }
 }

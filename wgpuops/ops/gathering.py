@@ -50,7 +50,7 @@ CONCATENATE = Op("concatenate", _check_concatenate, _lower_concatenate)
 
 def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0) -> Array:
     """Join arrays along an existing axis; with `axis=None`, flatten them first."""
-    if not isinstance(arrays, Sequence | Array | np.ndarray) or isinstance(arrays, str):
+    if not (arrays.ndim if isinstance(arrays, Array | np.ndarray) else isinstance(arrays, Sequence)):
         raise TypeError(f"concatenate: expected a sequence of arrays, got {type(arrays).__name__}")
     sources = [operand("concatenate", each) for each in arrays]
     if not sources:

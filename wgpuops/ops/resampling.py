@@ -94,17 +94,20 @@ def _lower_interpolate(builder: Builder, sink: Sink, input: View, **attributes: 
     outer = "bbc" if sink.view.fastest_axis != 1 else "bcc"
     sink, image = sink.rearrange(lambda view: view.insert(2)), input.insert(2)
     for part in windows(builder, Operands.of(image=(image, outer + "YX"), out=(sink, outer + "yx")).merged(), "bc"):
-        lane_label = "c" if part.lanes("c") == 4 else "x" if part.size("c") == 1 and part.lanes("x") == 4 else None
-        moves = part.view("out").size // (4 if lane_label else 1)
-        height = part.size("y")
-        strips = ceil_div(height, min(max(moves // (2 * builder.capabilities.parallel_threads), 1), _TALLEST_STRIP))
+        lane_label = "c" if part.lanes("c") == 4 else "x"
+        adjacent = lane_label == "c" or (part.size("c") == 1 and part.lanes("x") == 4)
+        height, across = part.size("y"), ceil_div(part.size("x"), 4 if lane_label == "x" else 1)
+        columns = part.size("b") * across * part.size("c") // (4 if lane_label == "c" else 1)
+        tallest = min(max(columns * height // (2 * builder.capabilities.parallel_threads), 1), _TALLEST_STRIP)
+        strips = ceil_div(height, tallest)
         launch(
             builder,
             "resize",
             part,
-            groups=ceil_div(moves // height * strips, THREADS),
-            lanes={"c": {"image": "c", "out": "c"}, "x": {"out": "x"}, None: {}}[lane_label],
-            params=params | {"strips": strips, "strip_height": ceil_div(height, strips)},
+            groups=ceil_div(columns * strips, THREADS),
+            lanes={name: lane_label for name, each in part.items() if adjacent and lane_label in each.labels},
+            params=params | {"across": across, "strips": strips, "strip_height": ceil_div(height, strips)},
+            adjacent=adjacent,
             taps=_TAPS[resize.mode],
             type=wgsl_type(input.dtype),
             lane_label=lane_label,

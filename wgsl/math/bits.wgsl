@@ -47,6 +47,9 @@ fn float_rank(x: f32) -> i32 { return select(i32(magnitude_bits(x)), -i32(magnit
 // Two of these multiply without rounding.
 fn top_12_bits(x: f32) -> f32 { return from_bits(bitcast<u32>(x) & 0xfffff000u); }
 
+// An exact difference that has cancelled ends in a zero bit. Clearing that bit keeps a compiler from regrouping it.
+fn settled(x: f32) -> f32 { return from_bits(bitcast<u32>(x) & 0xfffffffeu); }
+
 // |x| as an integer and the power of two that it is multiplied by.
 fn integer_parts(x: f32) -> vec2<i32> {
     let bits = i32(magnitude_bits(x));

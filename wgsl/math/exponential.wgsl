@@ -4,7 +4,7 @@
 fn shifted_exponential(x: f32, shift: i32) -> f32 {
     let bounded = clamp(x, -120.0, 120.0);
     let twos = round(bounded * {{ LOG2E }});
-    let left = fma(twos, 2.1219444e-4, fma(twos, -0.693359375, bounded));
+    let left = settled(bounded - twos * 0.693359375) + twos * 2.1219444e-4;
     return keep_nan(x, times_power_of_two(exp(left), i32(twos) + shift));
 }
 

@@ -8,7 +8,7 @@ fn high_product(a: u32, b: u32) -> u32 {
     return (a >> 16u) * (b >> 16u) + (middle >> 16u) + (((middle & 0xffffu) + (a >> 16u) * (b & 0xffffu)) >> 16u);
 }
 
-// |x| / (2 pi) less its whole turns, as a 64-bit fraction (Payne and Hanek's reduction). |x| is at least 1/2.
+// |x| / (2 pi) less its whole turns, as a 64-bit fraction (Payne and Hanek's reduction). |x| is at least 1.
 fn fraction_of_turn(x: f32) -> vec2<u32> {
     let parts = vec2<u32>(integer_parts(x) + vec2(0, 32));
     var words = vec4({% for word in TURNS_PER_RADIAN[:4] %}{{ "%#xu" % word }}{{ ", " if not loop.last }}{% endfor %});
@@ -25,9 +25,11 @@ fn fraction_of_turn(x: f32) -> vec2<u32> {
 }
 
 fn cosine_and_sine(x: f32) -> vec2<f32> {
-    var angle = abs(x);
-    var quarters = 0u;
-    if angle > {{ PI / 4 }} {
+    // pi / 2 in three parts, the first two so short that their multiples are exact (Cody and Waite's reduction).
+    let count = round(abs(x) * {{ 2 / PI }});
+    var angle = settled(settled(abs(x) - count * 1.57080078125) - count * -4.454399459064007e-06) - count * -5.56443168e-11;
+    var quarters = u32(count) & 3u;
+    if abs(x) > 256.0 {
         let turn = fraction_of_turn(x);
         quarters = (turn.x + 0x20000000u) >> 30u;
         // Both words are read as signed, so that a small negative angle keeps its digits.
