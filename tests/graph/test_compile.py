@@ -1,5 +1,6 @@
 import collections
 import copy
+import itertools
 import pickle
 import runpy
 import subprocess
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import wgpuops as wo
 from support.backends import ROOT, require_module
 from wgpuops.graph import compiled as compiled_module
+from wgpuops.runtime import replay
 
 X = np.arange(-3, 9, dtype=np.float32).reshape(3, 4)
 Pair = collections.namedtuple("Pair", "low high")
@@ -77,6 +79,22 @@ def test_results_outlive_later_calls(place):
             assert_array_equal(array.numpy(), wanted)
 
 
+def test_a_long_function_takes_any_mix_of_host_and_device_arrays():
+    def long(x, y, empty):
+        for _ in range(replay.OWN_SUBMISSION):
+            x = (x[::-1] + y)[:, ::-1]
+        return x + empty.sum()
+
+    f = wo.compile(long)
+    places = list(itertools.product([np.asarray, lambda x: wo.array(x) + 0], repeat=3))
+    cases = [(X * call, X + call, X[:0]) for call in range(len(places))]
+    results = [
+        f(*(put(each) for put, each in zip(p, case, strict=True))) for p, case in zip(places, cases, strict=True)
+    ]
+    for case, result in zip(cases, results, strict=True):
+        assert_array_equal(result.numpy(), long(*case))
+
+
 def test_calls_keep_their_order_among_eager_ops():
     f, x = wo.compile(lambda x: wo.softmax(x) * 0 + x * 2), wo.array(X)
     mixed = [f(x + call) + f(X * call) for call in range(5)]
@@ -104,9 +122,9 @@ def test_an_array_changed_during_the_trace_is_read_as_it_was_at_each_use():
     assert_array_equal(wo.compile(f)(X).numpy(), X + 3)
 
 
-def test_traces_share_their_weights_and_only_recent_ones_keep_working_memory(rng):
+def test_traces_share_their_weights(rng):
     weight = rng.standard_normal((256, 256), np.float32)
-    f = wo.compile(lambda x: wo.softmax(x @ (wo.array(weight) * 2)))
+    f = wo.compile(lambda x: wo.softmax(wo.softmax(x)) + (wo.array(weight) * 2)[: len(x)])
     with wo.use(wo.current_device().reopen()) as device:
         for rows in range(1, compiled_module.MAX_REPLAYS + 3):
             f(np.ones((rows, 256))).numpy()

@@ -211,3 +211,14 @@ def test_a_lost_device_raises_and_never_gives_numbers():
     for call in (lambda: words(result), device.wait, lambda: device.allocate(4)):
         with pytest.raises(DeviceLostError, match="lost"):
             call()
+
+
+def test_waiting_lasts_until_the_work_is_done(device):
+    count = 1 << 21
+    storages = [device.allocate(4 * count), device.allocate(4 * count)]
+    device.run([add(count)] * 8, storages)
+    queue = device.open().stream
+    staging = queue.take_staging(4)
+    staging.request(queue._submit_batch([(storages[1].buffer, 0, staging.buffer, 0, 4)]))
+    device.wait()
+    assert not staging.is_awaited

@@ -27,7 +27,9 @@ ROUND_SECONDS = 5e-4
 ROUNDS = 3
 MAX_REPEATS = 50
 # A candidate must win by more than the noise to displace the one before it.
-MARGIN = 0.98
+MARGIN = 0.97
+# What a dispatch costs among others beyond its time when repeated alone.
+SWITCH_SECONDS = 1e-6
 # A prime, so that repeating the random values lines up with no tile.
 _RANDOM_VALUES = 100_003
 
@@ -146,7 +148,7 @@ class _Tuner:
             seconds = min(seconds, sum(self._device.time(candidate.launches, storages, repeats)))
             if seconds > give_up:
                 break
-        return seconds
+        return seconds + SWITCH_SECONDS * len(candidate.launches)
 
 
 def _recall(key: str) -> dict[str, str] | None:

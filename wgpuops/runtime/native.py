@@ -4,7 +4,8 @@ Handles free themselves through C callables, and callbacks are C callables too. 
 would swallow a Ctrl-C.
 """
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import wgpu
@@ -31,10 +32,14 @@ on_drop: Callable[[Handle, Callable[[Handle], None] | None], Handle] = ffi._back
 handle_of: Callable[[object], Handle] = ffi.new_handle
 object_of: Callable[[Handle], Any] = ffi.from_handle
 
+# A blocking wait can wake a millisecond late on NVIDIA's driver, which is longer than a small model takes.
+SPIN_SECONDS = 0.025
+
 _Usage = wgpu.BufferUsage
 ARRAY_USAGE: int = _Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST | _Usage.VERTEX | _Usage.INDEX
 UNIFORM_USAGE: int = _Usage.UNIFORM | _Usage.COPY_DST
-STAGING_USAGE: int = _Usage.MAP_READ | _Usage.COPY_DST
+DOWNLOAD_USAGE: int = _Usage.MAP_READ | _Usage.COPY_DST
+UPLOAD_USAGE: int = _Usage.MAP_WRITE | _Usage.COPY_SRC
 QUERY_USAGE: int = _Usage.QUERY_RESOLVE | _Usage.COPY_SRC
 
 
@@ -56,10 +61,11 @@ def _created(kind: str, device: Handle, descriptor: object) -> Handle:
 
 
 class Staging:
-    """A buffer that the host reads results from."""
+    """A buffer that the host reads results from or, for an upload, writes to."""
 
-    def __init__(self, gpu: "Gpu", size: int) -> None:
-        self.buffer = gpu.buffer(size, STAGING_USAGE)
+    def __init__(self, gpu: "Gpu", size: int, *, upload: bool = False) -> None:
+        self.buffer = gpu.buffer(size, UPLOAD_USAGE if upload else DOWNLOAD_USAGE)
+        self._mode = lib.WGPUMapMode_Write if upload else lib.WGPUMapMode_Read
         self.size = size
         self._gpu = gpu
         self._submission: int | None = None
@@ -77,19 +83,29 @@ class Staging:
         return self._submission is not None and not self._statuses
 
     def request(self, submission: int) -> None:
-        """Ask for the contents as they are after a submission."""
+        """Ask for the buffer once a submission is done."""
         _awaited[self._callback] = self._statuses
         self._submission = submission
-        lib.wgpuBufferMapAsync(self.buffer, lib.WGPUMapMode_Read, 0, self.size, self._info[0])
+        lib.wgpuBufferMapAsync(self.buffer, self._mode, 0, self.size, self._info[0])
 
     def read_into(self, target: Any, offset: int) -> None:
         """Wait for the request, then fill a contiguous array."""
+        self._wait()
+        mapped = lib.wgpuBufferGetConstMappedRange(self.buffer, 0, self.size)
+        ffi.memmove(target, ffi.cast("char *", mapped) + offset, target.nbytes)
+
+    def fill(self, source: Any) -> None:
+        """Wait for the request, then copy a contiguous array in and hand the buffer back."""
+        self._wait()
+        ffi.memmove(lib.wgpuBufferGetMappedRange(self.buffer, 0, self.size), source, source.nbytes)
+        self.reset()
+
+    def _wait(self) -> None:
+        self._gpu.spin(self._statuses)
         while not self._statuses:
             self._gpu.wait(self._submission)
         if self._statuses[0] != lib.WGPUMapAsyncStatus_Success:
-            raise self._gpu.lost("A result could not be read back.")
-        mapped = lib.wgpuBufferGetConstMappedRange(self.buffer, 0, self.size)
-        ffi.memmove(target, ffi.cast("char *", mapped) + offset, target.nbytes)
+            raise self._gpu.lost("A transfer failed.")
 
     def reset(self) -> None:
         """Hand the buffer back to the device, once its request has been answered."""
@@ -108,6 +124,8 @@ class Gpu:
         self._device = device._internal
         self._queue = device.queue._internal
         self.map_callback_type = dict(ffi.typeof("WGPUBufferMapCallbackInfo").fields)["callback"].type
+        # A software device needs the core that polling would take.
+        self._spin_seconds = 0.0 if device.adapter.info["adapter_type"] == "CPU" else SPIN_SECONDS
         self.on_loss: Callable[[str], None] = lambda reason: None
 
     def checked(self, function: Callable[..., Handle], *args: object, error: type[DeviceError] = DeviceError) -> Handle:
@@ -239,6 +257,14 @@ class Gpu:
         submit = lib.wgpuQueueSubmitForIndex
         del spent[:]
         return int(submit(self._queue, 1, buffers))
+
+    def spin(self, answers: Sized = ()) -> bool:
+        """Poll for a short while, until there is an answer or nothing is left to run. True if so."""
+        deadline = time.perf_counter() + self._spin_seconds
+        while not (answers or lib.wgpuDevicePoll(self._device, False, _NULL)):
+            if time.perf_counter() >= deadline:
+                return False
+        return True
 
     def wait(self, submission: int | None = None) -> None:
         """Block until a submission, by default the latest, is done."""

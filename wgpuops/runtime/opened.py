@@ -40,6 +40,7 @@ class OpenDevice:
         except OutOfMemoryError:
             gc.collect()
             self.trim()
+            self.stream.drop_stagings()
             try:
                 buffer = self.gpu.buffer(capacity, native.ARRAY_USAGE)
             except OutOfMemoryError:
@@ -63,5 +64,4 @@ class OpenDevice:
     def trim(self) -> None:
         self.stream.wait()
         self.binder.commands.clear()
-        self.stream.drop_stagings()
         self.pool.drop_idle()

@@ -4,7 +4,6 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.runtime.commands import Handle, round_up
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 MAX_PREPARED_BYTES = 16 << 20
 # Outputs up to this size start for the host in the submission that computes them.
 MAX_READBACK_BYTES = 1 << 20
-# A call with this many launches is submitted at once; fewer join the batch of eager ops.
+# With fewer launches than this, a call on device arrays is cheaper as part of the batch of eager ops.
 OWN_SUBMISSION = 8
 
 
@@ -68,11 +67,13 @@ class Replay:
         """Queue a call on storages or C-contiguous host arrays. Its outputs are in their slots of the result."""
         live = self._device.open()
         with live.lock:
-            if self._can_prepare and all(isinstance(each, np.ndarray) for each in inputs):
+            held = [each for each in inputs if isinstance(each, Storage)]
+            is_long = len(self._launches) >= OWN_SUBMISSION
+            if self._can_prepare and (not held or (is_long and not any(each.shared for each in held))):
                 return self._run_prepared(live, inputs)
             storages = self.storages(inputs)
             self._device.run(self._launches, storages)
-            if len(self._launches) >= OWN_SUBMISSION:
+            if is_long:
                 live.stream.flush()
             return storages
 
@@ -82,10 +83,15 @@ class Replay:
             self._own_inputs = [self._device.allocate(nbytes) for nbytes in self._inputs.values()]
         if not self._next:
             self._next.append(self._prepare(live))
-        if stream.commands or stream.abandoned:
-            stream.flush()
-        for storage, data in zip(self._own_inputs, inputs, strict=True):
-            stream.write(storage.buffer, as_bytes(data))
+        pairs = list(zip(self._own_inputs, inputs, strict=True))
+        copies = [
+            (each.buffer, 0, own.buffer, 0, round_up(own.nbytes, 4)) for own, each in pairs if type(each) is Storage
+        ]
+        if copies or stream.commands or stream.abandoned:
+            stream.flush(copies)
+        for own, each in pairs:
+            if type(each) is not Storage:
+                stream.write(own.buffer, as_bytes(each))
         encoded, storages, readbacks = self._next[0]
         submission = stream.submit(encoded, self._next)
         for storage, staging in readbacks:

@@ -15,12 +15,17 @@ BATCH_COMMANDS = 128
 # With this much work waiting, starting the GPU is worth the cost of a submission.
 BATCH_WORK = 1 << 32
 # Bounds the memory that unfinished work holds, and how long Ctrl-C takes to act.
-MAX_IN_FLIGHT = 8
+MAX_IN_FLIGHT = 32
+# A submission counts once more for each this many bytes that it uploads.
+IN_FLIGHT_BYTES = 512 << 10
 # Transfers go in pieces, so that they need little staging memory and the host's copies overlap the device's.
 PIECE_BYTES = 8 << 20
 # wgpu keeps a staging buffer for each write until it is submitted.
 WRITE_OVERHEAD_BYTES = 16 << 10
-IDLE_STAGINGS = 32
+IDLE_STAGINGS = 64
+# Larger uploads go through staging buffers of our own: when wgpu has no memory for one, it loses the device.
+MAX_WRITE_BYTES = 2 << 20
+UPLOAD_STAGINGS = 3
 
 
 class Stream:
@@ -38,6 +43,7 @@ class Stream:
         self._written = 0
         self._in_flight: deque[int] = deque()
         self._stagings: defaultdict[int, deque[Handle]] = defaultdict(lambda: deque(maxlen=IDLE_STAGINGS))
+        self._uploads: deque[Staging] = deque()
         self._clock: Clock | None = None
 
     def add(self, command: Command) -> None:
@@ -51,20 +57,22 @@ class Stream:
         if work >= self._batch_work or len(self.commands) >= BATCH_COMMANDS:
             self.flush()
 
-    def flush(self) -> None:
-        if self.commands or self._written or self.abandoned:
-            self._submit_batch()
+    def flush(self, copies: Sequence[Copy] = ()) -> None:
+        if self.commands or copies or self._written or self.abandoned:
+            self._submit_batch(copies)
 
     def wait(self) -> None:
         self._submit_batch()
+        if self.gpu.spin():
+            self._in_flight.clear()
         while self._in_flight:
             self.gpu.wait(self._in_flight.popleft())
 
     def submit(self, encoded: Handle, spent: list[Any]) -> int:
         submission = self.gpu.submit(encoded, spent)
+        self._in_flight.extend([submission] * (1 + self._written // IN_FLIGHT_BYTES))
         self._written = 0
-        self._in_flight.append(submission)
-        if len(self._in_flight) > MAX_IN_FLIGHT:
+        while len(self._in_flight) > MAX_IN_FLIGHT:
             self.gpu.wait(self._in_flight.popleft())
         return submission
 
@@ -78,16 +86,26 @@ class Stream:
         return submission
 
     def write(self, buffer: Handle, data: NDArray[np.uint8]) -> None:
-        if buffer in self.busy:
-            self.flush()
-        for start in range(0, data.size, PIECE_BYTES):
-            piece = data[start : start + PIECE_BYTES]
-            if piece.size % 4:
-                piece = np.concatenate([piece, np.zeros(-piece.size % 4, np.uint8)])
-            self._written += piece.size + WRITE_OVERHEAD_BYTES
-            self.gpu.write(buffer, start, piece)
+        if data.size > MAX_WRITE_BYTES:
+            for start in range(0, data.size, PIECE_BYTES):
+                self._write_piece(buffer, start, data[start : start + PIECE_BYTES])
+        elif data.size:
+            if buffer in self.busy:
+                self.flush()
+            self._written += data.size + WRITE_OVERHEAD_BYTES
+            self.gpu.write(buffer, 0, np.append(data, np.zeros(-data.size % 4, np.uint8)) if data.size % 4 else data)
             if self._written >= PIECE_BYTES:
                 self.flush()
+
+    def _write_piece(self, buffer: Handle, offset: int, piece: NDArray[np.uint8]) -> None:
+        if len(self._uploads) < UPLOAD_STAGINGS and (not self._uploads or self._uploads[0].is_awaited):
+            staging = Staging(self.gpu, PIECE_BYTES, upload=True)
+            staging.request(self._submit_batch())
+        else:
+            staging = self._uploads.popleft()
+        staging.fill(piece)
+        staging.request(self._submit_batch([(staging.buffer, 0, buffer, offset, round_up(piece.size, 4))]))
+        self._uploads.append(staging)
 
     def take_staging(self, nbytes: int) -> Staging:
         size = max(4096, 1 << (nbytes - 1).bit_length())
@@ -103,6 +121,7 @@ class Stream:
         return on_drop(handle_of(staging), self._stagings[staging.size].append)
 
     def drop_stagings(self) -> None:
+        self._uploads.clear()
         for idle in self._stagings.values():
             idle.clear()
 
@@ -138,7 +157,9 @@ class Stream:
         encoded = self.gpu.encode([command] * repeats, clock=self._clock)
         self.wait()
         start = time.perf_counter()
-        self.gpu.wait(self.submit(encoded, []))
+        submission = self.submit(encoded, [])
+        if not self.gpu.spin():
+            self.gpu.wait(submission)
         elapsed = time.perf_counter() - start
         if self._clock is not None:
             self.submit(self.gpu.encode([], clock=self._clock), [])
