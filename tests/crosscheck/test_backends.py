@@ -179,7 +179,8 @@ def test_opencl_images_local_memory_vectors_and_sub_group_blocks():
     require_backend("opencl")
     text = """
         typedef float real;
-        __kernel void mirror(__read_only image2d_t from, __write_only image2d_t to, __local float4* row, int3 at, real k) {
+        __kernel void mirror(__read_only image2d_t from, __write_only image2d_t to,
+                             __local float4* row, int3 at, real k) {
             int x = get_local_id(0), y = get_global_id(1);
             row[x] = read_imagef(from, (int2)(x, y));
             barrier(CLK_LOCAL_MEM_FENCE);

@@ -86,7 +86,8 @@ kernel void fields(device float* out, constant Outer& o) {
     out[5] = is_function_constant_defined(gain) ? gain : -1; out[6] = is_function_constant_defined(shifted);
 }
 
-kernel void brighten(texture2d<half, access::read> from [[texture(0)]], texture2d<float, access::write> to [[texture(1)]],
+kernel void brighten(texture2d<half, access::read> from [[texture(0)]],
+                     texture2d<float, access::write> to [[texture(1)]],
                      constant float& by [[buffer(0)]], uint2 at [[thread_position_in_grid]]) {
     to.write(float4(from.read(uint2(from.get_width() - 1 - at.x, at.y))) + by, at);
 }

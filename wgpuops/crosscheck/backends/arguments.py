@@ -43,11 +43,8 @@ def check_elements(name: str, array: NDArray[Any], layout: Layout) -> None:
     if len(expected) == 1 and array.dtype.names is None:
         (element,) = expected
         is_wide_or_float = array.dtype.itemsize == 8 or array.dtype.kind == "f"
-        if (
-            (element.kind == "f"
-            and is_wide_or_float
-            and array.dtype != element)
-            or (element.itemsize == 4 and array.dtype.itemsize == 8)
+        if (element.kind == "f" and is_wide_or_float and array.dtype != element) or (
+            element.itemsize == 4 and array.dtype.itemsize == 8
         ):
             raise TypeError(f"{name} holds {element}, but the array given is {array.dtype}")
 
