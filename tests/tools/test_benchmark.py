@@ -9,6 +9,7 @@ from support.backends import ROOT, require_module
 from tools.benchmark import tables
 from tools.benchmark.contenders.expected import expect
 from tools.benchmark.contenders.trial import seconds_per_run
+from tools.benchmark.page import DOCS, generated_files
 from tools.benchmark.results import Results, fault, load
 from tools.benchmark.rows import all_rows
 from tools.benchmark.summary import lines_of
@@ -85,6 +86,11 @@ def test_a_newer_record_is_refused(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"version": 99}))
     result = benchmark("--show", tmp_path / "run.json")
     assert (result.returncode, "format version 99" in result.stderr) == (2, True)
+
+
+def test_the_page_shows_its_record():
+    generated = generated_files(load(DOCS / "performance.json"), (DOCS / "performance.md").read_text("utf-8"))
+    assert generated == {name: (DOCS / name).read_text("utf-8") for name in generated}
 
 
 def counted_times(tmp_path, *arguments):

@@ -59,6 +59,13 @@ def matches(patterns: list[str], group: str, name: str) -> bool:
     )
 
 
+def command_of(arguments: list[str]) -> str:
+    """Without --out, since a record gets published and that names a local folder."""
+    local = argparse.ArgumentParser(add_help=False)
+    local.add_argument("--out")
+    return shlex.join(local.parse_known_args(arguments)[1])
+
+
 def measure(args: argparse.Namespace, rows: list[Row], probes: list[str]) -> Json:
     start = time.monotonic()
 
@@ -71,7 +78,7 @@ def measure(args: argparse.Namespace, rows: list[Row], probes: list[str]) -> Jso
     logs = args.out.with_name(f"{args.out.stem}-logs")
     logs.mkdir(parents=True, exist_ok=True)
     host = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    results = Results(args.out, rows, command=shlex.join(sys.argv[1:]), seed=args.seed, host=host)
+    results = Results(args.out, rows, command=command_of(sys.argv[1:]), seed=args.seed, host=host)
 
     with tempfile.TemporaryDirectory() as scratch:
         settings = Settings(Path(scratch), logs, args.search, not args.no_tune)

@@ -1,13 +1,14 @@
-"""The hardware's limits, and the cost of a dispatch, measured in plain wgpu-py with none of the library's code."""
+"""The hardware's limits, and the cost of a dispatch, measured in plain wgpu-py with none of the library's kernels."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import wgpu
 
-from tools.benchmark.contenders.trial import seconds_per_run, stream
+import wgpuops as wo
+from tools.benchmark.contenders.trial import WARM_UP_SECONDS, seconds_per_run, stream
 
 COPY_BYTES, THREADS, ROUNDS, CHAINS, UNROLL = 512 << 20, 256, 64, 16, 16
 
@@ -73,14 +74,36 @@ class PlainGpu:
         return seconds_per_run(run, 0.1) / batch
 
 
-def measure_floors(device: Any, software: bool) -> dict[str, float]:
-    nbytes = min(COPY_BYTES, 1 << device.limits["max-storage-buffer-binding-size"].bit_length() - 1)
-    gpu, groups, batch = PlainGpu(device, nbytes), 64 if software else 16384, 1 if software else 4
+@cache
+def _large() -> PlainGpu:
+    device = wo.current_device().wgpu
+    return PlainGpu(device, min(COPY_BYTES, 1 << device.limits["max-storage-buffer-binding-size"].bit_length() - 1))
+
+
+def _arithmetic_groups() -> int:
+    return 64 if wo.current_device().kind == "software" else 16384
+
+
+@cache
+def _heater() -> Callable[[int], float]:
+    return stream(partial(_large().launcher(ARITHMETIC, _arithmetic_groups()), 1), _large().wait)
+
+
+def heat(seconds: float) -> None:
+    """An idle GPU drops to a fraction of its clock rate, and takes a third of a second of work to regain it."""
+    if wo.current_device().kind != "software":
+        while seconds > 0:
+            seconds -= _heater()(4)
+
+
+def measure_floors() -> dict[str, float]:
+    gpu, groups, nbytes = _large(), _arithmetic_groups(), _large().buffers[0].size
+    heat(WARM_UP_SECONDS)
     return {
-        "bytes_per_second": 2 * nbytes / gpu.seconds(COPY, nbytes // 16 // THREADS, batch),
-        "flops": 2 * groups * THREADS * ROUNDS * UNROLL * CHAINS / gpu.seconds(ARITHMETIC, groups, batch),
+        "bytes_per_second": 2 * nbytes / gpu.seconds(COPY, nbytes // 16 // THREADS, batch=4),
+        "flops": 2 * groups * THREADS * ROUNDS * UNROLL * CHAINS / gpu.seconds(ARITHMETIC, groups, batch=4),
     }
 
 
-def plain_dispatch_seconds(device: Any) -> float:
-    return PlainGpu(device, 16 * THREADS).seconds(COPY, 1, batch=1)
+def plain_dispatch_seconds() -> float:
+    return PlainGpu(wo.current_device().wgpu, 16 * THREADS).seconds(COPY, 1, batch=1)

@@ -15,7 +15,8 @@ import numpy as np
 
 import wgpuops as wo
 from tools.benchmark import networks
-from tools.benchmark.contenders.trial import Unsupported, seconds_per_run, stream
+from tools.benchmark.contenders.trial import WARM_UP_SECONDS, Unsupported, seconds_per_run, stream
+from tools.benchmark.floors import heat, measure_floors, plain_dispatch_seconds
 from tools.benchmark.program import Value, program_of
 from tools.benchmark.row import NETWORKS, Data, Row, values
 from wgpuops.reference import DEFINITIONS
@@ -31,10 +32,7 @@ def _network(name: str) -> Callable[..., Any]:
 
 
 def floors(_: Path) -> Figures:
-    from tools.benchmark.floors import measure_floors
-
-    device = wo.current_device()
-    return measure_floors(device.wgpu, software=device.kind == "software")
+    return measure_floors()
 
 
 def first_result(_: Path) -> Figures:
@@ -48,12 +46,11 @@ def first_result(_: Path) -> Figures:
 
 
 def host_time(_: Path) -> Figures:
-    from tools.benchmark.floors import plain_dispatch_seconds
-
     x, device = wo.array(values(Data((256,), dtype="float32"))), wo.current_device()
     run = stream(lambda: wo.add(x, x), device.wait)
     run(1)
-    return {"seconds": seconds_per_run(run, 0.05), "plain seconds": plain_dispatch_seconds(device.wgpu)}
+    heat(WARM_UP_SECONDS)
+    return {"seconds": seconds_per_run(run, 0.05), "plain seconds": plain_dispatch_seconds()}
 
 
 def pipelines(_: Path) -> Figures:

@@ -81,4 +81,6 @@ def all_rows(seed: int) -> list[Row]:
         "drawn": [*_drawn(seed)],
     }
     rows = [replace(row, group=group) for group, members in groups.items() for row in members]
-    return rows + sorted(op_rows(), key=lambda row: (row.group == "repeats", row.dtype != "float32"))
+    return rows + sorted(
+        op_rows(), key=lambda row: (row.group == "repeats", row.dtype != "float32", row.size != "large")
+    )

@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from tools.benchmark.contenders import CONTENDERS, EXPECTED
-from tools.benchmark.contenders.trial import Settings
+from tools.benchmark.contenders import CONTENDERS, EXPECTED, OURS
+from tools.benchmark.contenders.trial import WARM_UP_SECONDS, Settings
 from tools.benchmark.results import Results
 from tools.benchmark.row import ONNX_FILE, Row
 from tools.benchmark.worker import Worker
 
 ROUND_SECONDS = 4
-# What one process may keep on the GPU until its turn. A row is taken to need four times its operands.
+# What one process may keep on the GPU until its turn.
 HELD_BYTES = 3 << 30
-ROW_TIMEOUT = 240
+LIGHT_BYTES = 8 << 20
+ROW_TIMEOUT, GRACE_SECONDS = 240, 15
 
 
 class Schedule:
@@ -25,16 +26,18 @@ class Schedule:
         self.queues = {name: [row for row in rows if CONTENDERS[name].takes(row)] for name in contenders}
         self.queues[EXPECTED] = list(rows)
         for queue in self.queues.values():
-            # The slowest to prepare go first, so that they overlap.
-            queue.sort(key=lambda row: (row.op != ONNX_FILE, not (row.tune and row.is_model), not row.tune))
+            queue.sort(key=_turn)
         self.workers: list[Worker] = []
         self.lock = threading.Lock()
-        self.deadline = self.round_end = 0.0
+        self.deadline = self.round_end = self.timeout = 0.0
         self.slow_rows = 0
 
     def run(self, jobs: int, seconds: float, progress: Callable[[str], None]) -> None:
         self.deadline = time.monotonic() + seconds
-        pool = ThreadPoolExecutor(max(jobs, len(self.queues)))
+        # One process that hangs should not use up the whole run.
+        self.timeout = min(ROW_TIMEOUT, max(seconds / 2.5, GRACE_SECONDS))
+        heater = Worker(OURS, self.settings)
+        pool = ThreadPoolExecutor(jobs + len(self.queues))
         try:
             while any(self.queues.values()) and time.monotonic() < self.deadline:
                 began = time.monotonic()
@@ -42,15 +45,19 @@ class Schedule:
                 self._staff(jobs)
                 batches = list(pool.map(self._prepare, self.workers))
                 prepared = time.monotonic()
+                self._ask(heater, "heat", WARM_UP_SECONDS)
                 for worker, batch in zip(self.workers, batches, strict=True):
-                    self._time(worker, batch)
+                    if batch:
+                        # The last batch may have been too light to hold the clock rate up.
+                        self._ask(heater, "heat", WARM_UP_SECONDS / 10)
+                        self._time(worker, batch)
                 self.results.save()
                 left = ", ".join(f"{name} {len(queue)}" for name, queue in self.queues.items() if queue) or "none"
                 timed = time.monotonic() - prepared
                 progress(f"prepared for {prepared - began:.0f} s, timed for {timed:.0f} s; rows left: {left}")
         finally:
             self.queues.clear()
-            for worker in self.workers:
+            for worker in (heater, *self.workers):
                 worker.stop()
             pool.shutdown()
 
@@ -69,7 +76,8 @@ class Schedule:
             self.workers.append(Worker(name, self.settings))
 
     def _ask(self, worker: Worker, request: str, *arguments: Any) -> dict[str, Any]:
-        return worker.ask(request, *arguments, timeout=min(ROW_TIMEOUT, max(self.deadline - time.monotonic(), 5)))
+        left = max(self.deadline - time.monotonic(), 0)
+        return worker.ask(request, *arguments, timeout=min(self.timeout, left + GRACE_SECONDS))
 
     def _next(self, contender: str, first: bool) -> Row | None:
         with self.lock:
@@ -89,7 +97,7 @@ class Schedule:
         if "version" not in (description := self._ask(worker, "describe")):
             self.queues[name] = []
         self.results.add_contender(name, description)
-        while worker.alive and (name == EXPECTED or sum(4 * row.operand_bytes for row in batch) < HELD_BYTES):
+        while worker.alive and CONTENDERS[name].holds * sum(row.operand_bytes for row in batch) < HELD_BYTES:
             if (row := self._next(name, first=not batch)) is None:
                 break
             if name == EXPECTED:
@@ -114,6 +122,11 @@ class Schedule:
     def _put_back(self, contender: str, rows: list[Row]) -> None:
         with self.lock:
             self.queues.setdefault(contender, [])[:0] = rows
+
+
+def _turn(row: Row) -> tuple[bool, ...]:
+    """The slowest to prepare go first, so that they overlap; then those that can wait for them in little memory."""
+    return row.op != ONNX_FILE, not row.tune, not row.is_model, row.group != "headline", row.operand_bytes > LIGHT_BYTES
 
 
 def _is_slow(row: Row) -> bool:

@@ -64,12 +64,12 @@ def wide(lines: dict[str, Line]) -> list[Line]:
 
 def _of_single_rows(lines: dict[str, Line], blank: Line) -> Iterator[Verdict]:
     matmul = lines.get("matmul 4096^3", blank)
-    yield _bound("matmul 4096^3", matmul.best("pytorch").seconds / matmul.ours, 0.9, "{:.0%}", "of PyTorch's speed")
+    yield _bound("matmul 4096^3", matmul.best("pytorch").seconds / matmul.ours, 0.9, "{:.1%}", "of PyTorch's speed")
     for name, factor in AGAINST_PEERS.items():
         yield _bound(name, lines.get(name, blank).speedup, factor, "{:.3g}x", "the best portable peer")
     for name, share in AGAINST_COPY.items():
         line = lines.get(name, blank)
-        yield _bound(name, line.copy_seconds / line.ours, share, "{:.0%}", "of copy bandwidth")
+        yield _bound(name, line.copy_seconds / line.ours, share, "{:.1%}", "of copy bandwidth")
     for name in NETWORKS.values():
         line = lines.get(name, blank)
         untuned = line.best(OURS, ["compiled"]).seconds / line.best(OURS, ["tuned"]).seconds

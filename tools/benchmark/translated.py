@@ -10,7 +10,8 @@ import numpy as np
 import pyopencl
 
 import wgpuops as wo
-from tools.benchmark.contenders.trial import Unsupported, seconds_per_run, stream
+from tools.benchmark.contenders.trial import WARM_UP_SECONDS, Unsupported, seconds_per_run, stream
+from tools.benchmark.floors import heat
 from tools.benchmark.results import ERROR_LIMITS
 from tools.benchmark.row import Data, sample, values
 from wgpuops.reference import max_error
@@ -63,5 +64,6 @@ def measure() -> dict[str, float]:
         written = np.flatnonzero(expected)
         if (error := max_error(y.numpy()[sample(written)], expected[sample(written)])) > ERROR_LIMITS["float32"]:
             raise RuntimeError(f"the translation of {name} is off by {error:.2g}")
+        heat(WARM_UP_SECONDS)
         speeds[name] = seconds_per_run(theirs) / seconds_per_run(ours)
     return speeds | {"speed": statistics.geometric_mean(speeds.values()), "seconds to translate": seconds}

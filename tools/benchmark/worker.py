@@ -19,7 +19,7 @@ from tools.benchmark.contenders.trial import Settings, Trial, Unsupported, secon
 from tools.benchmark.row import Row, sample
 
 # Seconds in a sample, and the number of samples.
-CAREFUL, BRISK = (0.04, 5), (0.01, 3)
+CAREFUL, BRISK = (0.03, 3), (0.01, 2)
 CAREFUL_GROUPS = ("headline", "onnx")
 # There is a process to each core already.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -56,6 +56,12 @@ class Service:
         from tools.benchmark import probes
 
         return {"figures": getattr(probes, name)(self.settings.scratch)}
+
+    def heat(self, seconds: float) -> dict[str, Any]:
+        from tools.benchmark.floors import heat
+
+        heat(seconds)
+        return {}
 
     def prepare(self, row: Row) -> dict[str, Any]:
         """Each variant's output, or why it has none."""

@@ -18,6 +18,8 @@ class Contender(NamedTuple):
     takes: Callable[[Row], bool]
     # Roughly how long it takes to prepare a row, beside the others. Processes are shared out by this.
     cost: float = 1.0
+    # The GPU memory that a prepared row keeps, as a multiple of its operands.
+    holds: float = 4.0
     environment: tuple[tuple[str, str], ...] = ()
 
     def installed(self) -> bool:
@@ -29,8 +31,8 @@ PORTABLE_PEERS = ("ort", "ncnn", "tinygrad")
 PEERS = ("pytorch", *PORTABLE_PEERS)
 
 CONTENDERS = {
-    EXPECTED: Contender("float64", "expected", (), lambda row: True, cost=0.6),
-    OURS: Contender("wgpuops", "ours", (), lambda row: True),
+    EXPECTED: Contender("float64", "expected", (), lambda row: True, cost=0.8, holds=0),
+    OURS: Contender("wgpuops", "ours", (), lambda row: True, holds=1),
     PORTABLE: Contender(
         "wgpuops, portable",
         "ours",
@@ -54,7 +56,7 @@ CONTENDERS = {
         "tinygrad_opencl",
         ("onnx", "tinygrad"),
         lambda row: row.peers and row.op != ONNX_FILE,
-        cost=1.5,
+        cost=2,
         environment=(("DEV", "CL"),),
     ),
 }

@@ -91,7 +91,8 @@ def _compiled(row: Row, tune: bool) -> Trial:
         return [once(sets[copy % len(sets)], *operands[copy::copies]) for copy in range(copies)]
 
     example = once(sets[0], *inputs)
-    fitting = RESULTS_BYTES // (example.size * example.dtype.itemsize)
+    # Independent copies run at once, and would share a large input's one trip from memory.
+    fitting = RESULTS_BYTES // (example.size * example.dtype.itemsize) if row.operand_bytes <= 32 << 20 else 0
     if row.op == "conv2d" and example.shape == inputs[0].shape and fitting:
         copies = copies_per_graph(row)
         compiled = wo.compile(chain, tune=tune)

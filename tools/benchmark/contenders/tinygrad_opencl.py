@@ -12,6 +12,7 @@ from unittest import mock
 from tinygrad import Context, Device, GlobalCounters, Tensor, TinyJit
 from tinygrad.codegen.opt import search
 from tinygrad.engine.realize import run_linear
+from tinygrad.engine.worker import terminate_worker_pool
 from tinygrad.nn.onnx import OnnxRunner
 
 from tools.benchmark.contenders.onnx_graph import onnx_model
@@ -28,7 +29,8 @@ def describe() -> str:
 
 def variants(row: Row, settings: Settings) -> Variants:
     found: Variants = {"untuned": partial(_trial, row, settings)}
-    if row.tune and not row.is_model and settings.search_seconds:
+    # Searches share the cores. For convolutions they end behind the other peers, so matmul gets the time.
+    if row.tune and row.op == "matmul" and settings.search_seconds:
         found[f"BEAM={BEAM_WIDTH}"] = partial(_searched, row, settings)
     return found
 
@@ -40,8 +42,11 @@ def _searched(row: Row, settings: Settings) -> Trial:
     def moves_in_time(*args: Any, **kwargs: Any) -> Any:
         return moves(*args, **kwargs) if time.monotonic() < deadline else {}
 
-    with mock.patch.object(search, "get_kernel_actions", moves_in_time):
-        return _trial(row, settings, beam=BEAM_WIDTH)
+    try:
+        with mock.patch.object(search, "get_kernel_actions", moves_in_time):
+            return _trial(row, settings, beam=BEAM_WIDTH)
+    finally:
+        terminate_worker_pool()
 
 
 def _trial(row: Row, settings: Settings, beam: int = 0) -> Trial:
@@ -57,7 +62,7 @@ def _trial(row: Row, settings: Settings, beam: int = 0) -> Trial:
         return result.contiguous().realize()
 
     resident = [] if row.is_model else [Tensor(x).realize() for x in program.inputs]
-    with Context(BEAM=beam, PARALLEL=max(1, (os.cpu_count() or 1) // 4) if beam else 0):
+    with Context(BEAM=beam, PARALLEL=max(1, (os.cpu_count() or 1) // 3) if beam else 0):
         if row.is_model:
             return from_host(lambda: forward(Tensor(program.inputs[0])).numpy())
         forward(*resident)

@@ -13,6 +13,7 @@ import numpy as np
 from tools.benchmark.row import Data, Row, Tensor, values
 
 TOKENS = 128
+WARM_UP_SECONDS = 0.4
 
 
 class Unsupported(Exception):
@@ -67,7 +68,7 @@ def seconds_per_run(run: Callable[[int], float], least: float = 0.01, samples: i
         count = math.ceil(count * min(1.25 * least / max(taken, 1e-9), 30))
     else:
         taken = run(count)
-    return statistics.median([taken, *(run(count) for _ in range(samples - 1))]) / count
+    return statistics.median_low([taken, *(run(count) for _ in range(samples - 1))]) / count
 
 
 def copies_per_graph(row: Row) -> int:
