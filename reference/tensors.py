@@ -14,7 +14,7 @@ def _reduce(name: str, x: Tensor, axis: int | tuple[int, ...] | None = None, kee
 
 for _name in ("sum", "min", "max", "prod", "argmax"):
     register(_name, functools.partial(_reduce, _name))
-for _name in ("matmul", "reshape", "transpose", "broadcast_to", "concatenate", "take", "copy"):
+for _name in ("matmul", "reshape", "transpose", "broadcast_to", "concatenate", "take", "copy", "cumsum"):
     register(_name, getattr(np, _name))
 
 

@@ -25,6 +25,7 @@ def every_op(dtype=np.float32, batch=2):
         Call("clip", rows, -0.5, 1.0),
         Call("astype", rows * 9, np.int32),
         *(Call(op, rows, axis=1) for op in ("sum", "mean", "min", "max", "prod", "argmax")),
+        Call("cumsum", rows, axis=1),
         Call("matmul", rows, values(12, 9)),
         Call("linear", rows, values(9, 12), values(9)),
         Call("reshape", rows, (batch, 60)),

@@ -18,6 +18,7 @@ from wgpuops.ops.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
 from wgpuops.ops.quantized import Quantized, quantize
 from wgpuops.ops.reductions import argmax, max, mean, min, prod, sum
 from wgpuops.ops.resampling import interpolate, roi_pool
+from wgpuops.ops.scans import cumsum
 from wgpuops.ops.shaping import broadcast_to, reshape, transpose
 from wgpuops.ops.shaping import index as index
 from wgpuops.ops.transposed_convolution import conv_transpose2d
@@ -26,7 +27,7 @@ __all__ = ["Array", "array", "astype", "broadcast_to", "copy", "full", "ones", "
 __all__ += ["Kernel", "Local", "kernel"]
 __all__ += ["from_buffer", "to_buffer"]
 __all__ += pointwise.__all__
-__all__ += ["argmax", "max", "mean", "min", "prod", "sum"]
+__all__ += ["argmax", "cumsum", "max", "mean", "min", "prod", "sum"]
 __all__ += ["batch_norm", "layer_norm", "log_softmax", "rms_norm", "softmax"]
 __all__ += ["adaptive_avg_pool2d", "avg_pool2d", "conv2d", "linear", "matmul", "max_pool2d"]
 __all__ += ["concatenate", "interpolate", "pack", "pad", "roi_pool", "take", "unpack"]

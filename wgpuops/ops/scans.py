@@ -1,0 +1,117 @@
+"""Running sums."""
+
+from wgpuops.ops.arguments import axis_index, integer
+from wgpuops.ops.arrays import Array
+from wgpuops.ops.dispatch import ArrayLike, apply, operand
+from wgpuops.ops.dtypes import FLOAT32, INT32, DType, promote, wgsl_type
+from wgpuops.ops.expression import Result, Sink, Term, cast, plus
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.operands import Operands
+from wgpuops.ops.lowering.reduce import reduce
+from wgpuops.ops.lowering.shader import THREADS, launch
+from wgpuops.ops.lowering.windows import windows
+from wgpuops.ops.node import Op
+from wgpuops.ops.shaping import reshape
+from wgpuops.ops.view import View, ceil_div, dense, next_power_of_two
+
+# Loads that a thread keeps in flight.
+_ITEMS = 4
+# More steps than this in one thread cost a sum its accuracy, and near Mesa 22's cap on loops.
+_MOST_STEPS = 128
+# Fewer than this are quicker than the extra pass over memory that splitting a line needs.
+_FEW_STEPS = 16
+# Lines that lie side by side are read at least this many at once, which fills a cache line.
+_NEIGHBOURS = 32
+
+
+def _check(x: View, axis: int) -> View:
+    axis_index("cumsum", axis, x.shape)
+    return dense(x.shape, x.dtype if promote("cumsum", x.dtype).kind == "f" else INT32, x.order)
+
+
+def _summed_in(x: View) -> DType:
+    return FLOAT32 if x.dtype.kind == "f" else INT32
+
+
+def _terms(x: View) -> Term:
+    return x if x.dtype.kind == "f" else cast(x, INT32)
+
+
+def _lower(builder: Builder, sink: Sink, x: View, axis: int) -> None:
+    axis %= x.ndim
+    order = [*(each for each in x.order if each != axis), axis]
+    _scan(builder, sink.rearrange(lambda view: view.transpose(order)), x.transpose(order))
+
+
+def _scan(builder: Builder, sink: Sink, x: View) -> None:
+    """Along the last axis."""
+    limits, length, labels = builder.capabilities, x.shape[-1], "o" * x.ndim + "r"
+    operands = Operands.of(
+        source=(_terms(x.insert(0)), labels), out=(sink.rearrange(lambda view: view.insert(0)), labels)
+    ).merged()
+    team, r_width, o_width = _team(builder, operands)
+    step = team * _ITEMS * r_width
+    is_idle = 4 * team * operands.size("o") // o_width < limits.parallel_threads
+    widest = max(abs(view.strides[-1]) * view.dtype.itemsize for each in operands.values() for view in each.views)
+    fitting = max(next_power_of_two(limits.max_binding_bytes // max(widest, 4)) // 4, 2)
+    if length > min(fitting, step * (_FEW_STEPS if is_idle else _MOST_STEPS)):
+        _in_parts(builder, sink, x, min(fitting, 2 * step))
+        return
+    for part in windows(builder, operands, "o"):
+        part = part.merged()
+        team, r_width, o_width = _team(builder, part)
+        launch(
+            builder,
+            "scan",
+            part,
+            groups=ceil_div(part.size("o") // o_width, THREADS // team),
+            lanes=dict.fromkeys(part, "r" if r_width == 4 else "o") if r_width * o_width == 4 else None,
+            params={"team": team, "team_stride": THREADS // team if _side_by_side(part) else 1},
+            type=wgsl_type(_summed_in(x)),
+            r_width=r_width,
+            o_width=o_width,
+            items=_ITEMS,
+        )
+
+
+def _side_by_side(operands: Operands) -> bool:
+    return operands.view("source").fastest_axis in operands["source"].axes("o")
+
+
+def _team(builder: Builder, operands: Operands) -> tuple[int, int, int]:
+    """The threads for each line, and the elements that move together along a line and across lines."""
+    r_width, o_width = (1, operands.lanes("o")) if _side_by_side(operands) else (operands.lanes("r"), 1)
+    lines = operands.size("o") // o_width
+    most = THREADS // min(next_power_of_two(lines), _NEIGHBOURS // o_width) if _side_by_side(operands) else THREADS
+    # A small team exchanges less, so it grows only to fill the device.
+    filling = max(next_power_of_two(2 * builder.capabilities.parallel_threads // lines), most // 8)
+    return min(next_power_of_two(ceil_div(operands.size("r"), _ITEMS * r_width)), most, filling), r_width, o_width
+
+
+def _in_parts(builder: Builder, sink: Sink, x: View, depth: int) -> None:
+    """Each part of `depth` elements starts from the running sum of the totals before it. The first may be shorter."""
+    parts, last = (x.shape[-1] - 1) // depth, x.ndim - 1
+    head = x.shape[-1] - parts * depth
+
+    def rest(view: View) -> View:
+        return view.slice(last, head, None).unflatten(last, parts)
+
+    totals, starts = (builder.scratch((*x.shape[:-1], parts), _summed_in(x), x.order) for _ in range(2))
+    reduce(builder, Sink.into(totals.select(last, 0)), _terms(x.slice(last, 0, head)), [last], "sum")
+    if parts > 1:
+        reduce(builder, Sink.into(totals.slice(last, 1, None)), _terms(rest(x).slice(last, 0, -1)), [last + 1], "sum")
+    _scan(builder, Sink.into(starts), totals)
+    _scan(builder, sink.rearrange(lambda view: view.slice(last, 0, head)), x.slice(last, 0, head))
+    shifted = sink.rearrange(rest).after(plus(Result(starts.dtype), starts.insert(last + 1, depth)))
+    _lower(builder, shifted, rest(x), last + 1)
+
+
+CUMSUM = Op("cumsum", _check, _lower)
+
+
+def cumsum(x: ArrayLike, axis: int | None = None) -> Array:
+    """The running sum along `axis`, or along the flattened array. Integer sums wrap."""
+    source = operand("cumsum", x)
+    if axis is None:
+        return apply(CUMSUM, reshape(source, source.size), axis=0)
+    return apply(CUMSUM, source, axis=integer("cumsum", "axis", axis))
