@@ -81,7 +81,7 @@ def test_results_outlive_later_calls(place):
 
 def test_a_long_function_takes_any_mix_of_host_and_device_arrays():
     def long(x, y, empty):
-        for _ in range(replay.OWN_SUBMISSION):
+        for _ in range(3 * replay.LAUNCHES_PER_COPY):
             x = (x[::-1] + y)[:, ::-1]
         return x + empty.sum()
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import wgpuops as wo
-from wgpuops.graph import tuning
+from wgpuops.graph import tuning_cache
 from wgpuops.ops.dispatch import apply
 from wgpuops.ops.expression import Expr
 from wgpuops.ops.lowering.elementwise import compute
@@ -37,7 +37,7 @@ def double(x):
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("WGPUOPS_CACHE", str(tmp_path))
-    return tuning.cache_folder()
+    return tuning_cache.cache_folder()
 
 
 @pytest.fixture
@@ -46,9 +46,10 @@ def timings(monkeypatch):
 
     def time(device, launches, storages, repeats=1):
         taken.append(next(t for formula, t in FORMULAS.items() if formula.format("x0") in launches[0].shader.source))
-        return taken[-1:]
+        return taken[-1]
 
-    monkeypatch.setattr(Device, "time", time)
+    monkeypatch.setattr(Device, "time_together", time)
+    monkeypatch.setattr(Device, "warm_up", lambda *_: None)
     return taken
 
 
@@ -82,8 +83,8 @@ def test_a_cache_that_cannot_be_written_costs_only_time(cache, timings):
 
 def test_writers_at_the_same_time_lose_no_entry(cache):
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: tuning._store(f"key{n % 20}", {"tile": str(n % 20)}), range(200)))
-    assert [tuning._recall(f"key{n}") for n in range(20)] == [{"tile": str(n)} for n in range(20)]
+        list(pool.map(lambda n: tuning_cache.store(f"key{n % 20}", {"tile": str(n % 20)}), range(200)))
+    assert [tuning_cache.recall(f"key{n}") for n in range(20)] == [{"tile": str(n)} for n in range(20)]
     assert len(list(cache.iterdir())) == 20
 
 

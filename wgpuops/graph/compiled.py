@@ -72,6 +72,8 @@ class Compiled:
         self._lock = threading.RLock()
         self._executables: OrderedDict[Hashable, Executable] = OrderedDict()
         self._replays: OrderedDict[Hashable, tuple[Executable, Replay]] = OrderedDict()
+        # Comparing with the last call is several times quicker than hashing.
+        self._latest: tuple[Hashable, tuple[Executable, Replay]] | None = None
         self._loaded: dict[Device, weakref.WeakValueDictionary[str, Storage]] = {}
 
     def __repr__(self) -> str:
@@ -95,9 +97,12 @@ class Compiled:
         arguments = trees.flatten((args, kwargs), arrays)
         device = device_of("compile", arrays)
         device.open()  # In a forked child this raises, where the lock might hang.
-        inputs = [_input(each) for each in arrays]
-        views = tuple([view for view, _ in inputs])
-        key = (device, arguments, views)
+        inputs = list(map(_input, arrays))
+        views, buffers = [view for view, _ in inputs], [buffer for _, buffer in inputs]
+        key = (device, arguments, tuple(views))
+        latest = self._latest
+        if latest is not None and latest[0] == key:
+            return *latest[1], buffers
         with self._lock:
             found = self._replays.get(key)
             if found is None:
@@ -110,7 +115,8 @@ class Compiled:
                 _remember(self._executables, key, executable, MAX_PLANS)
                 found = executable, executable.replay()
             _remember(self._replays, key, found, MAX_REPLAYS)
-        return *found, [buffer for _, buffer in inputs]
+            self._latest = key, found
+        return *found, buffers
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Compiled":
         return Compiled(copy.deepcopy(self.function, memo), self.tune)
@@ -128,15 +134,22 @@ class Compiled:
 def _input(data: Any) -> tuple[View, Any]:
     """An argument as a dense view and its buffer, so that slices of one shape share a trace."""
     array = operand("compile", data)
-    if not isinstance(array, Array):
-        return host_view(array), host_buffer(array)
-    view = array.view
-    if not view.offset:
-        if view.is_contiguous:
-            return dense(view.shape, view.dtype), array.storage
-        if view.transpose(view.order).is_contiguous:
-            return dense(view.shape, view.dtype, view.order), array.storage
-    return _input(contiguous_now(array))
+    if isinstance(array, Array):
+        view = _as_dense(array.view)
+        return (view, array.storage) if view is not None else _input(contiguous_now(array))
+    if array.flags.c_contiguous:
+        return _dense(array.shape, array.dtype), array
+    return host_view(array), host_buffer(array)
+
+
+_dense = functools.lru_cache(maxsize=1024)(dense)
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_dense(view: View) -> View | None:
+    if view.offset or not view.transpose(view.order).is_contiguous:
+        return None
+    return dense(view.shape, view.dtype, None if view.is_contiguous else view.order)
 
 
 def _remember(cache: OrderedDict[Any, Any], key: Hashable, value: object, limit: int) -> None:

@@ -62,6 +62,7 @@ def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profi
     device, launches = executable.device, executable.launches
     storages = replay.storages(inputs)
     with device.open().lock:
+        device.warm_up(launches, storages)
         times = device.time(launches, storages)
         repeats = min(_MAX_REPEATS, int(_SECONDS / max(times, default=1)) + 1)
         times = device.time(launches, storages, repeats)

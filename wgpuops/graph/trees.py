@@ -8,24 +8,25 @@ import numpy as np
 from wgpuops.ops.arrays import Array
 
 MAX_DEPTH = 64
+_ARRAY_TYPES = (Array, np.ndarray)
 
 
 def is_array(value: object) -> bool:
     """Whether this is data, such as a NumPy array or a torch tensor, rather than a setting."""
-    return isinstance(value, Array | np.ndarray) or (hasattr(type(value), "__array__") and not np.isscalar(value))
+    return isinstance(value, _ARRAY_TYPES) or (hasattr(type(value), "__array__") and not np.isscalar(value))
 
 
 def flatten(value: Any, arrays: list[Any], depth: int = 0) -> Any:
     """Append the arrays in `value` to `arrays`, and return the rest. Equal structures stand for the same call."""
-    if is_array(value):
+    kind = type(value)
+    if kind is Array or (kind is not tuple and kind is not dict and is_array(value)):
         arrays.append(value)
         return None
     if depth > MAX_DEPTH:
         raise ValueError(f"compile: arguments and results may be nested at most {MAX_DEPTH} deep")
-    kind = type(value)
     if isinstance(value, dict):
         return kind, tuple(value), tuple([flatten(item, arrays, depth + 1) for item in value.values()])
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         return kind, None, tuple([flatten(item, arrays, depth + 1) for item in value])
     return _Setting(value)
 
@@ -36,7 +37,7 @@ def unflatten(structure: Any, arrays: Iterator[Any]) -> Any:
     if type(structure) is _Setting:
         return structure.value
     kind, keys, children = structure
-    items = [unflatten(child, arrays) for child in children]
+    items = [next(arrays) if child is None else unflatten(child, arrays) for child in children]
     if keys is not None:
         pairs = dict(zip(keys, items, strict=True))
         return pairs if kind is dict or hasattr(kind, "default_factory") else kind(pairs)

@@ -1,35 +1,35 @@
-"""Times each step's candidates on a device, and keeps the winners on disk."""
+"""Times each step's candidates on a device."""
 
-import json
-import os
 import sys
-import tempfile
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-import platformdirs
 from numpy.typing import NDArray
 
+from wgpuops.graph import tuning_cache
 from wgpuops.graph.fusion import Step
 from wgpuops.graph.planning import bound_slots, digest, recipe, split_setup
+from wgpuops.ops.dtypes import FLOAT32
+from wgpuops.ops.expression import Scalar, Sink
 from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.lowering.templates import specialised
 from wgpuops.ops.view import View
 from wgpuops.reference import max_error, tolerance
 from wgpuops.runtime import Device, DeviceError, DeviceLostError, Launch, Storage
 
-# Each version has a folder of its own, so releases that differ share a cache folder in peace.
-CACHE_VERSION = 1
-# A candidate is timed for about this long in each round, and its best round counts.
-ROUND_SECONDS = 5e-4
-ROUNDS = 3
+# Candidates take turns, so that a changing clock favours none. Each one's best round counts.
+ROUNDS = 6
+ROUND_SECONDS = 1e-3
 MAX_REPEATS = 50
-# A candidate must win by more than the noise to displace the one before it.
+# After two rounds, a candidate this much slower than the best drops out.
+HOPELESS = 1.3
+# A candidate must win by more than the noise to displace the default.
 MARGIN = 0.97
-# What a dispatch costs among others beyond its time when repeated alone.
-SWITCH_SECONDS = 1e-6
+# Steps whose shaders are compiled together, between spells of timing.
+STEPS_AT_ONCE = 16
 # A prime, so that repeating the random values lines up with no tile.
 _RANDOM_VALUES = 100_003
 
@@ -41,22 +41,19 @@ class _Candidate(NamedTuple):
     launches: list[Launch]
 
 
-def cache_folder() -> Path:
-    root = os.environ.get("WGPUOPS_CACHE") or platformdirs.user_cache_dir("wgpuops", appauthor=False)
-    return Path(root, f"tuning-v{CACHE_VERSION}")
-
-
 def tune_steps(steps: list[Step], varying: set[int], device: Device) -> list[dict[str, str]]:
     """The best choices for each step. Packing the slots that are not `varying` costs a call nothing."""
     tuners = [_Tuner(step, varying, device) for step in steps]
     distinct = {tuner.key: tuner for tuner in tuners if tuner.has_options}
-    winners = {key: found for key in distinct if (found := _recall(key)) is not None}
-    missing = [key for key in distinct if key not in winners]
-    for done, key in enumerate(missing):
-        step = distinct[key].step
-        _show_progress(f"tuning {done + 1} of {len(missing)}: {step.name} {step.output.shape}")
-        winners[key] = distinct[key].search()
-        _store(key, winners[key])
+    winners = {key: found for key in distinct if (found := tuning_cache.recall(key)) is not None}
+    missing = [tuner for key, tuner in distinct.items() if key not in winners]
+    for done, tuner in enumerate(missing):
+        _show_progress(f"tuning {done + 1} of {len(missing)}: {tuner.step.name} {tuner.step.output.shape}")
+        after_compiling = done % STEPS_AT_ONCE == 0
+        if after_compiling:
+            _prepare(device, [each for later in missing[done : done + STEPS_AT_ONCE] for each in later.first_field()])
+        winners[tuner.key] = tuner.search(warm_up=after_compiling)
+        tuning_cache.store(tuner.key, winners[tuner.key])
     if missing and sys.stderr is not None and sys.stderr.isatty():
         _show_progress("")
     return [winners.get(tuner.key, {}) for tuner in tuners]
@@ -67,9 +64,8 @@ class _Tuner:
         self.step = step
         self._device = device
         made = {node.output.slot for node in step.nodes}
-        self._inputs = [
-            view for node in step.nodes for view in node.inputs if isinstance(view, View) and view.slot not in made
-        ]
+        read = [view for node in step.nodes for view in node.inputs if isinstance(view, View)]
+        self._inputs = [view for view in read if view.slot not in made]
         self._views = [*self._inputs, *(node.output for node in step.nodes)]
         self._varying = ({view.slot for view in self._inputs} & varying) | {step.output.slot}
         self._default = default = self._lower({})
@@ -78,39 +74,62 @@ class _Tuner:
         recipes = [list(map(recipe, launches)) for launches in (default.setup, default.launches)]
         self.key = digest(device.name, device.backend, device.driver, device.capabilities, recipes, options)
 
-    def search(self) -> dict[str, str]:
+    def first_field(self) -> list[_Candidate]:
+        return [self._default, *self._rivals(self._default, next(iter(self._default.builder.options)))]
+
+    def search(self, *, warm_up: bool) -> dict[str, str]:
         """Settle one decision at a time. A choice may bring new decisions with it."""
         inputs = {view.slot: self._device.upload(self._random(view)) for view in self._inputs}
-        best = self._default
-        storages = self._run(best, inputs)
-        expected, seconds = self._result(storages), self._time(best, storages)
+        best, storages = self._default, self._run(self._default, inputs)
+        expected = self._result(storages)
         settled: set[str] = set()
         while decision := next((name for name in best.builder.options if name not in settled), None):
             settled.add(decision)
-            rivals = []
-            for name in best.builder.options[decision][1:]:
-                with suppress(DeviceError):
-                    rivals.append(self._lower({**best.choices, decision: name}))
-            with suppress(DeviceError):
-                self._device.prepare([launch for rival in rivals for launch in rival.setup + rival.launches])
+            field, rivals = [(best, storages)], self._rivals(best, decision)
+            _prepare(self._device, rivals)
             for rival in rivals:
-                try:
-                    storages = self._run(rival, inputs)
-                    error = max_error(self._result(storages), expected)
-                    if error <= tolerance(expected.dtype, winograd=True):
-                        taken = self._time(rival, storages, give_up=2 * seconds)
-                        if taken < MARGIN * seconds:
-                            best, seconds = rival, taken
-                except DeviceLostError:
-                    raise
-                except DeviceError:
-                    continue  # It needs more memory or registers than this device has.
+                with _if_it_fits():
+                    own = self._run(rival, inputs)
+                    if max_error(self._result(own), expected) <= tolerance(expected.dtype, winograd=True):
+                        own[self.step.output.slot] = storages[self.step.output.slot]
+                        field.append((rival, own))
+            if warm_up:
+                self._device.warm_up(best.launches, storages)
+                warm_up = False
+            best, storages = field[self._race(field)]
         return best.choices
+
+    def _race(self, field: list[tuple[_Candidate, list[Storage | None]]]) -> int:
+        """The winner's position. The first in the field holds the title."""
+
+        def time(position: int, repeats: int) -> float:
+            candidate, storages = field[position]
+            return self._device.time_together(candidate.launches, storages, repeats)
+
+        repeats = min(MAX_REPEATS, int(ROUND_SECONDS / time(0, 1)) + 1)
+        seconds = dict.fromkeys(range(len(field)), np.inf)
+        for round_ in range(ROUNDS):
+            seconds = {position: min(taken, time(position, repeats)) for position, taken in seconds.items()}
+            if round_:
+                fastest = min(seconds.values())
+                seconds = {position: taken for position, taken in seconds.items() if taken <= HOPELESS * fastest}
+            if len(seconds) == 1:
+                break
+        return min(seconds, key=lambda position: seconds[position] * (1 if position else MARGIN))
+
+    def _rivals(self, holder: _Candidate, decision: str) -> list[_Candidate]:
+        rivals = []
+        for name in holder.builder.options[decision][1:]:
+            with _if_it_fits():
+                rivals.append(self._lower({**holder.choices, decision: name}))
+        return rivals
 
     def _lower(self, choices: dict[str, str]) -> _Candidate:
         builder = self.step.lower(self._device.capabilities, max(view.slot for view in self._views) + 1, choices)
         setup, launches = split_setup(builder.launches, self._varying)
-        return _Candidate(choices, builder, setup, list(map(specialised, launches)))
+        # In a model another shader runs between two uses of this one, and the switch has a cost.
+        compute(builder, Sink.into(builder.scratch((4,), FLOAT32)), Scalar.of(0))
+        return _Candidate(choices, builder, setup, [*map(specialised, launches), builder.launches[-1]])
 
     def _nbytes(self, slot: int) -> int:
         return max(view.span[1] * view.dtype.itemsize for view in self._views if view.slot == slot)
@@ -141,33 +160,21 @@ class _Tuner:
         assert storage is not None
         return self._device.read(storage, 0, output.nbytes).view(output.dtype)
 
-    def _time(self, candidate: _Candidate, storages: list[Storage | None], give_up: float = np.inf) -> float:
-        seconds = sum(self._device.time(candidate.launches, storages, 2))
-        repeats = min(MAX_REPEATS, int(ROUND_SECONDS / seconds) + 1)
-        for _ in range(ROUNDS):
-            seconds = min(seconds, sum(self._device.time(candidate.launches, storages, repeats)))
-            if seconds > give_up:
-                break
-        return seconds + SWITCH_SECONDS * len(candidate.launches)
 
-
-def _recall(key: str) -> dict[str, str] | None:
-    """None if the entry is missing or damaged. A name that is no candidate is harmless: it gives the default."""
+@contextmanager
+def _if_it_fits() -> Iterator[None]:
+    """Pass over a candidate that needs more than this device has."""
     try:
-        choices = json.loads((cache_folder() / f"{key}.json").read_bytes())
-    except (OSError, ValueError, RecursionError):
-        return None
-    return choices if isinstance(choices, dict) and all(isinstance(name, str) for name in choices.values()) else None
+        yield
+    except DeviceLostError:
+        raise
+    except DeviceError:
+        pass
 
 
-def _store(key: str, choices: dict[str, str]) -> None:
-    """One file for each entry, renamed into place, so that processes cannot undo each other's work."""
-    folder = cache_folder()
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=folder, suffix=".tmp", delete=False) as file:
-            json.dump(choices, file)
-        os.replace(file.name, folder / f"{key}.json")
+def _prepare(device: Device, candidates: list[_Candidate]) -> None:
+    with _if_it_fits():
+        device.prepare([launch for candidate in candidates for launch in candidate.setup + candidate.launches])
 
 
 def _show_progress(text: str) -> None:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -26,6 +27,7 @@ FORKED = (
 )
 # The key in `Storage.packed` of the staging buffer that the contents are already on their way to, with its lease.
 READBACK = "readback"
+WARM_UP_SECONDS = 0.3
 
 _every_device: "weakref.WeakSet[Device]" = weakref.WeakSet()
 
@@ -201,7 +203,20 @@ class Device:
         """Seconds on the device for each launch: the mean of up to `repeats` runs, back to back."""
         live = self.open()
         with live.lock:
-            return [live.stream.time(command, repeats) for command in self.bind(launches, storages)]
+            return [live.stream.time([command], repeats) for command in self.bind(launches, storages)]
+
+    def time_together(self, launches: Sequence[Launch], storages: Sequence[Storage | None], repeats: int = 1) -> float:
+        """Seconds on the device for the launches in order, switching between them included."""
+        live = self.open()
+        with live.lock:
+            return live.stream.time(self.bind(launches, storages), repeats) if launches else 0.0
+
+    def warm_up(self, launches: Sequence[Launch], storages: Sequence[Storage | None]) -> None:
+        """Repeat the launches until an idle GPU has had time to raise its clock."""
+        deadline = time.perf_counter() + (WARM_UP_SECONDS if launches and self.kind != "software" else 0)
+        while time.perf_counter() < deadline:
+            seconds = self.time_together(launches, storages)
+            self.time_together(launches, storages, min(1000 // len(launches), int(WARM_UP_SECONDS / 30 / seconds)))
 
     def lend(self, storage: Storage) -> Any:
         """The storage as a wgpu.GPUBuffer, without a copy. Work queued on it is submitted first."""

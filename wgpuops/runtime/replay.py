@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 # Encoding ahead holds a second set of outputs, and saves nothing that matters once a call moves this much.
 MAX_PREPARED_BYTES = 16 << 20
 # Outputs up to this size start for the host in the submission that computes them.
-MAX_READBACK_BYTES = 1 << 20
-# With fewer launches than this, a call on device arrays is cheaper as part of the batch of eager ops.
-OWN_SUBMISSION = 8
+MAX_READBACK_BYTES = 256 << 10
+MAX_READBACKS = 8
+# Copying device arrays in is worth it only with this many launches for each.
+LAUNCHES_PER_COPY = 8
 
 
 class _Prepared(NamedTuple):
@@ -68,13 +69,11 @@ class Replay:
         live = self._device.open()
         with live.lock:
             held = [each for each in inputs if isinstance(each, Storage)]
-            is_long = len(self._launches) >= OWN_SUBMISSION
-            if self._can_prepare and (not held or (is_long and not any(each.shared for each in held))):
+            is_long = len(self._launches) >= LAUNCHES_PER_COPY * len(held)
+            if self._can_prepare and is_long and not any(each.shared for each in held):
                 return self._run_prepared(live, inputs)
             storages = self.storages(inputs)
             self._device.run(self._launches, storages)
-            if is_long:
-                live.stream.flush()
             return storages
 
     def _run_prepared(self, live: "OpenDevice", inputs: Sequence[Any]) -> list[Storage | None]:
@@ -105,7 +104,7 @@ class Replay:
     def _prepare(self, live: "OpenDevice") -> _Prepared:
         storages = self.storages(self._own_inputs)
         outputs = [storage for slot in self._outputs if (storage := storages[slot]) and storage.nbytes]
-        small = sum(storage.nbytes for storage in outputs) <= MAX_READBACK_BYTES
+        small = len(outputs) <= MAX_READBACKS and sum(storage.nbytes for storage in outputs) <= MAX_READBACK_BYTES
         readbacks = [(storage, live.stream.take_staging(storage.nbytes)) for storage in outputs if small]
         copies = [(storage.buffer, 0, staging.buffer, 0, round_up(storage.nbytes, 4)) for storage, staging in readbacks]
         return _Prepared(live.gpu.encode(self._device.bind(self._launches, storages), copies), storages, readbacks)

@@ -149,12 +149,15 @@ class Stream:
         staging.read_into(piece, skip)
         self._stagings[staging.size].append(handle_of(staging))
 
-    def time(self, command: Command, repeats: int) -> float:
-        """Seconds for one run of the command, by the device's clock where it has a working one."""
-        repeats = max(1, min(repeats, self.max_work // max(1, command.work)))
+    def time(self, commands: list[Command], repeats: int) -> float:
+        """Seconds for one run of the commands, by the device's clock where it has a working one."""
+        work = sum(command.work for command in commands)
+        if work > self.max_work and len(commands) > 1:
+            return sum(self.time([command], repeats) for command in commands)
+        repeats = max(1, min(repeats, self.max_work // max(1, work)))
         if self._clock is None and "timestamp-query" in self.gpu.public.features:
             self._clock = Clock(self.gpu)
-        encoded = self.gpu.encode([command] * repeats, clock=self._clock)
+        encoded = self.gpu.encode(commands * repeats, clock=self._clock)
         self.wait()
         start = time.perf_counter()
         submission = self.submit(encoded, [])

@@ -1,0 +1,36 @@
+"""The tuner's winners on disk: one small file for each step, so that processes cannot undo each other's work."""
+
+import json
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+# Each version has a folder of its own, so releases that differ share a cache folder in peace.
+VERSION = 1
+
+
+def cache_folder() -> Path:
+    root = os.environ.get("WGPUOPS_CACHE") or platformdirs.user_cache_dir("wgpuops", appauthor=False)
+    return Path(root, f"tuning-v{VERSION}")
+
+
+def recall(key: str) -> dict[str, str] | None:
+    """None if the entry is missing or damaged. A name that is no candidate is harmless: it gives the default."""
+    try:
+        choices = json.loads((cache_folder() / f"{key}.json").read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+    return choices if isinstance(choices, dict) and all(isinstance(name, str) for name in choices.values()) else None
+
+
+def store(key: str, choices: dict[str, str]) -> None:
+    """Renamed into place, so that no reader sees half of it. A folder that cannot be written costs only time."""
+    folder = cache_folder()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=folder, suffix=".tmp", delete=False) as file:
+            json.dump(choices, file)
+        os.replace(file.name, folder / f"{key}.json")
