@@ -11,6 +11,9 @@ from wgpuops.runtime import Device, DeviceError, current_device, devices, use
 _LAZY: dict[str, str] = {
     "compile": "wgpuops.graph",
     "profile": "wgpuops.graph",
+    "translate": "wgpuops.translator.translation",
+    "Translation": "wgpuops.translator.translation",
+    "TranslationError": "wgpuops.translator.errors",
     "verify": "wgpuops.graph",
 }
 

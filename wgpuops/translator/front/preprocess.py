@@ -1,0 +1,266 @@
+"""The C preprocessor, with limits, keeping each token's place in the file that the user wrote."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from wgpuops.translator import limits
+from wgpuops.translator.front import syntax
+from wgpuops.translator.front.expressions import ExpressionParser
+from wgpuops.translator.front.tokens import Token, pasted, start_of, token_lines
+from wgpuops.translator.sources import Source, read_text
+
+_IGNORED_DIRECTIVES = ("version", "line", "warning")
+_STANDARD_HEADERS = ("metal_", "simd/", "opencl-c")
+_OPERATORS: dict[str, Callable[[int, int], int]] = {
+    **{"+": operator.add, "-": operator.sub, "*": operator.mul},
+    **{"&": operator.and_, "|": operator.or_, "^": operator.xor},
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne},
+    "<<": lambda a, b: a << (b & 63),
+    ">>": lambda a, b: a >> (b & 63),
+    "/": lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1),
+    "%": lambda a, b: abs(a) % abs(b) * (-1 if a < 0 else 1),
+}
+
+
+@dataclass(frozen=True)
+class Macro:
+    parameters: tuple[str, ...] | None
+    body: tuple[Token, ...]
+    variadic: bool = False
+
+
+@dataclass
+class _Conditional:
+    start: Token
+    live: bool
+    decided: bool
+
+
+class Preprocessor:
+    """Call `read` for each source in turn; macros carry over, and `tokens` gathers the result."""
+
+    def __init__(self, include_dirs: Sequence[Path] = (), macros: dict[str, Macro] | None = None) -> None:
+        self.macros = dict(macros or {})
+        self.tokens: list[Token] = []
+        self._include_dirs = include_dirs
+        self._once: set[Path] = set()
+        self._characters = self._expanded = 0
+
+    def read(self, source: Source, depth: int = 0) -> None:
+        self._characters += len(source.text) + 100
+        if self._characters > limits.SOURCE_CHARACTERS:
+            raise start_of(source).error(
+                f"the source and its includes pass the limit of {limits.SOURCE_CHARACTERS} characters"
+            )
+        open_: list[_Conditional] = []
+        pending: list[Token] = []
+        for line in token_lines(source):
+            live = not open_ or open_[-1].live
+            if line[0].text != "#":
+                pending += line if live else ()
+            elif len(line) > 1 and not self._conditional(line[1], line[2:], open_, live) and live:
+                self.tokens += self._expand(pending)
+                pending = []
+                self._directive(line[1], line[2:], depth)
+        if open_:
+            raise open_[-1].start.error("this conditional has no #endif")
+        self.tokens += self._expand(pending)
+
+    def _conditional(self, name: Token, rest: list[Token], open_: list[_Conditional], live: bool) -> bool:
+        if name.text in ("if", "ifdef", "ifndef"):
+            taken = live and self._holds(name, rest)
+            open_.append(_Conditional(name, taken, taken or not live))
+        elif name.text not in ("elif", "else", "endif"):
+            return False
+        elif not open_:
+            raise name.error(f"#{name.text} without #if")
+        elif name.text == "endif":
+            open_.pop()
+        else:
+            top = open_[-1]
+            top.live = not top.decided and (name.text == "else" or self._holds(name, rest))
+            top.decided |= top.live
+        return True
+
+    def _holds(self, name: Token, rest: list[Token]) -> bool:
+        if not rest:
+            raise name.error(f"#{name.text} needs a condition")
+        if name.text in ("ifdef", "ifndef"):
+            return (rest[0].text in self.macros) == (name.text == "ifdef")
+        tokens = [
+            token._replace(kind="number", text=str(int(token.text == "true"))) if token.kind == "name" else token
+            for token in self._expand(rest, in_condition=True)
+        ]
+        parser = ExpressionParser([*tokens, rest[-1]._replace(kind="end", text="")], "opencl", syntax.Names())
+        condition = parser.expression()
+        parser.expect("")
+        return _evaluate(condition) != 0
+
+    def _directive(self, name: Token, rest: list[Token], depth: int) -> None:
+        if name.text in ("define", "undef", "extension") and (not rest or rest[0].kind != "name"):
+            raise name.error(f"#{name.text} needs a name")
+        if name.text == "define":
+            self.macros[rest[0].text] = _macro(rest)
+        elif name.text == "undef":
+            self.macros.pop(rest[0].text, None)
+        elif name.text in ("include", "import"):
+            self._include(name, rest, depth)
+        elif name.text == "error":
+            raise name.error(f"#error {_spelling(rest)}")
+        elif name.text == "pragma":
+            if rest and rest[0].text == "once":
+                self._once.add(Path(name.source.path).resolve())
+        elif name.text not in ("extension", *_IGNORED_DIRECTIVES) and name.kind != "number":
+            raise name.error(f"unknown directive #{name.text}")
+
+    def _include(self, at: Token, rest: list[Token], depth: int) -> None:
+        written = _spelling(self._expand(rest) if rest and rest[0].kind == "name" else rest)
+        if len(written) < 3 or written[0] + written[-1] not in ('""', "<>"):
+            raise at.error('#include needs a "file" or a <file>')
+        name = written[1:-1].replace("\\", "/")
+        if written[0] == "<" and name.startswith(_STANDARD_HEADERS):
+            return
+        if depth >= limits.INCLUDE_DEPTH:
+            raise rest[0].error(f"includes nest deeper than the limit of {limits.INCLUDE_DEPTH}")
+        folders = [Path(at.source.path).parent, *self._include_dirs]
+        try:
+            path = next((folder / name for folder in folders if (folder / name).is_file()), None)
+            text = "" if path is None or path.resolve() in self._once else read_text(path)
+        except (OSError, ValueError) as error:
+            raise rest[0].error(f"cannot read {written}: {error}") from error
+        if path is None:
+            raise rest[0].error(f"cannot find {written}; name its folder with -I or include_dirs")
+        self.read(Source(str(path), path.stem, at.source.language, text), depth + 1)
+
+    def _expand(self, tokens: Sequence[Token], depth: int = 0, in_condition: bool = False) -> list[Token]:
+        done: list[Token] = []
+        waiting = list(reversed(tokens))
+        while waiting:
+            token = waiting.pop()
+            macro = self.macros.get(token.text)
+            if in_condition and token.text == "defined":
+                named = _arguments(token, waiting)[0][0] if waiting and waiting[-1].text == "(" else waiting[-1:]
+                if waiting and named and named[0] is waiting[-1]:
+                    waiting.pop()
+                if len(named) != 1:
+                    raise token.error("'defined' needs one name")
+                done.append(token._replace(kind="number", text=str(int(named[0].text in self.macros))))
+            elif token.text == "__LINE__":
+                done.append(token._replace(kind="number", text=str(token.error("").line)))
+            elif macro is None or token.text in token.hidden:
+                done.append(token)
+            elif macro.parameters is None:
+                waiting += reversed(self._substitute(token, macro, {}, token.hidden, depth))
+            elif waiting and waiting[-1].text == "(":
+                given, closing = _arguments(token, waiting)
+                arguments = _bind(token, macro, given)
+                waiting += reversed(self._substitute(token, macro, arguments, token.hidden & closing.hidden, depth))
+            else:
+                done.append(token)
+        return done
+
+    def _substitute(
+        self, at: Token, macro: Macro, arguments: dict[str, list[Token]], hidden: frozenset[str], depth: int
+    ) -> list[Token]:
+        if max(depth, len(hidden)) > limits.EXPRESSION_DEPTH:
+            raise at.error(f"macros nest deeper than the limit of {limits.EXPRESSION_DEPTH}")
+        self._spend(at, 1 + sum(map(len, arguments.values())))
+        hidden |= {at.text}
+        expanded: dict[str, list[Token]] = {}
+        result: list[Token] = []
+        left_is_empty = True
+        body = macro.body
+        for i, token in enumerate(body):
+            before = body[i - 1].text if i else ""
+            after = body[i + 1].text if i + 1 < len(body) else ""
+            if token.text == "##" or (token.text == "#" and after in arguments):
+                continue
+            if token.text not in arguments:
+                piece = [Token(token.kind, token.text, at.source, at.offset, token.spaced, hidden)]
+            elif before == "#":
+                piece = [at._replace(kind="string", text=f'"{_spelling(arguments[token.text])}"')]
+            else:
+                if "##" not in (before, after) and token.text not in expanded:
+                    expanded[token.text] = self._expand(arguments[token.text], depth + 1)
+                given = arguments[token.text] if "##" in (before, after) else expanded[token.text]
+                piece = [t._replace(hidden=t.hidden | hidden if t.kind == "name" else hidden) for t in given]
+            self._spend(at, len(piece))
+            if before != "##" or left_is_empty:
+                left_is_empty = not piece
+            elif result[-1].text == "," and token.text == "__VA_ARGS__":
+                result = result if piece else result[:-1]
+                left_is_empty = not piece
+            elif piece:
+                piece[0] = pasted(result.pop(), piece[0])._replace(hidden=hidden)
+                self._spend(at, len(piece[0].text) // 8)
+            result += piece
+        return result
+
+    def _spend(self, at: Token, tokens: int) -> None:
+        self._expanded += tokens
+        if self._expanded > limits.EXPANDED_TOKENS:
+            raise at.error(f"macros expand past the limit of {limits.EXPANDED_TOKENS} tokens")
+
+
+def _spelling(tokens: Sequence[Token]) -> str:
+    return "".join(" " * token.spaced + token.text for token in tokens).strip()
+
+
+def _macro(line: list[Token]) -> Macro:
+    if len(line) < 2 or line[1].text != "(" or line[1].spaced:
+        return Macro(None, tuple(line[1:]))
+    waiting = line[:0:-1]
+    given, _ = _arguments(line[0], waiting)
+    names = tuple("__VA_ARGS__" if each[0].text == "..." else each[0].text for each in given if each)
+    return Macro(names, tuple(reversed(waiting)), bool(given[-1]) and given[-1][-1].text == "...")
+
+
+def _arguments(name: Token, waiting: list[Token]) -> tuple[list[list[Token]], Token]:
+    """Takes a parenthesised list off the end of `waiting`; gives its items and the closing token."""
+    waiting.pop()
+    items: list[list[Token]] = [[]]
+    depth = 0
+    while waiting:
+        token = waiting.pop()
+        if depth == 0 and token.text == ")":
+            return items, token
+        if depth == 0 and token.text == ",":
+            items.append([])
+        else:
+            depth += (token.text == "(") - (token.text == ")")
+            items[-1].append(token)
+    raise name.error(f"the arguments of '{name.text}' are never closed")
+
+
+def _bind(name: Token, macro: Macro, given: list[list[Token]]) -> dict[str, list[Token]]:
+    parameters = macro.parameters or ()
+    if macro.variadic:
+        comma = name._replace(kind="other", text=",")
+        fixed = len(parameters) - 1
+        given = [*given[:fixed], [token for item in given[fixed:] for token in (comma, *item)][1:]]
+    if len(given) != len(parameters) and (parameters or given != [[]]):
+        raise name.error(f"the macro '{name.text}' takes {len(parameters)} arguments, not {len(given)}")
+    return dict(zip(parameters, given, strict=False))
+
+
+def _evaluate(node: syntax.Expression) -> int:
+    match node:
+        case syntax.Number(value=int(value)):
+            return value
+        case syntax.Unary(operator="!" | "-" | "+" | "~" as sign):
+            value = _evaluate(node.operand)
+            return {"!": int(not value), "-": -value, "+": value, "~": ~value}[sign]
+        case syntax.Conditional():
+            return _evaluate(node.then if _evaluate(node.condition) else node.otherwise)
+        case syntax.Binary(operator="&&"):
+            return int(bool(_evaluate(node.left) and _evaluate(node.right)))
+        case syntax.Binary(operator="||"):
+            return int(bool(_evaluate(node.left) or _evaluate(node.right)))
+        case syntax.Binary() if node.operator in _OPERATORS:
+            left, right = _evaluate(node.left), _evaluate(node.right)
+            if right == 0 and node.operator in "/%":
+                raise node.at.error("division by zero in a preprocessor condition")
+            return (_OPERATORS[node.operator](left, right) + 2**64) % 2**65 - 2**64
+    raise node.at.error("a preprocessor condition must be an integer expression")

@@ -1,0 +1,121 @@
+"""Where the bytes of a value lie, under each language's rule and under WGSL's."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal
+
+from wgpuops.ops import kernel_interface as interface
+from wgpuops.translator import types
+from wgpuops.translator.types import Array, Matrix, Scalar, Struct, Type, Vector
+
+# "c" is OpenCL's and Metal's; the next three are GLSL's.
+Rule = Literal["c", "std140", "std430", "scalar", "wgsl"]
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def size(type_: Type, rule: Rule) -> int:
+    match type_:
+        case Scalar():
+            if rule == "wgsl" or (type_.kind == "bool" and rule != "c"):
+                return 4
+            return 8 if type_ == types.SIZE else type_.bits // 8
+        case Vector():
+            padded = type_.width == 3 and rule == "c" and not type_.packed
+            return size(type_.scalar, rule) * (4 if padded else type_.width)
+        case Matrix() | Array():
+            return stride(type_, rule) * (types.element_of(type_)[1] or 0)
+        case Struct():
+            return _struct_layout(type_, rule)[1]
+    return 1
+
+
+def alignment(type_: Type, rule: Rule) -> int:
+    match type_:
+        case Vector():
+            if rule == "scalar" or (type_.packed and rule != "wgsl"):
+                return size(type_.scalar, rule)
+            lanes = 4 if type_.width == 3 or (rule == "wgsl" and type_.width > 4) else type_.width
+            return size(type_.scalar, rule) * lanes
+        case Matrix() | Array():
+            return max(alignment(types.element_of(type_)[0], rule), 16 if rule == "std140" else 1)
+        case Struct():
+            return _struct_layout(type_, rule)[2]
+    return size(type_, rule)
+
+
+def stride(type_: Vector | Matrix | Array, rule: Rule) -> int:
+    """From one lane, column or element to the next."""
+    element = size(types.element_of(type_)[0], rule)
+    return element if isinstance(type_, Vector) else round_up(element, alignment(type_, rule))
+
+
+def offsets(struct: Struct, rule: Rule) -> tuple[int, ...]:
+    return _struct_layout(struct, rule)[0]
+
+
+@lru_cache(maxsize=256)
+def _struct_layout(struct: Struct, rule: Rule) -> tuple[tuple[int, ...], int, int]:
+    as_written = rule != "wgsl"
+    starts, end = [], 0
+    largest = max(struct.alignment * as_written, 16 if rule == "std140" else 1)
+    for field in struct.fields:
+        aligned = max(1 if struct.packed and as_written else alignment(field.type, rule), field.alignment * as_written)
+        taken = size(field.type, rule)
+        if struct.is_uniform and isinstance(field.type, Struct):
+            aligned, taken = 16, round_up(taken, 16)
+        starts.append(field.offset if field.offset is not None and as_written else round_up(end, aligned))
+        end, largest = starts[-1] + taken, max(largest, aligned)
+    return tuple(starts), round_up(max(end, 1), largest), largest
+
+
+def children(type_: Type, rule: Rule) -> Iterator[tuple[int, Type]]:
+    """The offset and type of each lane, column, element or field."""
+    if isinstance(type_, Struct):
+        yield from zip(offsets(type_, rule), (field.type for field in type_.fields), strict=True)
+    elif isinstance(type_, Vector | Matrix | Array):
+        element, count = types.element_of(type_)
+        step = stride(type_, rule)
+        yield from ((i * step, element) for i in range(count or 0))
+
+
+def scalars_in(type_: Type) -> set[Scalar]:
+    if isinstance(type_, Struct):
+        return set().union(*(scalars_in(each) for each in {field.type for field in type_.fields}))
+    if isinstance(type_, Vector | Matrix | Array):
+        return scalars_in(types.element_of(type_)[0])
+    return {type_} if isinstance(type_, Scalar) else set()
+
+
+def same_in_wgsl(type_: Type, rule: Rule) -> bool:
+    """Whether WGSL's own type reads the original's bytes correctly."""
+    match type_:
+        case Scalar():
+            return type_.kind != "bool" and size(type_, rule) == 4
+        case Vector() | Matrix() | Array():
+            element, count = types.element_of(type_)
+            return bool(count) and stride(type_, rule) == stride(type_, "wgsl") and same_in_wgsl(element, rule)
+        case Struct():
+            fields_agree = bool(type_.fields) and all(same_in_wgsl(field.type, rule) for field in type_.fields)
+            return fields_agree and offsets(type_, rule) == offsets(type_, "wgsl")
+    return False
+
+
+def describe(type_: Type, rule: Rule) -> interface.Layout:
+    """The layout as the plain data that a `Kernel` packs its arguments by."""
+    match type_:
+        case Scalar():
+            bits = 8 * size(type_, rule)
+            if type_.kind == "bool":
+                return "bool" if bits == 8 else "uint32"
+            return f"{type_.kind}{bits}"
+        case Vector() | Matrix() | Array():
+            element, count = types.element_of(type_)
+            return interface.Repeated(describe(element, rule), count or 0, stride(type_, rule))
+        case Struct():
+            members = zip(type_.fields, offsets(type_, rule), strict=True)
+            described = tuple(interface.Member(field.name, at, describe(field.type, rule)) for field, at in members)
+            return interface.Record(described, size(type_, rule))
+    return "uint8"

@@ -1,0 +1,141 @@
+// GLSL's own functions. A function named gl_Something is read as a variable.
+
+inline uint3 gl_GlobalInvocationID() { return __global_id(); }
+inline uint3 gl_LocalInvocationID() { return __local_id(); }
+inline uint3 gl_WorkGroupID() { return __group_id(); }
+inline uint3 gl_WorkGroupSize() { return __group_size(); }
+inline uint3 gl_NumWorkGroups() { return __group_count(); }
+inline uint gl_LocalInvocationIndex() { return __local_index(); }
+inline uint gl_SubgroupInvocationID() { return subgroup_lane(); }
+inline uint gl_SubgroupID() { return subgroup_index(); }
+inline uint gl_NumSubgroups() { return subgroup_count(); }
+inline uint gl_SubgroupSize() { return __subgroup_size(); }
+
+inline void barrier() { __barrier(); }
+inline void memoryBarrier() { __device_fence(true); }
+inline void memoryBarrierBuffer() { __device_fence(true); }
+inline void memoryBarrierImage() {}
+inline void memoryBarrierShared() {}
+inline void groupMemoryBarrier() {}
+
+#define COMPARISON(name, symbol) NUMBERS inline BOOL(T) name(T a, T b) { return a symbol b; }
+COMPARISON(lessThan, <)
+COMPARISON(lessThanEqual, <=)
+COMPARISON(greaterThan, >)
+COMPARISON(greaterThanEqual, >=)
+COMPARISON(equal, ==)
+COMPARISON(notEqual, !=)
+TRUTHS inline B not(B x) { return !x; }
+SAME1(isnan, is_nan)
+SAME1(isinf, is_infinite)
+
+template <class T, class B> inline T mix(T a, T b, B chosen) { return __select(a, b, chosen); }
+FLOATS F mix(F a, F b, F share);
+NUMBERS T sign(T x);
+FLOATS F fract(F x);
+FLOATS F round(F x);
+FLOATS F pow(F x, F y);
+SAME1(roundEven, rint)
+SAME1(inversesqrt, rsqrt)
+FLOATS inline F mod(F x, F y) { return x - y * floor(x / y); }
+FLOATS inline F atan(F x) { return atan2(x, F(1)); }
+FLOATS inline F atan(F y, F x) { return atan2(y, x); }
+template <class F, class E> inline F frexp(F x, E &exponent) { return frexp_into(x, exponent); }
+template <class F, class W> inline F modf(F x, W &whole) { return modf_into(x, whole); }
+template <class M> inline M matrixCompMult(M a, M b) { return __each_column(a, b); }
+template <class S, int R, int C> matrix<S, C, R> outerProduct(vec<S, R> column, vec<S, C> row) {
+    matrix<S, C, R> product;
+    for (int i = 0; i < C; i++) product[i] = column * row[i];
+    return product;
+}
+
+#define REINTERPRET(name, S) template <class V> inline __like<S, V> name(V x) { return as_type<__like<S, V>>(x); }
+FLOATS inline INT(F) floatBitsToInt(F x) { return as_type<INT(F)>(x); }
+FLOATS inline UINT(F) floatBitsToUint(F x) { return BITS(x); }
+REINTERPRET(intBitsToFloat, float)
+REINTERPRET(uintBitsToFloat, float)
+REINTERPRET(float16BitsToUint16, ushort)
+REINTERPRET(halfBitsToUint16, ushort)
+REINTERPRET(float16BitsToInt16, short)
+REINTERPRET(uint16BitsToFloat16, half)
+REINTERPRET(uint16BitsToHalf, half)
+REINTERPRET(int16BitsToFloat16, half)
+inline uint packHalf2x16(float2 x) { return as_type<uint>(half2(x)); }
+inline uint packFloat2x16(half2 x) { return as_type<uint>(x); }
+inline half2 unpackFloat2x16(uint bits) { return as_type<half2>(bits); }
+SAME1(unpackHalf2x16, unpack2x16float)
+SAME1(packUnorm4x8, pack4x8unorm)
+SAME1(packSnorm4x8, pack4x8snorm)
+SAME1(packUnorm2x16, pack2x16unorm)
+SAME1(packSnorm2x16, pack2x16snorm)
+SAME1(unpackUnorm4x8, unpack4x8unorm)
+SAME1(unpackSnorm4x8, unpack4x8snorm)
+SAME1(unpackUnorm2x16, unpack2x16unorm)
+SAME1(unpackSnorm2x16, unpack2x16snorm)
+#define RESIZE(name, if_signed, if_unsigned) \
+    template <class V> inline auto name(V x) { return __scalar<V>(-1) < 0 ? as_type<if_signed>(x) : as_type<if_unsigned>(x); }
+RESIZE(pack32, int, uint)
+RESIZE(pack16, short, ushort)
+RESIZE(unpack16, short2, ushort2)
+template <class V> inline auto unpack8(V x) {
+    return V(-1) < 0 ? as_type<vec<char, sizeof(V)>>(x) : as_type<vec<uchar, sizeof(V)>>(x);
+}
+
+INTEGERS inline INT(I) bitCount(I x) { return INT(I)(popcount(x)); }
+INTEGERS inline INT(I) findLSB(I x) { return INT(I)(firstTrailingBit(INT(I)(x))); }
+INTEGERS inline INT(I) findMSB(I x) { return __scalar<I>(-1) < 0 ? firstLeadingBit(INT(I)(x)) : INT(I)(firstLeadingBit(UINT(I)(x))); }
+SAME1(bitfieldReverse, reverse_bits)
+SAME3(bitfieldExtract, extractBits)
+INTEGERS inline I bitfieldInsert(I x, I bits, uint offset, uint count) { return insertBits(x, bits, offset, count); }
+template <class I, class R> void umulExtended(I a, I b, R &high, R &low) {
+    high = mul_hi(a, b);
+    low = a * b;
+}
+template <class I, class R> inline void imulExtended(I a, I b, R &high, R &low) { umulExtended(a, b, high, low); }
+template <class I, class R> I uaddCarry(I a, I b, R &carry) {
+    carry = R(a + b < a);
+    return a + b;
+}
+template <class I, class R> I usubBorrow(I a, I b, R &borrow) {
+    borrow = R(a < b);
+    return a - b;
+}
+template <class X, class Y> inline auto dotEXT(X a, Y b) {
+    return __scalar<X>(-1) < 0 || __scalar<Y>(-1) < 0 ? dot_vectors(INT(X)(a), INT(Y)(b)) : dot_vectors(UINT(X)(a), UINT(Y)(b));
+}
+template <class X, class Y> inline auto dotPacked4x8EXT(X a, Y b) { return dotEXT(unpack8(a), unpack8(b)); }
+
+#define ATOMIC(name, as) template <class M> inline M name(M &place, __scalar<M> value) { return as(&place, value); }
+ATOMIC(atomicAdd, fetch_add) ATOMIC(atomicMin, fetch_min) ATOMIC(atomicMax, fetch_max)
+ATOMIC(atomicAnd, fetch_and) ATOMIC(atomicOr, fetch_or) ATOMIC(atomicXor, fetch_xor)
+ATOMIC(atomicExchange, __atomicExchange)
+template <class M> inline M atomicCompSwap(M &place, __scalar<M> expected, __scalar<M> desired) {
+    return compare_exchange(&place, expected, desired);
+}
+
+template <class G, class C> inline auto imageLoad(G image, C at) { return read_plain<__scalar<G>>(image, at); }
+template <class G, class C> inline auto texelFetch(G image, C at, int level) { return imageLoad(image, at); }
+template <class G, class C> inline void imageStore(G image, C at, vec<__scalar<G>, 4> value) {
+    write_plain<__scalar<G>>(image, at, value);
+}
+template <class G> inline auto imageSize(G image) { return __size(image); }
+template <class G> inline auto textureSize(G image, int level) { return __size(image); }
+
+inline void subgroupBarrier() { __subgroup_barrier(); }
+inline void subgroupMemoryBarrier() {}
+inline void subgroupMemoryBarrierShared() {}
+inline bool subgroupElect() { return subgroup_elect(); }
+inline uint4 subgroupBallot(bool x) { return uint4(subgroup_ballot(x), 0, 0, 0); }
+inline uint subgroupBallotBitCount(uint4 votes) { return popcount(votes.x); }
+inline uint subgroupBallotExclusiveBitCount(uint4 votes) { return popcount(votes.x & ((1u << subgroup_lane()) - 1)); }
+SAME1(subgroupAny, subgroup_any)
+SAME1(subgroupAll, subgroup_all)
+SAME1(subgroupBroadcastFirst, subgroup_first)
+SAME2(subgroupBroadcast, subgroup_shuffle)
+SAME2(subgroupShuffle, subgroup_shuffle)
+SAME2(subgroupShuffleXor, subgroup_shuffle_xor)
+SAME2(subgroupShuffleUp, subgroup_shuffle_up)
+SAME2(subgroupShuffleDown, subgroup_shuffle_down)
+#define GLSL_SCANS(Name, as) SCANS(subgroup##Name, subgroupInclusive##Name, subgroupExclusive##Name, subgroup_##as)
+GLSL_SCANS(Add, add) GLSL_SCANS(Mul, multiply) GLSL_SCANS(Min, min) GLSL_SCANS(Max, max)
+GLSL_SCANS(And, and) GLSL_SCANS(Or, or) GLSL_SCANS(Xor, xor)

@@ -1,0 +1,160 @@
+// Maths functions, with C's meaning where WGSL's differs or is left to the driver.
+
+FLOATS F floor(F x);
+FLOATS F ceil(F x);
+FLOATS F trunc(F x);
+FLOATS [[wgsl("round")]] F rint(F x);
+FLOATS F sqrt(F x);
+FLOATS [[wgsl("inverseSqrt")]] F rsqrt(F x);
+FLOATS F exp(F x);
+FLOATS F exp2(F x);
+FLOATS F log(F x);
+FLOATS F log2(F x);
+FLOATS F sin(F x);
+FLOATS F cos(F x);
+FLOATS F tan(F x);
+FLOATS F cosh(F x);
+FLOATS F sign(F x);
+FLOATS F step(F edge, F x);
+FLOATS F degrees(F x);
+FLOATS F radians(F x);
+FLOATS F saturate(F x);
+FLOATS F fma(F a, F b, F c);
+FLOATS F mix(F a, F b, F share);
+FLOATS [[wgsl("abs")]] F fabs(F x);
+FLOATS [[wgsl("pow")]] F powr(F x, F y);
+
+FLOATS F copysign(F size, F sign) { return as_type<F>((BITS(size) & 0x7fffffffu) | (BITS(sign) & 0x80000000u)); }
+// A NaN loses to a number.
+FLOATS F fmax(F a, F b) { return select(select(max(a, b), a, is_nan(b)), b, is_nan(a)); }
+FLOATS F fmin(F a, F b) { return select(select(min(a, b), a, is_nan(b)), b, is_nan(a)); }
+FLOATS inline F fdim(F a, F b) { return max(a - b, 0.0f); }
+// Halves go away from zero.
+FLOATS F round(F x) {
+    F whole = trunc(x);
+    return select(whole, whole + sign(x), abs(x - whole) >= 0.5f);
+}
+FLOATS F fract(F x) { return min(x - floor(x), 0x1.fffffep-1f); }
+FLOATS F smoothstep(F low, F high, F x) {
+    F t = saturate((x - low) / (high - low));
+    return t * t * (3.0f - 2.0f * t);
+}
+
+// Exact, by long division.
+float exact_remainder(float x, float y) {
+    float rest = abs(x), divisor = abs(y);
+    if (!is_finite(x) || is_nan(y) || divisor < FLT_MIN) return NAN;
+    while (rest >= divisor) {
+        uint scaled = (as_type<uint>(rest) & 0x7f800000u) | (as_type<uint>(divisor) & 0x7fffffu);
+        rest -= as_type<float>(select(scaled, scaled - 0x800000u, scaled > as_type<uint>(rest)));
+    }
+    return copysign(rest, x);
+}
+FLOATS F fmod(F x, F y) {
+    if (__lanes<F>() == 1) {
+        return exact_remainder(x, y);
+    } else {
+        F rest;
+        for (int i = 0; i < __lanes<F>(); i++) rest[i] = exact_remainder(x[i], y[i]);
+        return rest;
+    }
+}
+
+FLOATS F pow(F x, F y) {
+    F size = select(powr(abs(x), y), select(F(0), F(INFINITY), y < 0.0f), x == 0.0f);
+    BOOL(F) whole = trunc(y) == y;
+    F signed_size = select(size, copysign(size, x), whole && trunc(y * 0.5f) != y * 0.5f);
+    F result = select(signed_size, F(NAN), (x < 0.0f && !whole) || is_nan(x) || is_nan(y));
+    return select(result, F(1), (y == 0.0f && !is_nan(y)) || (x == 1.0f && !is_nan(x)));
+}
+FLOATS inline F exp10(F x) { return exp2(x * 3.321928094887362f); }
+FLOATS inline F log10(F x) { return log2(x) * 0.3010299956639812f; }
+FLOATS F cbrt(F x) { return select(copysign(powr(abs(x), 1.0f / 3.0f), x), x, x == 0.0f); }
+FLOATS F hypot(F a, F b) {
+    F large = max(abs(a), abs(b));
+    F ratio = min(abs(a), abs(b)) / large;
+    return select(large * sqrt(1.0f + ratio * ratio), large, large == 0.0f || is_infinite(large));
+}
+// In three steps, as no one float holds every power of two that may be needed.
+template <class F, class E> F ldexp(F x, E exponent) {
+    INT(F) rest = clamp(INT(F)(exponent), -300, 300);
+    INT(F) third = rest / 3;
+    F scale = as_type<F>((third + 127) << 23);
+    return x * scale * scale * as_type<F>((rest - 2 * third + 127) << 23);
+}
+template <class F, class E> F frexp_into(F x, E &exponent) {
+    BOOL(F) plain = x == 0.0f || !is_finite(x);
+    exponent = select(INT(F)((BITS(x) >> 23) & 0xffu) - 126, INT(F)(0), plain);
+    return select(as_type<F>((BITS(x) & 0x807fffffu) | 0x3f000000u), x, plain);
+}
+template <class F, class W> F modf_into(F x, W &whole) {
+    whole = W(trunc(x));
+    return select(x - trunc(x), F(0), is_infinite(x));
+}
+
+// Near zero the direct forms lose their digits, so these use series there.
+FLOATS F expm1(F x) {
+    F series = 1.0f / 24 + x * (1.0f / 120 + x * (1.0f / 720 + x * (1.0f / 5040)));
+    return select(exp(x) - 1.0f, x + x * x * (0.5f + x * (1.0f / 6 + x * series)), abs(x) < 0.35f);
+}
+FLOATS F log1p(F x) {
+    F s = x / (2.0f + x);
+    F s2 = s * s;
+    F series = 1.0f + s2 * (1.0f / 3 + s2 * (0.2f + s2 * (1.0f / 7 + s2 * (1.0f / 9 + s2 * (1.0f / 11)))));
+    return select(log(1.0f + x), 2.0f * s * series, abs(x) < 0.4f);
+}
+FLOATS F sinh(F x) {
+    F grown = expm1(abs(x));
+    F root = exp(0.5f * abs(x));
+    return copysign(select(0.5f * (grown + grown / (grown + 1.0f)), 0.5f * root * root, abs(x) > 20.0f), x);
+}
+// Metal's own gives NaN above 44.
+FLOATS F tanh(F x) {
+    F grown = expm1(2.0f * min(abs(x), 15.0f));
+    return select(copysign(grown / (grown + 2.0f), x), x, is_nan(x));
+}
+FLOATS F asinh(F x) {
+    F size = abs(x);
+    F near = log1p(size + x * x / (1.0f + sqrt(1.0f + x * x)));
+    return copysign(select(near, log(size) + M_LN2_F, size > 1e4f), x);
+}
+FLOATS F acosh(F x) {
+    F near = log1p(x - 1.0f + sqrt((x - 1.0f) * (x + 1.0f)));
+    return select(select(near, log(x) + M_LN2_F, x > 1e4f), F(NAN), x < 1.0f);
+}
+FLOATS F atanh(F x) { return copysign(0.5f * log1p(2.0f * abs(x) / (1.0f - abs(x))), x); }
+
+// WGSL allows its inverse trigonometry an error of 4096 ulp. This halves the angle twice and sums a series.
+FLOATS F atan2(F y, F x) {
+    F large = max(abs(x), abs(y)), small = min(abs(x), abs(y));
+    F t = select(select(small / large, F(1), large == small), F(0), large == 0.0f);
+    t = t / (1.0f + sqrt(1.0f + t * t));
+    t = t / (1.0f + sqrt(1.0f + t * t));
+    F t2 = t * t;
+    F angle = 4.0f * t * (1.0f - t2 * (1.0f / 3 - t2 * (0.2f - t2 * (1.0f / 7 - t2 * (1.0f / 9)))));
+    angle = select(angle, M_PI_2_F - angle, abs(y) > abs(x));
+    angle = select(angle, M_PI_F - angle, is_negative(x));
+    return select(copysign(angle, y), F(NAN), is_nan(x) || is_nan(y));
+}
+FLOATS inline F atan(F x) { return atan2(x, F(1)); }
+FLOATS F asin(F x) { return atan2(x, sqrt((1.0f - x) * (1.0f + x))); }
+FLOATS F acos(F x) { return atan2(sqrt((1.0f - x) * (1.0f + x)), x); }
+FLOATS F sinpi(F x) { return sin(M_PI_F * (x - 2.0f * rint(0.5f * x))); }
+FLOATS F cospi(F x) { return cos(M_PI_F * (x - 2.0f * rint(0.5f * x))); }
+FLOATS F tanpi(F x) { return tan(M_PI_F * (x - rint(x))); }
+
+// erfc(x) = t exp(p(t) - x^2) with t = 2 / (2 + x), where p is a least-squares fit.
+FLOATS F erfc(F x) {
+    F t = 2.0f / (2.0f + min(abs(x), 11.0f));
+    F u = 2.0f * t - 1.0f;
+    F p = -5.10640988e-05f + u * (0.00049768737f + u * -0.000127486332f);
+    p = -0.00986366048f + u * (0.00881301054f + u * (0.00171103995f + u * (-0.00227659851f + u * p)));
+    p = -0.671794079f + u * (0.672643207f + u * (0.0473427356f + u * (-0.0468947695f + u * p)));
+    F tail = t * exp(p - x * x);
+    return select(tail, 2.0f - tail, x < 0.0f);
+}
+FLOATS F erf(F x) {
+    F x2 = x * x;
+    F series = 1.0f - x2 * (1.0f / 3 - x2 * (0.1f - x2 * (1.0f / 42 - x2 * (1.0f / 216 - x2 * (1.0f / 1320)))));
+    return select(copysign(1.0f - erfc(abs(x)), x), M_2_SQRTPI_F * x * series, abs(x) < 0.5f);
+}

@@ -1,0 +1,174 @@
+// OpenCL's own functions. Its families of names, such as convert_int4_sat and vload8, are read by lower/intrinsics.py.
+
+#define AXIS(name, values, beyond) \
+    inline size_t name(uint axis) { return axis < 3 ? values[axis] : beyond; }
+AXIS(get_global_id, __global_id(), 0u)
+AXIS(get_local_id, __local_id(), 0u)
+AXIS(get_group_id, __group_id(), 0u)
+AXIS(get_local_size, __group_size(), 1u)
+AXIS(get_enqueued_local_size, __group_size(), 1u)
+AXIS(get_num_groups, __group_count(), 1u)
+inline size_t get_global_size(uint axis) { return get_num_groups(axis) * get_local_size(axis); }
+inline size_t get_global_offset(uint axis) { return 0; }
+inline size_t get_local_linear_id() { return __local_index(); }
+inline size_t get_global_linear_id() { return index_in(int3(grid_size()), int3(__global_id())); }
+inline uint get_work_dim() { return __axes(); }
+
+inline void barrier(uint flags) { __barrier(); }
+inline void work_group_barrier(uint flags, int scope = 0) { __barrier(); }
+inline void mem_fence(uint flags) { __device_fence(flags & 2); }
+inline void read_mem_fence(uint flags) { mem_fence(flags); }
+inline void write_mem_fence(uint flags) { mem_fence(flags); }
+template <class M> inline void prefetch(M *start, size_t count) {}
+
+// N lanes, each vector STEP scalars after the last.
+template <int N, int STEP, class M> inline vec<M, N> vload_lanes(int index, M *start) {
+    return *(packed_vec<M, N> *)(start + index * STEP);
+}
+template <int N, int STEP, class M, class V> inline void vstore_lanes(V value, int index, M *start) {
+    *(packed_vec<M, N> *)(start + index * STEP) = value;
+}
+template <int N, int STEP> inline vec<float, N> vload_halves(int index, half *start) {
+    return vec<float, N>(vload_lanes<N, STEP>(index, start));
+}
+template <int N, int STEP, class V> inline void vstore_halves(V value, int index, half *start) {
+    vstore_lanes<N, STEP>(vec<half, N>(value), index, start);
+}
+
+FLOATS inline F mad(F a, F b, F c) { return a * b + c; }
+FLOATS inline F native_recip(F x) { return 1.0f / x; }
+FLOATS inline F native_divide(F a, F b) { return a / b; }
+#define QUICK(name) SAME1(native_##name, name) SAME1(half_##name, name)
+QUICK(sin) QUICK(cos) QUICK(tan) QUICK(exp) QUICK(exp2) QUICK(exp10) QUICK(log) QUICK(log2) QUICK(log10)
+QUICK(sqrt) QUICK(rsqrt)
+SAME1(half_recip, native_recip)
+SAME2(half_divide, native_divide)
+SAME2(native_powr, powr)
+SAME2(half_powr, powr)
+SAME1(fast_length, length)
+SAME2(fast_distance, distance)
+SAME1(fast_normalize, normalize)
+template <class F, class E> inline F pown(F x, E n) { return pow(x, F(n)); }
+template <class F, class E> inline F frexp(F x, E *exponent) { return frexp_into(x, *exponent); }
+template <class F, class W> inline F modf(F x, W *whole) { return modf_into(x, *whole); }
+template <class F, class W> F fract(F x, W *whole) {
+    *whole = W(floor(x));
+    return min(x - floor(x), 0x1.fffffep-1f);
+}
+template <class F, class W> F sincos(F x, W *cosine) {
+    *cosine = W(cos(x));
+    return sin(x);
+}
+FLOATS inline F normalize(F x) { return select(x / length(x), x, length(x) == 0.0f); }
+
+NUMBERS [[wgsl("abs")]] T magnitude(T x);
+#define UNSIGNED(x) \
+    (sizeof(__scalar<T>) == 1 ? __like<uchar, T>(x) : sizeof(__scalar<T>) == 2 ? __like<ushort, T>(x) : UINT(T)(x))
+NUMBERS inline auto abs(T x) { return __is_float<T>() ? magnitude(x) : UNSIGNED(magnitude(x)); }
+NUMBERS inline auto abs_diff(T a, T b) { return UNSIGNED(max(a, b) - min(a, b)); }
+NUMBERS inline T bitselect(T a, T b, T mask) {
+    return __is_float<T>() ? as_type<T>(bitselect(as_type<UINT(T)>(a), as_type<UINT(T)>(b), as_type<UINT(T)>(mask)))
+                           : T((a & ~mask) | (b & mask));
+}
+template <class H, class L> inline auto upsample(H high, L low) {
+    return __scalar<H>(-1) < 0
+        ? (sizeof(__scalar<H>) == 1 ? __like<short, H>(INT(H)(high) << 8 | INT(H)(low)) : INT(H)(high) << 16 | INT(H)(low))
+        : (sizeof(__scalar<H>) == 1 ? __like<ushort, H>(INT(H)(high) << 8 | INT(H)(low)) : UINT(H)(high) << 16 | UINT(H)(low));
+}
+template <class V, class M> __like<__scalar<V>, M> shuffle(V x, M lanes) {
+    __like<__scalar<V>, M> picked;
+    for (int i = 0; i < __lanes<M>(); i++) picked[i] = x[lanes[i] & (__lanes<V>() - 1)];
+    return picked;
+}
+template <class V, class M> inline auto shuffle2(V x, V y, M lanes) {
+    return select(shuffle(x, lanes), shuffle(y, lanes), (lanes & __lanes<V>()) != 0);
+}
+// These test the top bit, even of a scalar.
+INTEGERS inline bool any(I x) { return any_lane(x < 0); }
+INTEGERS inline bool all(I x) { return all_lanes(x < 0); }
+
+#define TEST1(name, test) NUMBERS inline auto name(T a) { return __mask(a, test); }
+#define TEST2(name, test) NUMBERS inline auto name(T a, T b) { return __mask(a, test); }
+TEST1(isnan, is_nan(a))
+TEST1(isinf, is_infinite(a))
+TEST1(isfinite, is_finite(a))
+TEST1(isnormal, is_finite(a) && fabs(a) >= FLT_MIN)
+TEST1(signbit, is_negative(a))
+TEST2(isequal, a == b)
+TEST2(isnotequal, a != b)
+TEST2(isgreater, a > b)
+TEST2(isgreaterequal, a >= b)
+TEST2(isless, a < b)
+TEST2(islessequal, a <= b)
+TEST2(islessgreater, a < b || a > b)
+TEST2(isordered, !is_nan(a) && !is_nan(b))
+TEST2(isunordered, is_nan(a) || is_nan(b))
+
+#define ATOMIC(name, as) \
+    template <class M> inline M atomic_##name(M *place, __scalar<M> value) { return as(place, value); } \
+    template <class M> inline M atom_##name(M *place, __scalar<M> value) { return as(place, value); }
+ATOMIC(add, fetch_add) ATOMIC(sub, fetch_sub) ATOMIC(min, fetch_min) ATOMIC(max, fetch_max)
+ATOMIC(and, fetch_and) ATOMIC(or, fetch_or) ATOMIC(xor, fetch_xor) ATOMIC(xchg, __atomicExchange)
+template <class M> inline M atomic_inc(M *place) { return fetch_add(place, 1); }
+template <class M> inline M atomic_dec(M *place) { return fetch_sub(place, 1); }
+SAME1(atom_inc, atomic_inc)
+SAME1(atom_dec, atomic_dec)
+SAME3(atomic_cmpxchg, compare_exchange)
+SAME3(atom_cmpxchg, compare_exchange)
+
+#define IMAGES(suffix, S, held) \
+    template <class G, class C> inline vec<S, 4> read_image##suffix(G image, uint how, C at) { \
+        return vec<S, 4>(read_sampled<held>(image, how, at)); \
+    } \
+    template <class G, class C> inline vec<S, 4> read_image##suffix(G image, C at) { \
+        return vec<S, 4>(read_plain<held>(image, at)); \
+    } \
+    template <class G, class C> inline void write_image##suffix(G image, C at, vec<S, 4> value) { \
+        write_plain<held>(image, at, vec<held, 4>(value)); \
+    }
+IMAGES(f, float, float)
+IMAGES(h, half, float)
+IMAGES(i, int, int)
+IMAGES(ui, uint, uint)
+template <class G> inline int get_image_width(G image) { return image_extent(image, 0); }
+template <class G> inline int get_image_height(G image) { return image_extent(image, 1); }
+template <class G> inline int get_image_depth(G image) { return image_extent(image, 2); }
+template <class G> inline auto get_image_dim(G image) {
+    return __lanes<decltype(__size(image))>() == 3 ? int4(__size(image), 0) : __size(image);
+}
+
+inline uint get_sub_group_local_id() { return subgroup_lane(); }
+inline uint get_sub_group_id() { return subgroup_index(); }
+inline uint get_num_sub_groups() { return subgroup_count(); }
+inline uint get_sub_group_size() { return subgroup_width(); }
+inline uint get_max_sub_group_size() { return __subgroup_size(); }
+inline void sub_group_barrier(uint flags, int scope = 0) { __subgroup_barrier(); }
+SAME1(sub_group_any, subgroup_any)
+SAME1(sub_group_all, subgroup_all)
+SAME2(sub_group_broadcast, subgroup_shuffle)
+SAME2(sub_group_shuffle, subgroup_shuffle)
+SAME2(sub_group_shuffle_xor, subgroup_shuffle_xor)
+SAME2(sub_group_shuffle_up, subgroup_shuffle_up)
+SAME2(sub_group_shuffle_down, subgroup_shuffle_down)
+SAME2(intel_sub_group_shuffle, subgroup_shuffle)
+SAME2(intel_sub_group_shuffle_xor, subgroup_shuffle_xor)
+SCANS(sub_group_reduce_add, sub_group_scan_inclusive_add, sub_group_scan_exclusive_add, subgroup_add)
+SCANS(sub_group_reduce_min, sub_group_scan_inclusive_min, sub_group_scan_exclusive_min, subgroup_min)
+SCANS(sub_group_reduce_max, sub_group_scan_inclusive_max, sub_group_scan_exclusive_max, subgroup_max)
+
+// Intel's block access: a lane takes every element whose position is its own, modulo the subgroup's width.
+template <class M, int N, class P> vec<M, N> block_read(P *start) {
+    M *own = (M *)start + subgroup_lane();
+    if (N == 1) {
+        return *own;
+    } else {
+        vec<M, N> values;
+        for (int i = 0; i < N; i++) values[i] = own[i * __subgroup_size()];
+        return values;
+    }
+}
+template <class M, int N, class P> void block_write(P *start, vec<M, N> values) {
+    M *own = (M *)start + subgroup_lane();
+    if (N == 1) *own = values;
+    else for (int i = 0; i < N; i++) own[i * __subgroup_size()] = values[i];
+}

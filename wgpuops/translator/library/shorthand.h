@@ -1,0 +1,24 @@
+// The standard library is written in Metal's dialect and translated like any other source, so a shader gets only the
+// functions it uses. A function with no body is WGSL's own; an `inline` one is expanded where it is called; names that
+// start with two underscores are in lower/intrinsics.py. Overloads are tried in order, and a language's own file hides
+// the shared function of the same name.
+
+// F is any float scalar or vector, I any integer one, T either, and B any truth. With halves, F is float and the
+// result is rounded.
+#define FLOATS template <class F>
+#define INTEGERS template <class I>
+#define NUMBERS template <class T>
+#define TRUTHS template <class B>
+
+#define BOOL(V) __like<bool, V>
+#define INT(V) __like<int, V>
+#define UINT(V) __like<uint, V>
+#define BITS(x) as_type<UINT(F)>(x)
+#define SAME1(name, as) template <class A> inline auto name(A a) { return as(a); }
+#define SAME2(name, as) template <class A, class C> inline auto name(A a, C c) { return as(a, c); }
+#define SAME3(name, as) template <class A, class C, class D> inline auto name(A a, C c, D d) { return as(a, c, d); }
+// A language's three names for one way of combining a subgroup's values.
+#define SCANS(whole, inclusive, exclusive, as) \
+    SAME1(whole, as) \
+    template <class V> inline V inclusive(V x) { return as(x, subgroup_lane() + 1); } \
+    template <class V> inline V exclusive(V x) { return as(x, subgroup_lane()); }

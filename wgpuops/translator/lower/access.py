@@ -1,0 +1,122 @@
+"""Lowers names, members, swizzles and subscripts."""
+
+from wgpuops.translator import ir, types
+from wgpuops.translator.front import syntax
+from wgpuops.translator.lower import arithmetic, calls, constants, expressions, memory, resolve, vectors, words
+from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower.scopes import Declared, Scope
+from wgpuops.translator.lower.values import Address, Lanes, Raw, Typed, Value
+from wgpuops.translator.types import BOOL, Array, Matrix, Pointer, Scalar, Struct, Type, Vector
+
+_LETTERS = ("xyzw", "rgba", "stpq")
+_WORDS: dict[str, Value] = {
+    "true": ir.Literal(BOOL, 1),
+    "false": ir.Literal(BOOL, 0),
+    "nullptr": Address(Pointer(types.VOID), None, constants.integer(0)),
+}
+
+
+def name(b: Builder, node: syntax.Name) -> Value:
+    found = resolve.lookup(b, node)
+    if not found:
+        if node.text == "this" and b.scope.this is not None:
+            return memory.address_of(b, b.scope.this)
+        if node.text not in _WORDS:
+            raise resolve.unknown(b, node, "name")
+        return _WORDS[node.text]
+    entity = found[0]
+    if isinstance(entity, Declared):
+        declaration = entity.declaration
+        if node.text.startswith("gl_") and isinstance(declaration, syntax.Function):
+            return calls.library(b, node.text)
+        this = b.scope.this
+        if this is not None and isinstance(this.type, Struct) and entity.scope is b.structs[this.type].scope:
+            if resolve.is_field(declaration):
+                return member(b, this, node.text)
+        entity = resolve.declared_value(b, [each for each in found if isinstance(each, Declared)], node)
+        if declaration.name != node.text and isinstance(entity, Value):
+            return member(b, entity, node.text)
+    if isinstance(entity, Declared | Scope | Type):
+        raise b.fail(f"'{node.text}' is not a value")
+    return entity
+
+
+def _lanes_named(b: Builder, text: str, width: int) -> list[int]:
+    lanes: list[int] | None = None
+    if b.scope.language == "opencl" or b.scope.in_library:
+        half = (width + 1) // 2
+        halves = {"lo": range(half), "hi": range(half, 2 * half), "even": range(0, 2 * half, 2)}
+        if text in (*halves, "odd"):  # the fourth lane of a 3-vector is undefined
+            return [min(lane, width - 1) for lane in halves.get(text, range(1, 2 * half, 2))]
+        if text[0] in "sS" and text[1:] and all(c in "0123456789abcdef" for c in text[1:].lower()):
+            lanes = [int(c, 16) for c in text[1:]]
+    for letters in _LETTERS:
+        if lanes is None and all(c in letters for c in text):
+            lanes = [letters.index(c) for c in text]
+    if lanes is None or max(lanes) >= width or len(lanes) not in (1, 2, 3, 4, 8, 16):
+        raise b.fail(f"a vector of {width} has no '{text}'")
+    return lanes
+
+
+def member(b: Builder, base: Value, text: str) -> Value:
+    type_ = base.type
+    if isinstance(type_, Vector):
+        return _swizzle(b, base, type_.scalar, _lanes_named(b, text, type_.width))
+    if isinstance(type_, Scalar) and b.scope.language == "glsl":
+        width = len(_lanes_named(b, text, 1))
+        return base if width == 1 else vectors.splat(b, expressions.read(b, base), width)
+    if isinstance(type_, Struct):
+        field = next((each for each in type_.overlay or type_.fields if each.name == text), None)
+        if field is None and any(isinstance(each, Declared) for each in b.structs[type_].scope.members(text)):
+            with b.within(b.structs[type_].scope):
+                return name(b, syntax.Name(b.at, text))
+        if field is not None:
+            if isinstance(base, ir.Expression) and type_.overlay:
+                base = memory.new_local(b, (type_, "read"), "shared_words", type_, base)
+            if isinstance(base, Typed | Raw):
+                return memory.member(b, base, field)
+            return memory.field_of(expressions.read(b, base), field)
+    raise b.fail(f"{type_} has no member '{text}'")
+
+
+def _swizzle(b: Builder, base: Value, scalar: Scalar, lanes: list[int]) -> Value:
+    if isinstance(base, Lanes):
+        base, lanes = base.vector, [base.lanes[i] for i in lanes]
+    if not isinstance(base, Typed | Raw):
+        return vectors.swizzle(b, expressions.read(b, base), lanes)
+    if len(lanes) == 1:
+        return memory.element(b, base, constants.integer(lanes[0]))
+    return Lanes(Vector(scalar, len(lanes)), base, tuple(lanes))
+
+
+def subscript(b: Builder, base: Value, index: Value) -> Value:
+    if (result := calls.user_operator(b, "[]", [base, index])) is not None:
+        return result
+    position = memory.as_index(b, expressions.read(b, index))
+    if isinstance(base.type, Pointer) and (address := memory.as_address(b, base)):
+        return memory.target_of(b, memory.moved(b, address, position))
+    if not isinstance(base.type, Vector | Matrix | Array):
+        raise b.fail(f"a {base.type} cannot be indexed")
+    if isinstance(base, Typed | Raw):
+        return memory.element(b, base, position)
+    if isinstance(base, Lanes):
+        return memory.element(
+            b,
+            base.vector,
+            vectors.element(b, vectors.constant(Vector(types.I32, len(base.lanes)), base.lanes), position),
+        )
+    return vectors.element(b, expressions.read(b, base), position)
+
+
+def all_equal(b: Builder, left: ir.Expression, right: ir.Expression, negate: bool) -> ir.Expression:
+    """GLSL's `==` and `!=`, which give one truth for a whole vector, matrix, array or struct."""
+    symbol = "!=" if negate else "=="
+    if isinstance(left.type, Vector):
+        return ir.Call(BOOL, (arithmetic.binary(b, symbol, left, right),), "any" if negate else "all")
+    if left.type != right.type:
+        raise b.fail(f"cannot compare {left.type} with {right.type}")
+    result = b.temporary(BOOL, "differs" if negate else "equal", ir.Literal(BOOL, int(not negate)))
+    for x, y in zip(words.scatter(b, left), words.scatter(b, right), strict=True):
+        joined = ir.Operator(BOOL, (ir.name(result), arithmetic.binary(b, symbol, x, y)), "||" if negate else "&&")
+        b.emit(ir.Assign([ir.name(result), joined]))
+    return ir.name(result)

@@ -1,0 +1,211 @@
+"""Gives each of a kernel's arguments its place in WGSL, and describes that for the caller."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from wgpuops.ops import kernel_interface as described
+from wgpuops.runtime.launch import Capabilities
+from wgpuops.translator import ir, layout, types
+from wgpuops.translator.front import syntax
+from wgpuops.translator.lower import arithmetic, constants, memory
+from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower.values import Address, Raw, Region, Texture, Typed, Value
+from wgpuops.translator.types import BOOL, F32, I32, U32, Array, Image, Matrix, Pointer, Scalar, Struct, Type, Vector
+
+
+@dataclass
+class Argument:
+    """`kind` is "pointer", "reference" (to a buffer), "value" or "constant" (a reference to a value)."""
+
+    declaration: syntax.Variable
+    name: str
+    type: Type
+    kind: str
+    rule: layout.Rule = "c"
+
+
+def _fits_uniform(type_: Type, nested: bool = False) -> bool:
+    """Whether WGSL's stricter rules for a uniform let it hold this type as it is."""
+    match type_:
+        case Scalar() | Vector():
+            return types.scalar_of(type_) != BOOL or (type_ == BOOL and not nested)
+        case Matrix():
+            return type_.rows > 2
+        case Array():
+            return bool(type_.length) and layout.stride(type_, "wgsl") % 16 == 0 and _fits_uniform(type_.element, True)
+        case Struct():
+            is_aligned = not nested or layout.alignment(type_, "wgsl") == 16
+            is_plain = bool(type_.fields) and not type_.overlay
+            return is_aligned and is_plain and all(_fits_uniform(field.type, True) for field in type_.fields)
+    return False
+
+
+def _element(type_: Type) -> Type:
+    """What a buffer is best held as an array of. A struct of one array stands for that array, whatever its length."""
+    if isinstance(type_, Struct) and len(type_.fields) == 1 and isinstance(inner := type_.fields[0].type, Array):
+        return inner.element if inner.length in (None, 1) and not type_.overlay else type_
+    return types.U8 if type_ == types.VOID else type_
+
+
+class Arguments:
+    def __init__(self, b: Builder, aliases: Sequence[Sequence[int]]) -> None:
+        self.b = b
+        self._aliased = {position: min(group) for group in aliases for position in group}
+        self._regions: dict[int, Region] = {}
+        self._describers: list[Callable[[], described.Argument]] = []
+        self._used: set[ir.Variable] = set()
+        self.offsets: dict[str, int] = {}
+
+    def add(self, argument: Argument) -> Value:
+        b, position, type_ = self.b, len(self._describers), argument.type
+        b.visit(argument.declaration)
+        if isinstance(type_, Image):
+            return self._image(argument, type_, position)
+        if isinstance(type_, Pointer) and type_.space == "workgroup":
+            return self._local_memory(argument, type_)
+        if isinstance(type_, Pointer):
+            return replace(self._buffer(argument, type_.target, position), type=type_)
+        if isinstance(type_, types.Opaque):
+            raise b.fail(f"a kernel cannot take a {type_}")
+        form = b.facts.forms[argument.declaration, "argument"]
+        is_small = layout.size(type_, "wgsl") <= 4096
+        is_cast = form.flat and argument.kind == "constant" and isinstance(type_, Struct | Array)
+        if argument.kind != "reference" and _fits_uniform(type_) and is_small and not is_cast:
+            place: Value = self._value(argument)
+            needs_copy = form.copied or form.flat
+        else:
+            place = memory.target_of(b, self._buffer(argument, type_, position))
+            needs_copy = argument.kind == "value"
+        if not needs_copy:
+            return place
+        value = memory.load(b, place) if isinstance(place, Typed | Raw) else place
+        assert isinstance(value, ir.Expression)
+        if argument.kind == "value" or b.scope.language != "glsl":
+            return memory.new_local(b, argument.declaration, argument.name, type_, value)
+        raise b.fail(f"'{argument.name}' is a uniform, and cannot be written")
+
+    def view(self, argument: Argument, earlier: Value) -> Value:
+        """Another GLSL block at the same binding."""
+        if not isinstance(earlier, Raw):
+            raise self.b.fail("only buffer blocks can share a binding")
+        return replace(earlier, type=argument.type)
+
+    def _at(self, field: ir.Member | None) -> int | None:
+        return None if field is None else self.offsets.get(field.name)
+
+    def _value(self, argument: Argument) -> Value:
+        b, type_ = self.b, argument.type
+        stored = U32 if type_ == BOOL else type_
+        field = b.parameter(argument.name, stored, argument.declaration)
+        original, held = layout.describe(type_, argument.rule), layout.describe(stored, "wgsl")
+        self._describers.append(lambda: described.Value(argument.name, original, held, self._at(field)))
+        if type_ == BOOL:
+            return memory.new_local(b, argument.declaration, argument.name, BOOL, arithmetic.convert(b, field, BOOL))
+        return Typed(type_, Region(b.parameters, type_, b.facts.forms[argument.declaration, "argument"]), field)
+
+    def _storage(self, argument: Argument, element: Type, position: int) -> tuple[Address, ir.Member | None]:
+        """Where the argument starts, and the uniform that says so if it shares its binding."""
+        b = self.b
+        is_packed = position in b.facts.packed and position not in self._aliased
+        leader = b.facts.packed[position] if is_packed else self._aliased.get(position, position)
+        if leader not in self._regions:
+            name = "packed_buffers" if is_packed else argument.name
+            key = ("storage", leader, is_packed, element)
+            self._regions[leader] = memory.new_region(b, key, name, Array(element, None), "storage", argument.rule)
+        region = self._regions[leader]
+        region.positions.append(position)
+        if region.rule != argument.rule and not isinstance(element, Scalar | Vector):
+            raise b.fail(f"'{argument.name}' must share a binding with a buffer that has another layout")
+        if region.type != Array(element, None):
+            memory.flatten(b, region)
+        if not is_packed:
+            return Address(Pointer(element, "device"), region, memory.ZERO), None
+        start = b.parameter(f"{argument.name}_start", U32, position)
+        offset = memory.advance(b, region, memory.ZERO, start, _stride(region))
+        return Address(Pointer(element, "device"), region, offset), start
+
+    def _buffer(self, argument: Argument, target: Type, position: int) -> Address:
+        address, start = self._storage(argument, _element(target), position)
+        region, element = self._regions_of(address), layout.describe(_element(target), argument.rule)
+
+        def describe() -> described.Buffer:
+            variable = region.variable
+            if start is not None and self._at(start) is None:
+                return described.Buffer(argument.name, element, None, False)
+            return described.Buffer(
+                argument.name, element, variable.binding, variable.written, _stride(region), self._at(start)
+            )
+
+        self._describers.append(describe)
+        return replace(address, type=Pointer(target, "device"))
+
+    def _regions_of(self, address: Address) -> Region:
+        assert address.region is not None
+        return address.region
+
+    def _image(self, argument: Argument, type_: Image, position: int) -> Texture:
+        b = self.b
+        if type_.scalar is not None:
+            b.facts.texels[position] = types.held_in(type_.scalar)
+        scalar = b.facts.texels.get(position, F32)
+        address, start = self._storage(argument, Vector(scalar, 4), position)
+        variable = self._regions_of(address).variable
+        size = b.parameter(f"{argument.name}_size", types.vector(I32, type_.dimensions), position)
+
+        def describe() -> described.Image:
+            binding = None if start is not None and self._at(start) is None else variable.binding
+            held: Literal["float32", "int32", "uint32"] = (
+                "float32" if scalar == F32 else "int32" if scalar == I32 else "uint32"
+            )
+            return described.Image(
+                argument.name, type_.dimensions, held, binding, variable.written, self._at(size), self._at(start)
+            )
+
+        self._describers.append(describe)
+        return Texture(type_, argument.name, position, address, size)
+
+    def _local_memory(self, argument: Argument, type_: Pointer) -> Address:
+        b = self.b
+        element = types.U8 if type_.target == types.VOID else type_.target
+        region = memory.new_region(b, argument.declaration, argument.name, Array(element, None), "workgroup")
+        length = ir.Variable(b.namer.claim(f"{argument.name}_length"), U32, "override", constants.unsigned(1))
+        region.variable.length = length
+        size = 4 if region.form.flat else layout.size(element, "c")
+
+        def describe() -> described.LocalMemory:
+            name = length.name if region.variable in self._used else None
+            return described.LocalMemory(argument.name, size, _stride(region), name)
+
+        self._describers.append(describe)
+        return Address(type_, region, memory.ZERO)
+
+    def pack_if_too_many(self, used: set[ir.Variable]) -> None:
+        """Lays buffers end to end until their bindings are within WebGPU's default limit. Read-only ones go first."""
+        regions = [region for region in self._regions.values() if region.variable in used]
+        excess = len(regions) - Capabilities.max_storage_buffers
+        free = [region for region in regions if self._aliased.keys().isdisjoint(region.positions)]
+        for written in (False, True):
+            group = [region for region in free if region.variable.written == written]
+            kinds = [(region.type, region.rule) for region in group]
+            group.sort(key=lambda region: -kinds.count((region.type, region.rule)))
+            if excess > 0 and len(group) > 1:
+                positions = [position for region in group[: excess + 1] for position in region.positions]
+                self.b.facts.packed |= dict.fromkeys(positions, min(positions))
+                self.b.revise()
+                return
+
+    def describe(self, used: set[ir.Variable]) -> tuple[described.Argument, ...]:
+        """Numbers the bindings in use. The uniform must already have lost its unused fields."""
+        self._used = used
+        bound = [region.variable for region in self._regions.values() if region.variable in used]
+        for binding, variable in enumerate([*bound, self.b.parameters]):
+            variable.binding = binding
+        block = self.b.block_type
+        self.offsets = {f.wgsl_name: at for f, at in zip(block.fields, layout.offsets(block, "wgsl"), strict=True)}
+        return tuple(describe() for describe in self._describers)
+
+
+def _stride(region: Region) -> int:
+    assert isinstance(region.variable.type, Array)
+    return layout.stride(region.variable.type, "wgsl")

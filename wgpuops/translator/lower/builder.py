@@ -1,0 +1,161 @@
+"""The state of one kernel's lowering.
+
+Lowering is optimistic. When it meets something that an earlier choice cannot serve, such as a cast of a pointer
+into a buffer that was given its own type, it notes that in `Facts`, and the kernel is lowered again.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from wgpuops.translator import ir, limits, types
+from wgpuops.translator.errors import TranslationError
+from wgpuops.translator.front import syntax
+from wgpuops.translator.front.tokens import Token
+from wgpuops.translator.lower.scopes import Declared, Entity, Scope
+from wgpuops.translator.lower.values import Form, Region
+from wgpuops.translator.names import Namer
+from wgpuops.translator.types import Scalar, Struct, Type
+
+UINT3 = types.Vector(types.U32, 3)
+
+
+@dataclass
+class Facts:
+    forms: defaultdict[Hashable, Form] = field(default_factory=lambda: defaultdict(Form))
+    # Specialisation constants whose values the translation needs.
+    baked: set[str] = field(default_factory=set)
+    # Argument position -> the first argument of those that lie end to end in one binding.
+    packed: dict[int, int] = field(default_factory=dict)
+    texels: dict[int, Scalar] = field(default_factory=dict)
+    revision: int = 0
+    steps: int = 0
+
+
+@dataclass
+class Frame:
+    """The function being written."""
+
+    function: ir.Function
+    result: Type
+    # The thread ids it uses. Outside the entry point they are parameters, which keeps them uniform.
+    ids: dict[str, ir.Variable] = field(default_factory=dict)
+    returned_region: Region | None = None
+    # The enclosing "loop"s and "switch"es.
+    breakable: list[str] = field(default_factory=list)
+
+
+@dataclass
+class StructOrigin:
+    declaration: syntax.Record
+    scope: Scope
+    arguments: list[Entity]
+
+
+class Builder:
+    def __init__(self, kernel: Declared, name: str, library: Scope, facts: Facts) -> None:
+        self.at: Token = kernel.declaration.at
+        self.scope, self.library, self.facts = kernel.scope, library, facts
+        self.namer = Namer()
+        self.entry = self.frame = Frame(ir.Function(self.namer.claim(name), types.VOID), types.VOID)
+        # What the entry point does before the kernel's own code.
+        self.prologue: list[ir.Statement] = []
+        self.block = self.entry.function.body
+        self.resolved: dict[Hashable, Entity] = {}
+        self.structs: dict[Struct, StructOrigin] = {}
+        self.instances: dict[Hashable, Frame] = {}
+        self.in_progress: list[Hashable] = []
+        self.overrides: dict[ir.Variable, str] = {}
+        self.workgroup: list[ir.Expression] = []
+        self.subgroup_size = 32
+        self.device_fence: Token | None = None
+        self.uses_buffer_atomics = False
+        # In a `for` loop's step.
+        self.stepping = False
+        # Working out a constexpr function, whose recursion ends only if the other side of `?:` is left alone.
+        self.in_constexpr = False
+        self.block_type = Struct("Arguments", wgsl_name=self.namer.claim("Arguments"), is_uniform=True)
+        self.parameters = ir.Variable(self.namer.claim("args"), self.block_type, "uniform")
+        self.active = ir.Variable(self.namer.claim("running"), types.BOOL, "private", ir.Literal(types.BOOL, 1))
+        self._field_namer = Namer()
+        self._fields: dict[Hashable, ir.Member] = {}
+
+    def fail(self, reason: str) -> TranslationError:
+        return self.at.error(reason)
+
+    def visit(self, node: syntax.Node) -> None:
+        """Errors point at the user's code, never into the standard library."""
+        if not self.scope.in_library:
+            self.at = node.at
+        self.facts.steps += 1
+        if self.facts.steps > limits.LOWERING_STEPS:
+            raise self.fail(f"this kernel expands past the limit of {limits.LOWERING_STEPS} expressions")
+
+    def revise(self) -> None:
+        self.facts.revision += 1
+
+    def emit(self, statement: ir.Statement) -> None:
+        self.block.append(statement)
+
+    @contextmanager
+    def writing(self, block: list[ir.Statement] | None = None) -> Iterator[list[ir.Statement]]:
+        outer, self.block = self.block, [] if block is None else block
+        try:
+            yield self.block
+        finally:
+            self.block = outer
+
+    @contextmanager
+    def within(self, scope: Scope | None = None, frame: Frame | None = None) -> Iterator[Scope]:
+        """In `scope`, or a new one inside the present one."""
+        outer = self.scope, self.frame, self.at, self.stepping
+        self.scope, self.frame = scope or Scope(self.scope), frame or self.frame
+        self.stepping &= frame is None
+        try:
+            yield self.scope
+        finally:
+            self.scope, self.frame, self.at, self.stepping = outer
+
+    @contextmanager
+    def resolving(self, key: Hashable, complaint: str) -> Iterator[None]:
+        if key in self.in_progress:
+            raise self.fail(complaint)
+        if len(self.in_progress) >= limits.CALL_DEPTH:
+            raise self.fail(f"calls and templates nest deeper than the limit of {limits.CALL_DEPTH}")
+        self.in_progress.append(key)
+        try:
+            yield
+        finally:
+            self.in_progress.pop()
+
+    def temporary(self, type_: Type, name: str, value: ir.Expression | None = None) -> ir.Variable:
+        variable = ir.Variable(name, type_, temporary=True)
+        self.emit(ir.Declare([] if value is None else [value], variable=variable))
+        return variable
+
+    def thread_id(self, name: str) -> ir.Expression:
+        if name not in self.frame.ids:
+            type_ = types.U32 if name == "local_index" else UINT3
+            self.frame.ids[name] = ir.Variable(name, type_, "parameter", is_id=True)
+        return ir.name(self.frame.ids[name])
+
+    def parameter(self, name: str, type_: Type, key: Hashable = None) -> ir.Member:
+        """A field of the kernel's one uniform."""
+        if (name, key) not in self._fields:
+            wgsl_name = self._field_namer.claim(name)
+            self.block_type.fields.append(types.Field(name, type_, wgsl_name))
+            self._fields[name, key] = ir.Member(type_, (ir.name(self.parameters),), wgsl_name)
+        return self._fields[name, key]
+
+    def grid_parameter(self, name: str) -> ir.Member:
+        return self.parameter(name, types.U32 if name == "axes" else UINT3)
+
+    def has_grid_parameter(self, name: str) -> bool:
+        return (name, None) in self._fields
+
+    def group_size(self) -> ir.Expression:
+        sizes = [each if each.type == types.U32 else ir.Convert(types.U32, (each,)) for each in self.workgroup]
+        return ir.Construct(UINT3, tuple(sizes))

@@ -1,0 +1,119 @@
+"""Arithmetic on values known while translating.
+
+WGSL refuses a shader whose constant expression overflows or divides by zero, even in dead code, so these are
+worked out here by the source language's rules.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wgpuops.translator import ir, types
+from wgpuops.translator.types import Scalar, Type, Vector
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
+}
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "<<": operator.lshift, ">>": operator.rshift},
+    **{"&": operator.and_, "|": operator.or_, "^": operator.xor},
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{"min": min, "max": max, "abs": abs, "sqrt": np.sqrt, "floor": np.floor, "ceil": np.ceil},
+    **{"exp": np.exp, "exp2": np.exp2, "log": np.log, "log2": np.log2},
+}
+
+
+def literal(scalar: Scalar, value: int | float) -> ir.Literal:
+    """`value` as C converts it to this type."""
+    if scalar.kind == "bool":
+        return ir.Literal(scalar, int(value != 0))
+    if scalar.kind == "float":
+        with np.errstate(over="ignore"):
+            return ir.Literal(scalar, float((np.float16 if scalar.bits == 16 else np.float32)(float(value))))
+    lowest = -(1 << scalar.bits - 1) if scalar.kind == "int" else 0
+    whole = int(value) if math.isfinite(value) else 0
+    return ir.Literal(scalar, (whole - lowest) % (1 << scalar.bits) + lowest)
+
+
+def integer(value: int) -> ir.Literal:
+    return ir.Literal(types.I32, value)
+
+
+def unsigned(value: int) -> ir.Literal:
+    return ir.Literal(types.U32, value)
+
+
+def zero(type_: Type) -> ir.Expression:
+    return literal(type_, 0) if isinstance(type_, Scalar) else ir.Construct(type_, ())
+
+
+def definition(value: ir.Expression) -> ir.Expression:
+    """A named constant's value; anything else as it is."""
+    return value.variable.constant or value if isinstance(value, ir.Name) else value
+
+
+def known(value: ir.Expression) -> int | float | None:
+    value = definition(value)
+    return value.value if isinstance(value, ir.Literal) else None
+
+
+def known_lanes(value: ir.Expression) -> list[int | float] | None:
+    value = definition(value)
+    if isinstance(value, ir.Literal):
+        return [value.value]
+    if not isinstance(value, ir.Construct) or not isinstance(value.type, Vector):
+        return None
+    lanes: list[int | float] = []
+    for operand in value.operands:
+        if (inner := known_lanes(operand)) is None:
+            return None
+        lanes += inner
+    return lanes if len(lanes) > 1 else (lanes or [0]) * value.type.width
+
+
+def is_zero(value: ir.Expression) -> bool:
+    if isinstance(value, ir.Construct):
+        return all(map(is_zero, value.operands))
+    return isinstance(value, ir.Literal) and value.value == 0 and math.copysign(1, value.value) > 0
+
+
+def is_static(value: ir.Expression) -> bool:
+    """Whether WGSL evaluates it before the shader runs."""
+    if isinstance(value, ir.Literal):
+        return math.isfinite(value.value)
+    if isinstance(value, ir.Name):
+        return value.variable.space in ("const", "override")
+    if isinstance(value, ir.Call) and isinstance(value.function, ir.Function):
+        return False
+    return isinstance(value, ir.Operation) and all(is_static(each) for each in reversed(value.operands))
+
+
+def fold(symbol: str, scalar: Scalar, left: int | float, right: int | float) -> int | float | None:
+    if symbol in COMPARISONS:
+        return int(COMPARISONS[symbol](left, right))
+    if symbol == "/" and scalar.kind == "float":
+        with np.errstate(all="ignore"):
+            return float(np.divide(left, right))
+    if symbol == "/":
+        return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1) if right else None
+    if symbol == "%":
+        return abs(left) % abs(right) * (-1 if left < 0 else 1) if right else None
+    result: int | float = _OPERATORS[symbol](left, right)
+    return result
+
+
+def fold_call(function: str, scalar: Scalar, arguments: list[int | float]) -> ir.Literal | None:
+    if function not in _FUNCTIONS:
+        return None
+    with np.errstate(all="ignore"):
+        return literal(scalar, _FUNCTIONS[function](*arguments))
+
+
+def reinterpret(value: int | float, source: Scalar, target: Scalar) -> ir.Literal | None:
+    """The same 32 bits as another type. Not for a NaN, whose bits a Python float may lose."""
+    result = np.array(value, f"{source.kind}32").view(f"{target.kind}32").item()
+    return literal(target, result) if result == result and value == value else None

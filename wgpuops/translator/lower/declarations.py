@@ -1,0 +1,159 @@
+"""Lowers variables: locals, parameters, and those declared outside functions."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from wgpuops.translator import ir, types
+from wgpuops.translator.front import syntax
+from wgpuops.translator.lower import (
+    arithmetic,
+    constants,
+    construction,
+    expressions,
+    long_integers,
+    memory,
+    resolve,
+    vectors,
+)
+from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower.values import Address, Cursor, Place, Value
+from wgpuops.translator.types import AUTO, I32, Array, Image, Pointer, Scalar, Type, Vector
+
+
+def _is_constant(declaration: syntax.Variable) -> bool:
+    return not declaration.qualifiers.isdisjoint(("const", "constant", "constexpr"))
+
+
+def _start(b: Builder, declaration: syntax.Variable) -> tuple[Type, Value | None]:
+    """The variable's type, and what it starts as."""
+    type_ = resolve.type_of(b, declaration.type)
+    value = None if declaration.initial is None else expressions.evaluate(b, declaration.initial)
+    b.visit(declaration)
+    if isinstance(declaration.type, syntax.ReferenceTo) and isinstance(value, Place) and type_ in (AUTO, value.type):
+        return value.type, memory.with_indices(value, lambda x: vectors.snapshot(b, x, f"{declaration.name}_index"))
+    if value is not None:
+        if type_ == AUTO:
+            type_ = Pointer(AUTO) if isinstance(value.type, Array) else value.type
+        is_nullable = isinstance(value, Cursor) and value.may_be_null and isinstance(type_, Pointer)
+        value = construction.coerce(b, value, type_)
+        if is_nullable and isinstance(value, Address):
+            value = replace(_cursor(b, declaration.name, value), may_be_null=True)
+        type_ = value.type if isinstance(type_, Pointer | Array) else type_
+    elif "workgroup" not in declaration.qualifiers:
+        value = construction.default(b, type_)
+    is_unsized = isinstance(type_, Array) and type_.length is None
+    if is_unsized or isinstance(type_, types.Opaque) or (value is None and isinstance(type_, Image)):
+        raise b.fail(f"'{declaration.name}' cannot be a {type_}")
+    return type_, value
+
+
+def _cursor(b: Builder, name: str, address: Address) -> Cursor:
+    offset = ir.Variable(_offset_name(name, address), I32)
+    b.emit(ir.Declare([arithmetic.convert(b, address.offset, I32)], variable=offset))
+    return Cursor(address.type, address.region, offset, may_be_null=address.region is None)
+
+
+def _offset_name(name: str, address: Address) -> str:
+    is_taken = address.region is not None and address.region.variable.name in (name, f"{name}_")
+    return f"{name}_offset" if is_taken else name
+
+
+def _pointer(b: Builder, name: str, address: Address) -> Value:
+    if name in b.scope.assigned:
+        return _cursor(b, name, address)
+    if isinstance(address.offset, ir.Literal):
+        return address
+    offset = ir.Variable(_offset_name(name, address), address.offset.type)
+    b.emit(ir.Declare([address.offset], variable=offset))
+    return replace(address, offset=ir.name(offset))
+
+
+def parameter(b: Builder, declaration: syntax.Variable, value: Value) -> Value:
+    """A parameter as a variable of the function's own. A later pass drops the copy if nothing changes it."""
+    if isinstance(value, Address):
+        return _pointer(b, declaration.name, value) if declaration.name in b.scope.assigned else value
+    if not isinstance(value, ir.Expression):
+        return value
+    return _local(b, declaration, value.type, value)
+
+
+def _local(b: Builder, declaration: syntax.Variable, type_: Type, value: ir.Expression | None) -> Value:
+    place = memory.new_local(b, declaration, declaration.name, type_, value)
+    variable = place.region.variable
+    if value is not None and declaration.name not in b.scope.assigned:
+        variable.is_id = long_integers.is_id(value)
+        variable.initial = value if _is_constant(declaration) else None
+    return place
+
+
+def local_variable(b: Builder, declaration: syntax.Variable) -> Value:
+    if "workgroup" in declaration.qualifiers and not isinstance(declaration.type, syntax.ReferenceTo):
+        return global_variable(b, declaration, declaration)
+    first = len(b.block)
+    type_, value = _start(b, declaration)
+    if isinstance(type_, Pointer) and value is None:
+        return replace(_cursor(b, declaration.name, Address(type_, None, memory.ZERO)), may_be_null=False)
+    if isinstance(value, Address):
+        return _pointer(b, declaration.name, value)
+    if value is not None and not isinstance(value, ir.Expression):
+        return value
+    if value is not None and _is_constant(declaration) and constants.known_lanes(value) is not None:
+        variable = ir.Variable(declaration.name, type_, constant=constants.definition(value))
+        b.emit(ir.Declare([value], variable=variable))
+        return ir.name(variable)
+    made = [each.variable for each in b.block[first:] if isinstance(each, ir.Declare)]
+    place = _local(b, declaration, type_, value)
+    if isinstance(value, ir.Name) and value.variable in made and value.variable.temporary:
+        _adopt(b, value.variable)
+    return place
+
+
+def _adopt(b: Builder, temporary: ir.Variable) -> None:
+    """Lets the variable just declared take the place of the temporary that its value was built in."""
+    last = b.block[-1]
+    if not isinstance(last, ir.Declare) or last.values != [ir.name(temporary)] or temporary.pinned:
+        return
+    b.block.pop()
+    start = next(i for i in reversed(range(len(b.block))) if getattr(b.block[i], "variable", None) is temporary)
+    old, new = ir.name(temporary), ir.name(last.variable)
+    for statement in ir.statements(b.block[start:]):
+        statement.values = [ir.rewrite(each, lambda x: new if x == old else x) for each in statement.values]
+    b.block[start] = ir.Declare(b.block[start].values, variable=last.variable)
+
+
+def global_variable(b: Builder, declaration: syntax.Variable, key: Hashable) -> Value:
+    with b.writing() as steps:
+        type_, value = _start(b, declaration)
+    if isinstance(type_, Pointer | Image) or not isinstance(value, ir.Expression | None):
+        raise b.fail(f"a {type_} cannot be declared outside a function")
+    if "device" in declaration.qualifiers or not declaration.qualifiers.isdisjoint(("buffer", "uniform")):
+        raise b.fail("WGSL has no variables that outlive a dispatch; pass a buffer")
+    if value is not None and _is_constant(declaration) and not isinstance(type_, Array):
+        if isinstance(constants.definition(value), ir.Literal | ir.Construct) and not steps and _is_const(value):
+            if not b.scope.in_library:
+                defined = constants.definition(value)
+                value = ir.name(ir.Variable(b.namer.claim(declaration.name), type_, "const", value, defined))
+            b.resolved[key] = value
+            return value
+        if isinstance(type_, Scalar | Vector):  # worked out again at each use, which keeps it uniform
+            b.block += steps
+            return value
+    space = "workgroup" if "workgroup" in declaration.qualifiers else "private"
+    region = memory.new_region(b, declaration, declaration.name, type_, space)
+    b.resolved[key] = place = memory.whole(region)
+    if value is None or (constants.is_zero(value) and space == "private"):
+        return place
+    if space == "private" and not steps and not region.form.flat and _is_const(value):
+        region.variable.initial = value
+        return place
+    with b.within(b.scope, b.entry), b.writing() as steps:
+        _, value = _start(b, declaration)
+        assert isinstance(value, ir.Expression)
+        memory.store(b, place, value)
+    b.prologue += steps
+    return place
+
+
+def _is_const(value: ir.Expression) -> bool:
+    uses_override = any(isinstance(x, ir.Name) and x.variable.space != "const" for x in ir.subexpressions([value]))
+    return constants.is_static(value) and not uses_override

@@ -1,0 +1,317 @@
+"""Lowers a kernel: its constants, workgroup size, arguments and body."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from wgpuops.ops import kernel_interface as described
+from wgpuops.translator import ir, layout, types
+from wgpuops.translator.errors import TranslationError
+from wgpuops.translator.front import syntax
+from wgpuops.translator.lower import (
+    arithmetic,
+    calls,
+    constants,
+    construction,
+    declarations,
+    overloads,
+    resolve,
+    statements,
+    templates,
+    vectors,
+)
+from wgpuops.translator.lower.arguments import Argument, Arguments
+from wgpuops.translator.lower.builder import UINT3, Builder, Facts
+from wgpuops.translator.lower.scopes import Declared, Scope
+from wgpuops.translator.lower.values import Address, Value
+from wgpuops.translator.types import U32, Image, Pointer, Scalar
+
+_BUILTINS = {
+    "global_id": "global_invocation_id",
+    "local_id": "local_invocation_id",
+    "group_id": "workgroup_id",
+    "local_index": "local_invocation_index",
+}
+_METAL_SLOTS = ("buffer", "texture", "sampler", "threadgroup")
+
+
+@dataclass
+class Request:
+    kernel: Declared
+    name: str
+    library: Scope
+    # Everything declared outside functions, in order.
+    globals: Sequence[Declared]
+    constants: Mapping[str | int, int | float]
+    # Positions of arguments that are one and the same array.
+    aliases: Sequence[Sequence[int]] = ()
+
+
+class Lowering:
+    """One round of lowering a kernel."""
+
+    def __init__(self, request: Request, facts: Facts) -> None:
+        self.request = request
+        self.b = Builder(request.kernel, request.name, request.library, facts)
+        self.arguments = Arguments(self.b, request.aliases)
+        self.constants: list[tuple[described.Constant, ir.Variable]] = []
+        self.default_workgroup: tuple[int, int, int] | None = None
+
+    def run(self) -> None:
+        b = self.b
+        function, scope = self._function()
+        with b.within(scope):
+            scope.assigned = function.body.assigned
+            for declared in self.request.globals:
+                self._constant(declared)
+            if function.language == "glsl":
+                self._glsl_workgroup()
+                self._glsl_arguments()
+            else:
+                self._workgroup(function.attributes)
+                self._parameters(function)
+            statements.block(b, function.body.statements)
+        b.entry.function.body[:0] = [*self._ids(), *b.prologue]
+        if b.device_fence and b.uses_buffer_atomics:
+            raise b.device_fence.error("WGSL has no fence that orders memory between workgroups")
+        self.arguments.pack_if_too_many(set(ir.variables_in(b.entry.function)))
+
+    def _function(self) -> tuple[syntax.Function, Scope]:
+        b, declared = self.b, self.request.kernel
+        declaration = declared.declaration
+        if isinstance(declaration, syntax.Broken):
+            raise declaration.error
+        if isinstance(declaration, syntax.Function):
+            return declaration, Scope(declared.scope)
+        assert isinstance(declaration, syntax.Instance)
+        for candidate in overloads.functions(resolve.lookup(b, declaration.function)):
+            function = candidate.declaration
+            assert isinstance(function, syntax.Function)
+            found = templates.unbound(function, resolve.template_arguments(b, declaration.function) or [])
+            for pattern, given in zip(function.parameters, declaration.parameters, strict=False):
+                templates.deduce(b, pattern.type, resolve.type_of(b, given.type), found)
+            return function, Scope(templates.bound_scope(b, candidate, found)[0])
+        raise resolve.unknown(b, declaration.function, "template")
+
+    def _constant(self, declared: Declared) -> None:
+        b, declaration = self.b, declared.declaration
+        marker = next((key for key in ("constant_id", "function_constant") if key in declaration.attributes), None)
+        if marker is None or not isinstance(declaration, syntax.Variable):
+            return
+        with b.within(declared.scope):
+            number, type_ = resolve.attribute(b, declaration.attributes, marker), resolve.type_of(b, declaration.type)
+            if not isinstance(type_, Scalar):
+                raise b.fail("WGSL's overrides are scalars")
+            default = None
+            if declaration.initial is not None:
+                default = resolve.constant(b, declaration.initial, "a constant's default").value
+        b.resolved[declared, ()] = self._override(declaration.name, number, type_, default)
+
+    def _override(self, name: str, number: int | None, type_: Scalar, default: int | float | None) -> ir.Expression:
+        b, given = self.b, self.request.constants
+        value = given.get(name, given.get(number, default) if number is not None else default)
+        initial = None if value is None else constants.literal(type_, value)
+        variable = ir.Variable(b.namer.claim(name), type_, "override", initial)
+        is_baked = initial is not None and (name in b.facts.baked or not constants.is_static(initial))
+        b.overrides[variable] = name
+        scalar = layout.describe(types.held_in(type_), "c")
+        assert isinstance(scalar, str)
+        self.constants.append((described.Constant(name, number, scalar, None, value is None, is_baked), variable))
+        if is_baked:
+            variable.space, variable.constant = "const", initial
+        return initial if initial is not None and not constants.is_static(initial) else ir.name(variable)
+
+    def _free_workgroup(self, sizes: Sequence[int]) -> None:
+        self.b.workgroup = [
+            ir.name(ir.Variable(self.b.namer.claim(f"workgroup_{axis}"), U32, "override", constants.unsigned(size)))
+            for axis, size in zip("xyz", sizes, strict=True)
+        ]
+
+    def _size(self, node: syntax.Expression) -> ir.Expression:
+        size = resolve.integer(self.b, node, "a workgroup's size")
+        if not 0 < size <= 2**16:
+            raise self.b.fail(f"a workgroup cannot be {size} threads across")
+        return constants.unsigned(size)
+
+    def _workgroup(self, attributes: syntax.Attributes) -> None:
+        b = self.b
+        b.subgroup_size = resolve.attribute(b, attributes, "intel_reqd_sub_group_size") or b.subgroup_size
+        if len(required := attributes.get("reqd_work_group_size", [])) == 3:
+            b.workgroup = [self._size(each) for each in required]
+        else:
+            self._free_workgroup((64, 1, 1))
+
+    def _glsl_workgroup(self) -> None:
+        b = self.b
+        layouts = [each.declaration for each in self.request.globals if "in" in each.declaration.qualifiers]
+        attributes = {key: value for each in layouts for key, value in each.attributes.items() if value}
+        if not any(key.startswith("local_size_") for key in attributes):
+            self._free_workgroup((1, 1, 1))  # the host patches a size in
+            self.default_workgroup = (1, 1, 1)
+            return
+        defaults = []
+        for axis in "xyz":
+            written = attributes.get(f"local_size_{axis}")
+            size = self._size(written[0]) if written else constants.unsigned(1)
+            if (number := resolve.attribute(b, attributes, f"local_size_{axis}_id")) is not None:
+                same = [ir.name(variable) for constant, variable in self.constants if constant.id == number]
+                size = same[0] if same else self._override(f"workgroup_{axis}", number, U32, constants.known(size))
+            default = size.variable.initial if isinstance(size, ir.Name) else size
+            defaults.append(int(constants.known(default or size) or 0))
+            b.workgroup.append(size)
+        if min(defaults) < 1:
+            raise b.fail("the workgroup's size is 0 by default; give its constant a value")
+        self.default_workgroup = (defaults[0], defaults[1], defaults[2])
+
+    def _glsl_arguments(self) -> None:
+        b = self.b
+        found: list[tuple[tuple[int, int, int], Declared]] = []
+        for declared in self.request.globals:
+            declaration = declared.declaration
+            if isinstance(declaration, syntax.Broken) and not declaration.qualifiers.isdisjoint(("buffer", "uniform")):
+                raise declaration.error
+            if isinstance(declaration, syntax.Variable) and not declaration.qualifiers.isdisjoint(
+                ("buffer", "uniform")
+            ):
+                b.visit(declaration)
+                attributes = declaration.attributes
+                if "buffer_reference" in attributes or "row_major" in attributes:
+                    raise b.fail("WGSL has no buffer references or row-major matrices")
+                place = [resolve.attribute(b, attributes, key) for key in ("set", "binding")]
+                slot = (1, 0, len(found)) if place[1] is None else (0, place[0] or 0, place[1])
+                found.append(((2, 0, 0) if "push_constant" in attributes else slot, declared))
+        taken: dict[tuple[int, int, int], Value] = {}
+        for slot, declared in sorted(found, key=lambda pair: pair[0]):
+            assert isinstance(declared.declaration, syntax.Variable)
+            argument = self._glsl_argument(declared.declaration)
+            value = self.arguments.view(argument, taken[slot]) if slot in taken else self.arguments.add(argument)
+            b.resolved[declared, ()] = taken[slot] = value
+
+    def _glsl_argument(self, declaration: syntax.Variable) -> Argument:
+        type_ = resolve.type_of(self.b, declaration.type)
+        if isinstance(declaration.type, syntax.ArrayOf):
+            raise self.b.fail("WGSL has no arrays of bindings")
+        is_buffer = "buffer" in declaration.qualifiers
+        rule: layout.Rule = "std430" if is_buffer or "push_constant" in declaration.attributes else "std140"
+        rules: tuple[layout.Rule, ...] = ("std140", "std430", "scalar")
+        rule = next((each for each in rules if each in declaration.attributes), rule)
+        name = declaration.name
+        if not name and isinstance(type_, types.Struct):
+            name = type_.fields[0].name if len(type_.fields) == 1 and is_buffer else type_.name
+        return Argument(declaration, name, type_, "reference" if is_buffer else "constant", rule)
+
+    def _parameters(self, function: syntax.Function) -> None:
+        b = self.b
+        for parameter in self._in_call_order(function):
+            type_ = resolve.type_of(b, parameter.type)
+            kind = "pointer" if isinstance(type_, Pointer) else "value"
+            if isinstance(parameter.type, syntax.ReferenceTo):
+                kind = "constant" if "constant" in parameter.qualifiers else "reference"
+            value = self.arguments.add(Argument(parameter, parameter.name, type_, kind))
+            b.scope.bind(
+                parameter.name, declarations.parameter(b, parameter, value) if isinstance(value, Address) else value
+            )
+
+    def _in_call_order(self, function: syntax.Function) -> Iterator[syntax.Variable]:
+        """Metal's go by buffer index, then textures, samplers and threadgroup memory. Its built-ins are bound here."""
+        b = self.b
+        if function.language == "opencl":
+            yield from function.parameters
+            return
+        slots: dict[syntax.Variable, tuple[int, int | None]] = {}
+        for parameter in function.parameters:
+            b.visit(parameter)
+            type_ = resolve.type_of(b, parameter.type)
+            space = type_.space if isinstance(type_, Pointer) else ""
+            if (
+                space
+                or isinstance(parameter.type, syntax.ReferenceTo)
+                or isinstance(type_, Image)
+                or type_ == types.SAMPLER
+            ):
+                kind = 1 if isinstance(type_, Image) else 2 if type_ == types.SAMPLER else 3 * (space == "workgroup")
+                slots[parameter] = (kind, resolve.attribute(b, parameter.attributes, _METAL_SLOTS[kind]))
+                continue
+            builtin = next((key for key in parameter.attributes if b.library.find(f"attribute_{key}")), None)
+            if builtin is None:
+                raise b.fail(f"'{parameter.name}' is neither a buffer nor a built-in that WGSL has")
+            value = calls.library(b, f"attribute_{builtin}")
+            if isinstance(value.type, types.Vector):
+                value = vectors.swizzle(b, value, range(min(types.width_of(type_), 3)))
+            b.scope.bind(parameter.name, declarations.parameter(b, parameter, construction.to_value(b, value, type_)))
+        for parameter, (kind, index) in slots.items():
+            if index is None:  # the first that is free
+                slots[parameter] = next((kind, i) for i in range(len(slots) + 1) if (kind, i) not in slots.values())
+        yield from sorted(slots, key=lambda parameter: slots[parameter])
+
+    def _ids(self) -> list[ir.Statement]:
+        """The entry point's built-ins. A large grid runs in parts, so two of them are counted from the part's start."""
+        b = self.b
+        with b.writing() as steps:
+            for name, variable in b.entry.ids.items():
+                if name.startswith("local"):
+                    variable.builtin = _BUILTINS[name]
+                    b.entry.function.parameters.append(variable)
+                    continue
+                builtin = ir.Variable(_BUILTINS[name], UINT3, "parameter", builtin=_BUILTINS[name])
+                b.entry.function.parameters.append(builtin)
+                start: ir.Expression = b.grid_parameter("first_group")
+                if name == "global_id":
+                    start = arithmetic.binary(b, "*", start, b.group_size())
+                variable.space = "function"
+                b.emit(ir.Declare([arithmetic.binary(b, "+", ir.name(builtin), start)], variable=variable))
+        return steps
+
+    def module(self) -> ir.Module:
+        return ir.Module(self.b.entry.function, self.b.workgroup, self.b.active, self.b.namer.taken)
+
+    def interface(self) -> described.Interface:
+        """Call this after the passes, when it is known what the shader uses."""
+        b = self.b
+        expressions_ = [each for f in ir.functions_from(b.entry.function) for each in ir.expressions_in(f.body)]
+        fields = {x.name for x in expressions_ if isinstance(x, ir.Member) and x.operands[0].type is b.block_type}
+        b.block_type.fields = [field for field in b.block_type.fields if field.wgsl_name in fields]
+        used = set(ir.variables_in(b.entry.function, b.workgroup))
+        arguments = self.arguments.describe(used)
+        sizes = [
+            x.variable.name
+            if isinstance(x, ir.Name) and x.variable.space == "override"
+            else int(constants.known(x) or 1)
+            for x in b.workgroup
+        ]
+        fixed = [each for each in used if each.space == "workgroup" and each.length is None]
+
+        def at(name: str) -> int | None:
+            return self.arguments.offsets.get(b.grid_parameter(name).name) if b.has_grid_parameter(name) else None
+
+        return described.Interface(
+            name=self.request.name,
+            entry_point=b.entry.function.name,
+            arguments=arguments,
+            parameter_bytes=layout.round_up(layout.size(b.block_type, "wgsl"), 16) if fields else 0,
+            constants=tuple(
+                replace(constant, wgsl_name=variable.name)
+                if variable in used and not constant.baked
+                else replace(constant, required=False)
+                for constant, variable in self.constants
+            ),
+            workgroup=(sizes[0], sizes[1], sizes[2]),
+            default_workgroup=self.default_workgroup,
+            workgroup_bytes=sum(layout.round_up(layout.size(each.type, "wgsl"), 16) for each in fixed),
+            group_count_at=at("group_count"),
+            first_group_at=at("first_group"),
+            axes_at=at("axes"),
+        )
+
+
+def lower(request: Request) -> Lowering:
+    """Lowers the kernel until a round learns nothing new."""
+    facts = Facts()
+    while True:
+        revision, lowering = facts.revision, Lowering(request, facts)
+        try:
+            lowering.run()
+        except TranslationError:
+            if facts.revision == revision:
+                raise
+        if facts.revision == revision:
+            return lowering

@@ -1,0 +1,232 @@
+"""What the standard library cannot say in source: WGSL's built-ins, thread ids, atomics and OpenCL's name families."""
+
+import re
+from collections.abc import Sequence
+from functools import reduce
+
+from wgpuops.translator import ir, types
+from wgpuops.translator.front import dialects, syntax
+from wgpuops.translator.lower import (
+    arithmetic,
+    calls,
+    constants,
+    construction,
+    expressions,
+    memory,
+    overloads,
+    vectors,
+    words,
+)
+from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower.overloads import Match
+from wgpuops.translator.lower.scopes import Entity
+from wgpuops.translator.lower.values import Address, Raw, Texture, Value
+from wgpuops.translator.types import BOOL, F32, I32, U32, Array, Matrix, Pointer, Scalar, Type, Vector
+
+_CONVERSION = re.compile(r"convert_([a-z]+\d*)(_sat)?(?:_(rt[ezpn]))?")
+_TRANSFER = re.compile(r"v(load|store)(a?)(_half)?(2|3|4|8|16|)(_rte)?")
+_BLOCK_TRANSFER = re.compile(r"intel_sub_group_block_(read|write)(?:_u[cis])?(2|4|8|16|)")
+_ROUNDINGS = {"rte": "rint", "rtp": "ceil", "rtn": "floor"}
+_THREAD_IDS = ("global_id", "local_id", "group_id", "local_index")
+
+
+def native(b: Builder, match: Match, arguments: list[ir.Expression]) -> ir.Expression:
+    """A library function with no body is WGSL's own."""
+    renamed = match.declaration.attributes.get("wgsl")
+    name = renamed[0].value if renamed and isinstance(renamed[0], syntax.Text) else match.declaration.name
+    numbers = [number for each in arguments if (number := constants.known(each)) is not None]
+    if isinstance(match.result, Scalar) and len(numbers) == len(arguments):
+        if (folded := constants.fold_call(name, match.result, numbers)) is not None:
+            return folded
+    if name in ("any", "all") and vectors.is_wide(arguments[0].type):
+        join = "|" if name == "any" else "&"
+        arguments = [reduce(lambda x, y: arithmetic.binary(b, join, x, y), vectors.parts(b, arguments[0]))]
+
+    def apply(type_: Type, *operands: ir.Expression) -> ir.Expression:
+        if all(map(constants.is_static, operands)) and name not in ("min", "max"):
+            operands = (vectors.pin(b, operands[0]), *operands[1:])
+        if name == "clamp" and all(map(constants.is_static, operands[1:])):
+            low, high = (constants.known_lanes(each) for each in operands[1:])
+            if not (low and high and max(low) <= min(high)):  # WGSL refuses constant bounds that cross
+                return ir.Call(type_, (ir.Call(type_, operands[:2], "max"), operands[2]), "min")
+        return ir.Call(type_, operands, name)
+
+    if isinstance(match.result, Matrix):
+        return apply(match.result, *arguments)
+    return vectors.piecewise(b, match.result, apply, *arguments)
+
+
+def builtin_method(b: Builder, this: Value, name: str, arguments: Sequence[Value]) -> Value:
+    if name in ("length", "size") and isinstance(this.type, Vector | Matrix | Array):
+        count = types.element_of(this.type)[1]
+        if count is None:
+            raise b.fail("a WGSL binding is padded, so its length is not the array's; pass the length")
+        return constants.integer(count)
+    candidates = overloads.functions(b.library.find(f"texture_{name}"))
+    if not isinstance(this, Texture) or not candidates:
+        raise b.fail(f"{this.type} has no function '{name}'")
+    return calls.call(b, name, candidates, [this, *arguments])
+
+
+def call(b: Builder, name: str, given: list[Entity], arguments: list[Value]) -> Value | None:
+    """None if there is no such function."""
+    if name == "as_type" and len(given) == len(arguments) == 1 and isinstance(given[0], Type):
+        return words.reinterpret(b, expressions.read(b, arguments[0]), given[0])
+    if b.scope.in_library and name.startswith("__"):
+        return _primitive(b, name[2:], given, arguments)
+    return _opencl_family(b, name, arguments) if b.scope.language == "opencl" else None
+
+
+def _opencl_type(b: Builder, name: str) -> Type | None:
+    type_ = dialects.TYPES["opencl"].get(name)
+    if type_ is not None and types.scalar_of(type_) == types.DOUBLE:
+        raise b.fail("WGSL has no double; use float")
+    return type_
+
+
+def _opencl_family(b: Builder, name: str, arguments: list[Value]) -> Value | None:
+    def library(function: str, *given: Entity) -> Value:
+        return calls.call(b, name, overloads.functions(b.library.find(function)), arguments, list(given))
+
+    if found := _TRANSFER.fullmatch(name):
+        width = int(found[4] or 1)
+        sizes = (constants.integer(width), constants.integer(4 if found[2] and width == 3 else width))
+        return library(f"v{found[1]}{'_halves' if found[3] else '_lanes'}", *sizes)
+    if found := _BLOCK_TRANSFER.fullmatch(name):
+        unit = types.U16 if "_us" in name else types.U8 if "_uc" in name else U32
+        return library(f"block_{found[1]}", unit, constants.integer(int(found[2] or 1)))
+    if len(arguments) != 1:
+        return None
+    if name.startswith("as_") and (type_ := _opencl_type(b, name[3:])):
+        return words.reinterpret(b, expressions.read(b, arguments[0]), type_)
+    if (found := _CONVERSION.fullmatch(name)) and (type_ := _opencl_type(b, found[1])):
+        value = expressions.read(b, arguments[0])
+        source, target = arithmetic.scalar_in(b, value), types.scalar_of(type_)
+        if target is None or types.width_of(type_) != types.width_of(value.type):
+            raise b.fail(f"no '{name}' takes a {value.type}")
+        if target.kind == "float" and found[3] not in (None, "rte") and source.bits >= target.bits and source != target:
+            raise b.fail("WGSL cannot choose how a conversion to float rounds")
+        if source.kind == "float" and target.is_integer and found[3] in _ROUNDINGS:
+            value = calls.library(b, _ROUNDINGS[found[3]], value)
+        return _saturated(b, value, target) if found[2] and target.is_integer else arithmetic.convert(b, value, type_)
+    return None
+
+
+def _saturated(b: Builder, value: ir.Expression, target: Scalar) -> ir.Expression:
+    def range_of(scalar: Scalar) -> tuple[int, int]:
+        low = -(1 << scalar.bits - 1) if scalar.kind == "int" else 0
+        return low, low + (1 << scalar.bits) - 1
+
+    source = arithmetic.scalar_in(b, value)
+    low, high = range_of(target)
+    if source.kind == "float":
+        bounds = (constants.literal(target, low), constants.literal(target, high))
+        return calls.library(b, "saturated", arithmetic.with_lanes(b, value, F32), *bounds, given=[target])
+    low, high = max(low, range_of(source)[0]), min(high, range_of(source)[1])
+    value = calls.library(b, "clamp", value, constants.literal(source, low), constants.literal(source, high))
+    return arithmetic.with_lanes(b, value, target)
+
+
+def _primitive(b: Builder, name: str, given: list[Entity], arguments: list[Value]) -> Value:
+    if name in _THREAD_IDS:
+        return b.thread_id(name)
+    if name in ("group_count", "axes"):
+        return b.grid_parameter(name)
+    if name == "group_size":
+        return b.group_size()
+    if name == "subgroup_size":
+        return constants.unsigned(b.subgroup_size)
+    if name == "running":
+        return ir.name(b.active)
+    if name in ("barrier", "subgroup_barrier"):
+        b.emit(ir.Barrier(at=b.at, subgroup=name != "barrier"))
+        b.frame.function.pure, b.frame.function.synchronises = False, True
+        return calls.NOTHING
+    if name == "device_fence":
+        if constants.known(expressions.read(b, arguments[0])) != 0:
+            b.device_fence = b.at
+        return calls.NOTHING
+    if name == "exchange":
+        return _exchange_memory(b)
+    if name == "select":
+        otherwise, then, chooser = (expressions.read(b, each) for each in arguments)
+        condition = arithmetic.chooses(b, chooser)
+        width = max(types.width_of(condition.type), types.width_of(then.type))
+        if types.width_of(condition.type) not in (1, width) or types.width_of(then.type) not in (1, width):
+            raise b.fail(f"a {chooser.type} cannot choose between values of {then.type}")
+        return vectors.select(b, condition, vectors.splat(b, then, width), vectors.splat(b, otherwise, width))
+    if name == "chooses":
+        return arithmetic.chooses(b, expressions.read(b, arguments[0]))
+    if name == "mask":
+        like, condition = (expressions.read(b, each) for each in arguments)
+        return arithmetic.mask(b, condition, arithmetic.scalar_in(b, like).bits)
+    if name == "each_column":
+        pair = [expressions.read(b, each) for each in arguments]
+        return vectors.piecewise(b, pair[0].type, lambda _, x, y: arithmetic.binary(b, "*", x, y), *pair)
+    if name == "is_known":
+        return constants.literal(BOOL, constants.known(expressions.read(b, arguments[0])) is not None)
+    if name == "lanes":
+        return constants.integer(types.width_of(given[0]) if isinstance(given[0], Type) else 1)
+    if name == "is_float":
+        scalar = types.scalar_of(given[0]) if isinstance(given[0], Type) else None
+        return constants.literal(BOOL, scalar is not None and scalar.kind == "float")
+    if isinstance(image := arguments[0], Texture):
+        return _image_primitive(b, name, image, given)
+    return _atomic(b, name, construction.pointer(b, arguments[0], Pointer(types.AUTO)), arguments[1:])
+
+
+def _exchange_memory(b: Builder) -> Value:
+    """A word for each thread, through which a subgroup shares values."""
+    if "exchange" not in b.resolved:
+        region = memory.new_region(b, "exchange", "subgroup_exchange", Array(U32, None), "workgroup")
+        threads = reduce(lambda x, y: arithmetic.binary(b, "*", x, y), vectors.lanes(b, b.group_size()))
+        region.variable.length = ir.Variable(b.namer.claim("workgroup_threads"), U32, "override", threads)
+        b.resolved["exchange"] = memory.whole(region)
+    place = b.resolved["exchange"]
+    assert isinstance(place, Value)
+    return place
+
+
+def _image_primitive(b: Builder, name: str, image: Texture, given: list[Entity]) -> Value:
+    if name == "size":
+        return image.size
+    if name == "layered":
+        return constants.literal(BOOL, image.type.layered)
+    assert isinstance(given[0], Scalar)
+    scalar = types.held_in(given[0])
+    if image.position not in b.facts.texels and scalar != F32:
+        b.revise()
+    if b.facts.texels.setdefault(image.position, scalar) != scalar:
+        raise b.fail(f"'{image.name}' is used both as {scalar} and as {b.facts.texels[image.position]}")
+    return Address(Pointer(Vector(scalar, 4)), image.texels.region, image.texels.offset)
+
+
+def _atomic(b: Builder, function: str, address: Address, values: list[Value]) -> Value:
+    """`function` is WGSL's name. A float is passed as its bits."""
+    place: Raw = memory.target_of(b, address)
+    region, type_ = place.region, place.type
+    if region.variable.space not in ("storage", "workgroup") or type_ not in (I32, U32, F32):
+        raise b.fail("WGSL's atomics work on 32-bit values in buffers and workgroup memory")
+    memory.flatten(b, region)
+    if region.form.atomic is None:
+        region.form.atomic = I32 if type_ == I32 else U32
+        b.revise()
+    if function in ("atomicMin", "atomicMax") and region.form.atomic != type_:
+        raise b.fail(f"'{region.variable.name}' is used both as signed and as unsigned atomics")
+    word = words.word_at(b, region, words.first_word(b, place))
+    operands = [words.bitcast(construction.to_value(b, each, type_), word.type) for each in values]
+    arguments = (ir.Operator(word.type, (word,), "&"), *operands)
+    memory.note_write(b, region)
+    region.variable.read = True
+    b.uses_buffer_atomics |= region.variable.space == "storage" and function not in ("atomicLoad", "atomicStore")
+    if function == "atomicStore":
+        b.emit(ir.Evaluate([ir.Call(types.VOID, arguments, function)]))
+        return calls.NOTHING
+    if function != "atomicCompareExchangeWeak":
+        return words.bitcast(vectors.snapshot(b, ir.Call(word.type, arguments, function), "previous"), type_)
+    outcome = vectors.snapshot(b, ir.Call(types.Opaque("outcome"), arguments, function), "outcome")
+    previous = words.bitcast(ir.Member(word.type, (outcome,), "old_value"), type_)
+    exchanged = arithmetic.convert(b, ir.Member(BOOL, (outcome,), "exchanged"), type_)
+    return vectors.assemble(
+        types.with_scalar(Vector(BOOL, 2), arithmetic.scalar_in(b, previous)), [previous, exchanged]
+    )

@@ -1,0 +1,133 @@
+"""Finds which branches every thread of a workgroup takes alike, at least as strictly as WGSL does."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from wgpuops.translator import ir
+
+
+class Level(IntEnum):
+    UNIFORM = 0
+    # Read by every thread from one place in writable memory: the same for all, but WGSL does not trust it.
+    SHARED = 1
+    BY_GLOBAL_ID = 2
+    BY_THREAD = 3
+
+    @property
+    def varies(self) -> bool:
+        return self > Level.SHARED
+
+
+_BUILTINS = {"workgroup_id": Level.UNIFORM, "global_invocation_id": Level.BY_GLOBAL_ID}
+_Levels = dict[ir.Variable, Level]
+
+
+def _join(into: _Levels, other: _Levels) -> None:
+    for variable, level in other.items():
+        into[variable] = max(level, into.get(variable, level))
+
+
+@dataclass
+class _Jumps:
+    """What the jumps out of one loop or switch carry with them."""
+
+    is_loop: bool
+    level: Level = Level.UNIFORM
+    variables: _Levels = field(default_factory=dict)
+
+
+@dataclass
+class _Activation:
+    is_entry: bool
+    jumps: list[_Jumps] = field(default_factory=list)
+    # How the threads that have already returned were chosen. The entry point's are masked instead.
+    returned: Level = Level.UNIFORM
+    result: Level = Level.UNIFORM
+
+
+class Uniformity:
+    def __init__(self, entry: ir.Function) -> None:
+        # Which threads reach a statement; and that, together with what the statement evaluates.
+        self.control: dict[ir.Statement, Level] = {}
+        self.level: dict[ir.Statement, Level] = {}
+        self._results: dict[tuple[ir.Function, tuple[Level, ...], Level], Level] = {}
+        start = {each: _BUILTINS.get(each.builtin or "", Level.BY_THREAD) for each in entry.parameters}
+        self._block(entry.body, start, Level.UNIFORM, _Activation(is_entry=True))
+
+    def _value(self, value: ir.Expression, variables: _Levels, control: Level) -> Level:
+        if isinstance(value, ir.Name):
+            variable = value.variable
+            if variable.space == "pointer" or (variable.space == "private" and variable.written):
+                return Level.BY_THREAD
+            if variable.space in ("workgroup", "private") or (variable.space == "storage" and variable.written):
+                return Level.SHARED
+            return variables.get(variable, Level.UNIFORM)
+        if not isinstance(value, ir.Operation):
+            return Level.UNIFORM
+        levels = tuple(self._value(each, variables, control) for each in value.operands)
+        if isinstance(value, ir.Call) and isinstance(value.function, ir.Function):
+            for each in value.operands:
+                if isinstance(each, ir.Operator) and each.symbol == "&" and len(each.operands) == 1:
+                    variables |= {written: Level.BY_THREAD for written in [ir.root(each.operands[0])] if written}
+            return self._call(value.function, levels, control)
+        if isinstance(value, ir.Call) and value.function == "atomicLoad":
+            return max(*levels, Level.SHARED)
+        return Level.BY_THREAD if ir.has_effect(value) else max(levels, default=Level.UNIFORM)
+
+    def _call(self, function: ir.Function, levels: tuple[Level, ...], control: Level) -> Level:
+        if function.collective or not (function.pure or function.synchronises):
+            return Level.BY_THREAD
+        key = (function, levels, control)
+        if key not in self._results:
+            activation = _Activation(is_entry=False)
+            self._block(function.body, dict(zip(function.parameters, levels, strict=True)), control, activation)
+            is_guarded = function.synchronises and ir.escapes(function.body[:-1], (ir.Return,))
+            is_guarded |= function.synchronises and not isinstance(function.body[-1], ir.Return)
+            self._results[key] = Level.BY_THREAD if is_guarded else activation.result
+        return self._results[key]
+
+    def _block(self, block: list[ir.Statement], variables: _Levels, control: Level, activation: _Activation) -> None:
+        for statement in block:
+            control = max(control, activation.returned)
+            level = max([control, *(self._value(each, variables, control) for each in statement.values[::-1])])
+            match statement:
+                case ir.Declare():
+                    variables[statement.variable] = level
+                case ir.Assign() if isinstance(statement.values[0], ir.Name):
+                    level = max(control, self._value(statement.values[1], variables, control))
+                    variables[statement.values[0].variable] = level
+                case ir.Assign() if variable := ir.root(statement.values[0]):
+                    variables[variable] = level
+                case ir.If():
+                    other = dict(variables)
+                    self._block(statement.blocks[0], variables, level, activation)
+                    self._block(statement.blocks[1], other, level, activation)
+                    _join(variables, other)
+                case ir.Loop() | ir.Switch():
+                    level = self._repeat(statement, variables, level, activation)
+                case ir.Break() | ir.Continue():
+                    jumps = next(j for j in reversed(activation.jumps) if j.is_loop or isinstance(statement, ir.Break))
+                    jumps.level = max(jumps.level, control)
+                    _join(jumps.variables, variables)
+                case ir.Return() if not activation.is_entry:
+                    activation.returned, activation.result = control, max(activation.result, level)
+            self.control[statement] = max(control, self.control.get(statement, control))
+            self.level[statement] = max(level, self.level.get(statement, level))
+
+    def _repeat(self, statement: ir.Statement, variables: _Levels, level: Level, activation: _Activation) -> Level:
+        jumps = _Jumps(isinstance(statement, ir.Loop), level)
+        activation.jumps.append(jumps)
+        before = None
+        while before != (state := (dict(variables), jumps.level, activation.returned)):
+            before, level = state, jumps.level
+            inner = dict(variables)
+            for block in statement.blocks:
+                inner = inner if jumps.is_loop else dict(state[0])
+                self._block(block, inner, level, activation)
+                _join(inner, jumps.variables)
+                # What the body declares ends with it, and must not keep the search going.
+                _join(variables, {variable: inner[variable] for variable in state[0]})
+            tested = [self._value(each, variables, level) for each in statement.values]
+            jumps.level = max(jumps.level, activation.returned, *tested)
+        activation.jumps.pop()
+        return jumps.level
