@@ -28,12 +28,16 @@ def integer(op: str, name: str, value: Any, least: int | None = None) -> int:
 
 def integers(op: str, name: str, values: Any, least: int | None = None) -> tuple[int, ...]:
     """One integer or a sequence of them."""
-    several = isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) == 1
-    return tuple([integer(op, name, value, least) for value in (values if several else (values,))])
+    if isinstance(values, (tuple, list, range)) or getattr(values, "ndim", 0) == 1:
+        return tuple([integer(op, name, value, least) for value in values])
+    return (integer(op, name, values, least),)
 
 
 def pair(op: str, name: str, value: Any, least: int = 1) -> tuple[int, int]:
     """One integer for both height and width, or one for each."""
+    # The usual case, settled here, halves the host's time for a small convolution.
+    if type(value) is int and least <= value < 1 << 30:
+        return value, value
     values = integers(op, name, value, least)
     if len(values) not in (1, 2) or max(values) >= 1 << 30:
         raise ValueError(f"{op}: {name} must be one or two integers below 2**30, got {value!r}")
@@ -45,20 +49,19 @@ Padding = tuple[tuple[int, int], tuple[int, int]]
 
 def padding_sides(op: str, padding: Any) -> Padding:
     """((top, bottom), (left, right)), from that form, from (height, width) or from one integer."""
-    rows, columns = (
-        padding if isinstance(padding, tuple | list) and len(padding) == 2 else pair(op, "padding", padding, 0)
-    )
+    two = isinstance(padding, (tuple, list)) and len(padding) == 2
+    rows, columns = padding if two else pair(op, "padding", padding, 0)
     return pair(op, "padding", rows, 0), pair(op, "padding", columns, 0)
 
 
 def real(op: str, name: str, value: Any) -> float:
-    if not isinstance(value, float | numbers.Real):
+    if not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{op}: {name} must be a number, got {value!r}")
     return float(value)
 
 
 def flag(op: str, name: str, value: Any) -> bool:
-    if not isinstance(value, int | np.integer | np.bool_):
+    if not isinstance(value, (int, np.integer, np.bool_)):
         raise TypeError(f"{op}: {name} must be True or False, got {value!r}")
     return bool(value)
 
