@@ -91,6 +91,7 @@ def _reductions(size: Size) -> Iterator[Row]:
     yield case("argmax columns", x, axis=0)
     yield case("mean all", Data(size.matrix, 1.25, 3.0), axis=(0, 1))
     yield case("max channels", Data(size.image), axis=1)
+    yield case("cumsum", x, axis=1)
     yield case("softmax", x, dim=1)
     yield case("softmax columns", x, dim=0)
     yield case("softmax channels", Data(size.image), dim=1)

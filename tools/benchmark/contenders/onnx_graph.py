@@ -91,6 +91,9 @@ class Graph:
     def argmax(self, x: str, axis: int) -> str:
         return self.node("ArgMax", x, axis=axis, keepdims=0)
 
+    def cumsum(self, x: str, axis: int) -> str:
+        return self.node("CumSum", x, np.array(axis))
+
     def softmax(self, x: str, dim: int) -> str:
         return self.node("Softmax", x, axis=dim)
 

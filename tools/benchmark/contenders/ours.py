@@ -1,4 +1,4 @@
-"""wgpuops, through its public interface: eager, compiled, and compiled with tuning."""
+"""wgpuops: eager, compiled, and compiled with tuning."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -25,8 +25,6 @@ from tools.benchmark.row import ONNX_FILE, Data, Row, values
 # These give views, which cost nothing until they are copied.
 VIEWS = ("transpose", "reshape", "broadcast_to")
 WEIGHT_COPIES = 4
-# The copies of an op in one compiled call keep their results within this, as one result reused would stay in cache.
-RESULTS_BYTES = 26 << 20
 
 
 def describe() -> str:
@@ -54,18 +52,22 @@ def _inputs(row: Row) -> list[Any]:
 def _constants(row: Row) -> list[dict[Data, Any]]:
     """One set, or several to take turns between."""
 
-    def upload(data: Data) -> Any:
-        return wo.quantize(values(data), bits=row.bits) if row.bits else wo.array(values(data))
+    def upload(data: Data, turn: int) -> Any:
+        if not row.bits:
+            return wo.array(values(data))
+        # Equal weights would be stored once.
+        return wo.quantize(np.roll(values(data), turn, axis=0), bits=row.bits)
 
     sets = WEIGHT_COPIES if row.bits else 1
-    return [{data: upload(data) for data in row.operands if data.constant} for _ in range(sets)]
+    return [{data: upload(data, turn) for data in row.operands if data.constant} for turn in range(sets)]
 
 
 def _bind(row: Row, constants: dict[Data, Any], inputs: Sequence[Any]) -> Callable[[], Any]:
     """The bare call, so that arranging its arguments stays off the clock."""
     rest = (x.transpose(0, 3, 1, 2) if row.channels_last else x for x in inputs)
     operands = [constants[data] if data.constant else next(rest) for data in row.operands]
-    call = partial(getattr(wo, row.op), *row.arguments(operands), **row.kwargs)
+    arguments = [wo.array(arg) if isinstance(arg, np.ndarray) else arg for arg in row.arguments(operands)]
+    call = partial(getattr(wo, row.op), *arguments, **row.kwargs)
     return (lambda: wo.copy(call())) if row.op in VIEWS else call
 
 
@@ -76,36 +78,20 @@ def _eager(row: Row) -> Trial:
 
 
 def _compiled(row: Row, tune: bool) -> Trial:
-    inputs, sets = _inputs(row), _constants(row)
+    """The op as part of a compiled graph: one call's dispatches, queued over and over without the call around them."""
+    inputs, sets, device = _inputs(row), _constants(row), wo.current_device()
 
-    def once(constants: dict[Data, Any], *operands: Any) -> Any:
-        y = _bind(row, constants, operands)()
-        return y.transpose(0, 2, 3, 1) if row.channels_last else y
+    def graph(*operands: Any) -> list[Any]:
+        results = [_bind(row, constants, operands)() for constants in sets]
+        return [y.transpose(0, 2, 3, 1) if row.channels_last else y for y in results]
 
-    def chain(x: Any) -> list[Any]:
-        results = list(itertools.accumulate(range(copies), lambda y, _: once(sets[0], y), initial=x))
-        return [results[1], results[-1]]
-
-    def side_by_side(*operands: Any) -> list[Any]:
-        # Each copy has arguments of its own, or the compiler would merge them.
-        return [once(sets[copy % len(sets)], *operands[copy::copies]) for copy in range(copies)]
-
-    example = once(sets[0], *inputs)
-    # Independent copies run at once, and would share a large input's one trip from memory.
-    fitting = RESULTS_BYTES // (example.size * example.dtype.itemsize) if row.operand_bytes <= 32 << 20 else 0
-    if row.op == "conv2d" and example.shape == inputs[0].shape and fitting:
-        copies = copies_per_graph(row)
-        compiled = wo.compile(chain, tune=tune)
-    else:
-        copies = max(len(sets), min(copies_per_graph(row), fitting))
-        compiled = wo.compile(side_by_side, tune=tune)
-        inputs = [x for x in inputs for _ in range(copies)]
-    if len(compiled.prepare(tuple(inputs), {})[0].launches) < copies:
-        raise RuntimeError("the compiler merged the copies of the op, so a share of their time would flatter it")
-    call = partial(compiled, *inputs)
-    output = call()[0].numpy()
-    output = output.transpose(0, 3, 1, 2) if row.channels_last else output
-    return Trial(stream(call, wo.current_device().wait), output, copies)
+    compiled, copies = wo.compile(graph, tune=tune), copies_per_graph(row)
+    output = compiled(*inputs)[0].numpy()
+    executable, replay, buffers = compiled.prepare(tuple(inputs), {})
+    if len(executable.launches) < len(sets):
+        raise RuntimeError("the compiler merged the copies of the weights, which would leave them in the cache")
+    run = stream(partial(device.run, executable.launches * copies, replay.storages(buffers)), device.wait)
+    return Trial(run, output.transpose(0, 3, 1, 2) if row.channels_last else output, copies * len(sets))
 
 
 def _model(row: Row, settings: Settings, tune: bool) -> Trial:

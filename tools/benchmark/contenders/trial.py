@@ -61,7 +61,8 @@ def from_host(call: Callable[[], Tensor]) -> Trial:
 
 def seconds_per_run(run: Callable[[int], float], least: float = 0.01, samples: int = 3) -> float:
     """The median of samples that each hold at least `least` seconds of work."""
-    count = 1
+    # The first run after a pause may allocate memory or wake the driver.
+    run(count := 1)
     for _ in range(8):
         if (taken := run(count)) >= least:
             break
