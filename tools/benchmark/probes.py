@@ -130,8 +130,8 @@ def export(scratch: Path) -> Figures:
 
 
 def translated(_: Path) -> Figures:
-    if not all(map(find_spec, ("pyopencl", "clang", "pcpp"))):
-        raise Unsupported("needs the extras translate and crosscheck")
+    if not find_spec("pyopencl"):
+        raise Unsupported("needs pyopencl")
     from tools.benchmark.translated import measure
 
     return measure()

@@ -20,7 +20,7 @@ OTHER_FIGURES = (
     (
         "translated",
         "seconds to translate",
-        "Translating the file of seven OpenCL kernels, clang's loading included",
+        "Translating seven OpenCL kernels, imports included",
         "s",
         1,
     ),
