@@ -21,7 +21,7 @@ from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import contiguous_now
 from wgpuops.ops.dispatch import device_of, host_buffer, host_view, interceptor, operand
 from wgpuops.ops.view import View, dense
-from wgpuops.runtime import Device, Storage, use
+from wgpuops.runtime import Device, Storage, on_device
 from wgpuops.runtime.replay import Replay
 
 # The most recently used kinds of call that keep their plan, and those that also keep their working memory.
@@ -108,7 +108,7 @@ class Compiled:
             if found is None:
                 executable = self._executables.get(key)
                 if executable is None:
-                    with use(device):
+                    with on_device(device):
                         graph = trace_views(self.function, arguments, views)
                     loaded = self._loaded.setdefault(device, weakref.WeakValueDictionary())
                     executable = Executable(graph, device, loaded, self.tune)

@@ -12,7 +12,7 @@ from wgpuops.ops.dtypes import FLOAT32, DType, device_dtype, host_array
 from wgpuops.ops.expression import Scalar, cast
 from wgpuops.ops.lowering.elementwise import elementwise_op, order_like
 from wgpuops.ops.view import View, dense
-from wgpuops.runtime import Device, current_device, use
+from wgpuops.runtime import Device, current_device, on_device
 
 COPY = elementwise_op("copy", lambda x: dense(x.shape, x.dtype), lambda shape, x: x.broadcast_to(shape))
 
@@ -29,7 +29,7 @@ def array(data: ArrayLike, dtype: DTypeLike | None = None, device: Device | str 
     """Upload `data`. float64 becomes float32; int64 becomes int32, and raises if a value does not fit."""
     active = interceptor.get()
     if active is None and device is not None:
-        with use(device):
+        with on_device(device):
             moves = isinstance(data, Array) and data.device is not current_device()
             return array(data.numpy() if moves else data, dtype)
     if isinstance(data, Array):
@@ -49,7 +49,7 @@ def full(shape: Any, fill_value: float, dtype: DTypeLike | None = None, device: 
     value = host_array("full", fill_value, dtype)
     if value.ndim:
         raise ValueError(f"full: fill_value must be one number, got shape {value.shape}")
-    with nullcontext() if device is None else use(device):
+    with nullcontext() if device is None else on_device(device):
         return apply(FULL, Scalar.of(value.item(), value.dtype), shape=checked_shape("full", shape), dtype=value.dtype)
 
 

@@ -4,7 +4,7 @@ from wgpuops.runtime.device import Device
 from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError, ShaderError
 from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch, Shader
 from wgpuops.runtime.memory import Storage
-from wgpuops.runtime.selection import current_device, devices, find_device, use
+from wgpuops.runtime.selection import current_device, devices, find_device, on_device, use
 
 __all__ = [
     "MAX_GRID",
@@ -21,5 +21,6 @@ __all__ = [
     "current_device",
     "devices",
     "find_device",
+    "on_device",
     "use",
 ]

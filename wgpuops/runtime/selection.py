@@ -4,7 +4,8 @@ import os
 import threading
 import warnings
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, Token
 from typing import Any
 
@@ -67,6 +68,16 @@ def use(device: Any) -> Choice:
     with _lock:
         _choices.append(choice)
     return choice
+
+
+@contextmanager
+def on_device(device: Any) -> Iterator[None]:
+    """`with use(device)` for the library's own code: other threads never see the choice, even for an instant."""
+    token = _scoped.set(find_device(device))
+    try:
+        yield
+    finally:
+        _scoped.reset(token)
 
 
 def current_device() -> Device:
