@@ -84,7 +84,7 @@ def _convolve(
 
 def _tap_steps(stride: Pair, dilation: Pair) -> dict[str, int]:
     """How far a transposed convolution moves in the kernel and in the input between taps that meet one output."""
-    steps = {}
+    steps: dict[str, int] = {}
     for axis, s, d in zip("yx", stride, dilation, strict=True):
         steps |= {f"delta_k{axis}": math.lcm(s, d) // d, f"delta_i{axis}": math.lcm(s, d) // s}
     return steps

@@ -29,7 +29,7 @@ def _pool(draw: Draw, kernel: str, window: Pair, stride: Pair, pad: Pair, ceil_m
     arguments = nc4hw4(x), y, sizes | {"slice": up(c, 4) * n}
     if kernel == "pooling_avg":
         equivalent = op.avg_pool2d(x, window, stride, pad, ceil_mode=ceil_mode, count_include_pad=False)
-    elif pad < window:
+    elif max(pad) < min(window):
         equivalent = op.max_pool2d(x, window, stride, pad, ceil_mode=ceil_mode)
     else:
         # A window that lies wholly in the padding gives the edge's value.

@@ -91,8 +91,8 @@ def _layer_norm(draw: Draw, kernel: str, affine: bool) -> Trial:
     return Trial((metal("LayerNorm", draw, kernel, arguments, length // lanes, rows),), y, equivalent)
 
 
-def _matmul(draw: Draw, kernel: str, transposed: str) -> Trial:
-    rows, inner, columns = 5, 7, 3
+def _matmul(draw: Draw, kernel: str, transposed: str, rows: int = 19) -> Trial:
+    inner, columns = 37, 21
     a, b, bias, y = draw(rows, inner), draw(inner, columns), draw(columns), draw.blank(rows, columns)
     stored_a, a_strides = (a.T.copy(), (1, rows)) if "A" in transposed else (a, (inner, 1))
     stored_b, b_strides = (b.T.copy(), (inner, 1)) if "B" in transposed else (b, (1, columns))
@@ -156,6 +156,7 @@ ORIGINALS = [
             kernel,
             [
                 *in_both_precisions("plain", partial(_matmul, kernel=kernel, transposed="")),
+                Case("one row", partial(_matmul, kernel=kernel, transposed="", rows=1)),
                 *(
                     Case(f"{t} transposed", partial(_matmul, kernel=kernel, transposed=t))
                     for t in ("A", "B", "A and B")

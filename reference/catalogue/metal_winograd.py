@@ -73,7 +73,7 @@ def _multiply(draw: Draw, tiles: Tensor, weights: Tensor, products: Tensor) -> D
 
 
 def _matmul4x4(draw: Draw) -> Trial:
-    batch, rows, inner, columns = 3, 9, 7, 5
+    batch, rows, inner, columns = 3, 19, 13, 21
     a, b = draw(batch, rows, inner), draw(batch, inner, columns)
     tiles = fill_lanes(fill_lanes(a, 2), 1).transpose(0, 1, 3, 2, 4).copy()
     weights = fill_lanes(fill_lanes(b, 2), 1).transpose(0, 3, 1, 2, 4).copy()

@@ -39,17 +39,19 @@ class Op:
                 yield from argument.calls()
         yield self
 
-    def evaluate(self, ops: Mapping[str, Callable[..., Any]], wrap: Callable[[QuantizedWeight], Any]) -> Any:
+    def evaluate(self, find: Callable[[str], Callable[..., Any]], wrap: Callable[[QuantizedWeight], Any]) -> Any:
+        """`find` gives an op's function by name, and `wrap` makes a weight that those functions take."""
+
         def operand(argument: Any) -> Any:
             if isinstance(argument, Op):
-                return argument.evaluate(ops, wrap)
+                return argument.evaluate(find, wrap)
             return wrap(argument) if isinstance(argument, QuantizedWeight) else argument
 
-        return ops[self.name](*map(operand, self.args), **self.kwargs)
+        return find(self.name)(*map(operand, self.args), **self.kwargs)
 
     def by_definition(self) -> Tensor:
         """The result in float64."""
-        result: Tensor = self.evaluate(DEFINITIONS, lambda weight: DEFINITIONS["dequantize"](*weight[:3]))
+        result: Tensor = self.evaluate(DEFINITIONS.__getitem__, lambda weight: DEFINITIONS["dequantize"](*weight[:3]))
         return result
 
 

@@ -30,7 +30,7 @@ def _blank_image(draw: Draw, shape: Sequence[int]) -> tuple[Tensor, Callable[[Te
 
 
 def _matmul(draw: Draw, kernel: str, biased: bool) -> Trial:
-    rows, inner, columns = 6, 7, 9
+    rows, inner, columns = 19, 37, 21
     a, b, bias = draw(rows, inner), draw(inner, columns), draw(1, columns)
     y = draw.blank(rows, up(columns, 4), 4)
     operands = a.T if "transA" in kernel else a, b.T if "transB" in kernel else b, *([bias] if biased else [])

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from wgpuops.crosscheck import backends
 from wgpuops.crosscheck.comparison import Comparison, compare
 from wgpuops.crosscheck.recordings import Recordings, StaleRecording
-from wgpuops.crosscheck.trials import Launcher, Originals, Result, launch_all, run_ops
+from wgpuops.crosscheck.trials import Launcher, Originals, Result, apply_ops, launch_all
 from wgpuops.reference.catalogue import ORIGINALS, Case, Original, Trial
 from wgpuops.runtime import DeviceError
 
@@ -144,7 +144,7 @@ def _run_original(
 
 def _judge_op(row: Row, run: Run) -> None:
     trial, verdict = run.trial, row.op
-    ours = _attempt(verdict, run, lambda: Result(run_ops(trial)))
+    ours = _attempt(verdict, run, lambda: Result(apply_ops(trial.equivalent).numpy()))
     if ours is None:
         return
     # Where the original is wrong or coarse, it cannot vouch for the op.

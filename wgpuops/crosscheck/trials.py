@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import wgpuops
 from wgpuops.crosscheck import backends
-from wgpuops.reference.catalogue import Dispatch, Library, SourceFile, Trial
+from wgpuops.reference.catalogue import Dispatch, Library, Op, SourceFile, Trial
 from wgpuops.translator.sources import Source, read_sources
 
 # Runs one dispatch on these arguments, changing its arrays in place, and returns a sentence for each stray write.
@@ -33,9 +33,9 @@ def launch_all(trial: Trial, launch: Launcher) -> Result:
     return Result(trial.read(copies[id(trial.output)]), tuple(stray))
 
 
-def run_ops(trial: Trial) -> NDArray[Any]:
-    """The trial's equivalent, on the current device."""
-    return np.asarray(trial.equivalent.evaluate(vars(wgpuops), lambda weight: wgpuops.Quantized(*weight)))
+def apply_ops(call: Op) -> Any:
+    """The call made with the library's ops, as an Array."""
+    return call.evaluate(functools.partial(getattr, wgpuops), lambda weight: wgpuops.Quantized(*weight))
 
 
 class Originals:

@@ -43,6 +43,7 @@ _HEADERS = (
 _CPP_FLAGS = (
     "-std=c++20", "-fdeclspec", "-fwrapv", "-fsigned-char", "-fno-strict-aliasing", "-ffp-contract=off",
     "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-strict-return", "-Wno-c++11-narrowing",
+    "-fexcess-precision=16",  # From clang 16, half expressions are otherwise computed in float.
 )  # fmt: skip
 # Below this many threads, optimising takes longer than it saves.
 _OPTIMISE_FROM_THREADS = 1 << 15
@@ -64,8 +65,6 @@ class MetalOnCpu:
     def __init__(self, scratch: Path) -> None:
         self._clang, version = _find_clang()
         self.name = f"Metal as C++ on the CPU (clang {version})"
-        # From clang 16, half expressions are otherwise computed in float.
-        self._flags = [*_CPP_FLAGS, *(["-fexcess-precision=16"] if version >= 17 else [])]
         self._scratch = scratch
         self._numbers = itertools.count()
         self._load = functools.lru_cache(64)(self._compile)
@@ -110,7 +109,7 @@ class MetalOnCpu:
         binary = self._scratch / f"library{next(self._numbers)}.so"
         self._clang_run(
             program.name,
-            *(*self._flags, "-O1" if optimise else "-O0", "-shared", "-fPIC", f"-I{_SHIM}", self._scheduler),
+            *(*_CPP_FLAGS, "-O1" if optimise else "-O0", "-shared", "-fPIC", f"-I{_SHIM}", self._scheduler),
             *("-xc++", "-", "-lm", "-o", binary),
             text=to_cpp(text, kernels, dict(constants)),
         )

@@ -44,7 +44,7 @@ class Parameter(NamedTuple):
     name: str
     kind: str
     """One of RESOURCES or BUILTINS, or an attribute that the CPU backend does not know."""
-    index: int = 0
+    slot: int = 0
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class MetalKernel:
 
     def argument_order(self) -> list[int]:
         """The parameters that the caller supplies: buffers by index, then textures, then threadgroup memory."""
-        supplied = [(RESOURCES.index(p.kind), p.index, i) for i, p in enumerate(self.parameters) if p.kind in RESOURCES]
+        supplied = [(RESOURCES.index(p.kind), p.slot, i) for i, p in enumerate(self.parameters) if p.kind in RESOURCES]
         return [position for _, _, position in sorted(supplied)]
 
 
@@ -175,8 +175,8 @@ def _parameters(declarations: str) -> tuple[Parameter, ...]:
             parameters.append(Parameter(name, kind, -1))
     # As in Metal, a resource without an index takes the first that is free.
     for position in unnumbered:
-        taken = {p.index for p in parameters if p.kind == parameters[position].kind}
-        parameters[position] = parameters[position]._replace(index=min(set(range(len(taken) + 1)) - taken))
+        taken = {p.slot for p in parameters if p.kind == parameters[position].kind}
+        parameters[position] = parameters[position]._replace(slot=min(set(range(len(taken) + 1)) - taken))
     return tuple(parameters)
 
 
