@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from wgpuops.crosscheck import report
     from wgpuops.crosscheck.check import check, select
+    from wgpuops.crosscheck.translated import translation_launcher
     from wgpuops.crosscheck.trials import Originals
     from wgpuops.runtime import current_device
 
@@ -38,7 +39,8 @@ def run(args: argparse.Namespace) -> int:
     device = current_device()
     rows = []
     _progress(0, len(chosen), chosen[0].kernel)
-    for row in check(chosen, originals, seed=args.seed):
+    translations = translation_launcher(originals) if originals else None
+    for row in check(chosen, originals, seed=args.seed, translations=translations):
         rows.append(row)
         _progress(len(rows), len(chosen), chosen[len(rows)].kernel if len(rows) < len(chosen) else "")
     if args.json:

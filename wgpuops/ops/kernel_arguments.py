@@ -133,7 +133,7 @@ def buffer_data(argument: Buffer, value: Any, where: str) -> Array | NDArray[Any
         raise TypeError(f"{where} is a buffer, but was given a {type(value).__name__}")
     if len(scalars) != 1:
         return value if isinstance(value, Array) else host_array(where, value)
-    wanted = np.dtype(*scalars)
+    wanted = np.dtype(min(scalars))
     if not isinstance(value, Array):
         host = np.asarray(value)
         fits_kind = host.dtype.kind == wanted.kind or (host.dtype.kind in "iu" and wanted.kind in "iu")

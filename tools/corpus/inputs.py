@@ -1,0 +1,141 @@
+"""Makes up arguments for a kernel from its interface alone, and runs it beside its original.
+
+Nothing says which sizes are consistent, so a guess can make threads race or stray outside a buffer, where no result
+is defined. Several guesses are tried, and only a run in which the original stays in bounds and writes something counts.
+"""
+
+import re
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+import wgpuops as wo
+from wgpuops.crosscheck import backends
+from wgpuops.crosscheck.pairing import PairedCall
+from wgpuops.ops.kernel_interface import Argument, Buffer, Image, Layout, LocalMemory, Record, Repeated, Value
+from wgpuops.ops.kernel_values import scalars_in, size_of
+
+BUFFER_SCALARS = 1 << 16
+IMAGE_SIDE = 64
+TIMEOUT = 30
+
+
+class Guess(NamedTuple):
+    # The value of integers that look like sizes, and the threads on each axis.
+    size: int
+    threads: int
+    # Whether integer buffers hold packed bytes, or small numbers that are safe as indices.
+    packed: bool
+
+
+GUESSES = (Guess(4, 4, True), Guess(4, 4, False), Guess(3, 2, False), Guess(8, 2, False), Guess(1, 1, False))
+ONE_THREAD = (Guess(4, 1, True), Guess(4, 1, False))
+# By name, the integers that are not plain sizes, as functions of the size.
+_ROLES = (
+    (r"offset|^off|pad|left|right|^top|bottom|front|behind|start|begin|split", lambda size: 0),
+    (r"dilat|group$|delta", lambda size: 1),
+    (r"^(kernel_?)?strides?_?[xyzwhd]?$|stride_?(shape|size|width|height)|^[sd][0-2]$", lambda size: 1),
+    (r"kernel|filter", lambda size: 2),
+    (r"dims$", lambda size: 3),
+    (r"nstep|^nb\d?3$", lambda size: 4 * size**3),
+    (r"cstep|slice_?s|(in|out)put_size|_step$|^nb\d?2$", lambda size: 4 * size**2),
+    (r"^nb\d?1$", lambda size: 4 * size),
+    (r"^nb\d?0$", lambda size: 4),
+)
+
+
+class Verdict(NamedTuple):
+    status: Literal["match", "match with one thread", "mismatch", "not compared"]
+    detail: str = ""
+
+
+def compare(kernel: wo.Kernel, program: backends.Program) -> Verdict:
+    """A difference that remains when threads cannot race is a mismatch."""
+    first_difference, reason = "", ""
+    for seed, guess in enumerate((*GUESSES, *ONE_THREAD)):
+        if first_difference and guess not in ONE_THREAD:
+            continue
+        call = made_up_call(kernel, guess, seed)
+        try:
+            original = call.run_original(program, TIMEOUT)
+        except (backends.KernelFailure, backends.BackendUnavailable, TypeError, ValueError) as error:
+            reason = f"the original {str(error).partition(' ')[2]}"
+            if "crashed" in reason:
+                continue
+            break
+        before = call.arguments
+        written = [position for position, after in original.arrays.items() if _differ(after, before[position])]
+        if original.stray_writes or not written:
+            reason = "the original writes " + ("out of bounds" if original.stray_writes else "nothing")
+            continue
+        if any(array.dtype.kind == "f" and np.isnan(array).mean() for array in original.arrays.values()):
+            # The backends surround buffers with NaN, so this may be a stray read.
+            reason, may_be_stray = "the original gives NaN", True
+        else:
+            may_be_stray = False
+        faults = [found.description for found in call.differences(call.run_translation(), original) if not found.ok]
+        if not faults:
+            return Verdict("match with one thread" if guess.threads == 1 else "match", f"{guess}")
+        if not may_be_stray:
+            first_difference = f"{faults[0]}, with {guess}"
+    return Verdict("mismatch", first_difference) if first_difference else Verdict("not compared", reason)
+
+
+def made_up_call(kernel: wo.Kernel, guess: Guess, seed: int) -> PairedCall:
+    interface, rng = kernel.interface, np.random.default_rng(seed)
+    arguments = [_argument(argument, guess, rng) for argument in interface.arguments]
+    constants = {
+        constant.name: _value(constant.name, constant.scalar, guess, rng)
+        for constant in interface.constants
+        if constant.required
+    }
+    grid = (guess.threads,) * 3
+    return PairedCall.of(kernel, arguments, grid, None, constants)
+
+
+def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any:
+    if isinstance(argument, Value):
+        return _value(argument.name, argument.layout, guess, rng)
+    if isinstance(argument, LocalMemory):
+        return wo.Local(4096)
+    if isinstance(argument, Image):
+        return _numbers(argument.scalar, guess, rng, (IMAGE_SIDE,) * argument.dimensions + (4,))
+    assert isinstance(argument, Buffer)
+    scalars = scalars_in(argument.element)
+    if isinstance(argument.element, Record) and not argument.writable and not _is_open_ended(argument.element):
+        return _value(argument.name, argument.element, guess, rng)
+    count = max(BUFFER_SCALARS, size_of(argument.element))
+    # Bytes often stand for other types, and a float's bytes are the least likely to be NaN as anything else.
+    is_typed = len(scalars) == 1 and not scalars <= {"int8", "uint8"}
+    return _numbers(min(scalars) if is_typed else "float32", guess, rng, count)
+
+
+def _is_open_ended(layout: Layout) -> bool:
+    if isinstance(layout, Record):
+        return any(_is_open_ended(member.layout) for member in layout.members)
+    return isinstance(layout, Repeated) and not 1 < layout.count <= 8
+
+
+def _numbers(scalar: str, guess: Guess, rng: np.random.Generator, shape: Any) -> Any:
+    dtype = np.dtype(scalar)
+    if dtype.kind == "f":
+        return (rng.uniform(-2, 2, shape) if guess.packed else rng.integers(-8, 25, shape) / 16).astype(dtype)
+    if guess.packed and dtype.kind in "iu" and dtype.itemsize <= 4:
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
+    return rng.integers(1, 4, shape).astype(dtype)
+
+
+def _value(name: str, layout: Layout, guess: Guess, rng: np.random.Generator) -> Any:
+    if isinstance(layout, Record):
+        return {member.name: _value(member.name, member.layout, guess, rng) for member in layout.members}
+    if isinstance(layout, Repeated):
+        return [_value(name, layout.element, guess, rng) for _ in range(layout.count)]
+    if np.dtype(layout).kind == "f":
+        return rng.integers(1, 7) / 4
+    role = next((role for pattern, role in _ROLES if re.search(pattern, name.lower())), None)
+    value = role(guess.size) if role else guess.size
+    return bool(value) if layout == "bool" else min(value, np.iinfo(layout).max)
+
+
+def _differ(after: Any, before: Any) -> bool:
+    return bool(after.tobytes() != before.tobytes())

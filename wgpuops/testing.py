@@ -1,0 +1,144 @@
+"""A pytest plugin for proving that a kernel's WGSL translation does what the original does."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import pytest
+from numpy.typing import NDArray
+
+from wgpuops.ops.kernels import Axes, Kernel, wgsl_file
+from wgpuops.runtime import Device, current_device, devices, use
+from wgpuops.runtime.selection import default_device
+
+if TYPE_CHECKING:
+    from wgpuops.crosscheck.backends import Outcome, Program
+    from wgpuops.crosscheck.pairing import PairedCall
+
+__all__ = ["assert_matches_original"]
+
+RECORDINGS_FOLDER = "recordings"
+
+
+class _RunningTest(NamedTuple):
+    recordings: Path
+    records: bool
+
+
+_running: list[_RunningTest] = []
+
+
+def assert_matches_original(
+    path: str | os.PathLike[str],
+    name: str,
+    *arguments: Any,
+    grid: Axes,
+    workgroup: Axes | None = None,
+    constants: Mapping[Any, Any] | None = None,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Sequence[str | os.PathLike[str]] = (),
+    profile: str | os.PathLike[str] | None = None,
+    language: str | None = None,
+    wgsl: str | os.PathLike[str] | None = None,
+    tolerance: float | None = None,
+) -> dict[str, NDArray[Any]]:
+    """Run the kernel `name` on its own backend and as WGSL on the current device, and compare every array.
+
+    The arguments are a Kernel's, but are left unchanged: the translation's arrays are returned, by name.
+    `wgsl`, text or a path, is an edited translation to check in place of a fresh one.
+    `tolerance` is the largest relative error of a float; the default is 1e-5, or 2e-3 for float16.
+    """
+    __tracebackhide__ = True
+    from wgpuops.crosscheck.pairing import PairedCall, program_of
+    from wgpuops.translator.profiles import load_profile
+    from wgpuops.translator.sources import read_sources
+    from wgpuops.translator.translation import translate
+
+    translation = translate(path, defines=defines, include_dirs=include_dirs, profile=profile, language=language)
+    kernel = translation[name]
+    if wgsl is not None:
+        edited = wgsl_file(wgsl)
+        kernel = Kernel(edited.read_text(encoding="utf-8-sig") if edited else str(wgsl), kernel.interface)
+    source, siblings = translation.sources[name], read_sources(path, language)
+    program = program_of(source, siblings, load_profile(profile), defines, include_dirs)
+    call = PairedCall.of(kernel, arguments, grid, workgroup, constants)
+    actual = call.run_translation()
+    for original in _original_outcomes(program, call):
+        faults = [found.description for found in call.differences(actual, original, tolerance) if not found.ok]
+        if faults:
+            headline = f"{name} on {current_device().name} does not match the original ({original.backend})"
+            raise AssertionError("\n  ".join([headline, *faults]))
+    return {kernel.interface.arguments[position].name: array for position, array in actual.items()}
+
+
+def _original_outcomes(program: "Program", call: "PairedCall") -> list["Outcome"]:
+    """The original's results from a run now, from a recording, or both."""
+    __tracebackhide__ = True
+    from wgpuops.crosscheck import recorded_calls
+    from wgpuops.crosscheck.backends import BackendUnavailable
+
+    test, name = _running[-1] if _running else None, call.kernel.name
+    inputs = call.arguments, call.grid, call.workgroup, call.constants
+    recording = test and recorded_calls.recording_path(test.recordings, program, name, inputs)
+    records = test is not None and test.records
+    recorded = [recorded_calls.load(recording)] if recording and recording.exists() and not records else []
+    try:
+        outcome = call.run_original(program)
+    except BackendUnavailable as error:
+        if recorded:
+            return recorded
+        if test is None or records:
+            raise
+        _missing(f"{error}. Or run pytest --record-originals where {name} can run, and keep {RECORDINGS_FOLDER}/")
+    if outcome.stray_writes:
+        raise AssertionError(f"the original {name} {'; '.join(outcome.stray_writes)}; check the grid and the sizes")
+    if recording and records:
+        recorded_calls.save(recording, outcome)
+    return [outcome, *recorded]
+
+
+def _missing(reason: str) -> NoReturn:
+    __tracebackhide__ = True
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"CI=true, so a test that cannot run fails: {reason}", pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture
+def gpu(request: pytest.FixtureRequest) -> Iterator[Device]:
+    """Runs the test once on each adapter, or only on WGPUOPS_DEVICE if that is set, as the current device."""
+    present = _devices_to_test()
+    if not present:
+        _missing("there is no GPU adapter; `wgpuops devices` says what to install")
+    with use(getattr(request, "param", None) or present[0]) as device:
+        yield device
+
+
+def _devices_to_test() -> list[Device]:
+    return [default_device()] if os.environ.get("WGPUOPS_DEVICE", "").strip() else devices()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("wgpuops").addoption(
+        "--record-originals",
+        action="store_true",
+        help=f"save what original kernels give in {RECORDINGS_FOLDER}/ beside each test, for machines that lack them",
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    # The plugin loads in every project of the environment, and some have a `gpu` of their own.
+    definitions = metafunc._arg2fixturedefs.get("gpu")
+    if definitions and definitions[-1].func.__module__ == __name__ and (present := _devices_to_test()):
+        names = [f"{device.name.partition('(')[0].strip()}-{device.backend}" for device in present]
+        metafunc.parametrize("gpu", present, ids=names, indirect=True)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    _running[:] = [_RunningTest(item.path.parent / RECORDINGS_FOLDER, item.config.getoption("record_originals"))]
+
+
+def pytest_unconfigure() -> None:
+    _running.clear()
