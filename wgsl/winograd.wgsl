@@ -1,6 +1,6 @@
 {#
 Variables: matrix (rows of coefficients, applied down and then across each tile); to_tiles (from an image into the
-transformed space, or back); width (channels that move together).
+transformed space, or back); side (of a tile of outputs); width (channels that move together).
 Labels: n images; c channels; y and x, the tiles; A and B, the cells of a transformed tile. An image that is read has
 its own H and W; one that is written has i and j.
 #}
@@ -11,7 +11,7 @@ its own H and W; one that is written has i and j.
 {% if coefficient %}{{ ("-" if first else " - ") if coefficient < 0 else "" if first else " + " }}{{ "%r * " % (coefficient | abs) if coefficient | abs != 1 }}{{ name % loop.index0 }}{% endif %}
 {% endfor %}
 {%- endmacro %}
-// Winograd's transforms: of the filter, of the input's overlapping tiles, and of the products back to 2 x 2 outputs.
+// Winograd's transforms: of the filter, of the input's overlapping tiles, and of the products back to outputs.
 {% if to_tiles %}
 // Negative coordinates wrap, so one comparison finds both edges.
 fn cell(at: Offsets, corner: vec2<u32>, row: u32, column: u32) -> {{ lanes }} {
@@ -44,7 +44,7 @@ fn run(group: u32, thread: u32) {
     if line >= p.n * p.y { return; }
     let place = vec2(tile % p.x, line % p.y);
     let at = along_x(along_y(along_c(along_n(origin(), line / p.y), index % p.c), place.y), place.x);
-    let corner = 2u * place;
+    let corner = {{ side }}u * place;
 {% for column in range(size) %}
     {%+ for row in range(size) %}let cell{{ row }}_{{ column }} = cell(at, corner, {{ row }}u, {{ column }}u);{{ " " if not loop.last }}{% endfor %}
 

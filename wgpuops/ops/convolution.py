@@ -20,7 +20,7 @@ from wgpuops.ops.expression import RESULT, Sink, plus
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.convolve import convolve
 from wgpuops.ops.lowering.sliding import Pair, Window, batched, channels_last_order
-from wgpuops.ops.lowering.winograd import algorithms, suits_winograd, winograd
+from wgpuops.ops.lowering.winograd import TILE_SIDES, algorithms, suits_winograd, winograd
 from wgpuops.ops.node import Op
 from wgpuops.ops.padding import pad
 from wgpuops.ops.quantized import Quantized, quantized_linear
@@ -89,10 +89,12 @@ def _lower_conv2d(
     sink = sink.after(plus(RESULT, bias and bias.along(1, sink.view.shape)))
     window = _window(weight, stride, padding, dilation)
     if algorithm == "auto":
-        algorithm = builder.choose("algorithm", algorithms(builder, weight, window, groups))
-    (winograd if algorithm == "winograd" and weight.size else convolve)(
-        builder, sink, batched(x), weight, window, groups
-    )
+        offered = algorithms(builder.capabilities, sink.view.shape, weight.shape, window, groups)
+        algorithm = builder.choose("algorithm", offered)
+    if algorithm in TILE_SIDES and weight.size:
+        winograd(builder, sink, batched(x), weight, window, groups, TILE_SIDES[algorithm])
+    else:
+        convolve(builder, sink, batched(x), weight, window, groups)
 
 
 CONV2D = Op("conv2d", _check_conv2d, _lower_conv2d)
@@ -112,7 +114,8 @@ def conv2d(
     """Cross-correlate (N, C, H, W) images with an (O, C / groups, rows, columns) weight.
 
     `padding` is a number, (height, width), ((top, bottom), (left, right)), "same" or "valid". A 1x1 weight may be a
-    `Quantized`. `algorithm="winograd"` takes 3x3 and 5x5 kernels at stride 1; "auto" uses it where it is quicker.
+    `Quantized`. `algorithm="winograd"` takes 3x3 and 5x5 kernels at stride 1; "auto" uses it where it is quicker,
+    with tiles of up to 4 x 4 outputs. A NaN or an infinity in the input may then spoil its whole tile.
     """
     op = "conv2d"
     named = isinstance(padding, str)

@@ -1,7 +1,8 @@
-"""Winograd's convolution with 2 x 2 output tiles: 16 multiplications for 36 with a 3x3 kernel, 36 for 100 with 5x5."""
+"""Winograd's convolution. A 3x3 kernel takes 16 multiplications for 2 x 2 outputs, or 36 for 4 x 4."""
 
 from functools import cache, partial
 from itertools import product
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -15,17 +16,26 @@ from wgpuops.ops.lowering.gemm import multiply
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.sliding import Window, band_of
+from wgpuops.ops.lowering.tiles import cycles, tilings
 from wgpuops.ops.lowering.windows import windows
-from wgpuops.ops.view import CHANNELS_LAST, View, ceil_div, dense
+from wgpuops.ops.view import CHANNELS_LAST, Shape, View, ceil_div, dense
+from wgpuops.runtime.launch import Capabilities
 
 Matrix = tuple[tuple[float, ...], ...]
 
-# Where the polynomials are evaluated, besides infinity. 2 with -1/2 loses fewer digits than 2 with -2.
-_POINTS = {3: (0.0, 1.0, -1.0), 5: (0.0, 1.0, -1.0, 2.0, -0.5)}
+# By the side of a transformed tile: where the polynomials are evaluated, besides infinity.
+# The usual 1 and 2 lose five times as many digits as 3/4 and 3/2.
+_POINTS = {4: (0.0, 1.0, -1.0), 6: (0.0, 0.75, -0.75, 1.5, -1.5)}
+# The side of the tile of outputs that each algorithm makes at once.
+TILE_SIDES = {"winograd": 2, "winograd 4x4": 4}
 # Transformed tiles are this large at most; more images or rows than that take turns.
 _SCRATCH_BYTES = 64 << 20
-# The transforms cost time for each channel, and the saving grows with their square.
-_POSSIBLE_CHANNELS, _PAYING_CHANNELS = 32, 128
+# With fewer channels the transforms outweigh the saving. With more, a 6 x 6 tile's error nears 1e-5.
+_FEWEST_CHANNELS, _MOST_CHANNELS = 16, 512
+# Bytes of transformed tiles that a device moves in a cycle, for each thread that it takes to fill it.
+_BYTES_PER_THREAD_CYCLE = 0.03
+_DISPATCH_CYCLES = 5000
+_WIDEST_IN_VECTORS = 4
 
 
 class Transforms(NamedTuple):
@@ -35,15 +45,15 @@ class Transforms(NamedTuple):
 
 
 @cache
-def transforms(size: int) -> Transforms:
+def transforms(kernel: int, side: int) -> Transforms:
     """The Toom-Cook matrices. The divisions all go in the filter's, which is applied once."""
-    points = _POINTS[size]
+    points = _POINTS[kernel + side - 1]
     bases = [polyfromroots([other for other in points if other != point]) for point in points]
-    filters = [point ** np.arange(size) / polyval(point, basis) for point, basis in zip(points, bases, strict=True)]
+    filters = [point ** np.arange(kernel) / polyval(point, basis) for point, basis in zip(points, bases, strict=True)]
     matrices = (
-        [*filters, np.eye(size)[-1]],
+        [*filters, np.eye(kernel)[-1]],
         [*([*basis, 0] for basis in bases), polyfromroots(points)],
-        [[*[1] * size, 0], [*points, 1]],
+        [[*(point**power for point in points), power == side - 1] for power in range(side)],
     )
     return Transforms(*(tuple(map(tuple, np.array(matrix, float).tolist())) for matrix in matrices))
 
@@ -52,24 +62,42 @@ def suits_winograd(window: Window) -> bool:
     return window.kernel in ((3, 3), (5, 5)) and window.stride == window.dilation == (1, 1)
 
 
-def algorithms(builder: Builder, weight: View, window: Window, groups: int) -> tuple[str, ...]:
-    """What "auto" may mean for this convolution, the likely winner first."""
-    channels = min(weight.shape[0] // groups, weight.shape[1])
-    fits = 16 * weight.size <= builder.capabilities.max_binding_bytes
-    if not (suits_winograd(window) and fits and channels >= _POSSIBLE_CHANNELS):
-        return ("direct",)
-    return ("winograd", "direct") if channels >= _PAYING_CHANNELS else ("direct", "winograd")
+def algorithms(limits: Capabilities, out: Shape, weight: Shape, window: Window, groups: int) -> list[str]:
+    """What "auto" may mean for this convolution, the default first."""
+    (images, all_outputs, height, width), channels = out, weight[1]
+    outputs, pixels = all_outputs // groups, images * height * width
+    if not suits_winograd(window) or min(channels, outputs) < _FEWEST_CHANNELS:
+        return ["direct"]
+
+    def product_cycles(*sizes: int) -> float:
+        batch, m, n, k = sizes
+        return cycles(tilings(batch, m, n, k, limits)[0], batch, m, n, k, limits)
+
+    costs = {"direct": product_cycles(groups, pixels, outputs, channels * window.taps)}
+    for name, side in TILE_SIDES.items():
+        cells = window.kernel[0] + side - 1
+        filters = cells * cells * channels * all_outputs
+        if cells not in _POINTS or (cells > 4 and channels > _MOST_CHANNELS) or 4 * filters > limits.max_binding_bytes:
+            continue
+        tiles = images * ceil_div(height, side) * ceil_div(width, side)
+        moved = 4 * (pixels + cells * cells * tiles) * (channels + outputs) * groups
+        costs[name] = product_cycles(cells * cells * groups, tiles, outputs, channels) + 2 * _DISPATCH_CYCLES
+        costs[name] += moved / (_BYTES_PER_THREAD_CYCLE * limits.parallel_threads)
+        # Transformed filters are kept. Where they would dwarf the images, only a tuner may spend that memory.
+        if filters > 4 * pixels * (channels + outputs) * groups:
+            costs[name] = inf
+    return sorted(costs, key=costs.__getitem__)
 
 
-def winograd(builder: Builder, sink: Sink, x: View, weight: View, window: Window, groups: int) -> None:
-    """Takes what `convolve` takes."""
-    matrices, cells = transforms(window.kernel[0]), window.kernel[0] + 1
+def winograd(builder: Builder, sink: Sink, x: View, weight: View, window: Window, groups: int, side: int) -> None:
+    """Takes what `convolve` takes, and the side of a tile of outputs."""
+    matrices, cells = transforms(window.kernel[0], side), window.kernel[0] + side - 1
     images, outputs, height, width = sink.view.shape
-    channels, across, down = x.shape[1], ceil_div(width, 2), ceil_div(height, 2)
+    channels, across, down = x.shape[1], ceil_div(width, side), ceil_div(height, side)
 
     def transformed_filters() -> View:
         filters = builder.scratch((cells, cells, weight.shape[1], 1, 1, outputs), FLOAT32)
-        _to_tiles(builder, filters, weight.swap(0, 1), matrices.filter, Window(window.kernel))
+        _to_tiles(builder, filters, weight.swap(0, 1), matrices.filter, Window(window.kernel), side)
         return filters
 
     def by_group(tiles: View) -> View:
@@ -78,7 +106,7 @@ def winograd(builder: Builder, sink: Sink, x: View, weight: View, window: Window
         assert flat is not None
         return flat.unflatten(3, groups).swap(2, 3)
 
-    filters = by_group(builder.packed(weight, "winograd", transformed_filters))
+    filters = by_group(builder.packed(weight, ("winograd", side), transformed_filters))
     if x.fastest_axis != 1 and channels >= 8:
         x = dense_copy(builder, x, CHANNELS_LAST)
     row_bytes = 4 * cells * cells * across * max(channels, outputs)
@@ -91,38 +119,43 @@ def winograd(builder: Builder, sink: Sink, x: View, weight: View, window: Window
     for image, row in product(range(0, images, image_step), range(0, down, row_step)):
         some_images = partial(View.slice, axis=0, start=image, stop=image + image_step)
         part, band, band_window = band_of(
-            sink.rearrange(some_images), some_images(x), window, 2 * row, min(2 * (row + row_step), height)
+            sink.rearrange(some_images), some_images(x), window, side * row, min(side * (row + row_step), height)
         )
-        shape = (cells, cells, band.shape[0], ceil_div(part.view.shape[2], 2), across)
+        shape = (cells, cells, band.shape[0], ceil_div(part.view.shape[2], side), across)
         inputs, products = (
             dense((*shape, view.shape[-1]), FLOAT32)._replace(slot=view.slot) for view in scratch.values()
         )
-        _to_tiles(builder, inputs, band, matrices.input, band_window)
+        _to_tiles(builder, inputs, band, matrices.input, band_window, side)
         multiply(builder, Sink.into(by_group(products)), by_group(inputs), filters)
-        _transform(builder, Operands.of(source=(products, "ABnyxc"), out=(part, "ncij")), matrices.output, {})
+        _transform(builder, Operands.of(source=(products, "ABnyxc"), out=(part, "ncij")), matrices.output, side)
 
 
 def _even_step(total: int, most: int) -> int:
     return ceil_div(total, ceil_div(total, max(most, 1)))
 
 
-def _to_tiles(builder: Builder, tiles: View, image: View, matrix: Matrix, window: Window) -> None:
-    _transform(builder, Operands.of(source=(image, "ncHW"), out=(Sink.into(tiles), "ABnyxc")), matrix, window.params)
+def _to_tiles(builder: Builder, tiles: View, image: View, matrix: Matrix, window: Window, side: int) -> None:
+    _transform(builder, Operands.of(source=(image, "ncHW"), out=(Sink.into(tiles), "ABnyxc")), matrix, side, window)
 
 
-def _transform(builder: Builder, operands: Operands, matrix: Matrix, params: dict[str, int]) -> None:
+def _transform(builder: Builder, operands: Operands, matrix: Matrix, side: int, window: Window | None = None) -> None:
     for part in windows(builder, operands, "nc"):
         count = part.size("n") * part.size("y") * part.size("x") * part.size("c")
         # Few tiles are quicker spread over more threads, and 36 vectors would not fit a thread's registers.
-        width = part.lanes("c") if count >= 4 * builder.capabilities.parallel_threads and len(matrix[0]) <= 4 else 1
+        width = (
+            part.lanes("c")
+            if count >= 4 * builder.capabilities.parallel_threads and len(matrix[0]) <= _WIDEST_IN_VECTORS
+            else 1
+        )
         launch(
             builder,
             "winograd",
             part,
             groups=ceil_div(count // width, THREADS),
             lanes=dict.fromkeys(part, "c") if width == 4 else None,
-            params=params,
+            params=window.params if window else None,
+            side=side,
             matrix=matrix,
-            to_tiles=bool(params),
+            to_tiles=window is not None,
             width=width,
         )
