@@ -213,12 +213,19 @@ def test_a_lost_device_raises_and_never_gives_numbers():
             call()
 
 
-def test_waiting_lasts_until_the_work_is_done(device):
-    count = 1 << 21
+@pytest.mark.parametrize("spin_seconds", [0, 1e-4, 30])
+def test_waiting_and_timing_last_until_the_work_is_done(device, monkeypatch, spin_seconds):
+    live, count = device.open(), 1 << 21
+    monkeypatch.setattr(live.gpu, "_spin_seconds", spin_seconds)
     storages = [device.allocate(4 * count), device.allocate(4 * count)]
-    device.run([add(count)] * 8, storages)
-    queue = device.open().stream
-    staging = queue.take_staging(4)
-    staging.request(queue._submit_batch([(storages[1].buffer, 0, staging.buffer, 0, 4)]))
+    commands = device.bind([add(count)] * 8, storages)
     device.wait()
+    # wgpu answers a request only once the submission that fills the buffer is done.
+    staging = live.stream.take_staging(4)
+    encoded = live.gpu.encode(commands, [(storages[1].buffer, 0, staging.buffer, 0, 4)])
+    staging.request(live.stream.submit(encoded, []))
+    if not live.gpu.finishes_soon():
+        device.wait()
     assert not staging.is_awaited
+    # No device moves 20 TB a second.
+    assert device.time([add(count)], storages, 8)[0] > 8 * count / 20e12

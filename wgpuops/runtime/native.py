@@ -22,7 +22,7 @@ lib: Any = _lib
 _errors: Any = _api.error_handler
 _NULL = ffi.NULL
 _SCOPE = "wgpuops"
-# wgpu may call back after a buffer is released, so each callback is kept here until it has had its answer.
+# wgpu may call back when nobody waits any more, so each callback is kept here until it has had its answer.
 _awaited: dict[Handle, list[int]] = {}
 
 # on_drop(handle, action) is a new reference to the handle that calls action(handle) when it is collected.
@@ -60,6 +60,17 @@ def _created(kind: str, device: Handle, descriptor: object) -> Handle:
     return on_drop(getattr(lib, f"wgpuDeviceCreate{kind}")(device, descriptor), getattr(lib, f"wgpu{kind}Release"))
 
 
+def _recorder(info_type: str, statuses: list[int]) -> tuple[Handle, Handle]:
+    """A callback that appends its status to the list, and the struct that hands it to wgpu."""
+    for answered in [callback for callback, answers in list(_awaited.items()) if answers]:
+        _awaited.pop(answered, None)
+    # It takes only the first of its arguments, which every C calling convention in use allows.
+    callback = ffi.callback("void(int)", statuses.append)
+    info = ffi.new(f"{info_type} *", {"mode": lib.WGPUCallbackMode_AllowProcessEvents})
+    info.callback = ffi.cast(ffi.typeof(info.callback), callback)
+    return callback, info
+
+
 class Staging:
     """A buffer that the host reads results from or, for an upload, writes to."""
 
@@ -70,13 +81,7 @@ class Staging:
         self._gpu = gpu
         self._submission: int | None = None
         self._statuses: list[int] = []
-        # The callback takes only the first of its arguments, which every C calling convention in use allows.
-        self._callback = ffi.callback("void(int)", self._statuses.append)
-        self._info = ffi.new("WGPUBufferMapCallbackInfo *", {"mode": lib.WGPUCallbackMode_AllowProcessEvents})
-        self._info.callback = ffi.cast(gpu.map_callback_type, self._callback)
-        for callback, statuses in list(_awaited.items()):
-            if statuses:
-                _awaited.pop(callback, None)
+        self._callback, self._info = _recorder("WGPUBufferMapCallbackInfo", self._statuses)
 
     @property
     def is_awaited(self) -> bool:
@@ -123,7 +128,6 @@ class Gpu:
         self.public = device
         self._device = device._internal
         self._queue = device.queue._internal
-        self.map_callback_type = dict(ffi.typeof("WGPUBufferMapCallbackInfo").fields)["callback"].type
         # A software device needs the core that polling would take.
         self._spin_seconds = 0.0 if device.adapter.info["adapter_type"] == "CPU" else SPIN_SECONDS
         self.on_loss: Callable[[str], None] = lambda reason: None
@@ -258,13 +262,20 @@ class Gpu:
         del spent[:]
         return int(submit(self._queue, 1, buffers))
 
-    def spin(self, answers: Sized = ()) -> bool:
-        """Poll for a short while, until there is an answer or nothing is left to run. True if so."""
+    def spin(self, answers: Sized) -> None:
+        """Poll for a short while, until a callback answers. What a poll returns says nothing about the work."""
         deadline = time.perf_counter() + self._spin_seconds
-        while not (answers or lib.wgpuDevicePoll(self._device, False, _NULL)):
-            if time.perf_counter() >= deadline:
-                return False
-        return True
+        while not answers and time.perf_counter() < deadline:
+            lib.wgpuDevicePoll(self._device, False, _NULL)
+
+    def finishes_soon(self) -> bool:
+        """Poll for a short while, and say whether all that was submitted is done."""
+        statuses: list[int] = []
+        callback, info = _recorder("WGPUQueueWorkDoneCallbackInfo", statuses)
+        _awaited[callback] = statuses
+        lib.wgpuQueueOnSubmittedWorkDone(self._queue, info[0])
+        self.spin(statuses)
+        return bool(statuses)
 
     def wait(self, submission: int | None = None) -> None:
         """Block until a submission, by default the latest, is done."""

@@ -63,7 +63,7 @@ class Stream:
 
     def wait(self) -> None:
         self._submit_batch()
-        if self.gpu.spin():
+        if self.gpu.finishes_soon():
             self._in_flight.clear()
         while self._in_flight:
             self.gpu.wait(self._in_flight.popleft())
@@ -161,7 +161,7 @@ class Stream:
         self.wait()
         start = time.perf_counter()
         submission = self.submit(encoded, [])
-        if not self.gpu.spin():
+        if not self.gpu.finishes_soon():
             self.gpu.wait(submission)
         elapsed = time.perf_counter() - start
         if self._clock is not None:
