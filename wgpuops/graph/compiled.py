@@ -68,6 +68,7 @@ class Compiled:
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.tune = tune
+        self.arrange_arguments = getattr(function, "arrange_arguments", None)
         self._identity = uuid.uuid4().hex
         self._lock = threading.RLock()
         self._executables: OrderedDict[Hashable, Executable] = OrderedDict()
@@ -94,7 +95,7 @@ class Compiled:
     def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Executable, Replay, list[Any]]:
         """What runs a call with these arguments, and the buffers to give it."""
         arrays: list[Any] = []
-        arguments = trees.flatten((args, kwargs), arrays)
+        arguments = trees.flatten_call(self, args, kwargs, arrays)
         device = device_of("compile", arrays)
         device.open()  # In a forked child this raises, where the lock might hang.
         inputs = list(map(_input, arrays))

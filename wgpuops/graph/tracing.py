@@ -105,8 +105,11 @@ class _Tracer:
         self.inputs.append(view._replace(slot=self._new_slot(view.nbytes)))
         return self._array(self.inputs[-1])
 
-    def constant(self, data: NDArray[Any]) -> Array:
-        return self._array(self._view(data))
+    def constant(self, data: NDArray[Any], key: str | None = None) -> Array:
+        if key is None:
+            return self._array(self._view(data))
+        constant = Constant(host_buffer(data).reshape(-1).view(np.uint8), key)
+        return self._array(host_view(data)._replace(slot=self._constant_slot(constant)))
 
     def apply(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array:
         inputs = tuple([self._view(each) if isinstance(each, Array | np.ndarray) else each for each in operands])
@@ -179,7 +182,7 @@ class _Tracer:
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     """The graph of a call, for inputs in C order with the shapes and dtypes of the arrays given."""
     arrays: list[Any] = []
-    arguments = trees.flatten((args, kwargs), arrays)
+    arguments = trees.flatten_call(function, args, kwargs, arrays)
     checked = [operand("compile", each) for each in arrays]
     return trace_views(function, arguments, [dense(each.shape, each.dtype) for each in checked])
 

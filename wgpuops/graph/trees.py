@@ -31,6 +31,12 @@ def flatten(value: Any, arrays: list[Any], depth: int = 0) -> Any:
     return _Setting(value)
 
 
+def flatten_call(function: object, args: tuple[Any, ...], kwargs: dict[str, Any], arrays: list[Any]) -> Any:
+    """A function with `arrange_arguments`, such as an ONNX model, first names, checks and converts its arguments."""
+    arrange = getattr(function, "arrange_arguments", None)
+    return flatten(arrange(args, kwargs) if arrange else (args, kwargs), arrays)
+
+
 def unflatten(structure: Any, arrays: Iterator[Any]) -> Any:
     if structure is None:
         return next(arrays)

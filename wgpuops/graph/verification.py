@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -22,6 +23,9 @@ from wgpuops.runtime import current_device
 # When the terms of these cancel, float32's error is relative to the terms and not to their sum.
 _SUMS = {"sum", "mean", "matmul", "linear", "conv2d", "conv_transpose2d", "avg_pool2d", "adaptive_avg_pool2d"}
 _SUM_ROUNDING = 2.0**-22
+
+# Set by code that can say better than a file and line where an op comes from, as a model can name its node.
+place: ContextVar[str | None] = ContextVar("place", default=None)
 
 
 class Check(NamedTuple):
@@ -80,7 +84,7 @@ class _Verifier:
     def __init__(self) -> None:
         self.checks: list[Check] = []
 
-    def constant(self, data: NDArray[Any]) -> Array:
+    def constant(self, data: NDArray[Any], key: str | None = None) -> Array:
         return Array(current_device().upload(host_buffer(data)), host_view(data))
 
     def check_write(self, kernel: str, array: Array) -> None:
@@ -90,7 +94,7 @@ class _Verifier:
         result = run_now(op, operands, attributes)
         given = [each.numpy() if isinstance(each, Array) else each for each in operands]
         error, problem = _judge(op, given, attributes, result.numpy())
-        self.checks.append(Check(op.name, result.shape, result.dtype.name, _caller(), error, problem))
+        self.checks.append(Check(op.name, result.shape, result.dtype.name, place.get() or _caller(), error, problem))
         return result
 
 
@@ -144,7 +148,7 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verifi
     Printing it names the first that does.
     """
     arrays: list[Any] = []
-    arguments = trees.flatten((args, kwargs), arrays)
+    arguments = trees.flatten_call(function, args, kwargs, arrays)
     verifier = _Verifier()
     token = interceptor.set(verifier)
     try:

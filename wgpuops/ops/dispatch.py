@@ -25,8 +25,8 @@ MAX_CACHED_PROGRAMS = 4096
 class Interceptor(Protocol):
     def apply(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array: ...
 
-    def constant(self, data: NDArray[Any]) -> Array:
-        """What `wo.array` gives for host data."""
+    def constant(self, data: NDArray[Any], key: str | None = None) -> Array:
+        """What `wo.array` gives for host data. A `key` names data that never changes, and so needs no copy."""
 
     def check_write(self, kernel: str, array: Array) -> None:
         """Raise if a kernel may not give `array` new contents, as with a trace's inputs and constants."""
