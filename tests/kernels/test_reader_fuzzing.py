@@ -14,22 +14,11 @@ from wgpuops.translator.sources import embedded_sources
 
 EXAMPLES = {"opencl": "saxpy.cl", "metal": "row_norm.metal", "glsl": "histogram.comp"}
 ROUNDS = int(os.environ.get("WGPUOPS_FUZZ_ROUNDS", "150"))
-INTRUDERS = [
-    *["(", ")", "{", "}", "[", "]", "<", ">", ";", ",", ".", "*", "&", "?", ":", "=", "#", "##", "\\", '"', "'", "/*", "//", "[[", "]]", "::", "->", "...", "-", "~", "!", "0", "-1", "1e999", "0x", "08", "4294967296", "1.0", "é"],
-    *["struct", "template", "typedef", "const", "void", "float4", "int", "bool", "return", "break", "case", "goto", "sizeof", "auto", "operator", "enum"],
-    *[
-        "\n#if ",
-        "\n#else\n",
-        "\n#endif\n",
-        "\n#define x(",
-        "\n#define i i i\n",
-        "\n#include ",
-        "\0",
-        "[0]",
-        ".xyzw",
-        "()",
-    ],
-]
+MARKS = "( ) { } [ ] < > ; , . * & ? : = # ## \\ \" ' /* // [[ ]] :: -> ... - ~ ! [0] .xyzw () é \0"
+NUMBERS = "0 -1 1e999 0x 08 4294967296 1.0"
+WORDS = "struct template typedef const void float4 int bool return break case goto sizeof auto operator enum"
+DIRECTIVES = ["\n#if ", "\n#else\n", "\n#endif\n", "\n#define x(", "\n#define i i i\n", "\n#include "]
+INTRUDERS = [*f"{MARKS} {NUMBERS} {WORDS}".split(), *DIRECTIVES]
 
 
 def damaged(text, rng):

@@ -7,20 +7,23 @@ import pytest
 
 import wgpuops as wo
 
-MAGNITUDES = np.array([1e-20, 1e-7, 1e-3, 0.1, 0.3, 0.5, 0.75, 0.99, 1, 1.001, 1.5, 2, 2.5, 3, 7, 10.25, 30, 80])
-X = np.float32([0, *MAGNITUDES, *-MAGNITUDES, 1000, -1000, 1e6])
+MAGNITUDES = np.array(
+    [1e-20, 1e-7, 1e-3, 0.1, 0.3, 0.5, 0.75, 0.99, 1, 1.001, 1.5, 2, 2.5, 3, 7, 10.25, 30, 80, 7e9, 1e12, 3e18, 1e19]
+)
+X = np.float32([0, *MAGNITUDES, *-MAGNITUDES, 1000, np.pi, 1e6])
 Y = np.float32(np.resize([2, -3, 0.5, 1, -0.25, 3, 7], X.size))
+words = str.split
 erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
 
-
-def remainder(x, y):
-    return x - y * np.rint(x / y)
+gamma = np.vectorize(lambda x: math.gamma(x) if -1000 < x < 40 else math.inf)
+log_gamma = np.vectorize(lambda x: math.lgamma(x) if x > -1000 else math.inf)
+remainder = np.vectorize(math.remainder)
 
 
 EVERYWHERE = {
-    **{f"{name}(x)": getattr(np, name) for name in ["exp", "exp2", "log", "log2", "sqrt", "floor", "ceil", "trunc", "sign"]},
-    **{f"{name}(x)": getattr(np, name) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
-    **{f"a{name}(x)": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    **{f"{name}(x)": getattr(np, name) for name in words("exp exp2 log log2 sqrt floor ceil trunc sign")},
+    **{f"{name}(x)": getattr(np, name) for name in words("sin cos tan sinh cosh tanh")},
+    **{f"a{name}(x)": getattr(np, f"arc{name}") for name in words("sin cos tan sinh cosh tanh")},
     "clamp(x, -y * y, y * y)": lambda x, y: np.clip(x, -y * y, y * y),
     "mix(x, y, y * 0.125f)": lambda x, y: x + (y - x) * y * 0.125,
     "step(x, y)": lambda x, y: 1.0 * (y >= x),
@@ -28,8 +31,8 @@ EVERYWHERE = {
     "fma(x, y, y * 8.0f)": lambda x, y: x * y + y * 8,
 }
 C_LIKE = {
-    **{f"{name}(x)": getattr(np, name) for name in ["log10", "fabs", "rint"]},
-    **{f"{name}(x, y)": getattr(np, name) for name in ["fmod", "fmin", "fmax", "copysign"]},
+    **{f"{name}(x)": getattr(np, name) for name in words("log10 fabs rint")},
+    **{f"{name}(x, y)": getattr(np, name) for name in words("fmod fmin fmax copysign")},
     "atan2(x, y)": np.arctan2,
     "pow(x, y)": np.power,
     "rsqrt(x)": lambda x: 1 / np.sqrt(x),
@@ -42,10 +45,17 @@ C_LIKE = {
 FUNCTIONS = {
     "opencl": EVERYWHERE
     | C_LIKE
-    | {f"{name}(x)": getattr(np, name) for name in ["expm1", "log1p", "cbrt", "degrees", "radians"]}
+    | {f"{name}(x)": getattr(np, name) for name in words("expm1 log1p cbrt degrees radians")}
     | {
         "erf(x)": erf,
         "erfc(x)": erfc,
+        "tgamma(x * 0.25f + 0.0625f)": lambda x: gamma(x * 0.25 + 0.0625),
+        "lgamma(x * 0.25f + 3.0625f)": lambda x: log_gamma(x * 0.25 + 3.0625),
+        "logb(x)": lambda x: np.floor(np.log2(abs(x))),
+        "nextafter(y, x) - y": lambda x, y: np.nextafter(np.float32(y), np.float32(x)) - y,
+        "rootn(x, 3)": np.cbrt,
+        "atanpi(x)": lambda x: np.arctan(x) / np.pi,
+        "floor(pow(floor(y * y), 3.0f))": lambda x, y: np.floor(y * y) ** 3,
         "hypot(x, y)": np.hypot,
         "remainder(x, y)": remainder,
         "mad(x, y, y * 8.0f)": lambda x, y: x * y + y * 8,

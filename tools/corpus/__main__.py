@@ -47,7 +47,7 @@ def translated(path: Path, options: argparse.Namespace) -> Iterator[tuple[Row, w
         translation = translation_of(path, options)
     except NoKernels:
         return
-    except ValueError as error:
+    except wo.TranslationError as error:
         # The entry points of a file that cannot be read count too.
         for name in dict.fromkeys(first or second for first, second in _ENTRY_POINT.findall(read_text(path))):
             yield Row(str(path), name, "refused", str(error)), None

@@ -102,12 +102,19 @@ def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any
         return _numbers(argument.scalar, guess, rng, (IMAGE_SIDE,) * argument.dimensions + (4,))
     assert isinstance(argument, Buffer)
     scalars = scalars_in(argument.element)
-    if isinstance(argument.element, Record) and not argument.writable and not _is_open_ended(argument.element):
+    if _holds_settings(argument):
         return _value(argument.name, argument.element, guess, rng)
     count = max(BUFFER_SCALARS, size_of(argument.element))
     # Bytes often stand for other types, and a float's bytes are the least likely to be NaN as anything else.
     is_typed = len(scalars) == 1 and not scalars <= {"int8", "uint8"}
     return _numbers(min(scalars) if is_typed else "float32", guess, rng, count)
+
+
+def _holds_settings(buffer: Buffer) -> bool:
+    """A struct of sizes, as opposed to an array of structs or a struct of one array."""
+    element = buffer.element
+    is_struct = isinstance(element, Record) and len(element.members) > 1
+    return is_struct and not buffer.writable and not _is_open_ended(element)
 
 
 def _is_open_ended(layout: Layout) -> bool:

@@ -130,7 +130,8 @@ def differences(
         float(errors[worst]),
         limit,
         f"{name}: {np.count_nonzero(errors > limit)} of {errors.size} values differ; at {list(worst)} the translation "
-        f"gives {actual[worst]!s} and the original {expected[worst]!s} (error {errors[worst]:.2g}, tolerance {limit:g})",
+        f"gives {actual[worst]!s} and the original {expected[worst]!s} "
+        f"(error {errors[worst]:.2g}, tolerance {limit:g})",
     )
 
 

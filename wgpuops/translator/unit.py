@@ -21,7 +21,7 @@ from wgpuops.translator.printer import print_module
 from wgpuops.translator.sources import Language, Source, read_text
 
 _LIBRARY = Path(__file__).with_name("library")
-_COMMON_FILES = ("core", "maths", "integers", "atomics", "images", "subgroups")
+_COMMON_FILES = ("core", "integers", "trigonometry", "maths", "atomics", "images", "subgroups")
 _STANDARD_NAMESPACES = ("metal", "fast", "precise", "std", "simd")
 _LEADING_COMMENTS = re.compile(r"(?:\s*+(?://[^\n]*|/\*.*?\*/|#version[^\n]*))*+", re.DOTALL)
 _LICENCE_WORDS = re.compile(r"copyright|licen[cs]e|\(c\)|©|SPDX", re.IGNORECASE)

@@ -5,6 +5,7 @@ FLOATS BOOL(F) is_nan(F x) { return (BITS(x) & 0x7fffffffu) > 0x7f800000u; }
 FLOATS BOOL(F) is_infinite(F x) { return (BITS(x) & 0x7fffffffu) == 0x7f800000u; }
 FLOATS BOOL(F) is_finite(F x) { return (BITS(x) & 0x7fffffffu) < 0x7f800000u; }
 FLOATS BOOL(F) is_negative(F x) { return BITS(x) >= 0x80000000u; }
+FLOATS inline float lane_of(F x, int i) { return __lanes<F>() == 1 ? x : x[i]; }
 inline float as_float_bits(uint bits) { return as_type<float>(bits); }
 
 // NVIDIA's Vulkan driver gets `%` wrong for negative numbers.

@@ -35,6 +35,11 @@ NUMBERS T sign(T x);
 FLOATS F fract(F x);
 FLOATS F round(F x);
 FLOATS F pow(F x, F y);
+FLOATS F log(F x);
+FLOATS F log2(F x);
+FLOATS F sin(F x);
+FLOATS F cos(F x);
+FLOATS F tan(F x);
 SAME1(roundEven, rint)
 SAME1(inversesqrt, rsqrt)
 FLOATS inline F mod(F x, F y) { return x - y * floor(x / y); }

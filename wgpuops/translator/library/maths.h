@@ -8,11 +8,11 @@ FLOATS F sqrt(F x);
 FLOATS [[wgsl("inverseSqrt")]] F rsqrt(F x);
 FLOATS F exp(F x);
 FLOATS F exp2(F x);
-FLOATS F log(F x);
-FLOATS F log2(F x);
-FLOATS F sin(F x);
-FLOATS F cos(F x);
-FLOATS F tan(F x);
+FLOATS [[wgsl("log")]] F quick_log(F x);
+FLOATS [[wgsl("log2")]] F quick_log2(F x);
+FLOATS [[wgsl("sin")]] F quick_sin(F x);
+FLOATS [[wgsl("cos")]] F quick_cos(F x);
+FLOATS [[wgsl("tan")]] F quick_tan(F x);
 FLOATS F cosh(F x);
 FLOATS F sign(F x);
 FLOATS F step(F edge, F x);
@@ -22,7 +22,7 @@ FLOATS F saturate(F x);
 FLOATS F fma(F a, F b, F c);
 FLOATS F mix(F a, F b, F share);
 FLOATS [[wgsl("abs")]] F fabs(F x);
-FLOATS [[wgsl("pow")]] F powr(F x, F y);
+FLOATS [[wgsl("pow")]] F quick_powr(F x, F y);
 
 FLOATS F copysign(F size, F sign) { return as_type<F>((BITS(size) & 0x7fffffffu) | (BITS(sign) & 0x80000000u)); }
 // A NaN loses to a number.
@@ -50,25 +50,53 @@ float exact_remainder(float x, float y) {
     }
     return copysign(rest, x);
 }
-FLOATS F fmod(F x, F y) {
-    if (__lanes<F>() == 1) {
-        return exact_remainder(x, y);
-    } else {
-        F rest;
-        for (int i = 0; i < __lanes<F>(); i++) rest[i] = exact_remainder(x[i], y[i]);
-        return rest;
-    }
+LANEWISE(fmod, exact_remainder(LANE_OF(x), LANE_OF(y)), F x, F y)
+// To the nearest multiple; a tie goes to the even one.
+FLOATS F remainder(F x, F y) {
+    F divisor = abs(y);
+    F rest = select(fmod(abs(x), 2.0f * divisor), abs(x), divisor > 0x1p126f);
+    BOOL(F) odd = rest > divisor;
+    rest = select(rest, rest - divisor, odd);
+    rest = select(rest, rest - divisor, rest > 0.5f * divisor || (odd && rest == 0.5f * divisor));
+    return select(rest, -rest, is_negative(x));
 }
 
+// log((1 + s) / (1 - s)) for small s. Near 1, WGSL's logarithms have only an absolute error bound.
+FLOATS F log_of_ratio(F s) {
+    F s2 = s * s;
+    return 2.0f * s * (1.0f + s2 * (1.0f / 3 + s2 * (0.2f + s2 * (1.0f / 7 + s2 * (1.0f / 9 + s2 * (1.0f / 11))))));
+}
+FLOATS F log(F x) { return select(quick_log(x), log_of_ratio((x - 1.0f) / (x + 1.0f)), x > 0.6f && x < 1.6f); }
+FLOATS F log2(F x) { return select(quick_log2(x), log(x) * M_LOG2E_F, x > 0.6f && x < 1.6f); }
+FLOATS inline F powr(F x, F y) { return exp2(y * log2(x)); }
 FLOATS F pow(F x, F y) {
-    F size = select(powr(abs(x), y), select(F(0), F(INFINITY), y < 0.0f), x == 0.0f);
     BOOL(F) whole = trunc(y) == y;
+    F size = select(powr(abs(x), y), select(F(0), F(INFINITY), y < 0.0f), x == 0.0f);
+    // Kernels truncate pow(10, 2) to an integer, so it must not be 99.99999.
+    size = select(size, rint(size), whole && y > 0.0f && trunc(x) == x);
     F signed_size = select(size, copysign(size, x), whole && trunc(y * 0.5f) != y * 0.5f);
     F result = select(signed_size, F(NAN), (x < 0.0f && !whole) || is_nan(x) || is_nan(y));
     return select(result, F(1), (y == 0.0f && !is_nan(y)) || (x == 1.0f && !is_nan(x)));
 }
+template <class F, class E> F rootn(F x, E n) {
+    F size = pow(abs(x), 1.0f / F(n));
+    return select(select(size, F(NAN), x < 0.0f || INT(F)(n) == 0), copysign(size, x), (INT(F)(n) & 1) != 0);
+}
 FLOATS inline F exp10(F x) { return exp2(x * 3.321928094887362f); }
 FLOATS inline F log10(F x) { return log2(x) * 0.3010299956639812f; }
+FLOATS inline F quick_log10(F x) { return quick_log2(x) * 0.3010299956639812f; }
+FLOATS F maxmag(F a, F b) { return select(select(fmax(a, b), a, abs(a) > abs(b)), b, abs(b) > abs(a)); }
+FLOATS F minmag(F a, F b) { return select(select(fmin(a, b), a, abs(a) < abs(b)), b, abs(b) < abs(a)); }
+FLOATS F nextafter(F x, F y) {
+    UINT(F) next = select(BITS(x) - 1u, BITS(x) + 1u, (y > x) == (x > 0.0f));
+    F result = as_type<F>(select(next, (BITS(y) & 0x80000000u) | 1u, x == 0.0f));
+    return select(select(result, y, x == y), F(NAN), is_nan(x) || is_nan(y));
+}
+FLOATS INT(F) ilogb(F x) {
+    INT(F) exponent = INT(F)((BITS(x) >> 23) & 0xffu) - 127;
+    return select(select(exponent, INT(F)(INT_MIN), x == 0.0f), INT(F)(INT_MAX), !is_finite(x));
+}
+FLOATS F logb(F x) { return select(select(F(ilogb(x)), F(-INFINITY), x == 0.0f), abs(x), !is_finite(x)); }
 FLOATS F cbrt(F x) { return select(copysign(powr(abs(x), 1.0f / 3.0f), x), x, x == 0.0f); }
 FLOATS F hypot(F a, F b) {
     F large = max(abs(a), abs(b));
@@ -97,12 +125,7 @@ FLOATS F expm1(F x) {
     F series = 1.0f / 24 + x * (1.0f / 120 + x * (1.0f / 720 + x * (1.0f / 5040)));
     return select(exp(x) - 1.0f, x + x * x * (0.5f + x * (1.0f / 6 + x * series)), abs(x) < 0.35f);
 }
-FLOATS F log1p(F x) {
-    F s = x / (2.0f + x);
-    F s2 = s * s;
-    F series = 1.0f + s2 * (1.0f / 3 + s2 * (0.2f + s2 * (1.0f / 7 + s2 * (1.0f / 9 + s2 * (1.0f / 11)))));
-    return select(log(1.0f + x), 2.0f * s * series, abs(x) < 0.4f);
-}
+FLOATS F log1p(F x) { return select(quick_log(1.0f + x), log_of_ratio(x / (2.0f + x)), abs(x) < 0.4f); }
 FLOATS F sinh(F x) {
     F grown = expm1(abs(x));
     F root = exp(0.5f * abs(x));
@@ -116,32 +139,13 @@ FLOATS F tanh(F x) {
 FLOATS F asinh(F x) {
     F size = abs(x);
     F near = log1p(size + x * x / (1.0f + sqrt(1.0f + x * x)));
-    return copysign(select(near, log(size) + M_LN2_F, size > 1e4f), x);
+    return copysign(select(near, quick_log(size) + M_LN2_F, size > 1e4f), x);
 }
 FLOATS F acosh(F x) {
     F near = log1p(x - 1.0f + sqrt((x - 1.0f) * (x + 1.0f)));
-    return select(select(near, log(x) + M_LN2_F, x > 1e4f), F(NAN), x < 1.0f);
+    return select(select(near, quick_log(x) + M_LN2_F, x > 1e4f), F(NAN), x < 1.0f);
 }
 FLOATS F atanh(F x) { return copysign(0.5f * log1p(2.0f * abs(x) / (1.0f - abs(x))), x); }
-
-// WGSL allows its inverse trigonometry an error of 4096 ulp. This halves the angle twice and sums a series.
-FLOATS F atan2(F y, F x) {
-    F large = max(abs(x), abs(y)), small = min(abs(x), abs(y));
-    F t = select(select(small / large, F(1), large == small), F(0), large == 0.0f);
-    t = t / (1.0f + sqrt(1.0f + t * t));
-    t = t / (1.0f + sqrt(1.0f + t * t));
-    F t2 = t * t;
-    F angle = 4.0f * t * (1.0f - t2 * (1.0f / 3 - t2 * (0.2f - t2 * (1.0f / 7 - t2 * (1.0f / 9)))));
-    angle = select(angle, M_PI_2_F - angle, abs(y) > abs(x));
-    angle = select(angle, M_PI_F - angle, is_negative(x));
-    return select(copysign(angle, y), F(NAN), is_nan(x) || is_nan(y));
-}
-FLOATS inline F atan(F x) { return atan2(x, F(1)); }
-FLOATS F asin(F x) { return atan2(x, sqrt((1.0f - x) * (1.0f + x))); }
-FLOATS F acos(F x) { return atan2(sqrt((1.0f - x) * (1.0f + x)), x); }
-FLOATS F sinpi(F x) { return sin(M_PI_F * (x - 2.0f * rint(0.5f * x))); }
-FLOATS F cospi(F x) { return cos(M_PI_F * (x - 2.0f * rint(0.5f * x))); }
-FLOATS F tanpi(F x) { return tan(M_PI_F * (x - rint(x))); }
 
 // erfc(x) = t exp(p(t) - x^2) with t = 2 / (2 + x), where p is a least-squares fit.
 FLOATS F erfc(F x) {
@@ -157,4 +161,23 @@ FLOATS F erf(F x) {
     F x2 = x * x;
     F series = 1.0f - x2 * (1.0f / 3 - x2 * (0.1f - x2 * (1.0f / 42 - x2 * (1.0f / 216 - x2 * (1.0f / 1320)))));
     return select(copysign(1.0f - erfc(abs(x)), x), M_2_SQRTPI_F * x * series, abs(x) < 0.5f);
+}
+
+// Stirling's series at x + 6, brought back by the recurrence; the reflection formula covers x below 1/2.
+FLOATS F stirling_tail(F z) { return (1.0f / 12 - (1.0f / 360 - 1.0f / (1260.0f * z * z)) / (z * z)) / z; }
+FLOATS F six_factors(F x) { return x * (x + 1.0f) * (x + 2.0f) * (x + 3.0f) * (x + 4.0f) * (x + 5.0f); }
+FLOATS F lgamma(F x) {
+    F from = select(x, 1.0f - x, x < 0.5f);
+    F z = select(from, from + 6.0f, from < 6.0f);
+    F value = (z - 0.5f) * log(z) - z + 0.918938533f + stirling_tail(z);
+    value = select(value, value - log(six_factors(from)), from < 6.0f);
+    return select(select(value, log(M_PI_F / abs(sinpi(x))) - value, x < 0.5f), F(0), x == 1.0f || x == 2.0f);
+}
+FLOATS F tgamma(F x) {
+    F from = min(select(x, 1.0f - x, x < 0.5f), 36.0f);
+    F z = select(from, from + 6.0f, from < 6.0f);
+    F root = powr(z, 0.5f * z - 0.25f);
+    F value = root * exp(stirling_tail(z) - z) * 2.506628275f * root;
+    value = select(value, value / six_factors(from), from < 6.0f);
+    return select(value, M_PI_F / (sinpi(x) * value), x < 0.5f);
 }

@@ -38,13 +38,14 @@ template <int N, int STEP, class V> inline void vstore_halves(V value, int index
 FLOATS inline F mad(F a, F b, F c) { return a * b + c; }
 FLOATS inline F native_recip(F x) { return 1.0f / x; }
 FLOATS inline F native_divide(F a, F b) { return a / b; }
-#define QUICK(name) SAME1(native_##name, name) SAME1(half_##name, name)
-QUICK(sin) QUICK(cos) QUICK(tan) QUICK(exp) QUICK(exp2) QUICK(exp10) QUICK(log) QUICK(log2) QUICK(log10)
-QUICK(sqrt) QUICK(rsqrt)
+#define QUICK(name, as) SAME1(native_##name, as) SAME1(half_##name, as)
+QUICK(sin, quick_sin) QUICK(cos, quick_cos) QUICK(tan, quick_tan)
+QUICK(log, quick_log) QUICK(log2, quick_log2) QUICK(log10, quick_log10)
+QUICK(exp, exp) QUICK(exp2, exp2) QUICK(exp10, exp10) QUICK(sqrt, sqrt) QUICK(rsqrt, rsqrt)
 SAME1(half_recip, native_recip)
 SAME2(half_divide, native_divide)
-SAME2(native_powr, powr)
-SAME2(half_powr, powr)
+SAME2(native_powr, quick_powr)
+SAME2(half_powr, quick_powr)
 SAME1(fast_length, length)
 SAME2(fast_distance, distance)
 SAME1(fast_normalize, normalize)

@@ -14,6 +14,19 @@
 #define INT(V) __like<int, V>
 #define UINT(V) __like<uint, V>
 #define BITS(x) as_type<UINT(F)>(x)
+// A function of floats, applied to each lane of its arguments.
+#define LANE_OF(x) lane_of(x, i)
+#define LANEWISE(name, value, ...) \
+    FLOATS F name(__VA_ARGS__) { \
+        if (__lanes<F>() == 1) { \
+            const int i = 0; \
+            return value; \
+        } else { \
+            F lanes; \
+            for (int i = 0; i < __lanes<F>(); i++) lanes[i] = value; \
+            return lanes; \
+        } \
+    }
 #define SAME1(name, as) template <class A> inline auto name(A a) { return as(a); }
 #define SAME2(name, as) template <class A, class C> inline auto name(A a, C c) { return as(a, c); }
 #define SAME3(name, as) template <class A, class C, class D> inline auto name(A a, C c, D d) { return as(a, c, d); }

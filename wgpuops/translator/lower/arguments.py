@@ -111,7 +111,7 @@ class Arguments:
         leader = b.facts.packed[position] if is_packed else self._aliased.get(position, position)
         if leader not in self._regions:
             name = "packed_buffers" if is_packed else argument.name
-            key = ("storage", leader, is_packed, element)
+            key = ("storage", leader, is_packed, str(element))
             self._regions[leader] = memory.new_region(b, key, name, Array(element, None), "storage", argument.rule)
         region = self._regions[leader]
         region.positions.append(position)
