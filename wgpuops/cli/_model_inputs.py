@@ -1,0 +1,71 @@
+"""The arguments that name an ONNX model and its inputs, for the subcommands that take one."""
+
+import argparse
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from wgpuops.onnx import Model
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name or not size.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected NAME=SIZE, got {text!r}")
+    return name, int(size)
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
+        help="X.npy in the model's order, NAME=X.npy, or one .npz of named arrays; with none, inputs are random",
+    )
+    parser.add_argument(
+        "--dim", type=_dimension, action="append", default=[], metavar="NAME=SIZE", help="size a dynamic dimension"
+    )
+    parser.add_argument("--random", action="store_true", help="make up the inputs that no file gives")
+
+
+def model_inputs(model: "Model", args: argparse.Namespace) -> dict[str, NDArray[Any]]:
+    given: dict[str, NDArray[Any]] = {}
+    for name, array in _arrays(args.inputs, [port.name for port in model.inputs]):
+        if name in given:
+            raise ValueError(f"input {name!r} is given twice")
+        given[name] = array
+    if args.inputs and not args.random:
+        if args.dim:
+            raise ValueError("--dim sizes random inputs, and files have their own sizes; add --random or leave it out")
+        return given
+    return model.example_inputs(dict(args.dim), **given)
+
+
+def input_file(argument: str) -> tuple[str, Path]:
+    """(the input's name or "", its file). A file whose own name holds a "=" is taken whole."""
+    name, _, path = argument.partition("=")
+    return (name, Path(path)) if path and not Path(argument).exists() else ("", Path(argument))
+
+
+def _arrays(arguments: Sequence[str], names: Sequence[str]) -> Iterator[tuple[str, NDArray[Any]]]:
+    in_order = iter(names)
+    for name, path in map(input_file, arguments):
+        try:
+            with path.open("rb") as file:
+                loaded = np.load(file, allow_pickle=False)
+                arrays = {name: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise ValueError(f"{path} is not a whole .npy or .npz file of numbers") from error
+        if name and name not in arrays:
+            raise ValueError(f"{path} holds no array named {name!r}; it has {', '.join(arrays)}")
+        for key in [name] if name else arrays:
+            # np.savez numbers the arrays that it is given without names.
+            is_named = key in names or (key and not key.startswith("arr_"))
+            if not (found := key if is_named else next(in_order, "")):
+                raise ValueError(f"{path} is one too many: the model's inputs are {', '.join(names)}")
+            yield found, arrays[key]

@@ -1,0 +1,78 @@
+"""A Network as a function of arrays, which compile, verify and export can trace like any other."""
+
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from wgpuops import ops
+from wgpuops.graph import trace
+from wgpuops.graph.verification import place
+from wgpuops.onnx.arguments import Arguments, Setting
+from wgpuops.onnx.dtypes import NARROW
+from wgpuops.onnx.network import Network, Step, needed
+from wgpuops.onnx.operators import HostArray
+from wgpuops.onnx.patterns import fused
+from wgpuops.onnx.running import run_step
+from wgpuops.onnx.siblings import with_siblings_merged
+from wgpuops.ops import Array
+from wgpuops.ops.dispatch import interceptor
+from wgpuops.ops.dtypes import host_array
+
+
+class Evaluator:
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.arrange_arguments = Arguments(network)
+        self._identity = uuid.uuid4().hex
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Array, ...]:
+        _, given = self.arrange_arguments(args, kwargs)
+        inputs = {
+            name: value.array if isinstance(value, Setting) else ops.array(value) for name, value in given.items()
+        }
+        try:
+            steps, values = self._specialised(inputs)
+        except ValueError as error:
+            raise ValueError(f"{self.arrange_arguments.disagreement(inputs)}{error}") from error
+        values |= inputs
+        outputs = self.network.output_names
+        last_reader = {name: step for step in steps for name in step.inputs}
+        for step in steps:
+            token = place.set(f"node {step.label}")
+            try:
+                values |= run_step(step, values, self._upload)
+            finally:
+                place.reset(token)
+            for name in step.inputs:
+                if last_reader[name] is step and name not in outputs:
+                    values.pop(name, None)
+        return tuple(
+            self._upload(name, each) if isinstance(each := values[name], np.ndarray) else each for name in outputs
+        )
+
+    def _specialised(self, inputs: Mapping[str, Any]) -> tuple[list[Step], dict[str, Any]]:
+        """The steps for the GPU, fused, and all that the host knows. A trace that is thrown away finds the shapes."""
+        values, steps = {**self.network.constants, **inputs}, []
+
+        def rehearse(arrays: Mapping[str, Array]) -> None:
+            values.update(arrays)
+            for step in self.network.steps:
+                if all(bool(values[condition].item()) == taken for condition, taken in step.guards):
+                    values.update(run_step(step, values, self._upload))
+                    steps.extend([] if step.on_host else [step])
+
+        trace(rehearse, {name: value for name, value in inputs.items() if isinstance(value, Array)})
+        known = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        outputs = self.network.output_names
+        return with_siblings_merged(needed(fused(steps, values), outputs), known, outputs), known
+
+    def _upload(self, name: str, value: HostArray) -> Array:
+        """A broadcast value goes up as its distinct elements, and a weight without being copied for each trace."""
+        distinct = value[(..., *(slice(None) if stride else slice(1) for stride in value.strides))]
+        data = host_array("constant", distinct.astype(np.int8) if value.dtype in NARROW else distinct)
+        active = interceptor.get()
+        assert active is not None
+        key = f"{self._identity}/{name}" if self.network.constants.get(name) is value else None
+        return ops.broadcast_to(active.constant(data, key), value.shape)

@@ -1,0 +1,211 @@
+"""Matrix products, Einsum and attention."""
+
+import functools
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from wgpuops import ops
+from wgpuops.onnx.operators.registry import Value, operator, precise
+from wgpuops.ops import Array
+from wgpuops.ops.arguments import broadcast_shapes
+
+
+def swap_last(x: Array) -> Array:
+    return x.transpose(*range(x.ndim - 2), -1, -2) if x.ndim > 1 else x
+
+
+@operator("MatMul")
+def matmul(a: Array, b: Array) -> Array:
+    return ops.matmul(a, b)
+
+
+@operator("Gemm")
+def gemm(a: Array, b: Array, c: Array | None = None, *, alpha: float, beta: float, transA: int, transB: int) -> Array:
+    return scale_and_add(ops.matmul(swap_last(a) if transA else a, swap_last(b) if transB else b), c, alpha, beta)
+
+
+def scale_and_add(product: Array, addend: Array | None, alpha: float, beta: float) -> Array:
+    product = product if alpha == 1 else precise(product) * alpha
+    if addend is None or not beta:
+        return product
+    return product + ops.broadcast_to(addend if beta == 1 else precise(addend) * beta, product.shape)
+
+
+# An operand of Einsum, and a letter for each of its axes. Characters past ASCII stand for those under the ellipsis.
+_Term = tuple[Array, str]
+
+
+def _spelled(subscripts: str, hidden: int) -> str:
+    return subscripts.replace("...", "".join(chr(0x100 + axis) for axis in reversed(range(hidden))))
+
+
+def _diagonal(x: Array, letters: str) -> _Term:
+    """Each letter once, and axes of size 1 dropped, since those broadcast."""
+    if len(letters) != x.ndim:
+        raise ValueError(f"an operand of shape {x.shape} does not have {len(letters)} axes")
+    sizes = dict(zip(letters, x.shape, strict=True))
+    if tuple(sizes[letter] for letter in letters) != x.shape:
+        raise ValueError(f"a repeated letter names axes of different sizes in shape {x.shape}")
+    kept = [letter for letter, size in sizes.items() if size != 1]
+    strides = [sum(step for step, each in zip(x.view.strides, letters, strict=True) if each == one) for one in kept]
+    view = x.view._replace(shape=tuple(sizes[letter] for letter in kept), strides=tuple(strides))
+    return Array(x.storage, view), "".join(kept)
+
+
+def _summed(term: _Term, needed: str) -> _Term:
+    x, letters = term
+    axes = tuple(axis for axis, letter in enumerate(letters) if letter not in needed)
+    return ops.sum(x, axes) if axes else x, "".join(letter for letter in letters if letter in needed)
+
+
+def _contract(left: _Term, right: _Term, needed: str, sizes: dict[str, int]) -> _Term:
+    left, right = _summed(left, needed + right[1]), _summed(right, needed + left[1])
+    shared = [letter for letter in left[1] if letter in right[1]]
+    batch, inner = [each for each in shared if each in needed], [each for each in shared if each not in needed]
+    rows, columns = ([letter for letter in side[1] if letter not in shared] for side in (left, right))
+
+    def matrices(term: _Term, *groups: Sequence[str]) -> Array:
+        ordered = term[0].transpose([term[1].index(letter) for group in (batch, *groups) for letter in group])
+        return ordered.reshape(
+            [*map(sizes.get, batch), *(math.prod(sizes[each] for each in group) for group in groups)]
+        )
+
+    letters = "".join((*batch, *rows, *columns))
+    product = ops.matmul(matrices(left, rows, inner), matrices(right, inner, columns))
+    return product.reshape([sizes[letter] for letter in letters]), letters
+
+
+@operator("Einsum")
+def einsum(*operands: Array, equation: str) -> Array:
+    sides, arrow, wanted = equation.replace(" ", "").partition("->")
+    subscripts = sides.split(",")
+    if len(subscripts) != len(operands) or not re.fullmatch(r"([A-Za-z,]|\.\.\.)*", sides + wanted):
+        raise ValueError(f"{equation!r} is not an equation for {len(operands)} operands")
+    hidden = [x.ndim - len(each.replace("...", "")) for x, each in zip(operands, subscripts, strict=True)]
+    if not arrow:
+        wanted = "..." + "".join(sorted(letter for letter in sides if letter.isalpha() and sides.count(letter) == 1))
+    wanted, subscripts = _spelled(wanted, max(hidden)), list(map(_spelled, subscripts, hidden))
+    terms = list(map(_diagonal, operands, subscripts))
+    sizes: dict[str, int] = {}
+    for x, letters in zip(operands, subscripts, strict=True):
+        for letter, size in zip(letters, x.shape, strict=True):
+            (sizes[letter],) = broadcast_shapes("Einsum", (size,), (sizes.get(letter, 1),))
+    if not sizes.keys() >= set(wanted) or len(set(wanted)) != len(wanted):
+        raise ValueError(f"the result of {equation!r} must use letters of its operands, each once")
+    result = terms.pop(0)
+    while terms:
+        following = terms.pop(0)
+        result = _contract(result, following, wanted + "".join(letters for _, letters in terms), sizes)
+    x, letters = _summed(result, wanted)
+    ordered = x.transpose([letters.index(letter) for letter in wanted if letter in letters])
+    return ordered.reshape([sizes[letter] for letter in wanted])
+
+
+def _heads(x: Array, count: int) -> Array:
+    """[batch, heads, length, size], from that or from [batch, length, heads * size]."""
+    if x.ndim == 4:
+        return x
+    if x.ndim != 3 or count < 1:
+        raise ValueError(f"expected four axes, or three and a number of heads, got shape {x.shape} and {count} heads")
+    return x.reshape(*x.shape[:2], count, x.shape[2] // count).transpose(0, 2, 1, 3)
+
+
+def _merged_heads(x: Array) -> Array:
+    return x.transpose(0, 2, 1, 3).reshape(len(x), x.shape[2], x.shape[1] * x.shape[3])
+
+
+def _attention_bias(mask: Array | None, keys: int, allowed: Sequence[Any]) -> Any:
+    """What to add to the scores: a mask, padded to all the keys, with -inf wherever a condition fails."""
+    bias: Any = None
+    if mask is not None:
+        bias = ops.where(mask, 0.0, -np.inf) if mask.dtype == bool else mask
+        bias = ops.pad(bias, (0, keys - mask.shape[-1]), value=-np.inf) if mask.shape[-1] < keys else bias
+    if allowed:
+        bias = ops.where(functools.reduce(ops.logical_and, allowed), 0.0 if bias is None else bias, -np.inf)
+    return bias
+
+
+@operator("Attention")
+def attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None = None,
+    past_key: Array | None = None,
+    past_value: Array | None = None,
+    lengths: Array | None = None,
+    *,
+    is_causal: int,
+    qk_matmul_output_mode: Literal[0, 1, 2, 3],
+    softcap: float,
+    kv_num_heads: int = 0,
+    q_num_heads: int = 0,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
+    scale: float | None = None,
+    softmax_precision: int = 1,
+    outputs: int,
+) -> tuple[Array, ...]:
+    q, k, v = _heads(query, q_num_heads), _heads(key, kv_num_heads), _heads(value, kv_num_heads)
+    behind: Any = 0
+    if past_key is not None:
+        k, v, behind = ops.concatenate([past_key, k], 2), ops.concatenate([past_value, v], 2), past_key.shape[2]
+    keys, allowed = np.arange(k.shape[2]), []
+    if lengths is not None:
+        behind = lengths[:, None, None, None] - q.shape[2]
+        allowed.append(ops.less(keys, lengths[:, None, None, None]))
+    fused = not softcap and outputs < 4
+    plainly_causal = bool(is_causal) and fused and mask is None and past_key is None and lengths is None
+    plainly_causal &= max(left_window_size, right_window_size) < 0
+    own_places = np.arange(q.shape[2])[:, None] + behind
+    if (is_causal or right_window_size >= 0) and not plainly_causal:
+        allowed.append(ops.less_equal(keys, own_places + (0 if is_causal else right_window_size)))
+    if left_window_size >= 0:
+        allowed.append(ops.greater_equal(keys, own_places - left_window_size))
+    bias = _attention_bias(mask, len(keys), allowed)
+
+    stages = []
+    if fused:
+        result = ops.scaled_dot_product_attention(
+            q, k, v, bias, is_causal=plainly_causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
+        )
+    else:
+        owners = np.arange(q.shape[1]) * k.shape[1] // q.shape[1]
+        scores = precise(q) @ swap_last(ops.take(k, owners, 1)) * (q.shape[3] ** -0.5 if scale is None else scale)
+        capped = ops.tanh(scores / softcap) * softcap if softcap else scores
+        biased = capped if bias is None else capped + bias
+        weights = ops.where(ops.max(biased, -1, keepdims=True) == -np.inf, 0.0, ops.softmax(biased))
+        result = weights @ ops.take(v, owners, 1)
+        stages.append((scores, capped, biased, weights)[qk_matmul_output_mode])
+    return _merged_heads(result) if query.ndim == 3 else result, k, v, *stages
+
+
+@operator("RotaryEmbedding")
+def rotary_embedding(
+    x: Array,
+    cosines: Array,
+    sines: Array,
+    positions: Value = None,
+    *,
+    interleaved: int,
+    rotary_embedding_dim: int,
+    num_heads: int = 0,
+) -> Array:
+    heads = _heads(x, num_heads)
+    turned = rotary_embedding_dim or heads.shape[3]
+    outer, half = heads.shape[:3], turned // 2
+    cosines, sines = (each if positions is None else ops.take(each, positions, 0) for each in (cosines, sines))
+    # With an axis for the two members of each pair, reversing that axis gives each element its partner.
+    shape, spread = ((half, 2), (..., None)) if interleaved else ((2, half), (..., None, slice(None)))
+    pairs = precise(heads[..., :turned]).reshape(*outer, *shape)
+    partners = pairs[..., ::-1] if interleaved else pairs[..., ::-1, :]
+    signs = np.array([-1, 1] if interleaved else [[-1], [1]], np.float32)
+    result = pairs * cosines[:, None, :, :half][spread] + partners * signs * sines[:, None, :, :half][spread]
+    result = result.reshape(*outer, turned)
+    if turned < heads.shape[3]:
+        result = ops.concatenate([result, heads[..., turned:]], 3)
+    return _merged_heads(result) if x.ndim == 3 else result

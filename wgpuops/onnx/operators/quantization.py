@@ -1,0 +1,143 @@
+"""Quantising and dequantising arrays. Quantised weights that stay quantised are found by onnx/weights.py."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from wgpuops import ops
+from wgpuops.onnx.dtypes import NARROW, numpy_dtype
+from wgpuops.onnx.operators.elementwise import type_attribute
+from wgpuops.onnx.operators.registry import Described, HostArray, Weight, along, laid_along, operator, precise
+from wgpuops.ops import Array, Quantized
+from wgpuops.ops.arguments import axis_index
+from wgpuops.ops.view import ceil_div
+
+
+def _with_parameters(
+    x: Array, scale: Array, zero: Array | None, axis: int, block_size: int, function: Callable[..., Array]
+) -> Array:
+    """`function(x, scale, zero)` in float32, with one scale for all of x, for each position on an axis, or block."""
+    parameters = [precise(scale), ops.zeros(scale.shape) if zero is None else precise(zero)]
+    if scale.size == 1:
+        return function(precise(x), *(each.reshape(()) for each in parameters))
+    axis = axis_index("axis", axis, x.shape)
+    head, size, tail = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    wanted = (*head, ceil_div(size, block_size), *tail) if block_size else (size,)
+    if any(each.shape != wanted for each in parameters):
+        raise ValueError(f"scale and zero point must have shape {wanted} for shape {x.shape}, got {scale.shape}")
+    if not block_size:
+        return function(precise(x), *(each.reshape(laid_along(axis, x.ndim)) for each in parameters))
+    if size % block_size:
+        return function(precise(x), *(ops.take(each, np.arange(size) // block_size, axis) for each in parameters))
+    blocks = x.reshape(*head, size // block_size, block_size, *tail)
+    return function(precise(blocks), *(each[along(axis + 1, None)] for each in parameters)).reshape(x.shape)
+
+
+@operator("DequantizeLinear", moves=True, refusal=type_attribute("output_dtype"))
+def dequantize(
+    x: Array, scale: Array, zero: Array | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
+) -> Array:
+    result = _with_parameters(x, scale, zero, axis, block_size, lambda x, scale, zero: (x - zero) * scale)
+    return result.astype(numpy_dtype(output_dtype) if output_dtype else scale.dtype)
+
+
+def _refuse_narrow(attributes: Mapping[str, Any], constants: Sequence[HostArray | None]) -> str | None:
+    if any(each is not None and each.dtype in NARROW for each in constants):
+        return "a result of fewer than 8 bits"
+    return type_attribute("output_dtype")(attributes, constants)
+
+
+@operator("QuantizeLinear", moves=True, refusal=_refuse_narrow)
+def quantize(
+    x: Array,
+    scale: Array,
+    zero: Array | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Array:
+    dtype = zero.dtype if zero is not None else numpy_dtype(output_dtype) if output_dtype else np.dtype(np.uint8)
+    divided_in = numpy_dtype(precision) if precision else scale.dtype
+    limits = np.iinfo(dtype)
+
+    def nearest(x: Array, scale: Array, zero: Array) -> Array:
+        return ops.clip(ops.round((x / scale).astype(divided_in)) + zero, limits.min, limits.max)
+
+    return _with_parameters(x, scale, zero, axis, block_size, nearest).astype(dtype)
+
+
+@operator("DynamicQuantizeLinear")
+def dynamic_quantize(x: Array) -> tuple[Array, Array, Array]:
+    least, greatest = ops.minimum(ops.min(x), 0.0), ops.maximum(ops.max(x), 0.0)
+    scale = ops.where(greatest == least, 1.0, (greatest - least) / 255)
+    zero = ops.clip(ops.round(-least / scale), 0, 255).astype(np.uint8)
+    return quantize(x, scale, zero), scale, zero
+
+
+def less_zero_point(x: Array, zero: Array | None, by_row: bool = False) -> Array:
+    if zero is None:
+        return x
+    return x - (zero[:, None] if by_row and zero.ndim == 1 and x.ndim > 1 else zero)
+
+
+@operator("MatMulInteger")
+def integer_matmul(a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None) -> Array:
+    return less_zero_point(a, a_zero, by_row=True) @ less_zero_point(b, b_zero)
+
+
+def quantized_weight(values: HostArray, scales: HostArray, zeros: HostArray, block_size: int) -> Quantized:
+    """`(values - zeros) * scales` in as few bits as the values' type allows. The tables are [outputs, blocks]."""
+    bits = 4 if values.dtype in NARROW else 8
+    shift = 1 << (bits - 1) if values.dtype.name.startswith("u") else 0
+    return _shifted(values.astype(np.uint8 if shift else np.int8), shift, scales, zeros, bits, block_size)
+
+
+def _shifted(values: HostArray, shift: int, scales: HostArray, zeros: Any, bits: int, block_size: int) -> Quantized:
+    signed = (values.view(np.uint8) - np.uint8(shift)).view(np.int8)
+    offsets = (shift - np.asarray(zeros).astype(np.float32)) * scales
+    return Quantized(signed, scales, offsets if offsets.any() else None, bits, block_size=block_size)
+
+
+def _unpacked(packed: HostArray, rows: int, bits: int) -> HostArray:
+    """Each byte's fields, from the low bits up."""
+    fields = packed.reshape(rows, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
+    return (fields & ((1 << bits) - 1)).reshape(rows, -1)
+
+
+def _refuse_reordering(_: Mapping[str, Any], constants: Sequence[HostArray | None]) -> str | None:
+    return "the input g_idx" if len(constants) > 4 and constants[4] is not None else None
+
+
+@operator("com.microsoft.MatMulNBits", refusal=_refuse_reordering)
+def packed_weight(
+    x: Described,
+    packed: Weight,
+    scales: Weight,
+    zeros: Weight = None,
+    g_idx: Weight = None,
+    bias: Described = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: Literal[2, 4, 8] = 4,
+    accuracy_level: int = 0,
+    weight_prepacked: Literal[0] = 0,
+) -> Quantized:
+    """The weight alone: when the model is loaded, the node becomes a product with it."""
+    blocks, middle = ceil_div(K, block_size), 1 << (bits - 1)
+    if packed.dtype != np.uint8 or packed.size * 8 != N * blocks * block_size * bits or scales.size != N * blocks:
+        raise ValueError(
+            f"{packed.dtype} weights of shape {packed.shape} and scales of shape {scales.shape} do not make "
+            f"{N} rows of {K} {bits}-bit values in blocks of {block_size}"
+        )
+    if zeros is None:
+        zeros = middle
+    else:
+        zeros = (_unpacked(zeros, N, bits) if zeros.dtype == np.uint8 else zeros.reshape(N, -1))[:, :blocks]
+    values = _unpacked(packed, N, bits)[:, :K]
+    return _shifted(values, middle, scales.reshape(N, blocks), zeros, max(bits, 4), block_size)

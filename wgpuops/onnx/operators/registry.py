@@ -1,0 +1,121 @@
+"""The table of operators. A function's signature says all that loading and evaluating need to know about it.
+
+Positional parameters are the node's inputs, and keyword parameters its attributes; an attribute that later opsets made
+an input is one parameter. A `Literal` lists the values that are supported. Three names are special: `xp` (NumPy when
+every input is known on the host, else `wgpuops.ops`), `opset`, and `outputs`, the number of outputs that the node has.
+"""
+
+import enum
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgpuops.ops import Array
+
+HostArray: TypeAlias = NDArray[Any]
+
+
+class Kind(enum.Enum):
+    """How an input reaches an operator."""
+
+    ARRAY = "always on the GPU"
+    VALUE = "on the host if it is known there and small"
+    STATIC = "known on the host while tracing: a shape, an axis or a scale"
+    WEIGHT = "known on the host when the model is loaded"
+    DESCRIBED = "read only for its shape and dtype"
+
+
+Value: TypeAlias = Annotated[Any, Kind.VALUE]
+Static: TypeAlias = Annotated[Any, Kind.STATIC]
+Weight: TypeAlias = Annotated[Any, Kind.WEIGHT]
+Described: TypeAlias = Annotated[Any, Kind.DESCRIBED]
+
+# (attributes, the inputs that are constants or None) -> what cannot be done, if anything.
+Refusal: TypeAlias = Callable[[Mapping[str, Any], Sequence[HostArray | None]], str | None]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str
+    function: Callable[..., Any]
+    # Each parameter's name, and the values that it supports if those are limited.
+    parameters: Mapping[str, tuple[Any, ...]]
+    inputs: tuple[tuple[str, Kind], ...]
+    # Arithmetic takes 8- and 16-bit integers as int32; an operator that only moves elements takes them as they are.
+    moves: bool
+    refusal: Refusal | None
+
+    @classmethod
+    def of(
+        cls, name: str, function: Callable[..., Any], moves: bool = False, refusal: Refusal | None = None
+    ) -> "Operator":
+        parameters = inspect.signature(function).parameters
+        inputs = tuple(
+            (each.name, get_args(each.annotation)[1] if get_origin(each.annotation) is Annotated else Kind.ARRAY)
+            for each in parameters.values()
+            if each.kind is not each.KEYWORD_ONLY and each.name != "xp"
+        )
+        choices = {
+            key: get_args(each.annotation) if get_origin(each.annotation) is Literal else ()
+            for key, each in parameters.items()
+        }
+        return cls(name, function, choices, inputs, moves, refusal)
+
+    def input(self, position: int) -> tuple[str, Kind]:
+        """An input's name and kind. The last stands for all of a variadic list."""
+        return self.inputs[min(position, len(self.inputs) - 1)]
+
+    @property
+    def runs_on_host(self) -> bool:
+        return "xp" in self.parameters or all(kind in (Kind.STATIC, Kind.DESCRIBED) for _, kind in self.inputs)
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(*names: str, moves: bool = False, refusal: Refusal | None = None) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        OPERATORS.update({name: Operator.of(name, function, moves, refusal) for name in names})
+        return function
+
+    return register
+
+
+def integers(values: Any) -> list[int]:
+    """A shape or a list of axes, whether it came as an attribute or as an input."""
+    return [int(each) for each in np.ravel(values)]
+
+
+def precise(x: Array) -> Array:
+    """In float32, so that the steps of a formula neither round nor overflow as float16 would."""
+    return x.astype(np.float32)
+
+
+def with_scalars(*values: Any) -> list[Any]:
+    """Operands that broadcast together. Beside a GPU array, one host number travels as a parameter, with no buffer."""
+    ndim = max((each.ndim for each in values if isinstance(each, Array)), default=-1)
+    return [
+        each.reshape(())[()] if isinstance(each, np.ndarray) and each.size == 1 and each.ndim <= ndim else each
+        for each in values
+    ]
+
+
+def moved_last(x: Array, axes: Sequence[int], function: Callable[[Array], Array]) -> Array:
+    """Apply a function of the last axes to any axes. Both transposes are views."""
+    order = [*(axis for axis in range(x.ndim) if axis not in axes), *axes]
+    return function(x.transpose(order)).transpose(np.argsort(order))
+
+
+def along(axis: int, key: Any) -> tuple[Any, ...]:
+    """The index that applies `key` to one axis."""
+    return (*[slice(None)] * axis, key)
+
+
+def laid_along(axis: int, ndim: int) -> list[int]:
+    """The shape that makes a vector broadcast along one axis."""
+    return [-1, *[1] * (ndim - axis - 1)]

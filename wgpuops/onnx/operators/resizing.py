@@ -1,0 +1,190 @@
+"""Resize and Upsample. The host works out where each output samples, and picks the cheapest op that samples there."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from wgpuops import ops
+from wgpuops.onnx.operators.registry import HostArray, Static, integers, laid_along, moved_last, operator, precise
+from wgpuops.ops import Array
+from wgpuops.ops.arguments import axis_indices, checked_shape
+
+Coordinates = Literal[
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+]  # fmt: skip
+Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+
+_RADIUS = {"linear": 1, "cubic": 2}
+_INTERPOLATIONS = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}
+# Scales are float32, so a position this close to a tie, relative to its size, is meant to be one.
+_TIE = 2.0**-23
+
+
+class _Line(NamedTuple):
+    """Along `axis`, output i of `new` samples the `old` inputs at i * step + start."""
+
+    axis: int
+    old: int
+    new: int
+    scale: float
+    step: float = 1.0
+    start: float = 0.0
+
+    @property
+    def positions(self) -> HostArray:
+        return np.arange(self.new) * self.step + self.start
+
+    @property
+    def slack(self) -> HostArray:
+        slack: HostArray = (np.abs(self.positions) + 1) * _TIE
+        return slack
+
+    def placed(self, mode: str, low: float, high: float) -> "_Line":
+        step, steps = 1 / self.scale, max(self.new - 1, 1)
+        centred = (step - 1) / 2
+        if mode == "tf_crop_and_resize":
+            start = (low if self.new > 1 else (low + high) / 2) * (self.old - 1)
+            return self._replace(step=(high - low) * (self.old - 1) / steps, start=start)
+        if mode == "align_corners":
+            return self._replace(step=(self.old - 1) / steps)
+        starts = {
+            "half_pixel": centred,
+            "half_pixel_symmetric": centred + (self.old - self.new * step) / 2,
+            "pytorch_half_pixel": centred if self.new > 1 else 0.0,
+            "tf_half_pixel_for_nn": step / 2,
+            "asymmetric": 0.0,
+        }
+        return self._replace(step=step, start=starts[mode])
+
+
+def _lines(x: Array, axes: Sequence[int], scales: Any, sizes: Any, policy: str) -> list[_Line]:
+    given = [each for each in (scales, sizes) if each is not None and np.size(each)]
+    if len(given) != 1 or np.size(given[0]) != len(axes):
+        raise ValueError(f"expected either scales or sizes, {len(axes)} of them, got {scales} and {sizes}")
+    olds = [x.shape[axis] for axis in axes]
+    if given[0] is scales:
+        if not (np.isfinite(scales) & (np.asarray(scales) > 0)).all():
+            raise ValueError(f"scales must be above zero, got {scales}")
+        factors = np.ravel(scales).tolist()
+        news = [int(np.float32(old) * np.float32(factor)) for old, factor in zip(olds, factors, strict=True)]
+    else:
+        news = integers(sizes)
+        factors = [new / old if old else 1.0 for new, old in zip(news, olds, strict=True)]
+        if policy != "stretch":
+            factors = [(min if policy == "not_larger" else max)(factors)] * len(axes)
+            news = [int(old * factors[0] + 0.5) for old in olds]
+    return list(map(_Line, axes, olds, checked_shape("Resize", news), factors))
+
+
+def _nearest(line: _Line, rounding: str) -> HostArray:
+    shifted = line.positions + {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
+    goes_up = rounding in ("ceil", "round_prefer_floor")
+    picks = np.ceil(shifted - line.slack) if goes_up else np.floor(shifted + line.slack)
+    return np.clip(picks, 0, line.old - 1).astype(np.int64)
+
+
+def _flooring_to(picks: HostArray, line: _Line) -> _Line | None:
+    """A line whose positions, rounded down, are `picks` with room to spare for the GPU's float32."""
+    steps = np.arange(line.new) * line.step
+    lowest = np.max(picks - steps, where=picks > 0, initial=line.start - 1)
+    highest = np.min(picks + 1 - steps, where=picks < line.old - 1, initial=line.start + 2)
+    return line._replace(start=float(lowest + highest) / 2) if highest - lowest > 8 * line.slack.max() else None
+
+
+def _interpolate(x: Array, lines: Sequence[_Line], mode: str, cubic_a: float) -> Array:
+    """One or two axes in one dispatch."""
+
+    def resize(images: Array) -> Array:
+        outer = images.shape[: -len(lines)]
+        rows, columns = lines if len(lines) == 2 else (_Line(0, 1, 1, 1.0), lines[0])
+        result = ops.interpolate(
+            images.reshape(math.prod(outer[:1]), math.prod(outer[1:]), rows.old, columns.old),
+            (rows.new, columns.new),
+            mode=_INTERPOLATIONS[mode],
+            cubic_a=cubic_a,
+            source_scale=(rows.step, columns.step),
+            source_offset=(rows.start, columns.start),
+        )
+        return result.reshape((*outer, *(line.new for line in lines)))
+
+    return moved_last(x, [line.axis for line in lines], resize)
+
+
+def _filter(x: Array, line: _Line, mode: str, cubic_a: float, antialias: int, exclude_outside: int) -> Array:
+    """One axis, from a table of taps and weights."""
+    squeeze = min(line.scale, 1.0) if antialias else 1.0
+    reach = math.ceil(_RADIUS[mode] / squeeze)
+    taps = np.floor(line.positions)[:, None] + np.arange(1 - reach, reach + 1)
+    distance = np.minimum(np.abs(taps - line.positions[:, None]) * squeeze, _RADIUS[mode])
+    weights = 1 - distance
+    if mode == "cubic":
+        far = cubic_a * (distance - 1) * (distance - 2) ** 2
+        weights = np.where(distance > 1, far, weights * (1 + distance - (cubic_a + 2) * distance**2))
+    if exclude_outside:
+        weights = weights * ((taps >= 0) & (taps < line.old))
+    totals = weights.sum(1, keepdims=True)
+    weights = (weights / np.where(totals, totals, 1)).reshape(*weights.shape, *[1] * (x.ndim - line.axis - 1))
+    taken = ops.take(x, np.clip(taps, 0, line.old - 1).astype(np.int32), line.axis)
+    return ops.sum(taken * weights.astype(np.float32), line.axis + 1)
+
+
+@operator("Resize", "Upsample", moves=True)
+def resize(
+    x: Array,
+    roi: Static = None,
+    scales: Static = None,
+    sizes: Static = None,
+    *,
+    mode: Literal["nearest", "linear", "cubic"],
+    antialias: int = 0,
+    axes: Sequence[int] | None = None,
+    coordinate_transformation_mode: Coordinates = "asymmetric",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
+    nearest_mode: Rounding = "floor",
+    opset: int,
+) -> Array:
+    if opset < 11 and scales is None:
+        roi, scales = None, roi
+    axes = range(x.ndim) if axes is None else axis_indices("Resize", axes, x.shape)
+    crops = coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None and np.size(roi)
+    bounds = np.reshape(roi, (2, len(axes))).T.tolist() if crops else [(0.0, 1.0)] * len(axes)
+    lines = sorted(_lines(x, axes, scales, sizes, keep_aspect_ratio_policy))
+    news = {line.axis: line.new for line in lines}
+    shape = checked_shape("Resize", [news.get(axis, size) for axis, size in enumerate(x.shape)])
+    if 0 in shape:
+        return ops.zeros(shape, x.dtype)
+    lines = [
+        line.placed(coordinate_transformation_mode, *bounds[axes.index(line.axis)])
+        for line in lines
+        if line.old != line.new or line.scale != 1 or tuple(bounds[axes.index(line.axis)]) != (0, 1)
+    ]
+
+    result, direct = x if mode == "nearest" or x.dtype.kind == "f" else precise(x), []
+    for line in lines:
+        if mode == "nearest":
+            # Opset 10 has no nearest_mode; ONNX Runtime rounds down when enlarging and up when shrinking.
+            picks = _nearest(line, "ceil" if opset < 11 and line.scale < 1 else nearest_mode)
+            if floored := _flooring_to(picks, line):
+                direct.append(floored)
+            else:
+                result = ops.take(result, picks, line.axis)
+        elif exclude_outside or (antialias and line.scale < 1):
+            result = _filter(result, line, mode, cubic_coeff_a, antialias, exclude_outside)
+        else:
+            direct.append(line)
+    for first in range(0, len(direct), 2):
+        result = _interpolate(result, direct[first : first + 2], mode, cubic_coeff_a)
+
+    if x.dtype.kind in "iu" and mode != "nearest":
+        result = ops.clip(ops.round(result), *(float(getattr(np.iinfo(x.dtype), end)) for end in ("min", "max")))
+    for line in lines if crops else ():
+        outside = (line.positions < -line.slack) | (line.positions > line.old - 1 + line.slack)
+        if outside.any():
+            result = ops.where(outside.reshape(laid_along(line.axis, x.ndim)), extrapolation_value, precise(result))
+    return result

@@ -1,0 +1,251 @@
+"""Reads an ONNX file into a Network, noting everything in it that is not supported."""
+
+import graphlib
+import itertools
+import os
+from collections import ChainMap, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import AttributeProto, checker, defs, external_data_helper, helper, inliner, numpy_helper
+
+from wgpuops.onnx.dtypes import numpy_dtype, unsupported
+from wgpuops.onnx.network import Network, Port, Step
+from wgpuops.onnx.operators import OPERATORS, HostArray, Operator
+from wgpuops.ops.arguments import checked_shape
+
+Source = str | os.PathLike[str] | onnx.ModelProto
+# What is lacking -> the nodes, inputs or outputs that need it.
+Problems = defaultdict[str, list[str]]
+
+# NumPy's broadcasting came with opset 7.
+FIRST_OPSET, LAST_OPSET = 7, 29
+
+_STANDARD = ("", "ai.onnx")
+_PASSED_BY_US = ("xp", "opset", "outputs")
+_Guards = tuple[tuple[str, bool], ...]
+
+
+def read(source: Source) -> tuple[Network, Problems]:
+    """A step that has a problem is left out, so its outputs have no maker."""
+    if isinstance(source, onnx.ModelProto):
+        model, folder = source, None
+    else:
+        model, folder = _parse(Path(source)), Path(source).absolute().parent
+    if not model.graph.output or not model.opset_import:
+        raise ValueError("it is not a whole ONNX model: it has no outputs or no opset")
+    try:
+        model = inliner.inline_local_functions(model) if model.functions else model
+    except (checker.ValidationError, RuntimeError) as error:
+        raise ValueError(f"its functions are not valid: {error}") from error
+    reader = _Reader(model, folder)
+    return reader.network(model.graph), reader.problems
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    try:
+        return onnx.load_model(path, format="protobuf", load_external_data=False)
+    except DecodeError as error:
+        raise ValueError(
+            f"its {path.stat().st_size:,} bytes are not an ONNX model; it may be cut short, a Git LFS pointer "
+            "or another format"
+        ) from error
+
+
+def _label(node: onnx.NodeProto) -> str:
+    return repr(node.name) if node.name else f"making {next(filter(None, node.output), '')!r}"
+
+
+def _names_read(node: onnx.NodeProto) -> set[str]:
+    inner = (each for attribute in node.attribute for each in attribute.g.node)
+    passed_on = (value.name for attribute in node.attribute for value in attribute.g.output)
+    return set(node.input).union(passed_on, *map(_names_read, inner)) - {""}
+
+
+def _in_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The nodes that the outputs need, each after those that it reads. Converters do not always sort them."""
+    makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    before: dict[int, set[int]] = {}
+    pending = [makers[value.name] for value in graph.output if value.name in makers]
+    while pending:
+        if (index := pending.pop()) not in before:
+            before[index] = {makers[name] for name in _names_read(graph.node[index]) if name in makers}
+            pending += before[index]
+    if all(earlier < index for index, earliers in before.items() for earlier in earliers):
+        return [graph.node[index] for index in sorted(before)]
+    try:
+        return [graph.node[index] for index in graphlib.TopologicalSorter(before).static_order()]
+    except graphlib.CycleError as error:
+        raise ValueError(f"node {_label(graph.node[error.args[1][0]])} depends on its own result") from None
+
+
+class _Reader:
+    def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
+        self.problems: Problems = defaultdict(list)
+        self._folder = folder
+        self._steps: list[Step] = []
+        self._constants: dict[str, HostArray] = {}
+        self._branches = itertools.count()
+        self._opset = max((each.version for each in model.opset_import if each.domain in _STANDARD), default=LAST_OPSET)
+        if not 0 < self._opset <= defs.onnx_opset_version():
+            raise ValueError(
+                f"it has opset {self._opset}, and the onnx package that is installed knows opsets up to "
+                f"{defs.onnx_opset_version()}"
+            )
+        self._context = checker.C.CheckerContext()
+        self._context.ir_version = onnx.IR_VERSION
+        self._context.opset_imports = dict.fromkeys(_STANDARD, self._opset)
+
+    def network(self, graph: onnx.GraphProto) -> Network:
+        # Old files list their weights among the inputs.
+        weights = {each.name for each in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
+        inputs = tuple(self._port(each, "input") for each in graph.input if each.name not in weights)
+        self._graph(graph, ChainMap({port.name: port.name for port in inputs}), "", ())
+        return Network(
+            tuple(self._steps), self._constants, inputs, tuple(self._port(each, "output") for each in graph.output)
+        )
+
+    def _port(self, value: onnx.ValueInfoProto, role: str) -> Port:
+        tensor, kind = value.type.tensor_type, value.type.WhichOneof("value") or "tensor_type"
+        dtype = numpy_dtype(tensor.elem_type or onnx.TensorProto.FLOAT)
+        if problem := unsupported(dtype) if kind == "tensor_type" else f"the type {kind.removesuffix('_type')}":
+            self.problems[problem].append(f"{role} {value.name!r}")
+        sizes = tuple(
+            size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param or None
+            for size in tensor.shape.dim
+        )
+        return Port(value.name, sizes if tensor.HasField("shape") else None, dtype)
+
+    def _graph(self, graph: onnx.GraphProto, scope: ChainMap[str, str], prefix: str, guards: _Guards) -> list[str]:
+        """Add a graph's steps and give its outputs. `scope` maps the file's names to ours, which are unique."""
+
+        def defined(name: str) -> str:
+            if name in scope.maps[0]:
+                raise ValueError(f"the value {name!r} is defined twice")
+            if name:
+                scope[name] = prefix + name
+            return name and prefix + name
+
+        def found(name: str, reader: str) -> str:
+            if name and name not in scope:
+                raise ValueError(f"{reader} needs the value {name!r}, which nothing defines")
+            return name and scope[name]
+
+        self._constants |= {defined(each.name): self._tensor(each) for each in graph.initializer}
+        self._constants |= {defined(each.values.name): self._sparse(each) for each in graph.sparse_initializer}
+        for node in _in_order(graph):
+            inputs = tuple(found(name, f"node {_label(node)}") for name in node.input)
+            if node.op_type == "If" and node.domain in _STANDARD:
+                self._if(node, inputs, scope, guards, [prefix + name for name in node.output])
+            elif step := self._step(node, inputs, tuple(name and prefix + name for name in node.output), guards):
+                self._steps.append(step)
+            for name in node.output:
+                defined(name)
+        return [found(value.name, "an output") for value in graph.output]
+
+    def _if(
+        self,
+        node: onnx.NodeProto,
+        inputs: tuple[str, ...],
+        scope: ChainMap[str, str],
+        guards: _Guards,
+        outputs: Sequence[str],
+    ) -> None:
+        graphs = {each.name: each.g for each in node.attribute}
+        branches = {True: graphs.get("then_branch"), False: graphs.get("else_branch")}
+        results = [
+            self._graph(graph, scope.new_child(), f"\0{next(self._branches)}/", (*guards, (inputs[0], taken)))
+            for taken, graph in branches.items()
+            if graph is not None and len(graph.output) == len(outputs) and len(inputs) == 1
+        ]
+        if len(results) != 2:
+            raise ValueError(f"If node {_label(node)} must have one input, and two branches with its number of outputs")
+        for output, *candidates in zip(outputs, *results, strict=True):
+            self._steps.append(Step(OPERATORS["If"], _label(node), (*inputs, *candidates), (output,), guards=guards))
+
+    def _step(
+        self, node: onnx.NodeProto, inputs: tuple[str, ...], outputs: tuple[str, ...], guards: _Guards
+    ) -> Step | None:
+        is_standard = node.domain in _STANDARD
+        name = node.op_type if is_standard else f"{node.domain}.{node.op_type}"
+        operator = OPERATORS.get(name)
+        schema = defs.get_schema(name, self._opset) if is_standard and defs.has(name, self._opset) else None
+        if operator is None or (is_standard and not (schema and _is_known(schema))):
+            self.problems[name if operator is None else f"{name} of opset {self._opset}"].append(f"node {_label(node)}")
+            return None
+        attributes = {each.name: self._attribute(each) for each in node.attribute}
+        lacks = _unsupported_attributes(operator, attributes)
+        if name == "BatchNormalization" and any(outputs[1:]) and not attributes.get("training_mode"):
+            lacks.append("the outputs of training")
+        for lack in lacks:
+            self.problems[f"{name} with {lack}"].append(f"node {_label(node)}")
+        if lacks:
+            return None
+        if schema is None:
+            return Step(operator, _label(node), inputs, outputs, attributes, guards=guards)
+        if not schema.deprecated:
+            self._check(node)
+        defaults = {key: each.default_value for key, each in schema.attributes.items() if each.default_value.name}
+        attributes = {key: self._attribute(each) for key, each in defaults.items()} | attributes
+        output_types = _output_types(schema, inputs, len(outputs))
+        return Step(operator, _label(node), inputs, outputs, attributes, self._opset, output_types, guards)
+
+    def _check(self, node: onnx.NodeProto) -> None:
+        # Tensors have been read already, and the checker would look for external ones in the wrong folder.
+        if not any(each.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR) for each in node.attribute):
+            try:
+                checker.check_node(node, self._context)
+            except checker.ValidationError as error:
+                raise ValueError(f"node {_label(node)} is not valid: {str(error).splitlines()[0]}") from None
+
+    def _attribute(self, attribute: AttributeProto) -> Any:
+        value = helper.get_attribute_value(attribute)
+        if attribute.type == AttributeProto.TENSOR:
+            return self._tensor(value)
+        if attribute.type == AttributeProto.SPARSE_TENSOR:
+            return self._sparse(value)
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def _tensor(self, tensor: onnx.TensorProto) -> HostArray:
+        if external_data_helper.uses_external_data(tensor) and self._folder is None:
+            raise ValueError(f"tensor {tensor.name!r} is in another file; give the model's path, so it can be found")
+        try:
+            # onnx refuses external data that lies outside the folder, or behind a link.
+            return numpy_helper.to_array(tensor, str(self._folder))
+        except (checker.ValidationError, ValueError, TypeError, KeyError, OSError) as error:
+            raise ValueError(f"tensor {tensor.name!r} cannot be read: {error}") from error
+
+    def _sparse(self, tensor: onnx.SparseTensorProto) -> HostArray:
+        values, indices = self._tensor(tensor.values), self._tensor(tensor.indices)
+        try:
+            dense = np.zeros(checked_shape("sparse tensor", list(tensor.dims)), values.dtype)
+            dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values
+        except (IndexError, MemoryError) as error:
+            raise ValueError(f"tensor {tensor.values.name!r} cannot be read: {error}") from error
+        return dense
+
+
+def _is_known(schema: defs.OpSchema) -> bool:
+    """Whether some opset that we follow has this version of the operator."""
+    version = schema.since_version
+    return version <= LAST_OPSET and defs.get_schema(schema.name, max(version, FIRST_OPSET)).since_version == version
+
+
+def _unsupported_attributes(operator: Operator, attributes: Mapping[str, Any]) -> list[str]:
+    lacks = []
+    for name, value in attributes.items():
+        if name not in operator.parameters or name in _PASSED_BY_US:
+            lacks.append(f"the attribute {name}")
+        elif (choices := operator.parameters[name]) and value not in choices:
+            lacks.append(f"{name}={value!r}")
+    return lacks
+
+
+def _output_types(schema: defs.OpSchema, inputs: Sequence[str], outputs: int) -> tuple[int | None, ...]:
+    types = [each.type_str if name else None for each, name in zip(schema.inputs, inputs, strict=False)]
+    wanted = [schema.outputs[min(position, len(schema.outputs) - 1)].type_str for position in range(outputs)]
+    return tuple(types.index(each) if each in types and not each.startswith("tensor(") else None for each in wanted)
