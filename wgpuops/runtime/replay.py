@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from wgpuops.runtime.commands import Handle, round_up
+from wgpuops.runtime.commands import Command, Handle, round_up
 from wgpuops.runtime.device import READBACK, Device, as_bytes
 from wgpuops.runtime.launch import Launch
 from wgpuops.runtime.memory import Storage
@@ -51,6 +51,11 @@ class Replay:
             and sum(inputs.values()) + sum(outputs.values()) <= MAX_PREPARED_BYTES
         )
         self._own_inputs: list[Storage] = []
+        self._commands: list[Command] = []
+        # Only these change from call to call, because each call has new outputs.
+        self._rebound = [
+            index for index, launch in enumerate(launches) if any(each.slot in outputs for each in launch.bindings)
+        ]
         self._next: list[_Prepared] = []
         # A command buffer that is never submitted keeps its memory for good.
         weakref.finalize(self, device.open().stream.abandoned.append, self._next).atexit = False
@@ -107,4 +112,8 @@ class Replay:
         small = len(outputs) <= MAX_READBACKS and sum(storage.nbytes for storage in outputs) <= MAX_READBACK_BYTES
         readbacks = [(storage, live.stream.take_staging(storage.nbytes)) for storage in outputs if small]
         copies = [(storage.buffer, 0, staging.buffer, 0, round_up(storage.nbytes, 4)) for storage, staging in readbacks]
-        return _Prepared(live.gpu.encode(self._device.bind(self._launches, storages), copies), storages, readbacks)
+        self._commands = self._commands or self._device.bind(self._launches, storages)
+        rebound = self._device.bind([self._launches[index] for index in self._rebound], storages)
+        for index, command in zip(self._rebound, rebound, strict=True):
+            self._commands[index] = command
+        return _Prepared(live.gpu.encode(self._commands, copies), storages, readbacks)
