@@ -123,7 +123,7 @@ class Device:
         live = self._live or self.open()
         with live.lock:
             storage = self._take(data.nbytes, for_upload=True)
-            live.stream.write(storage.buffer, as_bytes(data))
+            live.with_room(data.nbytes, live.stream.write, storage.buffer, as_bytes(data))
         return storage
 
     def _take(self, nbytes: int, *, for_upload: bool) -> Storage:
@@ -172,7 +172,7 @@ class Device:
                 if readback is not None and offset + nbytes <= storage.nbytes:
                     readback[0].read_into(result, offset)
                 else:
-                    live.stream.read(storage.buffer, offset, result)
+                    live.with_room(nbytes, live.stream.read, storage.buffer, offset, result)
         return result
 
     def flush(self) -> None:

@@ -3,6 +3,7 @@
 import gc
 import threading
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from wgpuops.runtime import native
@@ -35,20 +36,24 @@ class OpenDevice:
     def new_buffer(self, capacity: int) -> Handle:
         if self.pool.is_hoarding(capacity):
             self.trim()
+        buffer = self.with_room(capacity, self.gpu.buffer, capacity, native.ARRAY_USAGE)
+        self.pool.reserved += capacity
+        return buffer
+
+    def with_room(self, nbytes: int, function: Callable[..., Any], *args: object) -> Any:
+        """Call the function; if memory runs out, free all that can be freed and call it again."""
         try:
-            buffer = self.gpu.buffer(capacity, native.ARRAY_USAGE)
+            return function(*args)
         except OutOfMemoryError:
             gc.collect()
             self.trim()
             self.stream.drop_stagings()
-            try:
-                buffer = self.gpu.buffer(capacity, native.ARRAY_USAGE)
-            except OutOfMemoryError:
-                raise OutOfMemoryError(
-                    f"the device has no room for {capacity:,} more bytes beside the {self.pool.reserved:,} in use"
-                ) from None
-        self.pool.reserved += capacity
-        return buffer
+        try:
+            return function(*args)
+        except OutOfMemoryError:
+            raise OutOfMemoryError(
+                f"the device has no room for {nbytes:,} more bytes beside the {self.pool.reserved:,} in use"
+            ) from None
 
     def buffer_for_upload(self, capacity: int, idle: deque[Handle]) -> Handle:
         """The buffer that has been idle longest, which the waiting batch is least likely to use."""
