@@ -18,6 +18,7 @@ from wgpuops.runtime import (
     OutOfMemoryError,
     Shader,
     ShaderError,
+    copying,
     current_device,
     memory,
     stream,
@@ -65,7 +66,9 @@ def test_any_range_of_an_upload_reads_back(device, contents, data):
     assert device.read(storage, start, count).tobytes() == contents[start : start + count]
 
 
-def test_a_transfer_of_several_pieces_is_whole(device, rng):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_transfer_of_several_pieces_is_whole(device, rng, monkeypatch, threads):
+    monkeypatch.setattr(copying, "THREADS", threads)
     contents = rng.integers(0, 256, 2 * stream.PIECE_BYTES + 1235, np.uint8)
     assert np.array_equal(device.read(device.upload(contents), 3, contents.size - 4), contents[3:-1])
 

@@ -8,12 +8,14 @@ import time
 from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
+import numpy as np
 import wgpu
 from wgpu.backends.wgpu_native import _api
 from wgpu.backends.wgpu_native._ffi import ffi as _ffi
 from wgpu.backends.wgpu_native._ffi import lib as _lib
 
 from wgpuops.runtime.commands import Command, Copy, Handle, Range
+from wgpuops.runtime.copying import copy_bytes
 from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError, ShaderError
 from wgpuops.runtime.launch import Shader
 
@@ -97,12 +99,14 @@ class Staging:
         """Wait for the request, then fill a contiguous array."""
         self._wait()
         mapped = lib.wgpuBufferGetConstMappedRange(self.buffer, 0, self.size)
-        ffi.memmove(target, ffi.cast("char *", mapped) + offset, target.nbytes)
+        source = np.frombuffer(ffi.buffer(mapped, self.size), np.uint8, target.nbytes, offset)
+        copy_bytes(target.reshape(-1).view(np.uint8), source, self)
 
     def fill(self, source: Any) -> None:
-        """Wait for the request, then copy a contiguous array in and hand the buffer back."""
+        """Wait for the request, then copy bytes in and hand the buffer back."""
         self._wait()
-        ffi.memmove(lib.wgpuBufferGetMappedRange(self.buffer, 0, self.size), source, source.nbytes)
+        mapped = lib.wgpuBufferGetMappedRange(self.buffer, 0, self.size)
+        copy_bytes(np.frombuffer(ffi.buffer(mapped, source.size), np.uint8), source, self)
         self.reset()
 
     def _wait(self) -> None:
