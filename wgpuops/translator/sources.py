@@ -15,7 +15,7 @@ HOST_SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".m", ".mm
 MAX_FILE_BYTES = 16 * 2**20
 
 _ENTRY_POINTS: dict[Language, re.Pattern[str]] = {
-    "glsl": re.compile(r"^[ \t]*#[ \t]*version[ \t]+\d+|\bgl_(?:Global|Local)InvocationID\b", re.MULTILINE),
+    "glsl": re.compile(r"^[ \t]*#[ \t]*version[ \t]+\d+|\blayout\s*\(\s*(?:local_size|binding|std4|set)", re.MULTILINE),
     "opencl": re.compile(r"\b__kernel\b|\bget_(?:global|local|group)_id\b"),
     "metal": re.compile(r"\bkernel\s+void\b|\[\[\s*kernel\s*\]\]"),
 }
