@@ -54,7 +54,8 @@ class Results:
                 entry = variants.setdefault(variant, {})
                 if "sample" in facts:
                     self._unchecked.append((row.name, entry, facts.pop("shape"), facts.pop("sample")))
-                entry |= facts
+                # The first failure is the cause of any later one.
+                entry |= {} if "failure" in entry else facts
 
     def save(self) -> None:
         with self._lock:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,11 @@ SAMPLES = 4096
 # The ops that are whole models. These are timed from NumPy in to NumPy out; all others on data already on the GPU.
 NETWORKS = ("resnet18", "mobilenetv2")
 ONNX_FILE = "onnx"
+
+
+class Sampling(NamedTuple):
+    count: int
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,10 @@ class Row:
     @property
     def is_model(self) -> bool:
         return self.op in (*NETWORKS, ONNX_FILE)
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(3, 0.03) if self.group in ("headline", "onnx") else Sampling(2, 0.01)
 
     @property
     def operands(self) -> list[Data]:

@@ -113,11 +113,13 @@ class Schedule:
         return batch if worker.alive and name != EXPECTED else []
 
     def _time(self, worker: Worker, batch: list[Row]) -> None:
-        for index, row in enumerate(batch):
-            self.results.add(row, worker.contender, self._ask(worker, "time", row))
-            if not worker.alive:
-                self._put_back(worker.contender, batch[index + 1 :])
-                return
+        """A row's samples are taken in separate passes, so that one hiccup of the machine cannot spoil them all."""
+        for turn in range(max(row.sampling.count for row in batch)):
+            for row in (row for row in batch if turn < row.sampling.count):
+                self.results.add(row, worker.contender, self._ask(worker, "time", row))
+                if not worker.alive:
+                    self._put_back(worker.contender, [other for other in batch if other is not row])
+                    return
 
     def _put_back(self, contender: str, rows: list[Row]) -> None:
         with self.lock:

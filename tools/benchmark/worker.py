@@ -7,7 +7,7 @@ import os
 import signal
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,12 +15,9 @@ from typing import Any
 import numpy as np
 
 from tools.benchmark.contenders import CONTENDERS
-from tools.benchmark.contenders.trial import Settings, Trial, Unsupported, seconds_per_run
+from tools.benchmark.contenders.trial import Settings, Trial, Unsupported, medians
 from tools.benchmark.row import Row, sample
 
-# Seconds in a sample, and the number of samples.
-CAREFUL, BRISK = (0.03, 3), (0.01, 2)
-CAREFUL_GROUPS = ("headline", "onnx")
 # There is a process to each core already.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -40,7 +37,7 @@ class Service:
 
     def __init__(self, contender: str, settings: Settings) -> None:
         self.contender, self.settings = CONTENDERS[contender], settings
-        self.ready: dict[str, dict[str, Trial]] = {}
+        self.ready: dict[str, dict[str, tuple[Trial, Iterator[float]]]] = {}
 
     @property
     def module(self) -> Any:
@@ -69,7 +66,8 @@ class Service:
 
         def start(variant: str, make: Callable[[], Trial]) -> dict[str, Any]:
             began = time.perf_counter()
-            trial = trials[variant] = make()
+            trial = make()
+            trials[variant] = trial, medians(trial.run, row.sampling.seconds * trial.stretch)
             output, trial.output = trial.output, np.empty(0)
             return {"shape": output.shape, "sample": sample(output), "preparation": time.perf_counter() - began}
 
@@ -77,12 +75,12 @@ class Service:
         return {"variants": {name: attempt(partial(start, name, make)) for name, make in variants.items()}}
 
     def time(self, row: Row) -> dict[str, Any]:
-        least, samples = CAREFUL if row.group in CAREFUL_GROUPS else BRISK
+        """Take one more sample of each variant."""
 
-        def measure(trial: Trial) -> dict[str, Any]:
-            return {"seconds": seconds_per_run(trial.run, least * trial.stretch, samples) / trial.copies}
+        def measure(trial: Trial, times: Iterator[float]) -> dict[str, Any]:
+            return {"seconds": next(times) / trial.copies}
 
-        return {"variants": {name: attempt(partial(measure, trial)) for name, trial in self.ready[row.name].items()}}
+        return {"variants": {name: attempt(partial(measure, *each)) for name, each in self.ready[row.name].items()}}
 
     def release(self) -> dict[str, Any]:
         self.ready.clear()

@@ -1,9 +1,10 @@
 """What a contender hands over to be timed, and how it is timed."""
 
+import itertools
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -59,8 +60,8 @@ def from_host(call: Callable[[], Tensor]) -> Trial:
     return Trial(stream(call), call())
 
 
-def seconds_per_run(run: Callable[[int], float], least: float = 0.01, samples: int = 3) -> float:
-    """The median of samples that each hold at least `least` seconds of work."""
+def medians(run: Callable[[int], float], least: float) -> Iterator[float]:
+    """Takes a sample of at least `least` seconds each time, and gives the median seconds per run so far."""
     # The first run after a pause may allocate memory or wake the driver.
     run(count := 1)
     for _ in range(8):
@@ -69,7 +70,15 @@ def seconds_per_run(run: Callable[[int], float], least: float = 0.01, samples: i
         count = math.ceil(count * min(1.25 * least / max(taken, 1e-9), 30))
     else:
         taken = run(count)
-    return statistics.median_low([taken, *(run(count) for _ in range(samples - 1))]) / count
+    samples = [taken]
+    while True:
+        yield statistics.median_low(samples) / count
+        samples.append(run(count))
+
+
+def seconds_per_run(run: Callable[[int], float], least: float = 0.01) -> float:
+    """The median of three samples."""
+    return next(itertools.islice(medians(run, least), 2, None))
 
 
 def copies_per_graph(row: Row) -> int:
