@@ -23,16 +23,19 @@ fn added(a: f32, b: f32) -> f32 { return a + b; }
 {% for name, label in [("query", "i"), ("key", "j"), ("value", "j")] %}
 // Four columns of one row, or zeros past either edge.
 fn {{ name }}_quad(head: Offsets, row: u32, column: u32) -> vec4<f32> {
+{% if name in vectors %}
     let start = along_{{ label }}(head, row).{{ name }} + column * p.{{ name }}_D;
     var quad = vec4<f32>();
-{% if name in vectors %}
-    if row < p.{{ label }} && column < p.{{ name }}_size_D { quad = load_{{ name }}(start); }
-{% else %}
-{% for lane in range(4) %}
-    if row < p.{{ label }} && column + {{ lane }}u < p.{{ name }}_size_D { quad[{{ lane }}] = load_{{ name }}(start + {{ lane }}u * p.{{ name }}_D); }
-{% endfor %}
-{% endif %}
+    if (row < p.{{ label }}) & (column < p.{{ name }}_size_D) { quad = load_{{ name }}(start); }
     return quad;
+{% else %}
+    // Clamped loads: with a branch around each, SwiftShader takes minutes to compile this kernel.
+    let start = along_{{ label }}(head, min(row, p.{{ label }} - 1u)).{{ name }};
+    let columns = column + vec4(0u, 1u, 2u, 3u);
+    let at = start + min(columns, vec4(p.{{ name }}_size_D - 1u)) * p.{{ name }}_D;
+    let quad = vec4(load_{{ name }}(at.x), load_{{ name }}(at.y), load_{{ name }}(at.z), load_{{ name }}(at.w));
+    return select(vec4<f32>(), quad, columns < vec4(select(0u, p.{{ name }}_size_D, row < p.{{ label }})));
+{% endif %}
 }
 
 {% endfor %}
@@ -50,7 +53,7 @@ fn finish(head: Offsets, query: u32, column: u32, sums: vec4<f32>, total: f32) {
     let row = along_i(head, query);
     let result = sums * select(0.0, 1.0 / total, is_nonzero(total));
 {% for lane in range(0, 4, width) %}
-    if query < p.i && column + {{ lane }}u < p.e { emit_out(along_e(row, column + {{ lane }}u), result{{ "[%d]" % lane if width == 1 }}); }
+    if (query < p.i) & (column + {{ lane }}u < p.e) { emit_out(along_e(row, column + {{ lane }}u), result{{ "[%d]" % lane if width == 1 }}); }
 {% endfor %}
 }
 
@@ -58,8 +61,8 @@ fn finish(head: Offsets, query: u32, column: u32, sums: vec4<f32>, total: f32) {
 {% macro advance(name, first, chunk) %}
         workgroupBarrier();
 {% for load in loads %}
-        staged[(team + {{ load * teams_count }}u) * 9u + lane] = ahead{{ load }};
-        ahead{{ load }} = {{ name }}_quad(head, {{ first }} + team + {{ load * teams_count }}u, {{ 32 * chunk }}u + 4u * lane);
+        staged[(copied.y + {{ load * teams_count }}u) * 9u + copied.x] = ahead{{ load }};
+        ahead{{ load }} = {{ name }}_quad(head, {{ first }} + copied.y + {{ load * teams_count }}u, {{ 32 * chunk }}u + 4u * copied.x);
 {% endfor %}
         workgroupBarrier();
 {%- endmacro %}
@@ -67,8 +70,10 @@ fn run(group: u32, thread: u32) {
     let head = along_b(origin(), group % p.b);
     // The last queries go first, since with a causal mask they have the most to do.
     let first_query = (p.groups - 1u - group) / p.b * {{ teams_count * tile.queries }}u;
-    let team = thread / 8u;
-    let lane = thread % 8u;
+    // Threads 1 apart share their keys and threads 2 apart their queries, which halves the cost of reading either.
+    let team = thread / 16u * 2u + thread % 2u;
+    let lane = thread / 2u % 8u;
+    let copied = vec2(thread % 8u, thread / 8u);
     var tops: array<f32, {{ tile.queries }}>;
     var totals: array<f32, {{ tile.queries }}>;
 {% for query in queries %}
@@ -80,7 +85,7 @@ fn run(group: u32, thread: u32) {
 {% endfor %}
 {% endfor %}
 {% for load in loads %}
-    var ahead{{ load }} = key_quad(head, team + {{ load * teams_count }}u, 4u * lane);
+    var ahead{{ load }} = key_quad(head, copied.y + {{ load * teams_count }}u, 4u * copied.x);
 {% endfor %}
 
     let stop = {{ "min(p.j, first_query + %du)" % (teams_count * tile.queries) if causal else "p.j" }};

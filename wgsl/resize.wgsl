@@ -1,9 +1,9 @@
 {#
-Variables: taps (1 nearest, 2 linear, 4 cubic); type; lane_label (c or x, of which each thread takes four);
-adjacent (those four are neighbours, and are stored together).
+Variables: taps (1 nearest, 2 linear, 4 cubic); type; lane_label (c or x if each thread takes four of those);
+together (the four are stored as one); overlap (they are columns at most half a pixel apart, so they share taps).
 Labels: y and x in the output, Y and X in the image; b and c, the other axes, slower and faster than those.
 #}
-{% set value = "vec4<%s>" % type %}
+{% set value = "vec4<%s>" % type if lane_label else type %}
 {% set each_column = "vec4<%s>" if lane_label == "x" else "%s" %}
 {% for axis, form in [("y", "%s"), ("x", each_column)] %}
 {% set U, I, F = form % "u32", form % "i32", form % "f32" %}
@@ -42,7 +42,17 @@ fn taps_{{ axis }}(index: {{ U }}) -> Taps_{{ axis }} {
 fn resampled_row(plane: u32, row: i32, columns: Taps_x) -> {{ value }} {
     let start = plane + u32(clamp(row, 0, i32(p.image_size_Y) - 1)) * p.image_Y;
     let last = {{ each_column % "i32" }}(i32(p.image_size_X) - 1);
+{% if overlap %}
+{% for pixel in range(taps + 2) %}
+    let pixel{{ pixel }} = load_image(start + u32(clamp(columns.first.x + {{ pixel }}, 0, last.x)) * p.image_X);
+{% endfor %}
+    let ahead = columns.first - columns.first.x;
 {% for tap in range(taps) %}
+    let near{{ tap }} = select(vec4(pixel{{ tap }}), vec4(pixel{{ tap + 1 }}), ahead != vec4(0));
+    let tap{{ tap }} = vec4(pixel{{ tap }}, near{{ tap }}.yz, select(near{{ tap }}.w, pixel{{ tap + 2 }}, ahead.w > 1));
+{% endfor %}
+{% endif %}
+{% for tap in range(taps) if not overlap %}
     let offset{{ tap }} = start + {{ each_column % "u32" }}(clamp(columns.first + {{ tap }}, {{ each_column % "i32" }}(), last)) * p.image_X;
 {% if lane_label == "x" %}
     let tap{{ tap }} = vec4({% for lane in "xyzw" %}load_image(offset{{ tap }}.{{ lane }}){{ ", " if not loop.last }}{% endfor %});
@@ -59,9 +69,9 @@ fn run(group: u32, thread: u32) {
     let pixel = index / p.c;
     let strip = pixel / p.across;
     if strip >= p.b * p.strips { return; }
-    let column = pixel % p.across{{ " * 4u" if lane_label == "x" and adjacent }};
+    let column = pixel % p.across{{ " * 4u" if lane_label == "x" }};
     let at = along_x(along_c(along_b(origin(), strip / p.strips), index % p.c), column);
-    let columns = taps_x(column{{ (" + vec4(0u, 1u, 2u, 3u)" ~ ("" if adjacent else " * p.across")) if lane_label == "x" }});
+    let columns = taps_x(column{{ " + vec4(0u, 1u, 2u, 3u)" if lane_label == "x" }});
     let top = strip % p.strips * p.strip_height;
 {% for tap in range(taps) %}
     var row{{ tap }}: {{ value }};
@@ -84,11 +94,11 @@ fn run(group: u32, thread: u32) {
         }
 {% endif %}
         let result = {% for tap in range(taps) %}row{{ tap }}{{ " * rows.weight%d" % tap if taps > 1 }}{{ " + " if not loop.last }}{% endfor %};
-{% if adjacent %}
+{% if together or not lane_label %}
         emit_out(along_y(at, y), result);
 {% else %}
 {% for lane in range(4) %}
-        if column + {{ lane }}u * p.across < p.x { emit_out(along_x(along_y(at, y), {{ lane }}u * p.across), result[{{ lane }}]); }
+        if column + {{ lane }}u < p.x { emit_out(along_x(along_y(at, y), {{ lane }}u), result[{{ lane }}]); }
 {% endfor %}
 {% endif %}
     }

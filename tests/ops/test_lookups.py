@@ -43,3 +43,15 @@ def test_one_bin_may_be_a_whole_large_image():
     image = sample((1, 1, 600, 700))
     image[..., -1, -1] = 100
     check(Call("roi_pool", image, f32([0, 0, 0, 699, 599]), 1))
+
+
+@pytest.mark.parametrize("channels", [24, 27])
+def test_packing_large_channels_last_images(channels):
+    check(Call("pack", sample((2, channels, 21, 23)), "NC4HW4"), "channels last")
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("layout", ["dense", "channels last"])
+@pytest.mark.parametrize("width", [20, 24, 52])
+def test_enlarging_where_neighbouring_columns_share_taps(mode, layout, width):
+    check(Call("interpolate", sample((2, 3, 5, 10)), (9, width), mode=mode), layout)

@@ -22,7 +22,8 @@ _TAPS = {"nearest": 1, "nearest-exact": 1, "bilinear": 2, "bicubic": 4}
 MAX_POSITION = 1 << 21
 # The square of this fits 32 bits.
 MAX_BINS = 65_535
-_TALLEST_STRIP = 16
+# By the number of taps. A taller strip reuses more rows, and scatters a workgroup's stores more widely.
+_TALLEST_STRIP = {1: 4, 2: 8, 4: 16}
 
 _RealPair = tuple[float, float]
 
@@ -90,25 +91,29 @@ def _position_params(resize: _Resize, image: View) -> dict[str, float]:
 
 def _lower_interpolate(builder: Builder, sink: Sink, input: View, **attributes: Any) -> None:
     resize = _Resize(**attributes)
-    params = _position_params(resize, input)
+    params, taps = _position_params(resize, input), _TAPS[resize.mode]
     outer = "bbc" if sink.view.fastest_axis != 1 else "bcc"
     sink, image = sink.rearrange(lambda view: view.insert(2)), input.insert(2)
     for part in windows(builder, Operands.of(image=(image, outer + "YX"), out=(sink, outer + "yx")).merged(), "bc"):
-        lane_label = "c" if part.lanes("c") == 4 else "x"
-        adjacent = lane_label == "c" or (part.size("c") == 1 and part.lanes("x") == 4)
+        # Planes of an odd width take one column for each thread, so that neighbouring threads store side by side.
+        lane_label = "c" if part.lanes("c") == 4 else "x" if part.size("c") > 1 or part.lanes("x") == 4 else None
+        together = lane_label == "c" or (lane_label == "x" and part.size("c") == 1)
         height, across = part.size("y"), ceil_div(part.size("x"), 4 if lane_label == "x" else 1)
         columns = part.size("b") * across * part.size("c") // (4 if lane_label == "c" else 1)
-        tallest = min(max(columns * height // (2 * builder.capabilities.parallel_threads), 1), _TALLEST_STRIP)
+        tallest = min(max(columns * height // (2 * builder.capabilities.parallel_threads), 1), _TALLEST_STRIP[taps])
         strips = ceil_div(height, tallest)
         launch(
             builder,
             "resize",
             part,
             groups=ceil_div(columns * strips, THREADS),
-            lanes={name: lane_label for name, each in part.items() if adjacent and lane_label in each.labels},
+            lanes={
+                name: lane_label for name, each in part.items() if together and lane_label and lane_label in each.labels
+            },
             params=params | {"across": across, "strips": strips, "strip_height": ceil_div(height, strips)},
-            adjacent=adjacent,
-            taps=_TAPS[resize.mode],
+            together=together,
+            overlap=lane_label == "x" and taps > 1 and 0 <= params["x_step"] <= 0.5,
+            taps=taps,
             type=wgsl_type(input.dtype),
             lane_label=lane_label,
         )
@@ -183,13 +188,17 @@ def _lower_roi_pool(
     limits, (height, width) = builder.capabilities, input.shape[2:]
     channels_last = sink.view.fastest_axis == 1
     # A box may be any size, so one bin may be the whole image.
-    trips_by_unroll = {unroll: height * (ceil_div(width, unroll) + 2) + 2 for unroll in (2, 8, 64, 256)}
+    trips_by_unroll = {
+        unroll: height * (ceil_div(width, unroll) + 2) + 2 for unroll in (4 if channels_last else 2, 8, 64, 256)
+    }
     unroll = next((unroll for unroll, trips in trips_by_unroll.items() if trips <= limits.max_loop_trips), 256)
     trips = trips_by_unroll[unroll]
     for part in windows(builder, Operands.of(images=(input, "NcYX"), boxes=(boxes, "kF"), out=(sink, "kcyx")), "kc"):
         lanes = part.lanes("c") if channels_last else 1
         moves = part.view("out").size // lanes
         turns = max(min(moves // (2 * limits.parallel_threads), 8, limits.max_loop_trips // trips), 1)
+        if channels_last:  # Neighbouring threads must still cover a long run of channels.
+            turns = min(turns, max(part.size("c") // lanes // 32, 1))
         slots = ceil_div(part.size("c") // lanes, turns)
         launch(
             builder,

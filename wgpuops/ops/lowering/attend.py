@@ -74,7 +74,7 @@ def attend(
             groups=part.size("b") * ceil_div(part.size("i"), tile.rows),
             threads=tile.threads,
             lanes=dict.fromkeys(vectors, "D") | ({"out": "e"} if part.lanes("e") == 4 else {}),
-            params={"scale": scale, "team": _TEAM, "team_stride": 1},
+            params={"scale": scale, "team": _TEAM, "team_stride": 2},
             flops=_work(part),
             tile=tile,
             key_chunks=key_chunks,

@@ -57,17 +57,22 @@ def items_per_thread(builder: Builder, moves: int) -> int:
 def _compute_window(builder: Builder, operands: Operands) -> None:
     out, *inputs = operands["out"].views
     if out.size > _SMALL:
-        crossing = [view.fastest_axis for view in inputs if view.strides[-1] and view.fastest_axis != out.ndim - 1]
-        if crossing and crossing[0] is not None:
-            _compute_tiles(builder, operands, crossing[0])
-            return
+        # A last axis of a few lanes fills no memory sector, so the one before it counts as well.
+        for inner in (1, 2) if out.ndim > 2 and out.shape[-1] <= 4 else (1,):
+            seen = [view.transpose(range(out.ndim + 1 - inner)) for view in inputs]
+            crossing = [view.fastest_axis for view in seen if view.strides[-1] and view.fastest_axis != view.ndim - 1]
+            if crossing and crossing[0] is not None:
+                _compute_tiles(builder, operands, crossing[0], inner)
+                return
         if out.ndim == 1 and out.size % 4:
             whole = out.size - out.size % 4
             _compute_window(builder, operands.slice("i", 0, 0, whole))
             operands = operands.slice("i", 0, whole, out.size)
     lanes = operands.lanes("i")
     count = operands.size("i") // lanes
-    items = items_per_thread(builder, count)
+    # One 16-byte move for each thread already fills the memory bus, if finding its place needs no division.
+    is_plain = lanes == 4 and out.ndim == 1 and any(view.dtype.itemsize == 4 and view.strides[0] for view in inputs)
+    items = 1 if is_plain else items_per_thread(builder, count)
     launch(
         builder,
         "elementwise",
@@ -79,10 +84,10 @@ def _compute_window(builder: Builder, operands: Operands) -> None:
     )
 
 
-def _compute_tiles(builder: Builder, operands: Operands, input_axis: int) -> None:
-    """An input runs fastest along another axis than the output, so walk tiles that are compact in both."""
+def _compute_tiles(builder: Builder, operands: Operands, input_axis: int, inner: int) -> None:
+    """An input runs fastest along none of the output's last `inner` axes, so walk tiles that are compact in both."""
     sink = operands.sink().rearrange(lambda view: view.insert(0))
-    labels = "".join("j" if axis == input_axis else "b" for axis in range(-1, sink.view.ndim - 2)) + "i"
+    labels = "".join("j" if axis == input_axis else "b" for axis in range(-1, sink.view.ndim - 1 - inner)) + "i" * inner
     operands = Operands.of(out=(sink, labels)).merged()
     lanes = operands.lanes("i")
     width, height = operands.size("i") // lanes, operands.size("j")
@@ -91,7 +96,7 @@ def _compute_tiles(builder: Builder, operands: Operands, input_axis: int) -> Non
     tile_width = area // tile_height
     across, down = ceil_div(width, tile_width), ceil_div(height, tile_height)
     params = {
-        "run": min(4 if lanes == 4 else 8, tile_width),
+        "run": min(32 // lanes, tile_width),
         "tile_height": tile_height,
         "tile_width": tile_width,
         "tiles_across": across,

@@ -35,7 +35,8 @@ _FEWEST_CHANNELS, _MOST_CHANNELS = 16, 512
 # Bytes of transformed tiles that a device moves in a cycle, for each thread that it takes to fill it.
 _BYTES_PER_THREAD_CYCLE = 0.03
 _DISPATCH_CYCLES = 5000
-_WIDEST_IN_VECTORS = 4
+# Transformed filters are kept. For fewer pixels than this, only a tuner may spend that memory.
+_FEWEST_PIXELS = 1024
 
 
 class Transforms(NamedTuple):
@@ -83,8 +84,7 @@ def algorithms(limits: Capabilities, out: Shape, weight: Shape, window: Window, 
         moved = 4 * (pixels + cells * cells * tiles) * (channels + outputs) * groups
         costs[name] = product_cycles(cells * cells * groups, tiles, outputs, channels) + 2 * _DISPATCH_CYCLES
         costs[name] += moved / (_BYTES_PER_THREAD_CYCLE * limits.parallel_threads)
-        # Transformed filters are kept. Where they would dwarf the images, only a tuner may spend that memory.
-        if filters > 4 * pixels * (channels + outputs) * groups:
+        if pixels < _FEWEST_PIXELS or filters > 4 * pixels * (channels + outputs) * groups:
             costs[name] = inf
     return sorted(costs, key=costs.__getitem__)
 
@@ -142,11 +142,7 @@ def _transform(builder: Builder, operands: Operands, matrix: Matrix, side: int, 
     for part in windows(builder, operands, "nc"):
         count = part.size("n") * part.size("y") * part.size("x") * part.size("c")
         # Few tiles are quicker spread over more threads, and 36 vectors would not fit a thread's registers.
-        width = (
-            part.lanes("c")
-            if count >= 4 * builder.capabilities.parallel_threads and len(matrix[0]) <= _WIDEST_IN_VECTORS
-            else 1
-        )
+        width = part.lanes("c") if count >= 4 * builder.capabilities.parallel_threads and len(matrix[0]) <= 4 else 1
         launch(
             builder,
             "winograd",
