@@ -14,6 +14,8 @@ from wgpuops.runtime.native import Clock, Gpu, Staging, handle_of, object_of, on
 BATCH_COMMANDS = 128
 # With this much work waiting, starting the GPU is worth the cost of a submission.
 BATCH_WORK = 1 << 32
+# Each submission leaves the GPU idle for some 10 us, so one that follows another this soon waits for twice the work.
+STILL_BUSY_SECONDS = 0.002
 # Bounds the memory that unfinished work holds, and how long Ctrl-C takes to act.
 MAX_IN_FLIGHT = 32
 # A submission counts once more for each this many bytes that it uploads.
@@ -39,7 +41,8 @@ class Stream:
         # Command buffers that were encoded ahead for a replay that is gone, each with what it uses.
         self.abandoned: list[list[Any]] = []
         self._batch_work = min(BATCH_WORK, max_work)
-        self._work = 0
+        self._work = self._last_work = 0
+        self._last_submitted = 0.0
         self._written = 0
         self._in_flight: deque[int] = deque()
         self._stagings: defaultdict[int, deque[Handle]] = defaultdict(lambda: deque(maxlen=IDLE_STAGINGS))
@@ -54,8 +57,12 @@ class Stream:
         self._work = work
         self.busy.update(command.buffers)
         self.commands.append(command)
-        if work >= self._batch_work or len(self.commands) >= BATCH_COMMANDS:
+        if len(self.commands) >= BATCH_COMMANDS or (work >= self._batch_work and not self._is_well_fed()):
             self.flush()
+
+    def _is_well_fed(self) -> bool:
+        wanted = min(2 * self._last_work, self.max_work // 2)
+        return self._work < wanted and time.perf_counter() - self._last_submitted < STILL_BUSY_SECONDS
 
     def flush(self, copies: Sequence[Copy] = ()) -> None:
         if self.commands or copies or self._written or self.abandoned:
@@ -63,6 +70,7 @@ class Stream:
 
     def wait(self) -> None:
         self._submit_batch()
+        self._last_work = 0
         if self.gpu.finishes_soon():
             self._in_flight.clear()
         while self._in_flight:
@@ -79,6 +87,8 @@ class Stream:
     def _submit_batch(self, copies: Sequence[Copy] = ()) -> int:
         submission = self.submit(self.gpu.encode(self.commands, copies), self.commands)
         self.busy.clear()
+        # Whoever asks for a copy is about to wait until the device is idle.
+        self._last_work, self._last_submitted = 0 if copies else self._work, time.perf_counter()
         self._work = 0
         while self.abandoned:
             if unused := self.abandoned.pop():
