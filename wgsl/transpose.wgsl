@@ -2,7 +2,7 @@
 Variables: width (elements that move together), items (moves for each thread).
 Labels: i, the output's fastest axis; j, an input's fastest axis; b, the rest.
 #}
-// Evaluates an expression tile by tile. Neighbouring threads cover a short run of i and then step along j,
+// Evaluates an expression tile by tile. Neighbouring threads cover a run of i and then step along j,
 // so both the reads and the writes fill whole memory sectors without a trip through workgroup memory.
 fn run(group: u32, thread: u32) {
     let tile_row = group / p.tiles_across;

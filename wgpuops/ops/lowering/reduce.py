@@ -104,7 +104,7 @@ def _reduce_window(builder: Builder, operands: Operands, how: Reduction, first_p
     along_rows = largest.fastest_axis not in operands["source"].axes("o")
     r_width, o_width = (operands.lanes("r"), 1) if along_rows else (1, operands.lanes("o"))
     length, outputs = operands.size("r") // r_width, operands.size("o") // o_width
-    wanted_threads = 4 * builder.capabilities.parallel_threads
+    wanted_threads = 2 * builder.capabilities.parallel_threads
 
     team = min(next_power_of_two(ceil_div(length, _ITEMS)), THREADS)
     if not along_rows:

@@ -15,9 +15,9 @@ from wgpuops.ops.view import View, ceil_div
 
 Stencil = Literal["weighted", "max", "sum", "mean", "adaptive_mean"]
 
-# Outputs for each thread, as (rows, columns), largest first: by whether pixels are neighbours in memory.
+# Outputs for each thread, as (rows, columns), in order of preference: by whether pixels are neighbours in memory.
 _BLOCKS: dict[bool, tuple[Pair, ...]] = {
-    False: ((2, 4), (2, 2), (1, 2), (1, 1)),
+    False: ((4, 2), (4, 1), (2, 2), (2, 1), (1, 1), (7, 2)),
     True: ((8, 1), (4, 1), (2, 1), (1, 1)),
 }
 _MOST_UNROLLED_TAPS = 49

@@ -1,7 +1,7 @@
 """The GEMM core's tile shapes, and the model that ranks them for a problem and a device."""
 
 from functools import lru_cache
-from math import hypot
+from math import cbrt
 from typing import NamedTuple
 
 from wgpuops.ops.view import ceil_div, round_up
@@ -43,15 +43,16 @@ class Tiling(NamedTuple):
 # Each tile's speed on a full device, as a share of the arithmetic peak.
 TILES = {
     Tile(128, 128, 8, 16, 8, stages=2): 0.79,
-    Tile(128, 128, 16, 8, 8, stages=2): 0.74,
+    Tile(128, 128, 16, 8, 8, stages=2): 0.70,
     Tile(64, 128, 16, 8, 8): 0.74,
-    Tile(64, 64, 16, 8, 4): 0.66,
-    Tile(128, 32, 16, 8, 4): 0.65,
-    Tile(32, 64, 16, 8, 4): 0.58,
-    Tile(32, 64, 32, 4, 4): 0.52,
-    Tile(32, 32, 16, 4, 4): 0.50,
-    Tile(16, 64, 16, 4, 4): 0.47,
-    Tile(64, 16, 16, 4, 4): 0.43,
+    Tile(64, 64, 16, 8, 4): 0.64,
+    Tile(48, 64, 16, 12, 4): 0.62,
+    Tile(128, 32, 16, 8, 4): 0.58,
+    Tile(32, 64, 16, 8, 4): 0.56,
+    Tile(32, 64, 32, 4, 4): 0.50,
+    Tile(32, 32, 16, 4, 4): 0.46,
+    Tile(16, 64, 16, 4, 4): 0.46,
+    Tile(64, 16, 16, 4, 4): 0.37,
 }
 # Sizes that are not multiples of four need shader variants of their own, so they share fewer tiles.
 RAGGED_TILES = (Tile(64, 128, 16, 8, 8), Tile(64, 64, 16, 8, 4), Tile(32, 32, 16, 4, 4))
@@ -64,13 +65,16 @@ _LEAST_DEPTH = 16
 _CANDIDATES = 10
 _CPU_THREADS = 2048
 
-# The model counts cycles of one compute unit. Its constants are a least-squares fit to timings on an H100.
+# The model counts cycles of one compute unit. Its constants are fitted to timings of real layers on an H100.
 _THREADS_PER_UNIT = 496
 _LANES_PER_UNIT = 128
-_TILE_OVERHEAD_STEPS = 14
-_BARRIER_TO_BARRIER = 240
-_DISPATCH = 5000
-_PER_PARTIAL_SUM = 0.18
+# Storing one of a thread's sums takes as long as this many steps of k.
+_STEPS_PER_STORE = 0.29
+# A unit that holds only this many threads runs at half speed.
+_HALF_SPEED_THREADS = 20
+_BARRIER_TO_BARRIER = 228
+_DISPATCH = 5100
+_PER_PARTIAL_SUM = 0.13
 
 
 def part_depth(k: int, tiling: Tiling) -> int:
@@ -81,11 +85,13 @@ def cycles(tiling: Tiling, batch: int, m: int, n: int, k: int, limits: Capabilit
     units = max(limits.parallel_threads // _THREADS_PER_UNIT, 1)
     tile, depth = tiling.tile, part_depth(k, tiling)
     each_unit = ceil_div(batch * tiling.parts * ceil_div(m, tile.rows) * ceil_div(n, tile.columns), units)
-    products = each_unit * tile.rows * tile.columns * (depth + _TILE_OVERHEAD_STEPS)
+    sums = tile.thread_rows * tile.thread_columns
+    products = (each_unit * tile.threads + _HALF_SPEED_THREADS) * sums * (depth + _STEPS_PER_STORE * sums)
     throughput = products / (_LANES_PER_UNIT * TILES.get(tile, 1.0))
-    latency = depth * (_BARRIER_TO_BARRIER / tile.depth + tile.thread_rows * tile.thread_columns)
+    latency = depth * (_BARRIER_TO_BARRIER / tile.depth + sums)
     summing = _DISPATCH + _PER_PARTIAL_SUM * tiling.parts * batch * m * n / units if tiling.parts > 1 else 0
-    return hypot(throughput, latency) + summing
+    # Whichever limit is larger rules, and both count when they are close.
+    return cbrt(throughput**3 + latency**3) + summing
 
 
 @lru_cache(maxsize=1024)
