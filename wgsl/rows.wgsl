@@ -38,9 +38,10 @@ fn run(group: u32, thread: u32) {
 {% endfor %}
 {{ total("sum", "exp(x#)" if how == "log_softmax" else "x#") }}
 {% if how == "log_softmax" %}
-    let shift = log(sum);
+    let shift = nan_unless_softmax_exists(log(sum), sum);
 {% else %}
-    let scale = {{ "select(1.0 / sum, 0.0, !is_nonzero(sum))" if how == "masked_softmax" else "1.0 / sum" }};
+    let inverse = nan_unless_softmax_exists(1.0 / sum, sum);
+    let scale = {{ "select(0.0, inverse, is_nonzero(sum))" if how == "masked_softmax" else "inverse" }};
 {% endif %}
 {% else %}
 {% if how == "layer_norm" %}

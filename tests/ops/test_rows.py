@@ -76,6 +76,22 @@ def test_a_query_that_may_attend_to_nothing_gives_zeros(additive):
     check(Call(ATTENTION, *(sample((2, 70, 16), seed=seed) for seed in range(3)), attn_mask=mask))
 
 
+@pytest.mark.parametrize("length", [3, 70])
+def test_attention_keeps_nan_in_its_query_and_takes_the_lowest_float_as_a_mask(length):
+    query, key, value = (sample((2, length, 16), seed=seed) for seed in range(3))
+    query[0, 1, 5] = np.nan
+    mask = np.where(np.tri(length, length, -1), 0, np.finfo(np.float32).min).astype(np.float32)
+    check(Call(ATTENTION, query, key, value, attn_mask=mask))
+
+
+@pytest.mark.parametrize("op", ["layer_norm", "rms_norm"])
+@pytest.mark.parametrize("width", [8, 50_001])
+def test_nan_and_infinity_stay_in_their_row_of_a_norm(op, width):
+    x = sample((3, width))
+    x[0, 5], x[1, 2] = np.nan, np.inf
+    check(Call(op, x, (width,)))
+
+
 def test_attention_with_shared_key_heads():
     query, key, value = sample((2, 6, 5, 16)), sample((2, 2, 9, 16)), sample((2, 2, 9, 16), seed=1)
     check(Call(ATTENTION, query, key, value, enable_gqa=True))

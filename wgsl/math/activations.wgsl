@@ -15,3 +15,6 @@ fn gelu_by_erf(x: f32) -> f32 { return x * (0.5 * error_complement(-0.7071067811
 
 // (1 + tanh(u)) / 2 is logistic(2u), which neither overflows nor cancels.
 fn gelu_by_tanh(x: f32) -> f32 { return x * logistic(1.59576912161 * x * (1.0 + 0.044715 * x * x)); }
+
+// A softmax has no value if its exponentials add up to zero, or if one was of NaN: some drivers' exp makes that infinite.
+fn nan_unless_softmax_exists(result: f32, sum: f32) -> f32 { return select(not_a_number(), result, is_finite(sum) && is_nonzero(sum)); }

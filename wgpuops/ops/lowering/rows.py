@@ -24,9 +24,9 @@ _USUAL_ITEMS = {4: 4, 1: 20}
 _NEIGHBOURS = 8
 
 _FROM_TOP_AND_SUM = {
-    "softmax": "exp({0} - {1}) / {2}",
-    "masked_softmax": "select(0.0, exp({0} - {1}) / {2}, is_nonzero({2}))",
-    "log_softmax": "({0} - {1}) - log({2})",
+    "softmax": "nan_unless_softmax_exists(exp({0} - {1}) / {2}, {2})",
+    "masked_softmax": "select(0.0, nan_unless_softmax_exists(exp({0} - {1}) / {2}, {2}), is_nonzero({2}))",
+    "log_softmax": "nan_unless_softmax_exists(({0} - {1}) - log({2}), {2})",
 }
 
 
