@@ -144,7 +144,7 @@ class Parser(ExpressionParser):
         function = self.name()
         parameters = self._parameters() if self.peek() == "(" else []
         self.expect(";")
-        host_name = attributes.get("host_name", [function])[0]
+        host_name = (attributes.get("host_name") or [function])[0]
         name = host_name.value if isinstance(host_name, syntax.Text) else function.text
         return syntax.Instance(function.at, name, function, parameters, attributes=attributes)
 
