@@ -1,6 +1,7 @@
 """Prints the IR as WGSL."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -15,6 +16,7 @@ from wgpuops.translator.types import Array, Matrix, Scalar, Struct, Type, Vector
 _WIDTH = 120
 _SCALARS = {"bool": "bool", "int": "i32", "uint": "u32", "float": "f32"}
 _ARITHMETIC = {"*": 3, "/": 3, "%": 3, "+": 2, "-": 2}
+_ENDS_ITEM = re.compile(r", (?!\w+>)")
 _HELPERS = {
     "from_bits": """\
 // WGSL has no constant for infinity or NaN.
@@ -75,7 +77,7 @@ def _wrapped(line: str) -> list[str]:
         for i in range(start, start + max(_WIDTH - len(prefix), 40)):
             depth += (line[i : i + 1] in ("(", "[")) - (line[i : i + 1] in (")", "]"))
             is_operator = line[i + 1 : i + 3] in ("+ ", "- ", "* ", "/ ", "&&", "||", "| ")
-            if line[i : i + 1] == " " and i - start > 30 and (line[i - 1] == "," or is_operator):
+            if line[i : i + 1] == " " and i - start > 30 and (_ENDS_ITEM.match(line, i - 1) or is_operator):
                 breaks.append((-depth, line[i + 1] not in "*/", i))
         if not breaks:
             break

@@ -72,7 +72,7 @@ def member(b: Builder, base: Value, text: str) -> Value:
                 return name(b, syntax.Name(b.at, text))
         if field is not None:
             if isinstance(base, ir.Expression) and type_.overlay:
-                base = memory.new_local(b, (type_, "read"), "shared_words", type_, base)
+                base = memory.new_local(b, (b.structs[type_].declaration, "read"), "shared_words", type_, base)
             if isinstance(base, Typed | Raw):
                 return memory.member(b, base, field)
             return memory.field_of(expressions.read(b, base), field)

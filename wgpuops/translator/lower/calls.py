@@ -289,7 +289,9 @@ def _write_instance(b: Builder, match: Match, signature: _Signature, inner: list
             construction.initialise_members(b, this, declaration.body.initialisers)
         statements.block(b, declaration.body.statements)
     function.result = I32 if isinstance(frame.result, Pointer) else VOID if frame.result == types.AUTO else frame.result
-    if function.result != VOID and ir.falls_through(function.body):
+    # naga wants a return even after a loop that only ends by returning.
+    ends_in_loop = any(isinstance(each, ir.Loop) for each in ir.statements(function.body[-1:]))
+    if function.result != VOID and (ends_in_loop or ir.falls_through(function.body)):
         function.body.append(ir.Return([constants.zero(function.result)]))
     function.parameters = [*function.parameters, *frame.ids.values()]
     owner = f"{this.type}_" if this is not None else ""

@@ -184,7 +184,7 @@ def _fill(b: Builder, waiting: deque[tuple[str | None, Value]], type_: Struct | 
         rest = default(b, type_.element) if len(items) != type_.length else None
         return _padded(b, type_, items, rest or constants.zero(type_.element))
     if type_.overlay:
-        place = memory.new_local(b, (type_, "initial"), "shared_words", type_, None)
+        place = memory.new_local(b, (b.structs[type_].declaration, "initial"), "shared_words", type_, None)
         field = next((each for each in type_.overlay if each.name == waiting[0][0]), type_.overlay[0])
         memory.store(b, memory.member(b, place, field), _take(b, waiting, field.type))
         return memory.load(b, place)

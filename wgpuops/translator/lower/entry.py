@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from wgpuops.ops import kernel_interface as described
-from wgpuops.translator import ir, layout, types
+from wgpuops.translator import ir, layout, limits, types
 from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
@@ -237,7 +237,10 @@ class Lowering:
             value = calls.library(b, f"attribute_{builtin}")
             if isinstance(value.type, types.Vector):
                 value = vectors.swizzle(b, value, range(min(types.width_of(type_), 3)))
-            b.scope.bind(parameter.name, declarations.parameter(b, parameter, construction.to_value(b, value, type_)))
+            value = construction.to_value(b, value, type_)
+            if isinstance(value, ir.Name) and value.variable.is_id and parameter.name not in b.scope.assigned:
+                value.variable.name = parameter.name
+            b.scope.bind(parameter.name, declarations.parameter(b, parameter, value))
         for parameter, (kind, index) in slots.items():
             if index is None:  # the first that is free
                 slots[parameter] = next((kind, i) for i in range(len(slots) + 1) if (kind, i) not in slots.values())
@@ -311,7 +314,7 @@ def lower(request: Request) -> Lowering:
         try:
             lowering.run()
         except TranslationError:
-            if facts.revision == revision:
+            if facts.revision == revision or facts.steps > limits.LOWERING_STEPS:
                 raise
         if facts.revision == revision:
             return lowering

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from wgpuops.translator import ir
+from wgpuops.translator.lower.constants import is_static
 
 
 def tidy(function: ir.Function) -> None:
@@ -60,15 +61,48 @@ def _swept(
                 _forget(statement, uses)
                 continue
             statement = ir.Evaluate(statement.values)
-        if isinstance(statement, ir.Declare) and kept and uses[statement.variable] == 1:
-            variable, following = statement.variable, kept[-1]
-            is_passed_on = following.values[-1:] == [ir.name(variable)] and not following.blocks
-            is_simple = all(isinstance(each, ir.Name) for each in following.values)
-            if variable.temporary and not variable.pinned and statement.values and is_passed_on and is_simple:
-                following.values[-1] = statement.values[0]
+        if isinstance(statement, ir.Declare) and kept and statement.variable.temporary:
+            if _merged(statement, kept, uses, changing):
                 continue
         kept.append(statement)
     return kept[::-1]
+
+
+def _merged(
+    declaration: ir.Declare, later: list[ir.Statement], uses: Counter[ir.Variable], changing: set[ir.Variable | None]
+) -> bool:
+    """Moves a temporary's value to its only use, if that comes next. `later` is in reverse order."""
+    variable, following = declaration.variable, later[-1]
+    name = ir.name(variable)
+    if not declaration.values:
+        return len(later) > 1 and uses[variable] == 3 and _assigned_in_branches(name, later)
+    value = declaration.values[0]
+    if uses[variable] != 1 or variable.pinned or variable in changing or isinstance(following, ir.Loop):
+        return False
+    if ir.has_effect(value):
+        is_movable = not following.blocks and all(isinstance(each, ir.Name) for each in following.values)
+    else:
+        # What WGSL would evaluate early may be refused, and a long expression would grow longer still.
+        is_movable = not is_static(value) and variable.name != "partial"
+    if not is_movable or name not in ir.subexpressions(following.values):
+        return False
+    following.values = [ir.rewrite(each, lambda x: value if x == name else x) for each in following.values]
+    return True
+
+
+def _assigned_in_branches(name: ir.Name, later: list[ir.Statement]) -> bool:
+    """Turns `if c { t = a } else { t = b }; x = t` into `if c { x = a } else { x = b }`, and likewise `return t`."""
+    choice, use = later[-1], later[-2]
+    if not isinstance(choice, ir.If) or not isinstance(use, ir.Assign | ir.Return) or use.values[-1:] != [name]:
+        return False
+    if not all(block and isinstance(block[-1], ir.Assign) and block[-1].values[0] == name for block in choice.blocks):
+        return False
+    if any(ir.has_effect(block[-1].values[1]) for block in choice.blocks):
+        return False
+    for block in choice.blocks:
+        block[-1] = type(use)([*use.values[:-1], block[-1].values[1]])
+    del later[-2]
+    return True
 
 
 def _votes(statement: ir.Statement) -> bool:
