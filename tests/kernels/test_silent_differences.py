@@ -225,3 +225,19 @@ def test_more_buffers_than_a_browser_binds(run):
     with wo.use(wo.current_device().reopen(max_storage_buffers=8)):
         *_, a, b = run("opencl", source, *arrays, grid=1)
     assert (a[1], b[0], b[1]) == (385, 5, 12)
+
+
+@pytest.mark.parametrize("same", [False, True])
+def test_null_pointers_and_pointers_that_stand_for_them(same, run):
+    source = """float or_zero(__global const float* p) { return p ? *p : 0; }
+        __kernel void k(__global const float* data, __global const float* bias, __global float* out, const count) {
+            __global const float* optional = bias != data ? bias + 1 : 0;
+            __global const float* rows[3] = {data, data + 2};
+            for (int i = 0; i < count; i++) {
+                out[i] = or_zero(optional) + (rows[i] != 0 ? rows[i][1] : 100);
+                rows[1]++;
+            }
+        }"""
+    data, out = np.arange(8, dtype=np.float32), np.zeros(3, np.float32)
+    out = run("opencl", source, data, data if same else data * 10, out, 3, grid=1)[2]
+    assert out.tolist() == ([1, 4, 100] if same else [11, 14, 110])

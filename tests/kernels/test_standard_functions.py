@@ -109,6 +109,10 @@ def test_maths(language, type_name, lanes):
     assert not wrong
 
 
+def signed_bytes(value):
+    return np.int32([value]).view(np.int8).astype(int)
+
+
 def saturated(value):
     return min(max(value, -(2**31)), 2**31 - 1)
 
@@ -130,6 +134,7 @@ INTEGER_FUNCTIONS = {
         "sub_sat(x, y)": lambda x, y: saturated(x - y),
         "abs_diff(x, y)": lambda x, y: abs(x - y),
         "mad24(x % 99, y % 99, 3)": lambda x, y: int(math.fmod(x, 99) * math.fmod(y, 99)) + 3,
+        "dot_acc_sat_4x8packed_ss_int(x, y, x)": lambda x, y: saturated(x + int(signed_bytes(x) @ signed_bytes(y))),
         "bitselect(x, y, 255)": lambda x, y: x & ~255 | y & 255,
     },
     "metal": C_INTEGER_FUNCTIONS

@@ -26,13 +26,17 @@ class Guess(NamedTuple):
     threads: int
     # Whether integer buffers hold packed bytes, or small numbers that are safe as indices.
     packed: bool
+    # The width of a workgroup, if it is to be a row; kernels with workgroup memory count on one.
+    row: int = 0
 
 
 GUESSES = (Guess(4, 4, True), Guess(4, 4, False), Guess(3, 2, False), Guess(8, 2, False), Guess(1, 1, False))
 ONE_THREAD = (Guess(4, 1, True), Guess(4, 1, False))
+ROWS = (Guess(4, 2, False, 64), Guess(4, 2, False, 256), Guess(4, 1, False, 64), Guess(4, 1, False, 128))
 # By name, the integers that are not plain sizes, as functions of the size.
 _ROLES = (
     (r"offset|^off|pad|left|right|^top|bottom|front|behind|start|begin|split", lambda size: 0),
+    (r"type|mode|term|flag|trans|affine|^has_|^use_", lambda size: size % 3),
     (r"dilat|group$|delta", lambda size: 1),
     (r"^(kernel_?)?strides?_?[xyzwhd]?$|stride_?(shape|size|width|height)|^[sd][0-2]$", lambda size: 1),
     (r"kernel|filter", lambda size: 2),
@@ -52,8 +56,9 @@ class Verdict(NamedTuple):
 def compare(kernel: wo.Kernel, program: backends.Program) -> Verdict:
     """A difference that remains when threads cannot race is a mismatch."""
     first_difference, reason = "", ""
-    for seed, guess in enumerate((*GUESSES, *ONE_THREAD)):
-        if first_difference and guess not in ONE_THREAD:
+    takes_rows = "var<workgroup>" in kernel.wgsl and isinstance(kernel.interface.workgroup[0], str)
+    for seed, guess in enumerate((*ROWS[:2] * takes_rows, *GUESSES, *ROWS[2:] * takes_rows, *ONE_THREAD)):
+        if first_difference and guess.threads > 1 and not guess.row:
             continue
         call = made_up_call(kernel, guess, seed)
         try:
@@ -75,8 +80,10 @@ def compare(kernel: wo.Kernel, program: backends.Program) -> Verdict:
             may_be_stray = False
         faults = [found.description for found in call.differences(call.run_translation(), original) if not found.ok]
         if not faults:
-            return Verdict("match with one thread" if guess.threads == 1 else "match", f"{guess}")
-        if not may_be_stray:
+            return Verdict("match with one thread" if guess.threads == 1 and not guess.row else "match", f"{guess}")
+        if program.language == "glsl" and "subgroup" in kernel.wgsl:
+            reason = "the original ran with subgroups of another width"
+        elif not may_be_stray:
             first_difference = f"{faults[0]}, with {guess}"
     return Verdict("mismatch", first_difference) if first_difference else Verdict("not compared", reason)
 
@@ -87,10 +94,11 @@ def made_up_call(kernel: wo.Kernel, guess: Guess, seed: int) -> PairedCall:
     constants = {
         constant.name: _value(constant.name, constant.scalar, guess, rng)
         for constant in interface.constants
-        if constant.required
+        # Capitals mark tile sizes and the like, whose defaults are consistent.
+        if constant.required or not (constant.name[1:].isupper() or constant.wgsl_name in interface.workgroup)
     }
-    grid = (guess.threads,) * 3
-    return PairedCall.of(kernel, arguments, grid, None, constants)
+    grid = (guess.threads * (guess.row or 1), guess.threads, guess.threads)
+    return PairedCall.of(kernel, arguments, grid, guess.row or None, constants)
 
 
 def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any:

@@ -12,7 +12,7 @@ from wgpuops import reference
 from wgpuops.crosscheck import backends
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dtypes import host_array
-from wgpuops.ops.kernel_arguments import alias_groups, buffer_data, one_per_argument, value_bytes
+from wgpuops.ops.kernel_arguments import buffer_data, is_same_array, one_per_argument, value_bytes
 from wgpuops.ops.kernel_dispatch import as_axes
 from wgpuops.ops.kernel_interface import Argument, Buffer, Image, Layout, Record, Repeated, Value
 from wgpuops.ops.kernel_values import from_bytes
@@ -76,9 +76,12 @@ class PairedCall:
             _plain(argument, value, f"{kernel.name}: {argument.name}")
             for argument, value in zip(interface.arguments, given, strict=True)
         ]
-        for first, *others in alias_groups(interface, given):
-            for position in others:
-                plain[position] = plain[first]
+        arrays = [(value, made) for value, made in zip(given, plain, strict=True) if isinstance(made, np.ndarray)]
+        # An array that is passed twice stays one array.
+        plain = [
+            next((made for other, made in arrays if is_same_array(value, other)), own)
+            for value, own in zip(given, plain, strict=True)
+        ]
         axes, size = as_axes(grid, 0, f"{kernel.name}: grid"), kernel.workgroup_for(grid, workgroup, constants)
         rank = max([len(axes), *(axis + 1 for axis in range(3) if size[axis] > 1)])
         return cls(kernel, tuple(plain), axes, size[:rank], dict(constants or {}))

@@ -43,6 +43,8 @@ class Operand:
     writable: bool
     # The caller's array, if the result goes back to one.
     target: Array | NDArray[Any] | None
+    # The argument as it was passed.
+    given: Any
 
 
 @dataclass
@@ -77,7 +79,7 @@ def alias_groups(interface: Interface, given: Sequence[Any]) -> tuple[tuple[int,
             written.add(position)
         for group in groups:
             other = given[group[0]]
-            if _is_same_array(value, other):
+            if is_same_array(value, other):
                 group.append(position)
                 break
             both_on_host = isinstance(value, np.ndarray) and isinstance(other, np.ndarray)
@@ -169,6 +171,8 @@ def _bind_array(bound: Bound, argument: Buffer | Image, value: Any, where: str) 
         data, stride = buffer_data(argument, value, where), argument.stride
     if argument.binding is None:
         return
+    if value is None:
+        raise TypeError(f"{where} is used by the kernel, so it must be an array, not None")
     target = _writable(value, where) if argument.writable and data.size else None
     if round_up(data.nbytes, 16) < stride:
         holds_struct = isinstance(argument, Buffer) and isinstance(argument.element, Record)
@@ -179,14 +183,18 @@ def _bind_array(bound: Bound, argument: Buffer | Image, value: Any, where: str) 
     sharing = [operand for operand in bound.operands if operand.binding == argument.binding]
     if sharing and argument.start_at is None:
         return
+    # Pointers to one array must compare equal.
+    if twin := next((operand for operand in sharing if is_same_array(operand.given, value)), None):
+        struct.pack_into("<I", bound.params, argument.start_at or 0, twin.start // stride)
+        return
     for operand in bound.operands:
-        if target is not None and operand.target is not None and _is_same_array(target, operand.target):
+        if target is not None and operand.target is not None and is_same_array(target, operand.target):
             raise ValueError(f"{where} is an array that the kernel also writes through another binding")
     start = round_up(max((operand.start + operand.size for operand in sharing), default=0), math.lcm(stride, 16))
     if argument.start_at is not None:
         struct.pack_into("<I", bound.params, argument.start_at, start // stride)
     size = max(stride, round_up(data.nbytes, stride if 16 % stride == 0 else 4))
-    bound.operands.append(Operand(data, argument.binding, start, size, argument.writable, target))
+    bound.operands.append(Operand(data, argument.binding, start, size, argument.writable, target, value))
 
 
 def _image_data(argument: Image, value: Any, where: str) -> Array | NDArray[Any]:
@@ -213,7 +221,7 @@ def _writable(value: Any, where: str) -> Array | NDArray[Any]:
     return target
 
 
-def _is_same_array(first: Any, second: Any) -> bool:
+def is_same_array(first: Any, second: Any) -> bool:
     if first is second:
         return first is not None
     if not isinstance(first, np.ndarray) or not isinstance(second, np.ndarray):

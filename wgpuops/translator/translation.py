@@ -111,6 +111,7 @@ class NoKernels(TranslationError):
 
 def _text_source(text: str, language: str | None) -> Source:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\0", "\ufffd")
     chosen = detect_language(text) if language is None else parse_language(language)
     if chosen is None:
         raise ValueError("cannot tell the language of this source; pass language='opencl', 'metal' or 'glsl'")

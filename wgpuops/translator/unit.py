@@ -47,7 +47,11 @@ def _builtin_names(language: Language) -> syntax.Names:
         names.declare(name, is_type=True)
     for name in (*dialects.METAL_TYPE_TEMPLATES, *dialects.METAL_TEXTURES) if language == "metal" else ():
         names.declare(name, is_type=True, is_template=True)
-    for name in ("as_type", "__lanes", "__is_float", "__texels", "make_filled_simdgroup_matrix") if language == "metal" else ():
+    for name in dialects.REFUSED_TYPES if language == "glsl" else ():
+        names.declare(name, is_type=True, is_template=True)
+    for name in (
+        ("as_type", "__lanes", "__is_float", "__texels", "make_filled_simdgroup_matrix") if language == "metal" else ()
+    ):
         names.declare(name, is_template=True)
     return names
 

@@ -24,7 +24,7 @@ QUALIFIERS: dict[Language, dict[str, str]] = {
     | _same("device constant thread kernel vertex fragment constexpr explicit typedef typename friend mutable"),
     "glsl": {"shared": "workgroup"}
     | _same("const in out inout uniform buffer readonly writeonly coherent volatile restrict")
-    | _same("highp mediump lowp precise invariant"),
+    | _same("highp mediump lowp precise invariant devicecoherent workgroupcoherent nonprivate"),
 }
 ADDRESS_SPACES = ("device", "constant", "workgroup", "thread")
 INTEGER_WORDS = ("signed", "unsigned", "char", "short", "int", "long")

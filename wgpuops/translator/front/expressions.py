@@ -205,9 +205,17 @@ class ExpressionParser:
             return syntax.NamedType(at, syntax.Name(at, "u" * ("unsigned" in words) + size))
         if at.text in ("struct", "union", "enum"):
             self.take()
+        elif self._is_implicit_int():
+            return syntax.NamedType(at, syntax.Name(at, "int"))
         if self.token.kind != "name" and self.peek() != "::":
             raise self.unexpected("a type")
         return syntax.NamedType(at, self.name(is_template=self.peek(1) == "<"))
+
+    def _is_implicit_int(self) -> bool:
+        """OpenCL compilers still take C89's `const count`."""
+        if self.language != "opencl" or self.token.kind != "name" or self.peek(-1) != "const":
+            return False
+        return self.peek(1) in (",", ")", "=") and not self.at_type()
 
     def pointers(self, type_: TypeSyntax, qualifiers: set[str], attributes: syntax.Attributes) -> TypeSyntax:
         """Applies `*` and `&`. `qualifiers` is left holding those of the declared thing itself."""

@@ -132,6 +132,8 @@ inline void subgroupMemoryBarrierShared() {}
 inline bool subgroupElect() { return subgroup_elect(); }
 inline uint4 subgroupBallot(bool x) { return uint4(subgroup_ballot(x), 0, 0, 0); }
 inline uint subgroupBallotBitCount(uint4 votes) { return popcount(votes.x); }
+inline uint subgroupBallotFindLSB(uint4 votes) { return firstTrailingBit(votes.x); }
+inline uint subgroupBallotFindMSB(uint4 votes) { return firstLeadingBit(votes.x); }
 inline uint subgroupBallotExclusiveBitCount(uint4 votes) { return popcount(votes.x & ((1u << subgroup_lane()) - 1)); }
 SAME1(subgroupAny, subgroup_any)
 SAME1(subgroupAll, subgroup_all)

@@ -35,6 +35,15 @@ template <int N, int STEP, class V> inline void vstore_halves(V value, int index
     vstore_lanes<N, STEP>(vec<half, N>(value), index, start);
 }
 
+// cl_khr_integer_dot_product: u and s say whether each operand's bytes are unsigned or signed.
+#define PACKED_DOT(signs, R, A, C) \
+    inline R dot_4x8packed_##signs##_##R(uint a, uint c) { return dot_vectors(R##4(as_type<A>(a)), R##4(as_type<C>(c))); } \
+    inline R dot_acc_sat_4x8packed_##signs##_##R(uint a, uint c, R sum) { return add_sat(dot_4x8packed_##signs##_##R(a, c), sum); }
+PACKED_DOT(uu, uint, uchar4, uchar4)
+PACKED_DOT(ss, int, char4, char4)
+PACKED_DOT(us, int, uchar4, char4)
+PACKED_DOT(su, int, char4, uchar4)
+
 FLOATS inline F mad(F a, F b, F c) { return a * b + c; }
 FLOATS inline F native_recip(F x) { return 1.0f / x; }
 FLOATS inline F native_divide(F a, F b) { return a / b; }

@@ -5,14 +5,14 @@ from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import arithmetic, calls, constants, expressions, memory, resolve, vectors, words
 from wgpuops.translator.lower.builder import Builder
 from wgpuops.translator.lower.scopes import Declared, Scope
-from wgpuops.translator.lower.values import Address, Lanes, Raw, Typed, Value
+from wgpuops.translator.lower.values import NULL, Address, Cursor, Cursors, Lanes, Raw, Typed, Value
 from wgpuops.translator.types import BOOL, Array, Matrix, Pointer, Scalar, Struct, Type, Vector
 
 _LETTERS = ("xyzw", "rgba", "stpq")
 _WORDS: dict[str, Value] = {
     "true": ir.Literal(BOOL, 1),
     "false": ir.Literal(BOOL, 0),
-    "nullptr": Address(Pointer(types.VOID), None, constants.integer(0)),
+    "nullptr": Address(Pointer(types.VOID), None, NULL),
 }
 
 
@@ -93,6 +93,8 @@ def subscript(b: Builder, base: Value, index: Value) -> Value:
     if (result := calls.user_operator(b, "[]", [base, index])) is not None:
         return result
     position = memory.as_index(b, expressions.read(b, index))
+    if isinstance(base, Cursors) and isinstance(base.type.element, Pointer):
+        return Cursor(base.type.element, base.region, vectors.element(b, ir.name(base.offsets), position), base)
     if isinstance(base.type, Pointer) and (address := memory.as_address(b, base)):
         return memory.target_of(b, memory.moved(b, address, position))
     if not isinstance(base.type, Vector | Matrix | Array):

@@ -22,7 +22,7 @@ from wgpuops.translator.lower import (
 from wgpuops.translator.lower.builder import Builder, Frame
 from wgpuops.translator.lower.overloads import Match
 from wgpuops.translator.lower.scopes import Declared, Entity, Scope
-from wgpuops.translator.lower.values import Address, Lanes, Place, Raw, Region, Texture, Typed, Value
+from wgpuops.translator.lower.values import Address, Cursors, Lanes, Place, Raw, Region, Texture, Typed, Value
 from wgpuops.translator.types import F16, I32, VOID, Image, Pointer, Struct
 
 NOTHING = ir.Construct(VOID, ())
@@ -213,6 +213,8 @@ class _Signature:
             target = value.type.target if isinstance(value, Address) else value.type
             self.key.append(layout.alignment(target, "c"))
             return replace(value, region=self._region(name, value.region), offset=self._offset(name, value.offset))
+        if isinstance(value, Cursors):
+            raise self.b.fail("an array of pointers cannot be passed to a function")
         self.key.append(value)
         return value
 

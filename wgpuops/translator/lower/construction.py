@@ -9,7 +9,7 @@ from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import arithmetic, calls, constants, expressions, memory, overloads, vectors
 from wgpuops.translator.lower.builder import Builder
 from wgpuops.translator.lower.scopes import Declared
-from wgpuops.translator.lower.values import Address, Listed, Raw, Texture, Typed, Value
+from wgpuops.translator.lower.values import NULL, Address, Listed, Raw, Texture, Typed, Value
 from wgpuops.translator.types import BOOL, Array, Image, Matrix, Pointer, Scalar, Struct, Type, Vector
 
 # Metal's options say how a sampler departs from this: normalised coordinates, clamped to the edge.
@@ -29,7 +29,7 @@ def pointer(b: Builder, value: Value, type_: Pointer) -> Address:
     if address := memory.as_address(b, value):
         return address if type_.target == types.AUTO else replace(address, type=type_)
     if isinstance(value, ir.Expression) and constants.known(value) == 0:
-        return Address(type_, None, memory.ZERO)
+        return Address(type_, None, NULL)
     raise b.fail(f"cannot make a pointer from a {value.type}")
 
 

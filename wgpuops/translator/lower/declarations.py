@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
-from wgpuops.translator import ir, types
+from wgpuops.translator import ir, limits, types
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
     arithmetic,
@@ -16,7 +16,7 @@ from wgpuops.translator.lower import (
     vectors,
 )
 from wgpuops.translator.lower.builder import Builder
-from wgpuops.translator.lower.values import Address, Cursor, Place, Value
+from wgpuops.translator.lower.values import NULL, Address, Cursor, Cursors, Place, Value
 from wgpuops.translator.types import AUTO, I32, Array, Image, Pointer, Scalar, Type, Vector
 
 
@@ -34,10 +34,7 @@ def _start(b: Builder, declaration: syntax.Variable) -> tuple[Type, Value | None
     if value is not None:
         if type_ == AUTO:
             type_ = Pointer(AUTO) if isinstance(value.type, Array) else value.type
-        is_nullable = isinstance(value, Cursor) and value.may_be_null and isinstance(type_, Pointer)
         value = construction.coerce(b, value, type_)
-        if is_nullable and isinstance(value, Address):
-            value = replace(_cursor(b, declaration.name, value), may_be_null=True)
         type_ = value.type if isinstance(type_, Pointer | Array) else type_
     elif "workgroup" not in declaration.qualifiers:
         value = construction.default(b, type_)
@@ -50,7 +47,29 @@ def _start(b: Builder, declaration: syntax.Variable) -> tuple[Type, Value | None
 def _cursor(b: Builder, name: str, address: Address) -> Cursor:
     offset = ir.Variable(_offset_name(name, address), I32)
     b.emit(ir.Declare([arithmetic.convert(b, address.offset, I32)], variable=offset))
-    return Cursor(address.type, address.region, offset, may_be_null=address.region is None)
+    return Cursor(address.type, address.region, ir.name(offset))
+
+
+def _array_of_pointers(b: Builder, declaration: syntax.Variable) -> Cursors | None:
+    written, listed = declaration.type, declaration.initial
+    if not isinstance(written, syntax.ArrayOf) or not isinstance(listed, syntax.Braces | None):
+        return None
+    if not isinstance(written.element, syntax.PointerTo):
+        return None
+    pointer = resolve.type_of(b, written.element)
+    assert isinstance(pointer, Pointer)
+    items = [
+        construction.pointer(b, each, pointer) for each in expressions.evaluate_all(b, listed.items if listed else [])
+    ]
+    length = len(items) if written.length is None else resolve.integer(b, written.length, "an array's length")
+    if not max(len(items), 1) <= length <= limits.COPIED_SCALARS:
+        raise b.fail(f"this array cannot have {length} elements")
+    offsets = [arithmetic.convert(b, each.offset, I32) for each in items] + [NULL] * (length - len(items))
+    cursors = Cursors(Array(pointer, length), None, ir.Variable(declaration.name, Array(I32, length)))
+    for each in items:
+        cursors.region = memory.same_region(b, cursors.region, each.region)
+    b.emit(ir.Declare([ir.Construct(cursors.offsets.type, tuple(offsets))] if listed else [], variable=cursors.offsets))
+    return cursors
 
 
 def _offset_name(name: str, address: Address) -> str:
@@ -89,10 +108,12 @@ def _local(b: Builder, declaration: syntax.Variable, type_: Type, value: ir.Expr
 def local_variable(b: Builder, declaration: syntax.Variable) -> Value:
     if "workgroup" in declaration.qualifiers and not isinstance(declaration.type, syntax.ReferenceTo):
         return global_variable(b, declaration, declaration)
+    if (cursors := _array_of_pointers(b, declaration)) is not None:
+        return cursors
     first = len(b.block)
     type_, value = _start(b, declaration)
     if isinstance(type_, Pointer) and value is None:
-        return replace(_cursor(b, declaration.name, Address(type_, None, memory.ZERO)), may_be_null=False)
+        return _cursor(b, declaration.name, Address(type_, None, memory.ZERO))
     if isinstance(value, Address):
         return _pointer(b, declaration.name, value)
     if value is not None and not isinstance(value, ir.Expression):

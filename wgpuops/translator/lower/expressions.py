@@ -17,7 +17,7 @@ from wgpuops.translator.lower import (
     vectors,
 )
 from wgpuops.translator.lower.builder import Builder
-from wgpuops.translator.lower.values import Address, Cursor, Listed, Place, Value
+from wgpuops.translator.lower.values import NULL, Address, Cursor, Listed, Place, Value
 from wgpuops.translator.types import BOOL, F16, F32, I32, I64, U32, U64, Array, Pointer, Scalar, Struct, Type, Vector
 
 # Drivers limit how deep an expression may be, so a longer chain of operators is cut into pieces.
@@ -98,9 +98,9 @@ def _has_effects(steps: list[ir.Statement]) -> bool:
 
 def condition_of(b: Builder, value: Value) -> ir.Expression:
     if isinstance(value.type, Pointer | Array):
-        if isinstance(value, Cursor) and value.may_be_null:
-            raise b.fail("WGSL has no null pointer, so one that is assigned to cannot be tested")
-        return constants.literal(BOOL, not isinstance(value, Address) or value.region is not None)
+        if not isinstance(value, Address | Cursor):
+            return constants.literal(BOOL, True)
+        return arithmetic.binary(b, "!=", arithmetic.convert(b, value.offset, I32), NULL)
     return construction.to_value(b, value, BOOL)
 
 
@@ -165,8 +165,9 @@ def _assign(b: Builder, symbol: str, target: Value, value: Value, discarded: boo
     if isinstance(target, Cursor):
         address = construction.pointer(b, binary(b, symbol, target, value) if symbol else value, target.type)
         target.region = memory.same_region(b, target.region, address.region)
-        target.may_be_null |= address.region is None
-        b.emit(ir.Assign([ir.name(target.offset), arithmetic.convert(b, address.offset, I32)]))
+        if target.array:
+            target.array.region = memory.same_region(b, target.array.region, target.region)
+        b.emit(ir.Assign([target.offset, arithmetic.convert(b, address.offset, I32)]))
         return target
     if not isinstance(target, Place):
         raise b.fail("this cannot be assigned to")
@@ -261,7 +262,7 @@ def _pointer_operator(b: Builder, symbol: str, left: Value, right: Value) -> Val
         raise b.fail(f"cannot apply '{symbol}' to {left.type} and {right.type}")
     first, second = (construction.pointer(b, each, Pointer(types.AUTO)) for each in (left, right))
     if first.region is None or second.region is None:
-        present = condition_of(b, left if first.region else right)
+        present = condition_of(b, left if first.region or isinstance(left, Cursor) else right)
         return present if symbol == "!=" else arithmetic.negation(b, present)
     region = memory.same_region(b, first.region, second.region) or first.region
     value = arithmetic.binary(b, symbol, *(arithmetic.convert(b, each.offset, I32) for each in (first, second)))
@@ -322,11 +323,9 @@ def _conditional(b: Builder, node: syntax.Conditional) -> Value:
         return calls.NOTHING
     if is_pointer:
         first, second = (construction.pointer(b, each, Pointer(types.AUTO)) for each in sides)
-        if (first.region is None) != (second.region is None):
-            return _maybe_null(b, condition, first, second, blocks)
         offsets = [arithmetic.convert(b, each.offset, I32) for each in (first, second)]
         region = memory.same_region(b, first.region, second.region)
-        return Address(first.type, region, _choose(b, condition, offsets, blocks))
+        return Address(first.type if first.region else second.type, region, _choose(b, condition, offsets, blocks))
     type_ = _branch_type(b, sides[0].type, sides[1].type)
     values = []
     for block, value in zip(blocks, sides, strict=True):
@@ -336,14 +335,6 @@ def _conditional(b: Builder, node: syntax.Conditional) -> Value:
         b.block += blocks[not known]
         return values[not known]
     return _choose(b, condition, values, blocks)
-
-
-def _maybe_null(
-    b: Builder, condition: ir.Expression, first: Address, second: Address, blocks: list[list[ir.Statement]]
-) -> Cursor:
-    offsets = [arithmetic.convert(b, each.offset, I32) for each in (first, second)]
-    offset = b.temporary(I32, "offset", _choose(b, condition, offsets, blocks))
-    return Cursor(first.type if first.region else second.type, first.region or second.region, offset, may_be_null=True)
 
 
 def _choose(

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from wgpuops.translator import ir, layout, types
-from wgpuops.translator.lower import arithmetic, constants, long_integers, vectors, words
+from wgpuops.translator.lower import arithmetic, constants, long_integers, pointers, vectors, words
 from wgpuops.translator.lower.builder import Builder
-from wgpuops.translator.lower.values import Address, Cursor, Lanes, Place, Raw, Region, Typed, Value
+from wgpuops.translator.lower.values import NULL, Address, Cursor, Lanes, Place, Raw, Region, Typed, Value
 from wgpuops.translator.types import I32, U32, Array, Field, Matrix, Pointer, Struct, Type, Vector
 
 ZERO = constants.integer(0)
@@ -21,7 +21,7 @@ def new_region(b: Builder, key: Hashable, name: str, type_: Type, space: str, ru
         form.flat = not (same_stride and layout.same_in_wgsl(type_.element, rule))
     variable = ir.Variable(name if space == "function" else b.namer.claim(name), type_, space)
     variable.overflows, variable.atomic = form.overflows, form.atomic is not None
-    region = Region(variable, type_, form, rule)
+    region = Region(variable, type_, form, rule, members={key: layout.size(type_, "c")})
     word = words.word_type(region)
     keeps_vector = space == "function" and isinstance(type_, Vector) and type_.width <= 4 and type_.scalar == word
     if form.flat and not keeps_vector:
@@ -35,6 +35,10 @@ def whole(region: Region) -> Typed | Raw:
 
 
 def new_local(b: Builder, key: Hashable, name: str, type_: Type, value: ir.Expression | None) -> Typed | Raw:
+    if place := pointers.pooled(b, key, name, type_, "private"):
+        if value is not None:
+            store(b, place, value)
+        return place
     region = new_region(b, key, name, type_, "function")
     if value is not None:
         _note_overflow(b, region, value)
@@ -49,23 +53,6 @@ def flatten(b: Builder, region: Region) -> None:
     if not region.form.flat:
         region.form.flat = True
         b.revise()
-
-
-def same_region(b: Builder, first: Region | None, second: Region | None) -> Region | None:
-    """The one region that a pointer into either can be said to point into."""
-    if first is None or second is None or first is second:
-        return first or second
-    if not (first.positions and second.positions and first.variable.space == second.variable.space == "storage"):
-        raise b.fail(
-            f"this pointer may point into '{first.variable.name}' or into '{second.variable.name}', "
-            "and WGSL cannot choose between variables while it runs"
-        )
-    positions = first.positions + second.positions
-    if any(b.facts.packed.get(position) != min(positions) for position in positions):
-        b.facts.packed |= dict.fromkeys(positions, min(positions))
-        b.revise()
-        return first
-    raise b.fail("this pointer may point into either of two buffers, one of which was passed twice")
 
 
 def as_index(b: Builder, value: ir.Expression) -> ir.Expression:
@@ -139,7 +126,7 @@ def address_of(b: Builder, place: Value) -> Address:
 def as_address(b: Builder, value: Value) -> Address | None:
     """The pointer that a value is or decays to."""
     if isinstance(value, Cursor):
-        return Address(value.type, value.region, ir.name(value.offset))
+        return Address(value.type, value.region, value.offset if value.region else NULL)
     if isinstance(value, Typed | Raw) and isinstance(value.type, Array):
         address = address_of(b, value)
         return replace(address, type=replace(address.type, target=value.type.element))

@@ -3,10 +3,14 @@
 WGSL has no pointer arithmetic, so a pointer is a *region*, known while translating, and an offset into it.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from wgpuops.translator import ir, layout
-from wgpuops.translator.types import Array, Image, Pointer, Scalar, Type
+from wgpuops.translator.types import I32, Array, Image, Pointer, Scalar, Type
+
+# The offset of a null pointer.
+NULL = ir.Literal(I32, -(2**31))
 
 
 @dataclass
@@ -35,6 +39,8 @@ class Region:
     rule: layout.Rule = "c"
     # The kernel's arguments that lie in it.
     positions: list[int] = field(default_factory=list)
+    # The variables that lie in it, by their keys among the facts, and their sizes.
+    members: dict[Hashable, int] = field(default_factory=dict)
 
     @property
     def grain(self) -> int:
@@ -77,16 +83,25 @@ class Address:
     type: Pointer
     region: Region | None  # None is the null pointer
     offset: ir.Expression
+    may_be_null: bool = False
 
 
 @dataclass(eq=False)
-class Cursor:
-    """A pointer variable that is assigned to."""
+class Target:
+    """What a stored pointer points into, once something has been assigned to it."""
 
-    type: Pointer
-    region: Region | None
-    offset: ir.Variable
-    may_be_null: bool = False
+    region: Region | None = None
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """A pointer that can be assigned to, or an array of them. Only its offset is stored."""
+
+    type: Pointer | Array
+    target: Target
+    offset: ir.Expression
+    # The struct that it is a field of.
+    holder: Region | None = None
 
 
 @dataclass(eq=False)
@@ -108,4 +123,4 @@ class Listed:
 
 
 Place = Typed | Raw | Lanes
-Value = ir.Expression | Place | Address | Cursor | Texture | Listed
+Value = ir.Expression | Place | Address | Cursor | Cursors | Texture | Listed

@@ -23,6 +23,8 @@ class Supply:
     defines: Mapping[str, object] = field(default_factory=dict)
     # Patterns for the names of sources that are put in front.
     preludes: Sequence[str] = ()
+    # Patterns for sources that are left out.
+    excluding: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ class Profile:
         return [
             supply
             for supply in self.supplies
-            if supply.language == source.language and any(fnmatchcase(source.name, name) for name in supply.sources)
+            if supply.language == source.language
+            and any(fnmatchcase(source.name, name) for name in supply.sources)
+            and not any(fnmatchcase(source.name, name) for name in supply.excluding)
         ]
 
 
