@@ -36,10 +36,13 @@ fn run(group: u32, thread: u32) {
 {% for item in range(items) %}
     x{{ item }} = {{ "exp" if how != "log_softmax" }}(x{{ item }} - top);
 {% endfor %}
-{{ total("sum", "exp(x#)" if how == "log_softmax" else "x#") }}
 {% if how == "log_softmax" %}
-    let shift = nan_unless_softmax_exists(log(sum), sum);
+    // The largest element's term is 1. Keeping it out of the sum preserves a log-probability close to zero.
+{{ total("ties", "step(Lanes(), x#)") }}
+{{ total("rest", "exp(x#) * (1.0 - step(Lanes(), x#))") }}
+    let shift = nan_unless_softmax_exists(logarithm_of_one_plus(rest + max(ties - 1.0, 0.0)), rest + ties);
 {% else %}
+{{ total("sum", "x#") }}
     let inverse = nan_unless_softmax_exists(1.0 / sum, sum);
     let scale = {{ "select(0.0, inverse, is_nonzero(sum))" if how == "masked_softmax" else "inverse" }};
 {% endif %}

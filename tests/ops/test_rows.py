@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import wgpuops as wo
 from support import strategies
 from support.calls import FLOATS, Call, f32, sample
 from support.running import check, check_drawn
@@ -101,3 +102,7 @@ def test_attention_with_shared_key_heads():
 def test_float16_attention_scores_may_pass_the_float16_range():
     x = sample((5, 64), np.float16) * 200
     check(Call(ATTENTION, x, x, x))
+
+
+def test_a_log_probability_close_to_zero_keeps_its_digits():
+    assert wo.log_softmax(np.float32([0, -18, -18]))[0].item() == pytest.approx(-2 * np.exp(-18), rel=1e-5, abs=0)
