@@ -22,9 +22,12 @@ def _dimension(text: str) -> tuple[str, int]:
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "inputs",
-        nargs="*",
-        metavar="INPUT",
+        "-i",
+        "--inputs",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FILE",
         help="X.npy in the model's order, NAME=X.npy, or one .npz of named arrays; with none, inputs are random",
     )
     parser.add_argument(

@@ -2,7 +2,7 @@
 
 examples:
   wgpuops run model.onnx --dim sequence_length=64 --profile
-  wgpuops run model.onnx inputs.npz -o outputs.npz --verify
+  wgpuops run model.onnx -i inputs.npz -o outputs.npz --verify
 """
 
 import argparse

@@ -60,6 +60,15 @@ def _label(node: onnx.NodeProto) -> str:
     return repr(node.name) if node.name else f"making {next(filter(None, node.output), '')!r}"
 
 
+def _check_names(graph: onnx.GraphProto) -> None:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    names = [each.name for each in (*graph.input, *graph.output, *graph.initializer)]
+    for node in graph.node:
+        names += [node.op_type, node.domain, *node.input, *node.output, *(each.name for each in node.attribute)]
+    if damaged := [name for name in names if not isinstance(name, str)]:
+        raise ValueError(f"it is damaged: the name {damaged[0]!r} is not text")
+
+
 def _names_read(node: onnx.NodeProto) -> set[str]:
     inner = (each for attribute in node.attribute for each in attribute.g.node)
     passed_on = (value.name for attribute in node.attribute for value in attribute.g.output)
@@ -135,6 +144,7 @@ class _Reader:
                 raise ValueError(f"{reader} needs the value {name!r}, which nothing defines")
             return name and scope[name]
 
+        _check_names(graph)
         self._constants |= {defined(each.name): self._tensor(each) for each in graph.initializer}
         self._constants |= {defined(each.values.name): self._sparse(each) for each in graph.sparse_initializer}
         for node in _in_order(graph):

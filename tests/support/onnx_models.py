@@ -1,0 +1,72 @@
+"""Small ONNX models written as text, and ONNX Runtime as their oracle."""
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+import wgpuops as wo
+from wgpuops.graph import trace
+
+# The newest that every supported ONNX Runtime reads.
+IR_VERSION = 10
+
+
+def _port(name, array):
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+
+
+def model_of(nodes, inputs, constants=None, opset=21, outputs="y"):
+    """`nodes` is ONNX's text syntax or a list of nodes; `inputs` and `constants` map names to arrays."""
+    if isinstance(nodes, str):
+        nodes = onnx.parser.parse_graph(f"g () => () {{ {nodes} }}").node
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [_port(name, array) for name, array in inputs.items()],
+        [helper.make_empty_tensor_value_info(name) for name in outputs.split()],
+        [numpy_helper.from_array(np.asarray(array), name) for name, array in (constants or {}).items()],
+    )
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+
+
+def one_node(op, x, *constants, opset=21, **attributes):
+    """A model of input x. Constants that are None are omitted, and so are such attributes."""
+    named = {f"c{index}": each for index, each in enumerate(constants) if each is not None}
+    names = [f"c{index}" * (each is not None) for index, each in enumerate(constants)]
+    domain, _, op = op.rpartition(".")
+    return model_of([helper.make_node(op, ["x", *names], ["y"], domain=domain, **attributes)], {"x": x}, named, opset)
+
+
+def runtime_results(model, inputs):
+    """With no rewriting, so that each node means what the standard says."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"]).run(None, inputs)
+
+
+def assert_near(actual, expected, tolerance=1e-5):
+    """Relative to the largest expected value."""
+    actual = np.asarray(actual)
+    assert (actual.shape, actual.dtype.kind) == (expected.shape, expected.dtype.kind)
+    largest = np.abs(expected.astype(np.float64)).max(initial=0, where=np.isfinite(expected))
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest * (expected.dtype.kind == "f"))
+
+
+def assert_matches_runtime(model, inputs, tolerance=1e-5):
+    """Gives the names of the library's ops that the model became."""
+    loaded = wo.load_onnx(model)
+    for actual, expected in zip(loaded(**inputs), runtime_results(model, inputs), strict=True):
+        assert_near(actual, expected, tolerance)
+    return [node.op.name for node in trace(loaded, **inputs).nodes]
+
+
+def normal(*shape, seed=0, dtype=np.float32):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+def i64(*values):
+    return np.array(values, np.int64)

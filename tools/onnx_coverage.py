@@ -1,0 +1,112 @@
+"""Sorts ONNX's own node tests into those that tests/onnx runs and those that it cannot, and lists them in the docs.
+
+python -m tools.onnx_coverage
+"""
+
+import functools
+import re
+import warnings
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import onnx
+from onnx.backend.test.loader import load_model_tests
+
+from wgpuops.onnx import UnsupportedModelError, load_onnx
+from wgpuops.onnx.operators import OPERATORS
+
+PAGE = Path(__file__).parents[1] / "docs/onnx.md"
+MARKER = "<!-- python -m tools.onnx_coverage writes the rest of this page. -->\n"
+
+# Cases that load but cannot pass. The tests check that each still fails.
+EXCEPTIONS = {
+    r"training_dropout(_default)?(_mask)?": "training, which drops values at random",
+    r"convtranspose_3d": "ConvTranspose with 3 spatial axes",
+    r"log1p_near_negative_one_float64": "the input is -1 in float32",
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "it counts taps beyond the padding, which ONNX Runtime and wgpuops do not"
+    ),
+}
+
+
+class Case(NamedTuple):
+    name: str
+    operator: str
+    test: Any
+
+    @property
+    def is_expanded(self) -> bool:
+        """Whether this spells another case's operator out as the simpler ones that define it."""
+        return "_expanded" in self.name
+
+    @property
+    def exception(self) -> str | None:
+        return next((why for pattern, why in EXCEPTIONS.items() if re.fullmatch(pattern, self.name)), None)
+
+    def lacks(self) -> list[str]:
+        try:
+            load_onnx(self.test.model)
+        except UnsupportedModelError as error:
+            return list(error.problems)
+        return []
+
+
+@functools.cache
+def cases() -> list[Case]:
+    with warnings.catch_warnings(action="ignore"):
+        tests: list[Any] = load_model_tests(kind="node")
+    # A case of several nodes is about the last that is not a constant.
+    operators = [[node.op_type for node in each.model.graph.node if node.op_type != "Constant"] for each in tests]
+    return [
+        Case(each.name.removeprefix("test_"), names[-1] if names else "Constant", each)
+        for each, names in zip(tests, operators, strict=True)
+    ]
+
+
+def _reason(case: Case) -> str | None:
+    lacks = case.lacks()
+    types = [lack.partition("the type ")[2] for lack in lacks if "the type " in lack]
+    if types:
+        return " and ".join(sorted({re.sub(r"_e\d.*|^u(?=int[24])", "", name) for name in types}))
+    return ", ".join(lacks) or case.exception
+
+
+def listing() -> str:
+    plain = [case for case in cases() if not case.is_expanded]
+    ours = [case for case in plain if case.operator in OPERATORS]
+    passed: defaultdict[str, int] = defaultdict(int)
+    excluded: defaultdict[str, list[str]] = defaultdict(list)
+    for case in ours:
+        if reason := _reason(case):
+            excluded[reason].append(case.name)
+        passed[case.operator] += not reason
+    expanded = sum(case.is_expanded and not _reason(case) for case in cases())
+    lines = [
+        "",
+        f"There are {len(OPERATORS)} operators. onnx {onnx.__version__} has {len(ours):,} node tests for them.",
+        f"Of those, {sum(passed.values()):,} pass at ONNX's own tolerances, as do {expanded} more that expand an",
+        "operator into simpler ones. Each operator is shown with its number of passing tests.",
+        "",
+        ", ".join(f"{name} {passed[name]}" if name in passed else name for name in sorted(OPERATORS)) + ".",
+        "",
+        "### Tests that are excluded",
+        "",
+        "A type's name means that the test has an input, an output or a cast of that type.",
+        "",
+        "| Reason | Count | Tests |",
+        "|---|---|---|",
+        *(f"| {reason} | {len(names)} | {', '.join(names)} |" for reason, names in sorted(excluded.items())),
+    ]
+    missing = sorted({case.operator for case in plain} - OPERATORS.keys())
+    lines += ["", "### Operators that are missing", ""]
+    lines.append(f"These account for the other {len(plain) - len(ours)} node tests: {', '.join(missing)}.")
+    return "\n".join(lines) + "\n"
+
+
+def main() -> None:
+    PAGE.write_text(PAGE.read_text("utf-8").partition(MARKER)[0] + MARKER + listing(), "utf-8")
+
+
+if __name__ == "__main__":
+    main()
