@@ -86,7 +86,7 @@ def test_resize(mode, coordinates, rounding, antialias, exclude_outside, data):
         size = i64(1, 2, *(data.draw(st.sampled_from([1, 2, 4, 8])) * old // 2 for old in x.shape[2:]))
     # Where the ratio is not exact in binary, rounding decides the reference's ties.
     assume(mode != "nearest" or size is None or all(old % 2 == 0 for old in x.shape[2:]))
-    exclude_outside     filters = {"antialias"= antialias or mode == "cubic"
+    exclude_outside = exclude_outside and (antialias or mode == "cubic")
     filters = {"antialias": int(antialias), "exclude_outside": int(exclude_outside)} if mode != "nearest" else {}
     model = one_node(
         "Resize",
