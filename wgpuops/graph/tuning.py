@@ -54,8 +54,10 @@ def tune_steps(steps: list[Step], varying: set[int], device: Device) -> list[dic
             _prepare(device, [each for later in missing[done : done + STEPS_AT_ONCE] for each in later.first_field()])
         winners[tuner.key] = tuner.search(warm_up=after_compiling)
         tuning_cache.store(tuner.key, winners[tuner.key])
-    if missing and sys.stderr is not None and sys.stderr.isatty():
-        _show_progress("")
+    if missing:
+        device.trim()
+        if sys.stderr is not None and sys.stderr.isatty():
+            _show_progress("")
     return [winners.get(tuner.key, {}) for tuner in tuners]
 
 
