@@ -23,7 +23,8 @@ MAX_POSITION = 1 << 21
 # The square of this fits 32 bits.
 MAX_BINS = 65_535
 # By the number of taps. A taller strip reuses more rows, and scatters a workgroup's stores more widely.
-_TALLEST_STRIP = {1: 4, 2: 8, 4: 16}
+_TALLEST_STRIP = {1: 4, 2: 4, 4: 8}
+_TALLEST_SINGLE_COLUMN = 16
 
 _RealPair = tuple[float, float]
 
@@ -100,7 +101,8 @@ def _lower_interpolate(builder: Builder, sink: Sink, input: View, **attributes: 
         together = lane_label == "c" or (lane_label == "x" and part.size("c") == 1)
         height, across = part.size("y"), ceil_div(part.size("x"), 4 if lane_label == "x" else 1)
         columns = part.size("b") * across * part.size("c") // (4 if lane_label == "c" else 1)
-        tallest = min(max(columns * height // (2 * builder.capabilities.parallel_threads), 1), _TALLEST_STRIP[taps])
+        tallest = _TALLEST_STRIP[taps] if lane_label else _TALLEST_SINGLE_COLUMN
+        tallest = min(max(columns * height // (2 * builder.capabilities.parallel_threads), 1), tallest)
         strips = ceil_div(height, tallest)
         launch(
             builder,

@@ -18,7 +18,7 @@ _TEAM, _CHUNK = 8, 32
 # A longer run of keys in one thread costs accuracy; a larger head runs short of registers.
 _MOST_KEYS, _LARGEST_HEAD = 16_384, 256
 # Up to this many keys, even a few workgroups finish sooner than three dispatches.
-_FEW_KEYS = 512
+_FEW_KEYS = 256
 _SCORE_BYTES = 64 << 20
 
 
@@ -41,8 +41,8 @@ class Tile(NamedTuple):
         return "x".join(map(str, self))
 
 
-# Quickest on a full device first.
-_TILES = (Tile(4, 8), Tile(4, 4), Tile(2, 8), Tile(2, 4), Tile(1, 8), Tile(1, 4))
+# The first is quickest once it gives the device enough workgroups, and the second until then.
+_TILES = (Tile(2, 4), Tile(1, 4), Tile(4, 8), Tile(1, 8))
 
 
 def attend(
@@ -60,7 +60,7 @@ def attend(
         mask=(added, batch + "ij"),
         out=(sink.rearrange(lambda view: view.insert(0)), batch + "ie"),
     ).merged()
-    tile = builder.choose("attention", _candidates(builder, operands))
+    tile = builder.choose("attention", _candidates(builder, operands, causal))
     if tile is None:
         _in_steps(builder, operands, causal, scale)
         return
@@ -95,7 +95,7 @@ def _chunks(operands: Operands) -> tuple[int, int]:
     return ceil_div(operands.view("key").shape[-1], _CHUNK), ceil_div(operands.size("e"), _CHUNK)
 
 
-def _candidates(builder: Builder, operands: Operands) -> list[Tile | None]:
+def _candidates(builder: Builder, operands: Operands, causal: bool) -> list[Tile | None]:
     """Tiles for the fused kernel and None for separate steps, the likely winner first."""
     limits, chunks = builder.capabilities, _chunks(operands)
     heads, queries, keys = map(operands.size, "bij")
@@ -107,14 +107,13 @@ def _candidates(builder: Builder, operands: Operands) -> list[Tile | None]:
     if too_large or _work(one_head) > limits.max_work or oversized(builder, one_head):
         return [None]
     tiles = [tile for tile in _TILES if tile.workgroup_bytes(chunks[0]) <= limits.workgroup_bytes]
-
-    def is_full(tile: Tile) -> bool:
-        threads = heads * ceil_div(queries, tile.rows) * tile.threads
-        return 4 * threads >= limits.parallel_threads and tile.rows < 2 * queries
-
-    full = [tile for tile in tiles if is_full(tile)]
-    sparse = sorted((tile for tile in tiles if not is_full(tile)), key=lambda tile: tile.queries)
-    return [*full, *sparse, None] if full or keys <= _FEW_KEYS else [None, *sparse]
+    rows = _TILES[0].rows
+    busy = 2 * queries > rows and 8 * heads * ceil_div(queries, rows) * _TILES[0].threads >= limits.parallel_threads
+    if not busy:
+        tiles.sort(key=lambda tile: tile.queries)
+    # The GEMM core is quicker on large heads, unless a causal mask lets the fused kernel skip half the keys.
+    fused_wins = keys <= _FEW_KEYS or (busy and (max(chunks) <= 2 or causal))
+    return [*tiles, None] if fused_wins else [None, *tiles]
 
 
 def _causal_mask(builder: Builder, queries: int, keys: int) -> View:
