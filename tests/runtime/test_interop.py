@@ -71,6 +71,7 @@ def test_torch_tensors_and_parameters_are_inputs():
     expected = layer(x).detach().numpy()
     assert_allclose(wo.linear(x, layer.weight, layer.bias).numpy(), expected, atol=1e-5)
     assert_allclose(wo.compile(wo.linear)(x, layer.weight, layer.bias).numpy(), expected, atol=1e-5)
+    assert_array_equal(wo.array(x.bfloat16()).numpy(), x.bfloat16().float().numpy(), strict=True)
     assert_array_equal((wo.array(x.T) + x.T).numpy(), 2 * X.T)
 
 

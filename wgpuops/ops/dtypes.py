@@ -34,8 +34,7 @@ def host_array(op: str, data: Any, dtype: DTypeLike | None = None) -> NDArray[An
     if isinstance(data, np.ma.MaskedArray):
         raise TypeError(f"{op}: a masked array would lose its mask; pass `array.filled(value)`")
     try:
-        # NumPy refuses a torch tensor that tracks gradients, as every parameter of a model does.
-        source = np.asarray(data.detach() if getattr(data, "requires_grad", False) else data)
+        source = np.asarray(_plain_tensor(data) if hasattr(data, "requires_grad") else data)
     except (ValueError, TypeError, RuntimeError) as error:
         raise TypeError(f"{op}: cannot make an array of this {type(data).__name__}: {error}") from error
     if source.dtype.kind not in "biuf":
@@ -50,6 +49,11 @@ def host_array(op: str, data: Any, dtype: DTypeLike | None = None) -> NDArray[An
                 raise ValueError(f"{op}: the {source.dtype} value {extreme} does not fit in {target}")
     with np.errstate(over="ignore"):
         return source.astype(target)
+
+
+def _plain_tensor(tensor: Any) -> Any:
+    """NumPy refuses a torch tensor that tracks gradients or holds bfloat16, as a model's parameters may."""
+    return tensor.detach().float() if str(tensor.dtype) == "torch.bfloat16" else tensor.detach()
 
 
 def promote(op: str, *dtypes: DType) -> DType:
