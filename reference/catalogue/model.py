@@ -147,6 +147,8 @@ class Case:
     """If set, the original is wrong here, in this way, and the op is held to the definition instead."""
     reads_outside: bool = False
     """The defect is a read beyond an input, so the original's result depends on what lies there."""
+    races: bool = False
+    """The defect has several threads write one element, so the original's result depends on their order."""
 
     @property
     def name(self) -> str:

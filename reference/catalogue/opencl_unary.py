@@ -161,6 +161,7 @@ ORIGINALS = [
             "batch 2",
             partial(_unary, lanes=(16, 4), shape=(2, 16, 1, 1)),
             defect="The step between slices leaves out the batch.",
+            races=True,
         ),
     ),
 ]

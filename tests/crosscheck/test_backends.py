@@ -219,3 +219,11 @@ def test_glsl_constants_workgroups_and_array_lengths():
     assert outcome.arrays[0].tolist() == [-2.5, 7, 4, 3, 7, 3, 6]
     with pytest.raises(ValueError, match=re.escape("workgroup is (4, 2, 1), not (4, 1, 1)")):
         backends.run(program, "main", arguments, grid=9, workgroup=4)
+
+
+def test_a_line_is_numbered_for_a_compiler_that_ignores_line_directives():
+    require_backend("opencl")
+    from wgpuops.crosscheck.backends.opencl import _own_line
+
+    text = '#define A 1\n#line 1 "name"\nprelude\n#line 1\nfirst\nsecond'
+    assert [_own_line(text, line) for line in (1, 3, 5, 6)] == [1, 1, 1, 2]

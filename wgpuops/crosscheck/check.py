@@ -157,8 +157,9 @@ def _judge_op(row: Row, run: Run) -> None:
 
 
 def _judge_translation(row: Row, run: Run, launch: Launcher) -> None:
-    """A translation must share the original's defects too, except those that leave its arrays."""
-    if run.case.defect and (isinstance(run.result, Exception) or run.result.stray_writes or run.case.reads_outside):
+    """A translation must share the original's defects too, except those that race or leave its arrays."""
+    undefined = run.case.races or run.case.reads_outside
+    if run.case.defect and (undefined or isinstance(run.result, Exception) or run.result.stray_writes):
         return
     if translated := _attempt(row.translation, run, lambda: launch_all(run.trial, launch)):
         _against_original(row.translation, run, translated, "the translation")

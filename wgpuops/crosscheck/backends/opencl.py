@@ -37,6 +37,7 @@ _CHANNEL_TYPES = {
     "int16": "SIGNED_INT16", "uint16": "UNSIGNED_INT16", "int8": "SIGNED_INT8", "uint8": "UNSIGNED_INT8",
 }  # fmt: skip
 _LARGEST_STRUCT = 65536
+_WIDEST_TYPE_BYTES = 128
 
 
 class OpenCL:
@@ -46,6 +47,8 @@ class OpenCL:
         self.name = f"OpenCL on {self._device.name.strip()} ({self._device.platform.name.strip()})"
         self._context = cl.Context([self._device])
         self._queue = cl.CommandQueue(self._context)
+        # Shared virtual memory came with OpenCL 2.0, and is optional in 3.0.
+        self._has_pointers = not self._device.version.startswith("OpenCL 1.") and bool(self._device.svm_capabilities)
         self._build = functools.lru_cache(64)(self._compile)
 
     def run(self, program: Program, call: Call) -> Outcome:
@@ -77,8 +80,7 @@ class OpenCL:
             elif is_array(argument):
                 guarded = buffers.guard(position, name, _builtin_layout(pointee) or [])
                 if guarded not in blocks:
-                    whole = self._upload(guarded.block)
-                    blocks[guarded] = whole, whole.get_sub_region(GUARD_BYTES, max(guarded.nbytes, 1))
+                    blocks[guarded] = self._upload_guarded(guarded.block)
                 value = blocks[guarded][1]
             else:
                 value = self._upload(self._pack(program, name, pointee, argument))
@@ -112,6 +114,8 @@ class OpenCL:
                 built = cl.Program(self._context, text).build(options, cache_dir=False)
         except cl.Error as error:
             log = "\n".join(line for line in str(error).splitlines() if "error" in line.lower())
+            # NVIDIA's compiler ignores line directives.
+            log = re.sub(r"<kernel>:(\d+)", lambda found: f"{program.label}:{_own_line(text, int(found[1]))}", log)
             raise KernelFailure(f"{program.name} does not compile as OpenCL:\n{log or error}") from None
         return {kernel.function_name: kernel for kernel in built.all_kernels()}
 
@@ -126,6 +130,16 @@ class OpenCL:
 
     def _upload(self, data: NDArray[np.uint8]) -> Any:
         return cl.Buffer(self._context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
+
+    def _upload_guarded(self, block: NDArray[np.uint8]) -> tuple[Any, Any]:
+        """The whole block on the device, and a pointer to what follows its first guard zone."""
+        if not self._has_pointers:
+            whole = self._upload(block)
+            return whole, whole.get_sub_region(GUARD_BYTES, block.size - GUARD_BYTES)
+        # NVIDIA's driver moves only a sub-buffer's own range to the GPU, which would leave a guard zone behind.
+        shared = cl.csvm_empty(self._context, block.size, np.uint8, alignment=_WIDEST_TYPE_BYTES)
+        cl.enqueue_copy(self._queue, cl.SVM(shared), block)
+        return cl.SVM(shared), cl.SVM(shared[GUARD_BYTES:])
 
     def _upload_image(self, name: str, pixels: NDArray[Any]) -> Any:
         if pixels.dtype.name not in _CHANNEL_TYPES:
@@ -175,6 +189,15 @@ def _choose_device() -> Any:
     if not matching:
         raise BackendUnavailable("no OpenCL device: install your GPU's driver, or PoCL (Debian: pocl-opencl-icd)")
     return max(matching, key=lambda device: (device.image_support, bool(device.type & cl.device_type.GPU)))
+
+
+def _own_line(text: str, line: int) -> int:
+    """The number that line directives give to this line of the text."""
+    number = 1
+    for earlier in text.split("\n")[: line - 1]:
+        directive = re.match(r"#line (\d+)", earlier)
+        number = int(directive[1]) if directive else number + 1
+    return number
 
 
 def _base_name(type_name: str) -> str:
