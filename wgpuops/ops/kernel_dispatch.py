@@ -10,6 +10,7 @@ from typing import Any
 
 from wgpuops.ops.kernel_interface import Constant, Interface
 from wgpuops.ops.kernel_module import Module
+from wgpuops.ops.kernel_unrolling import unrolled
 from wgpuops.ops.kernel_values import to_scalar
 from wgpuops.runtime.errors import DeviceError
 from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch, Shader
@@ -127,4 +128,9 @@ def specialise(wgsl: str, entry_point: str, values: tuple[tuple[str, str], ...])
         workgroup_bytes = module.workgroup_bytes(entry_point)
     except ValueError:
         workgroup_bytes = 0
-    return Shader(entry_point, module.text, entry_point), workgroup, workgroup_bytes
+    faster = unrolled(module.code)
+    return (
+        Shader(entry_point, module.text if faster == module.code else faster, entry_point),
+        workgroup,
+        workgroup_bytes,
+    )

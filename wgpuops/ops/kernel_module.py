@@ -72,7 +72,7 @@ class Shape:
 class Module:
     def __init__(self, text: str) -> None:
         self.text = text
-        code = _blank_comments(text)
+        self.code = code = _blank_comments(text)
         self.directives = re.findall(r"^\s*enable\s([^;]*);", code, re.MULTILINE)
         self.declarations = {declaration.name: declaration for declaration in _declarations(code)}
         self._shapes: dict[str, Shape] = {}

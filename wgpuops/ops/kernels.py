@@ -22,6 +22,7 @@ from wgpuops.ops.kernel_dispatch import (
 )
 from wgpuops.ops.kernel_interface import Interface
 from wgpuops.ops.kernel_reflection import reflect
+from wgpuops.ops.kernel_repeats import Repeats, call_key
 from wgpuops.ops.view import ceil_div
 from wgpuops.runtime.launch import Shader
 
@@ -43,6 +44,7 @@ class Kernel:
         self._variant = variant
         self._variants: dict[object, tuple[str, Interface]] = {((), ()): (runs_as or wgsl, interface)}
         self._specialise = functools.lru_cache(maxsize=256)(specialise)
+        self._repeats = Repeats()
 
     def __repr__(self) -> str:
         return f"Kernel({self.name}({', '.join(argument.name for argument in self.interface.arguments)}))"
@@ -55,6 +57,10 @@ class Kernel:
         Without `workgroup`, a kernel that leaves the size open gets one that divides the grid.
         `constants` sets specialisation constants or overrides, by name or by id.
         """
+        key = call_key(arguments, grid, workgroup, constants)
+        if repeat := self._repeats.recall(key, arguments):
+            kernel_running.run(*repeat)
+            return
         given = one_per_argument(self.interface, arguments)
         source, interface, values = self._select(alias_groups(self.interface, given), constants or {})
         bound = bind(interface, given)
@@ -70,6 +76,8 @@ class Kernel:
         )
         if all(counts):
             kernel_running.run(dispatch, bound.operands)
+            if key is not None:
+                self._repeats.remember(key, interface, arguments, dispatch, bound.operands)
 
     def workgroup_for(
         self, grid: Axes, workgroup: Axes | None = None, constants: Mapping[Any, Any] | None = None
