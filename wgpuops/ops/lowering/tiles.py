@@ -61,7 +61,8 @@ SOFTWARE_TILE = Tile(32, 32, 8, 4, 4)
 # A longer run of k in one thread costs accuracy, and nears Mesa 22's cap on loops.
 MAX_DEPTH = 8192
 _PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
-_LEAST_DEPTH = 16
+_LEAST_DEPTH, _AMPLE_DEPTH = 16, 128
+_FEW_PARTIAL_SUMS = 1 << 20
 _CANDIDATES = 10
 _CPU_THREADS = 2048
 
@@ -104,6 +105,8 @@ def tilings(batch: int, m: int, n: int, k: int, limits: Capabilities, aligned: b
     ]
     least = ceil_div(k, MAX_DEPTH)
     room = min(limits.max_binding_bytes // (4 * batch * m * n), k // _LEAST_DEPTH)
+    # Partial sums that are large, beside the work that each part saves, cost more in memory than they gain in time.
+    room = min(room, max(_FEW_PARTIAL_SUMS // (batch * m * n), k // _AMPLE_DEPTH))
     counts = [least, *(parts for parts in _PARTS if least < parts <= room)]
     candidates = [Tiling(tile, parts) for tile in tiles for parts in counts]
     candidates = [each for each in candidates if each.parts == least or ceil_div(k, part_depth(k, each)) == each.parts]

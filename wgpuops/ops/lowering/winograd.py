@@ -36,7 +36,7 @@ _FEWEST_CHANNELS, _MOST_CHANNELS = 16, 512
 _BYTES_PER_THREAD_CYCLE = 0.03
 _DISPATCH_CYCLES = 5000
 # Transformed filters are kept. For fewer pixels than this, only a tuner may spend that memory.
-_FEWEST_PIXELS = 1024
+_FEWEST_PIXELS = 4096
 
 
 class Transforms(NamedTuple):
