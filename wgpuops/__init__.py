@@ -10,6 +10,7 @@ from wgpuops.runtime import Device, DeviceError, current_device, devices, use
 # Public name -> its module. These load on first use, which keeps the import quick and the extras optional.
 _LAZY: dict[str, str] = {
     "compile": "wgpuops.graph",
+    "export": "wgpuops.web",
     "load_onnx": "wgpuops.onnx",
     "profile": "wgpuops.graph",
     "translate": "wgpuops.translator.translation",

@@ -64,19 +64,26 @@ def specialised(launch: Launch) -> Launch:
 
     Floats stay parameters: drivers fold `x * 0.0` and `(x + c) - c` as if they were exact arithmetic.
     """
+    # Functions rather than constants: WGSL rejects a constant expression that overflows, even in dead code.
+    return _with_getters(launch, "fn p_{name}() -> u32 {{ return {value}u; }}\n")[0]
+
+
+def overridable(launch: Launch) -> tuple[Launch, dict[str, int]]:
+    """Like `specialised`, but as `override`s and their values, so that launches of different sizes share one text."""
+    launch, values = _with_getters(launch, "override P_{name}: u32; fn p_{name}() -> u32 {{ return P_{name}; }}\n")
+    return launch, {f"P_{name}": value for name, value in values.items()}
+
+
+def _with_getters(launch: Launch, getter: str) -> tuple[Launch, dict[str, int]]:
     if not (launch.shader.trusted and launch.params):
-        return launch
+        return launch, {}
     body, _, declaration = launch.shader.source.rpartition(_PARAMETERS_START)
     names = re.findall(r"(\w+): u32,", declaration)
     values = struct.unpack_from(f"<{len(names)}I", launch.params)
-    # Functions rather than constants: WGSL rejects a constant expression that overflows, even in dead code.
     integers = set(_INTEGER_PARAMETER.findall(body))
-    getters = "".join(
-        f"fn p_{name}() -> u32 {{ return {value}u; }}\n"
-        for name, value in zip(names, values, strict=True)
-        if name in integers
-    )
+    fixed = {name: value for name, value in zip(names, values, strict=True) if name in integers}
+    getters = "".join(getter.format(name=name, value=value) for name, value in fixed.items())
     source = _INTEGER_PARAMETER.sub(r"p_\1()", body) + getters
     if _PARAMETER.search(source):
-        return replace(launch, shader=launch.shader._replace(source=source + _PARAMETERS_START + declaration))
-    return replace(launch, shader=launch.shader._replace(source=source), params=b"")
+        return replace(launch, shader=launch.shader._replace(source=source + _PARAMETERS_START + declaration)), fixed
+    return replace(launch, shader=launch.shader._replace(source=source), params=b""), fixed

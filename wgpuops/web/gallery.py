@@ -1,0 +1,50 @@
+"""`wgpuops export --gallery`: one site that runs every op in the visitor's browser and checks it."""
+
+import re
+from pathlib import Path
+
+from wgpuops.graph import interpret
+from wgpuops.reference import tolerance
+from wgpuops.web.destination import write_site
+from wgpuops.web.displays import Image, describe
+from wgpuops.web.gallery_families import Family, families
+from wgpuops.web.pages import add_example, asset, bundle, render
+from wgpuops.web.plan_files import Files, Json, add_file, as_json, plan_files, ports
+from wgpuops.web.recording import record
+
+TITLE = "wgpuops op gallery"
+DESCRIPTION = (
+    "Every op, running on your GPU. Under each result is its largest error against the op's float64 definition,"
+    " relative to the largest value."
+)
+
+
+def export_gallery(folder: Path) -> Path:
+    files: Files = {"gallery.js": bundle("gallery.js").encode(), "page.css": asset("page.css").encode()}
+    described = [_add_family(files, family) for family in families()]
+    files["index.html"] = render("gallery.html", title=TITLE, description=DESCRIPTION, families=described)
+    write_site(folder, files)
+    return folder
+
+
+def _add_family(files: Files, family: Family) -> Json:
+    recording = record(family.function, family.inputs, {})
+    graph, stem = recording.graph, re.sub(r"\W+", "_", family.title.lower())
+    # Sizes stay parameters, so that ops share pipelines and the page starts sooner.
+    plan, named = plan_files(recording, specialise=False)
+    files |= named
+    inputs, outputs = ports(recording.input_names, graph.inputs), ports(recording.output_names, graph.outputs)
+    for port, view in zip(outputs, graph.outputs, strict=True):
+        limit = tolerance(view.dtype, winograd="Winograd" in port["name"])
+        port["check"] = {"relative": view.dtype.kind == "f", "limit": limit}
+        if view.ndim == 4 and view.shape[:2] == (1, 3):
+            port["display"] = describe(Image(), port["name"], view, is_input=False)
+    arrays = recording.inputs + interpret(graph, recording.inputs)
+    return {
+        "title": family.title,
+        "plan": add_file(files, f"plans/{stem}", ".json", as_json(plan))["file"],
+        "files": list(named),
+        "inputs": inputs,
+        "outputs": outputs,
+        "example": add_example(files, f"examples/{stem}", inputs + outputs, arrays),
+    }
