@@ -252,7 +252,8 @@ def variables_in(entry: Function, others: Iterable[Expression] = ()) -> list[Var
         for each in expressions:
             if isinstance(each, Name) and (variable := each.variable) not in found:
                 if not variable.is_local:
-                    visit(subexpressions(filter(None, [variable.initial, variable.length and name(variable.length)])))
+                    length = None if variable.length is None else name(variable.length)
+                    visit(subexpressions(filter(None, [variable.initial, length])))
                 found[variable] = None
 
     visit(subexpressions(others))

@@ -29,7 +29,7 @@ def size(type_: Type, rule: Rule) -> int:
             return stride(type_, rule) * (types.element_of(type_)[1] or 0)
         case Struct():
             return _struct_layout(type_, rule)[1]
-    return 1
+    return 4 if isinstance(type_, types.Pointer) else 1
 
 
 def alignment(type_: Type, rule: Rule) -> int:

@@ -93,7 +93,7 @@ class _Printer:
         self.functions = ir.functions_from(module.entry)
         self.globals = [each for each in ir.variables_in(module.entry, module.workgroup) if not each.is_local]
         self.namer = Namer()
-        self.namer.taken = module.names | {each.name for each in (*self.globals, *self.functions)}
+        self.namer.taken = set(module.names)
         self.names: dict[ir.Variable, str] = {}
         self.structs: dict[Struct, str] = {}
         self.helpers: set[str] = set()
@@ -114,6 +114,8 @@ class _Printer:
         match type_:
             case Scalar():
                 return _SCALARS[type_.kind]
+            case types.Pointer():  # an offset
+                return "i32"
             case Vector() if type_.width > 4:
                 return f"array<{self.type(Vector(type_.scalar, 4))}, {type_.width // 4}>"
             case Vector():
@@ -322,7 +324,8 @@ class _Printer:
                 text = self._tight(operand, postfix=True)
                 return text[2:-1] if value.symbol == "&" and text.startswith("(*") else value.symbol + text
             case ir.Operator(operands=(left, right)):
-                return f"{self._operand(left, value.symbol, True)} {value.symbol} {self._operand(right, value.symbol, False)}"
+                symbol = value.symbol
+                return f"{self._operand(left, symbol, True)} {symbol} {self._operand(right, symbol, False)}"
             case ir.Call(function=ir.Function() as function):
                 return f"{function.name}({self._list(value.operands)})"
             case ir.Call(function=str(name)):

@@ -62,7 +62,7 @@ class Translation:
         if name not in self._results:
             unit, own_name = self._origins[name]
 
-            def variant(aliases: Sequence[Sequence[int]], constants: dict[str, Any]) -> tuple[str, Interface]:
+            def variant(aliases: Sequence[Sequence[int]], constants: dict[Any, Any]) -> tuple[str, Interface]:
                 return unit.translate(own_name, {**self._constants, **constants}, aliases)
 
             try:

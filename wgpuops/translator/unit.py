@@ -21,8 +21,13 @@ from wgpuops.translator.printer import print_module
 from wgpuops.translator.sources import Language, Source, read_text
 
 _LIBRARY = Path(__file__).with_name("library")
-_COMMON_FILES = ("core", "integers", "trigonometry", "maths", "atomics", "images", "subgroups")
+_COMMON_FILES = ("core", "integers", "long_integers", "trigonometry", "maths", "atomics", "images", "subgroups")
 _STANDARD_NAMESPACES = ("metal", "fast", "precise", "std", "simd")
+_TYPE_TEMPLATES: dict[Language, Sequence[str]] = {
+    "metal": (*dialects.METAL_TYPE_TEMPLATES, *dialects.METAL_TEXTURES),
+    "glsl": dialects.GLSL_TYPE_TEMPLATES,
+    "opencl": (),
+}
 _LEADING_COMMENTS = re.compile(r"(?:\s*+(?://[^\n]*|/\*.*?\*/|#version[^\n]*))*+", re.DOTALL)
 _LICENCE_WORDS = re.compile(r"copyright|licen[cs]e|\(c\)|©|SPDX", re.IGNORECASE)
 # Python frames for source nested up to the limits.
@@ -45,13 +50,9 @@ def _builtin_names(language: Language) -> syntax.Names:
     names = syntax.Names()
     for name in (*dialects.TYPES[language], *(["auto"] if language == "metal" else [])):
         names.declare(name, is_type=True)
-    for name in (*dialects.METAL_TYPE_TEMPLATES, *dialects.METAL_TEXTURES) if language == "metal" else ():
+    for name in _TYPE_TEMPLATES[language]:
         names.declare(name, is_type=True, is_template=True)
-    for name in dialects.REFUSED_TYPES if language == "glsl" else ():
-        names.declare(name, is_type=True, is_template=True)
-    for name in (
-        ("as_type", "__lanes", "__is_float", "__texels", "make_filled_simdgroup_matrix") if language == "metal" else ()
-    ):
+    for name in ("as_type", "__lanes", "__is_float", "__texels") if language == "metal" else ():
         names.declare(name, is_template=True)
     return names
 
@@ -86,7 +87,7 @@ def _library(language: Language) -> tuple[Scope, syntax.Names, dict[str, Macro]]
     common, common_names = _common_library()
     scope, names = Scope(), syntax.Names(common_names)
     scope.usings.append(common)
-    _library_scope([language], names, scope)
+    _library_scope([language, *["simdgroup_matrices"] * (language == "metal")], names, scope)
     for name in _STANDARD_NAMESPACES if language == "metal" else ():
         scope.bind(name, scope)
     preprocessor = Preprocessor()

@@ -9,7 +9,9 @@ def _same(words: str) -> dict[str, str]:
     return {word: word for word in words.split()}
 
 
-_C_QUALIFIERS = _same("const volatile static inline __inline __inline__ extern restrict __restrict __restrict__")
+_C_QUALIFIERS = _same(
+    "const volatile static inline __inline __inline__ extern restrict __restrict __restrict__ __extension__"
+)
 _OPENCL_QUALIFIERS = {"global": "device", "local": "workgroup", "private": "thread"} | _same(
     "constant kernel generic read_only write_only read_write"
 )
@@ -78,10 +80,9 @@ TYPES: dict[Language, dict[str, Type]] = {
 METAL_TYPE_TEMPLATES = ("vec", "packed_vec", "matrix", "array", "atomic", "__like", "__scalar")
 METAL_TEXTURES = {"texture1d": 1, "texture2d": 2, "texture3d": 3, "texture2d_array": 3}
 
-_MATRIX_UNITS = "WGSL has no cooperative or SIMD-group matrices"
+GLSL_TYPE_TEMPLATES = ("coopmat", "fcoopmatNV", "icoopmatNV", "ucoopmatNV")
 # Types that are known, and known to be out of reach.
 REFUSED_TYPES: dict[str, str] = {
-    **dict.fromkeys(("coopmat", "fcoopmatNV", "icoopmatNV", "ucoopmatNV", "simdgroup_matrix"), _MATRIX_UNITS),
-    **dict.fromkeys(("simdgroup_float8x8", "simdgroup_half8x8", "simdgroup_bfloat8x8"), _MATRIX_UNITS),
+    **dict.fromkeys(GLSL_TYPE_TEMPLATES, "WGSL has no cooperative matrices"),
     **dict.fromkeys(("bfloat", "bfloat2", "bfloat4", "bfloat4x4", "bfloat16_t"), "WGSL has no bfloat16 type"),
 }

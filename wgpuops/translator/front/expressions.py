@@ -251,7 +251,8 @@ class ExpressionParser:
             name = self.take() if self.token.kind == "name" else None
             self.expect(")")
             if self.peek() == "(":
-                raise sign.error("WGSL has no function pointers")
+                self.skip_brackets()
+                return name, syntax.FunctionPointer(sign)
             type_ = self.dimensions(type_)
             if sign.text == "&":
                 return name, syntax.ReferenceTo(sign, type_)
@@ -325,6 +326,11 @@ class ExpressionParser:
         braces = syntax.Braces(self.take(), [], [])
         with self.nested():
             while not self.accept("}"):
+                if self.peek() == "[":
+                    braces.designators.append(None)
+                    braces.items.append(self._range())
+                    self.accept(",")
+                    continue
                 designator = self.identifier() if self.accept(".") else None
                 if designator:
                     self.expect("=")
@@ -333,6 +339,13 @@ class ExpressionParser:
                 if self.peek() != "}":
                     self.expect(",")
         return braces
+
+    def _range(self) -> syntax.Range:
+        at, first = self.take(), self.conditional()
+        last = self.conditional() if self.accept("...") else first
+        self.expect("]")
+        self.expect("=")
+        return syntax.Range(at, first, last, self.assignment())
 
     def _binary(self, lowest: int) -> Expression:
         left = self._unary()

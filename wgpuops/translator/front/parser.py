@@ -9,7 +9,7 @@ from functools import partial
 
 from wgpuops.translator import limits
 from wgpuops.translator.errors import TranslationError
-from wgpuops.translator.front import syntax
+from wgpuops.translator.front import dialects, syntax
 from wgpuops.translator.front.expressions import ExpressionParser
 from wgpuops.translator.front.syntax import Declaration, Expression, Statement, TypeSyntax
 from wgpuops.translator.front.tokens import Token
@@ -65,6 +65,7 @@ class Parser(ExpressionParser):
                 break
             if token.text == "{" and at.text != "typedef" and self.peek(1) != ";":
                 break
+        name = "" if name in dialects.TYPES[self.language] else name
         return syntax.Broken(at, name, error, qualifiers=frozenset(qualifiers))
 
     def _declaration(self, owner: str = "", local: bool = False) -> list[Declaration]:
@@ -186,12 +187,18 @@ class Parser(ExpressionParser):
             at, symbol = self.take(), self.take().text
             symbol += self.take().text if symbol in ("(", "[") else ""
             return self._function(at, f"operator{symbol}", type_, qualifiers, attributes)
+        if at is None and self.peek() == "(" and self.peek(2) == ")" and self.peek(3) == "(":  # void (name)(...)
+            at = self.tokens[self.position + 1]
+            self.position += 3
         if at is None:
             raise self.unexpected("a name")
+        if "typedef" in qualifiers and self.peek() == "(":
+            self.skip_brackets()
+            type_ = syntax.FunctionPointer(at)
         if self.peek() == "::":
             raise self.token.error("members must be defined inside their struct or namespace")
         pattern = self.template_arguments() if self.peek() == "<" else None
-        if self.peek() == "(" and (not local or "typedef" in qualifiers) and not self._at_constructor_arguments():
+        if self.peek() == "(" and not local and not self._at_constructor_arguments():
             function = self._function(at, at.text, type_, qualifiers | ({"kernel"} if is_kernel else set()), attributes)
             function.pattern = pattern
             return function

@@ -113,6 +113,15 @@ class Braces(Expression):
 
 
 @dataclass(eq=False)
+class Range(Expression):
+    """`[first ... last] = value`, in braces."""
+
+    first: Expression
+    last: Expression
+    value: Expression
+
+
+@dataclass(eq=False)
 class SizeOf(Expression):
     type: TypeSyntax
 
@@ -137,6 +146,10 @@ class PointerTo(TypeSyntax):
 class ReferenceTo(TypeSyntax):
     target: TypeSyntax
     constant: bool = False
+
+
+class FunctionPointer(TypeSyntax):
+    """Only a template's parameter may have this type."""
 
 
 @dataclass(eq=False)

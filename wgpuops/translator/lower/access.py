@@ -2,17 +2,26 @@
 
 from wgpuops.translator import ir, types
 from wgpuops.translator.front import syntax
-from wgpuops.translator.lower import arithmetic, calls, constants, expressions, memory, resolve, vectors, words
+from wgpuops.translator.lower import (
+    arithmetic,
+    calls,
+    constants,
+    expressions,
+    memory,
+    pointers,
+    resolve,
+    vectors,
+    words,
+)
 from wgpuops.translator.lower.builder import Builder
-from wgpuops.translator.lower.scopes import Declared, Scope
-from wgpuops.translator.lower.values import NULL, Address, Cursor, Cursors, Lanes, Raw, Typed, Value
-from wgpuops.translator.types import BOOL, Array, Matrix, Pointer, Scalar, Struct, Type, Vector
+from wgpuops.translator.lower.scopes import Declared, Functions, Scope
+from wgpuops.translator.lower.values import Cursor, Lanes, Raw, Typed, Value
+from wgpuops.translator.types import BOOL, Array, Field, Matrix, Pointer, Scalar, Struct, Type, Vector
 
 _LETTERS = ("xyzw", "rgba", "stpq")
 _WORDS: dict[str, Value] = {
     "true": ir.Literal(BOOL, 1),
     "false": ir.Literal(BOOL, 0),
-    "nullptr": Address(Pointer(types.VOID), None, NULL),
 }
 
 
@@ -21,6 +30,8 @@ def name(b: Builder, node: syntax.Name) -> Value:
     if not found:
         if node.text == "this" and b.scope.this is not None:
             return memory.address_of(b, b.scope.this)
+        if node.text == "nullptr":
+            return pointers.null(Pointer(types.VOID))
         if node.text not in _WORDS:
             raise resolve.unknown(b, node, "name")
         return _WORDS[node.text]
@@ -30,13 +41,13 @@ def name(b: Builder, node: syntax.Name) -> Value:
         if node.text.startswith("gl_") and isinstance(declaration, syntax.Function):
             return calls.library(b, node.text)
         this = b.scope.this
-        if this is not None and isinstance(this.type, Struct) and entity.scope is b.structs[this.type].scope:
-            if resolve.is_field(declaration):
-                return member(b, this, node.text)
+        is_own = this is not None and isinstance(this.type, Struct) and entity.scope is b.structs[this.type].scope
+        if this is not None and is_own and resolve.is_field(declaration):
+            return member(b, this, node.text)
         entity = resolve.declared_value(b, [each for each in found if isinstance(each, Declared)], node)
         if declaration.name != node.text and isinstance(entity, Value):
             return member(b, entity, node.text)
-    if isinstance(entity, Declared | Scope | Type):
+    if isinstance(entity, Declared | Functions | Scope | Type):
         raise b.fail(f"'{node.text}' is not a value")
     return entity
 
@@ -67,21 +78,39 @@ def member(b: Builder, base: Value, text: str) -> Value:
         return base if width == 1 else vectors.splat(b, expressions.read(b, base), width)
     if isinstance(type_, Struct):
         field = next((each for each in type_.overlay or type_.fields if each.name == text), None)
+        for each in (type_.overlay or type_.fields) if field is None else ():
+            if not each.name and _has_member(each.type, text):
+                return member(b, _field(b, base, each), text)
         if field is None and any(isinstance(each, Declared) for each in b.structs[type_].scope.members(text)):
             with b.within(b.structs[type_].scope):
                 return name(b, syntax.Name(b.at, text))
         if field is not None:
-            if isinstance(base, ir.Expression) and type_.overlay:
-                base = memory.new_local(b, (b.structs[type_].declaration, "read"), "shared_words", type_, base)
-            if isinstance(base, Typed | Raw):
-                return memory.member(b, base, field)
-            return memory.field_of(expressions.read(b, base), field)
+            return _field(b, base, field)
     raise b.fail(f"{type_} has no member '{text}'")
+
+
+def _has_member(type_: Type, text: str) -> bool:
+    """Directly, or through a struct or union with no name."""
+    fields = (type_.overlay or type_.fields) if isinstance(type_, Struct) else []
+    return any(each.name == text or (not each.name and _has_member(each.type, text)) for each in fields)
+
+
+def _field(b: Builder, base: Value, field: Field) -> Value:
+    struct = base.type
+    assert isinstance(struct, Struct)
+    if isinstance(field.type, Pointer):
+        return pointers.member(b, base, field)
+    if isinstance(base, ir.Expression) and struct.overlay:
+        base = memory.new_local(b, (b.structs[struct].declaration, "read"), "shared_words", struct, base)
+    if isinstance(base, Typed | Raw):
+        return memory.member(b, base, field)
+    return memory.field_of(expressions.read(b, base), field)
 
 
 def _swizzle(b: Builder, base: Value, scalar: Scalar, lanes: list[int]) -> Value:
     if isinstance(base, Lanes):
-        base, lanes = base.vector, [base.lanes[i] for i in lanes]
+        lanes = [base.lanes[i] for i in lanes]
+        base = base.vector
     if not isinstance(base, Typed | Raw):
         return vectors.swizzle(b, expressions.read(b, base), lanes)
     if len(lanes) == 1:
@@ -93,10 +122,10 @@ def subscript(b: Builder, base: Value, index: Value) -> Value:
     if (result := calls.user_operator(b, "[]", [base, index])) is not None:
         return result
     position = memory.as_index(b, expressions.read(b, index))
-    if isinstance(base, Cursors) and isinstance(base.type.element, Pointer):
-        return Cursor(base.type.element, base.region, vectors.element(b, ir.name(base.offsets), position), base)
     if isinstance(base.type, Pointer) and (address := memory.as_address(b, base)):
         return memory.target_of(b, memory.moved(b, address, position))
+    if isinstance(base, Cursor) and isinstance(base.type, Array) and isinstance(base.type.element, Pointer):
+        return Cursor(base.type.element, base.target, vectors.element(b, base.offset, position))
     if not isinstance(base.type, Vector | Matrix | Array):
         raise b.fail(f"a {base.type} cannot be indexed")
     if isinstance(base, Typed | Raw):

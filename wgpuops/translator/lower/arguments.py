@@ -53,6 +53,7 @@ class Arguments:
         self.b = b
         self._aliased = {position: min(group) for group in aliases for position in group}
         self._regions: dict[int, Region] = {}
+        self._local: dict[int, Region] = {}
         self._describers: list[Callable[[], described.Argument]] = []
         self._used: set[ir.Variable] = set()
         self.offsets: dict[str, int] = {}
@@ -63,7 +64,7 @@ class Arguments:
         if isinstance(type_, Image):
             return self._image(argument, type_, position)
         if isinstance(type_, Pointer) and type_.space == "workgroup":
-            return self._local_memory(argument, type_)
+            return self._local_memory(argument, type_, position)
         if isinstance(type_, Pointer):
             return replace(self._buffer(argument, type_.target, position), type=type_)
         if isinstance(type_, types.Opaque):
@@ -127,7 +128,7 @@ class Arguments:
 
     def _buffer(self, argument: Argument, target: Type, position: int) -> Address:
         address, start = self._storage(argument, _element(target), position)
-        region, element = self._regions_of(address), layout.describe(_element(target), argument.rule)
+        region, element = self._region_of(address), layout.describe(_element(target), argument.rule)
 
         def describe() -> described.Buffer:
             variable = region.variable
@@ -140,7 +141,7 @@ class Arguments:
         self._describers.append(describe)
         return replace(address, type=Pointer(target, "device"))
 
-    def _regions_of(self, address: Address) -> Region:
+    def _region_of(self, address: Address) -> Region:
         assert address.region is not None
         return address.region
 
@@ -150,7 +151,7 @@ class Arguments:
             b.facts.texels[position] = types.held_in(type_.scalar)
         scalar = b.facts.texels.get(position, F32)
         address, start = self._storage(argument, Vector(scalar, 4), position)
-        variable = self._regions_of(address).variable
+        variable = self._region_of(address).variable
         size = b.parameter(f"{argument.name}_size", types.vector(I32, type_.dimensions), position)
 
         def describe() -> described.Image:
@@ -165,12 +166,26 @@ class Arguments:
         self._describers.append(describe)
         return Texture(type_, argument.name, position, address, size)
 
-    def _local_memory(self, argument: Argument, type_: Pointer) -> Address:
+    def _local_memory(self, argument: Argument, type_: Pointer, position: int) -> Address:
         b = self.b
         element = types.U8 if type_.target == types.VOID else type_.target
-        region = memory.new_region(b, argument.declaration, argument.name, Array(element, None), "workgroup")
         length = ir.Variable(b.namer.claim(f"{argument.name}_length"), U32, "override", constants.unsigned(1))
-        region.variable.length = length
+        leader = b.facts.packed.get(position, position)
+        start: ir.Expression = memory.ZERO
+        if leader == position:
+            key = (argument.declaration, "workgroup")
+            self._local[leader] = memory.new_region(b, key, argument.name, Array(element, None), "workgroup")
+        region = self._local[leader]
+        region.positions.append(position)
+        if region.type != Array(element, None):
+            memory.flatten(b, region)
+        if (before := region.variable.length) is not None:
+            step = 4 if region.form.flat else region.grain
+            start = memory.advance(b, region, start, ir.name(before), step)
+            total = arithmetic.binary(b, "+", ir.name(before), ir.name(length))
+            region.variable.length = ir.Variable(b.namer.claim(f"{argument.name}_end"), U32, "override", total)
+        else:
+            region.variable.length = length
         size = 4 if region.form.flat else layout.size(element, "c")
 
         def describe() -> described.LocalMemory:
@@ -178,7 +193,7 @@ class Arguments:
             return described.LocalMemory(argument.name, size, _stride(region), name)
 
         self._describers.append(describe)
-        return Address(type_, region, memory.ZERO)
+        return Address(type_, region, start)
 
     def pack_if_too_many(self, used: set[ir.Variable]) -> None:
         """Lays buffers end to end until their bindings are within WebGPU's default limit. Read-only ones go first."""

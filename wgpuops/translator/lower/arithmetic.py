@@ -40,7 +40,8 @@ def with_lanes(b: Builder, value: ir.Expression, scalar: Scalar) -> ir.Expressio
 
 def _convert(b: Builder, value: ir.Expression, type_: Type, source: Scalar, target: Scalar) -> ir.Expression:
     if target.kind == "bool":
-        long_integers.require_fit(b, value, "a test against zero")
+        if not long_integers.fits(value):
+            return long_integers.binary(b, "!=", value, constants.zero(value.type))
         return _mask_condition(value) or ir.Operator(type_, (value, vectors.filled(value.type, 0)), "!=")
     if target.kind == "float":
         long_integers.require_fit(b, value, "a conversion to float")
@@ -116,9 +117,10 @@ def binary(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -
         left, right = with_lanes(b, left, scalar), with_lanes(b, right, scalar)
     else:
         left, right = convert(b, left, type_), convert(b, right, type_)
-    if symbol in COMPARISONS or symbol in ("/", "%"):
-        for operand in (left, right):
-            long_integers.require_fit(b, operand, f"'{symbol}'", compared=symbol in COMPARISONS)
+    are_known = constants.known(left) is not None and constants.known(right) is not None
+    looks_at_all_bits = (symbol in COMPARISONS or symbol in ("/", "%")) and not are_known
+    if looks_at_all_bits and not all(long_integers.fits(each, symbol in COMPARISONS) for each in (left, right)):
+        return long_integers.binary(b, symbol, left, right)
     result = types.with_scalar(type_, BOOL) if symbol in COMPARISONS else type_
     return vectors.piecewise(b, result, lambda each, x, y: _apply(b, symbol, each, x, y), left, right)
 

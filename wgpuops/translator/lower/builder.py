@@ -16,7 +16,7 @@ from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import syntax
 from wgpuops.translator.front.tokens import Token
 from wgpuops.translator.lower.scopes import Declared, Entity, Scope
-from wgpuops.translator.lower.values import Form, Region
+from wgpuops.translator.lower.values import Form, Region, Target
 from wgpuops.translator.names import Namer
 from wgpuops.translator.types import Scalar, Struct, Type
 
@@ -30,6 +30,8 @@ class Facts:
     baked: set[str] = field(default_factory=set)
     # Argument position -> the first argument of those that lie end to end in one binding.
     packed: dict[int, int] = field(default_factory=dict)
+    # Likewise for variables: each one's key -> the keys and sizes of all that share an array with it.
+    pools: dict[Hashable, dict[Hashable, int]] = field(default_factory=dict)
     texels: dict[int, Scalar] = field(default_factory=dict)
     revision: int = 0
     steps: int = 0
@@ -43,7 +45,7 @@ class Frame:
     result: Type
     # The thread ids it uses. Outside the entry point they are parameters, which keeps them uniform.
     ids: dict[str, ir.Variable] = field(default_factory=dict)
-    returned_region: Region | None = None
+    returned: Target = field(default_factory=Target)
     # The enclosing "loop"s and "switch"es.
     breakable: list[str] = field(default_factory=list)
 
@@ -53,6 +55,7 @@ class StructOrigin:
     declaration: syntax.Record
     scope: Scope
     arguments: list[Entity]
+    targets: dict[str, Target] = field(default_factory=dict)
 
 
 class Builder:
@@ -67,6 +70,8 @@ class Builder:
         self.resolved: dict[Hashable, Entity] = {}
         self.structs: dict[Struct, StructOrigin] = {}
         self.instances: dict[Hashable, Frame] = {}
+        self.pools: dict[Hashable, Region] = {}
+        self.long_variables: dict[ir.Variable, tuple[Form, ir.Expression | None]] = {}
         self.in_progress: list[Hashable] = []
         self.overrides: dict[ir.Variable, str] = {}
         self.workgroup: list[ir.Expression] = []

@@ -15,6 +15,7 @@ from wgpuops.translator.lower import (
     long_integers,
     memory,
     overloads,
+    pointers,
     resolve,
     statements,
     vectors,
@@ -22,7 +23,7 @@ from wgpuops.translator.lower import (
 from wgpuops.translator.lower.builder import Builder, Frame
 from wgpuops.translator.lower.overloads import Match
 from wgpuops.translator.lower.scopes import Declared, Entity, Scope
-from wgpuops.translator.lower.values import Address, Cursors, Lanes, Place, Raw, Region, Texture, Typed, Value
+from wgpuops.translator.lower.values import Address, Lanes, Place, Raw, Region, Texture, Typed, Value
 from wgpuops.translator.types import F16, I32, VOID, Image, Pointer, Struct
 
 NOTHING = ir.Construct(VOID, ())
@@ -186,7 +187,7 @@ class _Signature:
             held = region.variable
             held.written = True
             variable = ir.Variable(name, held.type, "pointer", overflows=held.overflows)
-            self.regions[region] = Region(variable, region.type, region.form)
+            self.regions[region] = replace(region, variable=variable)
             self.parameters.append(variable)
             self.operands.append(ir.Operator(held.type, (ir.name(held),), "&"))
         self.key.append((list(self.regions).index(region), region.type, astuple(region.form)))
@@ -211,10 +212,10 @@ class _Signature:
             return Typed(value.type, region, self._reference(name, value.reference, region))
         if isinstance(value, Raw | Address) and value.region is not None:
             target = value.type.target if isinstance(value, Address) else value.type
-            self.key.append(layout.alignment(target, "c"))
+            self.key.append((layout.alignment(target, "c"), isinstance(value, Address) and value.may_be_null))
             return replace(value, region=self._region(name, value.region), offset=self._offset(name, value.offset))
-        if isinstance(value, Cursors):
-            raise self.b.fail("an array of pointers cannot be passed to a function")
+        if isinstance(value, Address):
+            value = pointers.null(value.type)
         self.key.append(value)
         return value
 
@@ -255,13 +256,13 @@ def _call_instance(b: Builder, match: Match, passed: list[Value], this: Value | 
         result = vectors.snapshot(b, result, "result")
     if not isinstance(frame.result, Pointer):
         return result
-    region = frame.returned_region
+    region = frame.returned.region
     if region is not None and region.variable.is_local:
         if region.variable not in callee.parameters:
             raise b.fail(f"'{function.name}' returns a pointer to its own variable")
         position = callee.parameters.index(region.variable)
         region = next(r for r, seen in signature.regions.items() if seen.variable is signature.parameters[position])
-    return Address(frame.result, region, result)
+    return Address(frame.result, region, result, may_be_null=True)
 
 
 def _instance_name(match: Match, inner: list[Value]) -> str:

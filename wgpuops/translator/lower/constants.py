@@ -48,6 +48,7 @@ def unsigned(value: int) -> ir.Literal:
 
 
 def zero(type_: Type) -> ir.Expression:
+    type_ = types.I32 if isinstance(type_, types.Pointer) else type_
     return literal(type_, 0) if isinstance(type_, Scalar) else ir.Construct(type_, ())
 
 
@@ -86,7 +87,7 @@ def is_static(value: ir.Expression) -> bool:
     if isinstance(value, ir.Literal):
         return math.isfinite(value.value)
     if isinstance(value, ir.Name):
-        return value.variable.space in ("const", "override")
+        return value.variable.space == "override" or value.variable.constant is not None
     if isinstance(value, ir.Call) and isinstance(value.function, ir.Function):
         return False
     return isinstance(value, ir.Operation) and all(is_static(each) for each in reversed(value.operands))

@@ -6,10 +6,21 @@ from dataclasses import replace
 
 from wgpuops.translator import ir, limits, types
 from wgpuops.translator.front import syntax
-from wgpuops.translator.lower import arithmetic, calls, constants, expressions, memory, overloads, vectors
+from wgpuops.translator.lower import (
+    access,
+    arithmetic,
+    calls,
+    constants,
+    expressions,
+    memory,
+    overloads,
+    pointers,
+    resolve,
+    vectors,
+)
 from wgpuops.translator.lower.builder import Builder
 from wgpuops.translator.lower.scopes import Declared
-from wgpuops.translator.lower.values import NULL, Address, Listed, Raw, Texture, Typed, Value
+from wgpuops.translator.lower.values import Listed, Raw, Texture, Typed, Value
 from wgpuops.translator.types import BOOL, Array, Image, Matrix, Pointer, Scalar, Struct, Type, Vector
 
 # Metal's options say how a sampler departs from this: normalised coordinates, clamped to the edge.
@@ -19,18 +30,10 @@ _DEFAULT_SAMPLER = constants.unsigned(3)
 def coerce(b: Builder, value: Value, type_: Type) -> Value:
     """An implicit conversion."""
     if isinstance(type_, Pointer):
-        return pointer(b, value, type_)
+        return pointers.convert(b, value, type_)
     if isinstance(type_, Image) and isinstance(value, Texture):
         return value
     return to_value(b, value, type_)
-
-
-def pointer(b: Builder, value: Value, type_: Pointer) -> Address:
-    if address := memory.as_address(b, value):
-        return address if type_.target == types.AUTO else replace(address, type=type_)
-    if isinstance(value, ir.Expression) and constants.known(value) == 0:
-        return Address(type_, None, NULL)
-    raise b.fail(f"cannot make a pointer from a {value.type}")
 
 
 def to_value(b: Builder, value: Value, type_: Type) -> ir.Expression:
@@ -140,8 +143,22 @@ def _matrix(b: Builder, type_: Matrix, items: list[ir.Expression]) -> ir.Express
     return ir.Construct(type_, tuple(vectors.assemble(column, lanes[i : i + type_.rows]) for i in starts))
 
 
-def _from_list(b: Builder, listed: Listed, type_: Type) -> ir.Expression:
-    items = listed.items
+def listed(b: Builder, node: syntax.Braces) -> Listed:
+    values = expressions.evaluate_all(b, [x.value if isinstance(x, syntax.Range) else x for x in node.items])
+    items: list[tuple[Value, str | None]] = []
+    for written, value, designator in zip(node.items, values, node.designators, strict=True):
+        count = 1
+        if isinstance(written, syntax.Range):
+            first, last = (resolve.integer(b, each, "an index") for each in (written.first, written.last))
+            if not len(items) == first <= last < limits.COPIED_SCALARS:
+                raise b.fail("the elements in braces must come in order, with none left out")
+            count = last - first + 1
+        items += [(value, designator)] * count
+    return Listed(types.BRACES, tuple(value for value, _ in items), tuple(name for _, name in items))
+
+
+def _from_list(b: Builder, braces: Listed, type_: Type) -> ir.Expression:
+    items = braces.items
     if isinstance(type_, Struct) and len(items) == 1 and items[0].type == type_:
         return expressions.read(b, items[0])
     if isinstance(type_, Struct) and _constructors(b, type_):
@@ -155,7 +172,7 @@ def _from_list(b: Builder, listed: Listed, type_: Type) -> ir.Expression:
         return _matrix(b, type_, [to_value(b, x, column if isinstance(x, Listed) else x.type) for x in items])
     if type_ == types.SAMPLER:
         return expressions.read(b, construct(b, type_, items))
-    waiting = deque(zip(listed.designators, items, strict=True))
+    waiting = deque(zip(braces.designators, items, strict=True))
     value = _fill(b, waiting, type_) if isinstance(type_, Struct | Array) else _take(b, waiting, type_)
     if waiting:
         raise b.fail(f"too many values for a {type_}")
@@ -182,7 +199,7 @@ def _fill(b: Builder, waiting: deque[tuple[str | None, Value]], type_: Struct | 
             items.append(_take(b, waiting, type_.element))
         type_ = Array(type_.element, type_.length or len(items))
         rest = default(b, type_.element) if len(items) != type_.length else None
-        return _padded(b, type_, items, rest or constants.zero(type_.element))
+        return padded(b, type_, items, rest or constants.zero(type_.element))
     if type_.overlay:
         place = memory.new_local(b, (b.structs[type_].declaration, "initial"), "shared_words", type_, None)
         field = next((each for each in type_.overlay if each.name == waiting[0][0]), type_.overlay[0])
@@ -195,12 +212,16 @@ def _fill(b: Builder, waiting: deque[tuple[str | None, Value]], type_: Struct | 
             if designator not in names:
                 raise b.fail(f"{type_} has no member '{designator}'")
             position, waiting[0] = names.index(designator), (None, waiting[0][1])
-        given[names[position]] = _take(b, waiting, type_.fields[position].type)
+        field = type_.fields[position]
+        if isinstance(field.type, Pointer):
+            given[field.name] = pointers.field_offset(b, type_, field, waiting.popleft()[1])
+        else:
+            given[field.name] = _take(b, waiting, field.type)
         position += 1
     return _struct(b, type_, given) or constants.zero(type_)
 
 
-def _padded(b: Builder, type_: Array, items: list[ir.Expression], rest: ir.Expression) -> ir.Expression:
+def padded(b: Builder, type_: Array, items: list[ir.Expression], rest: ir.Expression) -> ir.Expression:
     if all(map(constants.is_zero, [*items, rest])):
         return constants.zero(type_)
     if (type_.length or 0) > limits.COPIED_SCALARS:
@@ -219,7 +240,11 @@ def _struct(b: Builder, type_: Struct, given: dict[str, ir.Expression]) -> ir.Ex
             items.append(given.get(field.name) or default(b, field.type))
         else:
             with b.within(origin.scope):
-                items.append(to_value(b, expressions.evaluate(b, written), field.type))
+                value = expressions.evaluate(b, written)
+                is_pointer = isinstance(field.type, Pointer)
+                items.append(
+                    pointers.field_offset(b, type_, field, value) if is_pointer else to_value(b, value, field.type)
+                )
     if not any(items):
         return None
     return ir.Construct(type_, tuple(x or constants.zero(f.type) for x, f in zip(items, type_.fields, strict=True)))
@@ -231,7 +256,7 @@ def default(b: Builder, type_: Type) -> ir.Expression | None:
     if type_ == types.SAMPLER:
         return arithmetic.convert(b, _DEFAULT_SAMPLER, type_)
     if isinstance(type_, Array) and (item := default(b, type_.element)) is not None:
-        return _padded(b, type_, [], vectors.share(b, item))
+        return padded(b, type_, [], vectors.share(b, item))
     if not isinstance(type_, Struct) or b.scope.language != "metal":
         return None
     has_default = overloads.best(b, overloads.functions(_constructors(b, type_)), [])
@@ -260,4 +285,4 @@ def initialise_members(b: Builder, this: Typed | Raw, initialisers: dict[str, li
     for field in this.type.fields:
         if field.name in initialisers:
             value = construct(b, field.type, expressions.evaluate_all(b, initialisers[field.name]))
-            memory.store(b, memory.member(b, this, field), expressions.read(b, value))
+            expressions.assign(b, "", access.member(b, this, field.name), value)

@@ -3,20 +3,20 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
-from wgpuops.translator import ir, limits, types
+from wgpuops.translator import ir, types
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
-    arithmetic,
     constants,
     construction,
     expressions,
     long_integers,
     memory,
+    pointers,
     resolve,
     vectors,
 )
 from wgpuops.translator.lower.builder import Builder
-from wgpuops.translator.lower.values import NULL, Address, Cursor, Cursors, Place, Value
+from wgpuops.translator.lower.values import Address, Cursor, Listed, Place, Raw, Target, Typed, Value
 from wgpuops.translator.types import AUTO, I32, Array, Image, Pointer, Scalar, Type, Vector
 
 
@@ -46,30 +46,20 @@ def _start(b: Builder, declaration: syntax.Variable) -> tuple[Type, Value | None
 
 def _cursor(b: Builder, name: str, address: Address) -> Cursor:
     offset = ir.Variable(_offset_name(name, address), I32)
-    b.emit(ir.Declare([arithmetic.convert(b, address.offset, I32)], variable=offset))
-    return Cursor(address.type, address.region, ir.name(offset))
+    b.emit(ir.Declare([pointers.offset_of(b, address)], variable=offset))
+    return Cursor(address.type, Target(address.region), ir.name(offset))
 
 
-def _array_of_pointers(b: Builder, declaration: syntax.Variable) -> Cursors | None:
-    written, listed = declaration.type, declaration.initial
-    if not isinstance(written, syntax.ArrayOf) or not isinstance(listed, syntax.Braces | None):
-        return None
-    if not isinstance(written.element, syntax.PointerTo):
-        return None
-    pointer = resolve.type_of(b, written.element)
-    assert isinstance(pointer, Pointer)
-    items = [
-        construction.pointer(b, each, pointer) for each in expressions.evaluate_all(b, listed.items if listed else [])
-    ]
-    length = len(items) if written.length is None else resolve.integer(b, written.length, "an array's length")
-    if not max(len(items), 1) <= length <= limits.COPIED_SCALARS:
-        raise b.fail(f"this array cannot have {length} elements")
-    offsets = [arithmetic.convert(b, each.offset, I32) for each in items] + [NULL] * (length - len(items))
-    cursors = Cursors(Array(pointer, length), None, ir.Variable(declaration.name, Array(I32, length)))
-    for each in items:
-        cursors.region = memory.same_region(b, cursors.region, each.region)
-    b.emit(ir.Declare([ir.Construct(cursors.offsets.type, tuple(offsets))] if listed else [], variable=cursors.offsets))
-    return cursors
+def _cursors(b: Builder, declaration: syntax.Variable, type_: Array) -> Cursor:
+    assert isinstance(type_.element, Pointer)
+    listed = expressions.evaluate(b, declaration.initial) if declaration.initial else Listed(types.BRACES, (), ())
+    if not isinstance(listed, Listed) or not 0 < (length := type_.length or len(listed.items)) >= len(listed.items):
+        raise b.fail(f"this cannot initialise a {type_}")
+    target, offsets = Target(), ir.Variable(declaration.name, Array(I32, length))
+    given = [pointers.aim(b, target, pointers.convert(b, each, type_.element)) for each in listed.items]
+    start = construction.padded(b, Array(I32, length), given, pointers.NULL)
+    b.emit(ir.Declare([start] if declaration.initial else [], variable=offsets))
+    return Cursor(Array(type_.element, length), target, ir.name(offsets))
 
 
 def _offset_name(name: str, address: Address) -> str:
@@ -99,7 +89,7 @@ def parameter(b: Builder, declaration: syntax.Variable, value: Value) -> Value:
 def _local(b: Builder, declaration: syntax.Variable, type_: Type, value: ir.Expression | None) -> Value:
     place = memory.new_local(b, declaration, declaration.name, type_, value)
     variable = place.region.variable
-    if value is not None and declaration.name not in b.scope.assigned:
+    if value is not None and variable.is_local and declaration.name not in b.scope.assigned:
         variable.is_id = long_integers.is_id(value)
         variable.initial = value if _is_constant(declaration) else None
     return place
@@ -108,8 +98,12 @@ def _local(b: Builder, declaration: syntax.Variable, type_: Type, value: ir.Expr
 def local_variable(b: Builder, declaration: syntax.Variable) -> Value:
     if "workgroup" in declaration.qualifiers and not isinstance(declaration.type, syntax.ReferenceTo):
         return global_variable(b, declaration, declaration)
-    if (cursors := _array_of_pointers(b, declaration)) is not None:
-        return cursors
+    if (
+        isinstance(declaration.type, syntax.ArrayOf)
+        and isinstance(array := resolve.type_of(b, declaration.type), Array)
+        and isinstance(array.element, Pointer)
+    ):
+        return _cursors(b, declaration, array)
     first = len(b.block)
     type_, value = _start(b, declaration)
     if isinstance(type_, Pointer) and value is None:
@@ -134,6 +128,8 @@ def _adopt(b: Builder, temporary: ir.Variable) -> None:
     last = b.block[-1]
     if not isinstance(last, ir.Declare) or last.values != [ir.name(temporary)] or temporary.pinned:
         return
+    if temporary in b.long_variables:
+        return
     b.block.pop()
     start = next(i for i in reversed(range(len(b.block))) if getattr(b.block[i], "variable", None) is temporary)
     old, new = ir.name(temporary), ir.name(last.variable)
@@ -145,7 +141,9 @@ def _adopt(b: Builder, temporary: ir.Variable) -> None:
 def global_variable(b: Builder, declaration: syntax.Variable, key: Hashable) -> Value:
     with b.writing() as steps:
         type_, value = _start(b, declaration)
-    if isinstance(type_, Pointer | Image) or not isinstance(value, ir.Expression | None):
+    if isinstance(type_.element if isinstance(type_, Array) else type_, Pointer | Image) or not isinstance(
+        value, ir.Expression | None
+    ):
         raise b.fail(f"a {type_} cannot be declared outside a function")
     if "device" in declaration.qualifiers or not declaration.qualifiers.isdisjoint(("buffer", "uniform")):
         raise b.fail("WGSL has no variables that outlive a dispatch; pass a buffer")
@@ -160,12 +158,13 @@ def global_variable(b: Builder, declaration: syntax.Variable, key: Hashable) -> 
             b.block += steps
             return value
     space = "workgroup" if "workgroup" in declaration.qualifiers else "private"
-    region = memory.new_region(b, declaration, declaration.name, type_, space)
-    b.resolved[key] = place = memory.whole(region)
+    place: Typed | Raw | None = pointers.pooled(b, declaration, declaration.name, type_, space)
+    place = place or memory.whole(memory.new_region(b, declaration, declaration.name, type_, space))
+    b.resolved[key] = place
     if value is None or (constants.is_zero(value) and space == "private"):
         return place
-    if space == "private" and not steps and not region.form.flat and _is_const(value):
-        region.variable.initial = value
+    if space == "private" and not steps and isinstance(place, Typed) and _is_const(value):
+        place.region.variable.initial = value
         return place
     with b.within(b.scope, b.entry), b.writing() as steps:
         _, value = _start(b, declaration)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from wgpuops.translator import ir, layout, types
+from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
     access,
@@ -13,11 +14,12 @@ from wgpuops.translator.lower import (
     construction,
     long_integers,
     memory,
+    pointers,
     resolve,
     vectors,
 )
 from wgpuops.translator.lower.builder import Builder
-from wgpuops.translator.lower.values import NULL, Address, Cursor, Listed, Place, Value
+from wgpuops.translator.lower.values import Address, Cursor, Place, Value
 from wgpuops.translator.types import BOOL, F16, F32, I32, I64, U32, U64, Array, Pointer, Scalar, Struct, Type, Vector
 
 # Drivers limit how deep an expression may be, so a longer chain of operators is cut into pieces.
@@ -47,7 +49,7 @@ def evaluate(b: Builder, node: syntax.Expression, discarded: bool = False) -> Va
             value = evaluate(b, node.value)
             target = evaluate(b, node.target)
             b.visit(node)
-            return _assign(b, node.operator, target, value, discarded)
+            return assign(b, node.operator, target, value, discarded)
         case syntax.Unary():
             operand = evaluate(b, node.operand)
             b.visit(node)
@@ -61,7 +63,7 @@ def evaluate(b: Builder, node: syntax.Expression, discarded: bool = False) -> Va
         case syntax.Conditional():
             return _conditional(b, node)
         case syntax.Braces():
-            return Listed(types.BRACES, tuple(evaluate_all(b, node.items)), tuple(node.designators))
+            return construction.listed(b, node)
         case syntax.SizeOf():
             type_ = resolve.type_of(b, node.type)
             return constants.literal(types.SIZE, 8 if isinstance(type_, Pointer) else layout.size(type_, "c"))
@@ -98,9 +100,7 @@ def _has_effects(steps: list[ir.Statement]) -> bool:
 
 def condition_of(b: Builder, value: Value) -> ir.Expression:
     if isinstance(value.type, Pointer | Array):
-        if not isinstance(value, Address | Cursor):
-            return constants.literal(BOOL, True)
-        return arithmetic.binary(b, "!=", arithmetic.convert(b, value.offset, I32), NULL)
+        return pointers.is_present(b, value)
     return construction.to_value(b, value, BOOL)
 
 
@@ -143,7 +143,7 @@ def _unary(b: Builder, node: syntax.Unary, operand: Value, discarded: bool) -> V
         return memory.target_of(b, address)
     if symbol in ("++", "--"):
         before = _kept(b, operand, "before") if node.postfix and not discarded else None
-        after = _assign(b, symbol[0], operand, constants.integer(1), discarded or node.postfix)
+        after = assign(b, symbol[0], operand, constants.integer(1), discarded or node.postfix)
         return before or after
     if symbol != "!":
         return arithmetic.unary(b, symbol, read(b, operand))
@@ -159,15 +159,11 @@ def _kept(b: Builder, value: Value, name: str) -> Value:
     return vectors.snapshot(b, read(b, value), name)
 
 
-def _assign(b: Builder, symbol: str, target: Value, value: Value, discarded: bool) -> Value:
+def assign(b: Builder, symbol: str, target: Value, value: Value, discarded: bool = True) -> Value:
     if (result := calls.user_operator(b, f"{symbol}=", [target, value])) is not None:
         return result
     if isinstance(target, Cursor):
-        address = construction.pointer(b, binary(b, symbol, target, value) if symbol else value, target.type)
-        target.region = memory.same_region(b, target.region, address.region)
-        if target.array:
-            target.array.region = memory.same_region(b, target.array.region, target.region)
-        b.emit(ir.Assign([target.offset, arithmetic.convert(b, address.offset, I32)]))
+        pointers.assign(b, target, binary(b, symbol, target, value) if symbol else value)
         return target
     if not isinstance(target, Place):
         raise b.fail("this cannot be assigned to")
@@ -205,6 +201,8 @@ def _chain(b: Builder, node: syntax.Binary, discarded: bool) -> Value:
 
 def _is_decided(symbol: str, left: Value) -> bool:
     """Whether the right of `&&` or `||` never runs, as with `p && p[0]` for a null p."""
+    if isinstance(left, ir.Expression) and left.type == BOOL:
+        return (symbol, constants.known(left)) in (("&&", 0), ("||", 1))
     return symbol == "&&" and isinstance(left, Address) and left.region is None
 
 
@@ -238,7 +236,7 @@ def binary(b: Builder, symbol: str, left: Value, right: Value) -> Value:
     if b.scope.language == "glsl" and symbol in ("==", "!=") and not isinstance(left.type, Scalar):
         return access.all_equal(b, read(b, left), read(b, right), negate=symbol == "!=")
     if isinstance(left.type, Pointer | Array) or isinstance(right.type, Pointer | Array):
-        return _pointer_operator(b, symbol, left, right)
+        return pointers.operator(b, symbol, left, right)
     x, y = (
         construction.to_value(b, each, other.type) if isinstance(each.type, Struct) else read(b, each)
         for each, other in ((left, right), (right, left))
@@ -247,30 +245,6 @@ def binary(b: Builder, symbol: str, left: Value, right: Value) -> Value:
     if symbol in constants.COMPARISONS:
         return _truths(b, value, x.type if isinstance(x.type, Vector) else y.type)
     return value
-
-
-def _pointer_operator(b: Builder, symbol: str, left: Value, right: Value) -> Value:
-    first, second = memory.as_address(b, left), memory.as_address(b, right)
-    if first and not second and symbol in ("+", "-"):
-        count = memory.as_index(b, read(b, right))
-        return memory.moved(
-            b, first, count if symbol == "+" else arithmetic.unary(b, "-", arithmetic.convert(b, count, I32))
-        )
-    if second and not first and symbol == "+":
-        return memory.moved(b, second, read(b, left))
-    if symbol not in ("-", *constants.COMPARISONS):
-        raise b.fail(f"cannot apply '{symbol}' to {left.type} and {right.type}")
-    first, second = (construction.pointer(b, each, Pointer(types.AUTO)) for each in (left, right))
-    if first.region is None or second.region is None:
-        present = condition_of(b, left if first.region or isinstance(left, Cursor) else right)
-        return present if symbol == "!=" else arithmetic.negation(b, present)
-    region = memory.same_region(b, first.region, second.region) or first.region
-    value = arithmetic.binary(b, symbol, *(arithmetic.convert(b, each.offset, I32) for each in (first, second)))
-    step = layout.size(first.type.target, region.rule)
-    if symbol != "-" or step == region.grain:
-        return value
-    distance = arithmetic.binary(b, "*", value, constants.integer(region.grain))
-    return arithmetic.binary(b, "/", distance, constants.integer(step))
 
 
 def _is_costly(values: Sequence[ir.Expression]) -> bool:
@@ -306,13 +280,18 @@ def _conditional(b: Builder, node: syntax.Conditional) -> Value:
 
     condition = condition_of(b, chooser)
     known = constants.known(condition)
-    if known is not None and (b.scope.in_library or isinstance(chooser, Address) or b.in_constexpr):
+    if known is not None and (b.scope.in_library or b.in_constexpr):
         return evaluate(b, node.then if known else node.otherwise)
     blocks: list[list[ir.Statement]] = [[], []]
     sides = []
     for block, side in zip(blocks, (node.then, node.otherwise), strict=True):
-        with b.writing(block):
-            sides.append(evaluate(b, side))
+        try:
+            with b.writing(block):
+                sides.append(evaluate(b, side))
+        except TranslationError:
+            if known is None or bool(known) == (side is node.then):
+                raise
+            return evaluate(b, node.then if known else node.otherwise)  # as in `p ? *p : 0` for a null p
     b.visit(node)
     is_pointer = any(isinstance(each.type, Pointer | Array) for each in sides) and b.scope.language != "glsl"
     if known is not None and (is_pointer or sides[0].type == sides[1].type):
@@ -322,10 +301,12 @@ def _conditional(b: Builder, node: syntax.Conditional) -> Value:
         b.emit(ir.If([condition], blocks))
         return calls.NOTHING
     if is_pointer:
-        first, second = (construction.pointer(b, each, Pointer(types.AUTO)) for each in sides)
-        offsets = [arithmetic.convert(b, each.offset, I32) for each in (first, second)]
-        region = memory.same_region(b, first.region, second.region)
-        return Address(first.type if first.region else second.type, region, _choose(b, condition, offsets, blocks))
+        first, second = (pointers.convert(b, each, pointers.ANY) for each in sides)
+        offset = _choose(b, condition, [pointers.offset_of(b, each) for each in (first, second)], blocks)
+        region = pointers.same_region(b, first.region, second.region)
+        return Address(
+            (first if first.region else second).type, region, offset, first.may_be_null or second.may_be_null
+        )
     type_ = _branch_type(b, sides[0].type, sides[1].type)
     values = []
     for block, value in zip(blocks, sides, strict=True):

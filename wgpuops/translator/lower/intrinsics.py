@@ -14,6 +14,7 @@ from wgpuops.translator.lower import (
     expressions,
     memory,
     overloads,
+    pointers,
     vectors,
     words,
 )
@@ -172,7 +173,7 @@ def _primitive(b: Builder, name: str, given: list[Entity], arguments: list[Value
         return constants.literal(BOOL, scalar is not None and scalar.kind == "float")
     if isinstance(image := arguments[0], Texture):
         return _image_primitive(b, name, image, given)
-    return _atomic(b, name, construction.pointer(b, arguments[0], Pointer(types.AUTO)), arguments[1:])
+    return _atomic(b, name, pointers.convert(b, arguments[0], pointers.ANY), arguments[1:])
 
 
 def _exchange_memory(b: Builder) -> Value:

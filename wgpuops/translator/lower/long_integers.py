@@ -1,12 +1,17 @@
 """64-bit integers, of which the translation keeps the low 32 bits.
 
-That is exact for sums and products that end as an index or a 32-bit value. Anything that would look at the high
-bits is allowed only on values known to fit: constants, widened 32-bit values, and arguments, which a call checks.
+That is exact for sums and products that end as an index or a 32-bit value, and for anything done to values known to
+fit: constants, widened 32-bit values, and arguments, which a call checks. A comparison or division of other values,
+as in taking a flat index apart, works them out again in two words. Any other use of the high bits is refused.
 """
 
 from wgpuops.translator import ir, types
-from wgpuops.translator.lower import constants
+from wgpuops.translator.lower import arithmetic, calls, constants, vectors
 from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower.values import Form, Region
+
+WORDS = types.Vector(types.U32, 2)
+_FUNCTIONS = {"+": "long_add", "-": "long_subtract", "*": "long_multiply"}
 
 
 def is_long(type_: types.Type) -> bool:
@@ -51,4 +56,77 @@ def fits(value: ir.Expression, compared: bool = False) -> bool:
 
 def require_fit(b: Builder, value: ir.Expression, use: str, compared: bool = False) -> None:
     if not fits(value, compared):
-        raise b.fail(f"WGSL has no 64-bit integers, and {use} needs the high bits of this one")
+        raise _refusal(b, use)
+
+
+def both_words(b: Builder, value: ir.Expression, use: str) -> ir.Expression:
+    """The whole value, low word first."""
+    scalar = arithmetic.scalar_in(b, value)
+    if (number := constants.known(value)) is not None:
+        return vectors.constant(WORDS, [number, int(number) >> 32])
+    if isinstance(value, ir.Convert):
+        return both_words(b, value.operands[0], use)
+    if fits(value):
+        low = arithmetic.convert(b, value, types.held_in(scalar) if scalar.is_integer else types.U32)
+        return (
+            calls.library(b, "widen", low)
+            if scalar.kind == "int"
+            else vectors.assemble(WORDS, [low, constants.unsigned(0)])
+        )
+    if isinstance(value, ir.Name) and value.variable in b.long_variables:
+        form, words = b.long_variables[value.variable]
+        if words is None and not form.both_words:
+            form.both_words = True
+            b.revise()
+        return words or constants.zero(WORDS)
+    if isinstance(value, ir.Operator) and value.symbol in _FUNCTIONS:
+        operands = [both_words(b, each, use) for each in value.operands]
+        return calls.library(b, _FUNCTIONS[value.symbol], *[constants.zero(WORDS), *operands][-2:])
+    if isinstance(value, ir.Operator) and value.symbol == "<<":
+        factor = vectors.constant(WORDS, [1 << int(constants.known(value.operands[1]) or 0), 0])
+        return calls.library(b, "long_multiply", both_words(b, value.operands[0], use), factor)
+    if isinstance(value, ir.Call) and value.function == "select":
+        otherwise, then = (both_words(b, each, use) for each in value.operands[:2])
+        return vectors.select(b, value.operands[2], then, otherwise)
+    raise _refusal(b, use)
+
+
+def binary(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
+    """A comparison, `/` or `%` of values that may not fit."""
+    if not isinstance(left.type, types.Scalar):
+        raise _refusal(b, f"'{symbol}'")
+    x, y = (both_words(b, each, f"'{symbol}'") for each in (left, right))
+    if symbol in ("==", "!="):
+        return ir.Call(types.BOOL, (arithmetic.binary(b, symbol, x, y),), "all" if symbol == "==" else "any")
+    if symbol in constants.COMPARISONS:
+        less = calls.library(b, f"{left.type}_less", *((x, y) if symbol in ("<", ">=") else (y, x)))
+        return arithmetic.negation(b, less) if "=" in symbol else less
+    x, y = (vectors.share(b, each) if symbol == "%" else each for each in (x, y))
+    words = calls.library(b, f"{left.type}_divide", x, y)
+    if symbol == "%":
+        words = calls.library(b, "long_subtract", x, calls.library(b, "long_multiply", words, y))
+    words = vectors.snapshot(b, words, "quotient" if symbol == "/" else "rest")
+    low = b.temporary(left.type, "low_bits", ir.Convert(left.type, (vectors.lane(words, 0),)))
+    low.overflows, b.long_variables[low] = True, (Form(), words)
+    return ir.name(low)
+
+
+def follow(b: Builder, region: Region, value: ir.Expression | None, is_new: bool) -> None:
+    """Call before a variable is declared or assigned to, to keep both its words if something needs them."""
+    if not (isinstance(region.type, types.Scalar) and is_long(region.type)) or region.form.flat:
+        return
+    variable, form = region.variable, region.form
+    if variable.space != "function":
+        if form.both_words:
+            raise _refusal(b, "a later comparison or division")
+        return
+    words = both_words(b, value, "a later comparison or division") if form.both_words and value else None
+    if is_new:
+        kept = ir.name(b.temporary(WORDS, f"{variable.name}_words", words)) if form.both_words else None
+        b.long_variables[variable] = (form, kept)
+    elif words is not None and (kept := b.long_variables[variable][1]) is not None:
+        b.emit(ir.Assign([kept, words]))
+
+
+def _refusal(b: Builder, use: str) -> Exception:
+    return b.fail(f"WGSL has no 64-bit integers, and {use} needs the high bits of this one")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.lower import arithmetic, constants, long_integers, pointers, vectors, words
 from wgpuops.translator.lower.builder import Builder
-from wgpuops.translator.lower.values import NULL, Address, Cursor, Lanes, Place, Raw, Region, Typed, Value
+from wgpuops.translator.lower.values import Address, Cursor, Lanes, Place, Raw, Region, Typed, Value
 from wgpuops.translator.types import I32, U32, Array, Field, Matrix, Pointer, Struct, Type, Vector
 
 ZERO = constants.integer(0)
@@ -42,6 +42,7 @@ def new_local(b: Builder, key: Hashable, name: str, type_: Type, value: ir.Expre
     region = new_region(b, key, name, type_, "function")
     if value is not None:
         _note_overflow(b, region, value)
+    long_integers.follow(b, region, value, is_new=True)
     direct = value is not None and region.variable.type == type_
     b.emit(ir.Declare([value] if value is not None and direct else [], variable=region.variable))
     if value is not None and not direct and not constants.is_zero(value):
@@ -126,7 +127,9 @@ def address_of(b: Builder, place: Value) -> Address:
 def as_address(b: Builder, value: Value) -> Address | None:
     """The pointer that a value is or decays to."""
     if isinstance(value, Cursor):
-        return Address(value.type, value.region, value.offset if value.region else NULL)
+        if not isinstance(value.type, Pointer):
+            raise b.fail("WGSL has no pointers to pointers")
+        return Address(value.type, value.target.region, value.offset, may_be_null=True)
     if isinstance(value, Typed | Raw) and isinstance(value.type, Array):
         address = address_of(b, value)
         return replace(address, type=replace(address.type, target=value.type.element))
@@ -221,6 +224,7 @@ def store(b: Builder, place: Place, value: ir.Expression) -> None:
     note_write(b, region)
     _note_overflow(b, region, value)
     if isinstance(place, Typed):
+        long_integers.follow(b, region, value, is_new=False)
         assign(b, place.reference, value)
         return
     if (

@@ -42,7 +42,8 @@ def best(
     b: Builder, candidates: Sequence[Declared], arguments: Sequence[Value], given: list[Entity] | None = None
 ) -> Match | None:
     """Standard functions are tried in the order written; the user's are ranked as C++ ranks them."""
-    matches, failure = [], None
+    matches: list[Match] = []
+    failure = None
     for candidate in candidates:
         try:
             match = _match(b, candidate, arguments, given)
@@ -66,6 +67,7 @@ def _match(b: Builder, candidate: Declared, arguments: Sequence[Value], given: l
     function = candidate.declaration
     assert isinstance(function, syntax.Function)
     parameters = function.parameters
+    given = given if candidate.arguments is None else list(candidate.arguments)
     if len(arguments) > len(parameters) or any(each.initial is None for each in parameters[len(arguments) :]):
         return None
     if given is not None and function.pattern is None and len(given) > len(function.template or []):

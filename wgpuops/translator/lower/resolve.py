@@ -1,12 +1,13 @@
 """Finds what a name or a written type stands for."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.front import dialects, syntax
-from wgpuops.translator.lower import arithmetic, constants, declarations, expressions, templates
+from wgpuops.translator.lower import arithmetic, constants, declarations, expressions, overloads, templates
 from wgpuops.translator.lower.builder import Builder, StructOrigin
-from wgpuops.translator.lower.scopes import Declared, Entity, Scope
+from wgpuops.translator.lower.scopes import Declared, Entity, Functions, Scope
 from wgpuops.translator.names import KEYWORDS, Namer
 from wgpuops.translator.types import Array, Field, Image, Matrix, Pointer, Scalar, Struct, Type, Vector
 
@@ -86,6 +87,8 @@ def type_of(b: Builder, written: syntax.TypeSyntax) -> Type:
         case syntax.ArrayOf():
             length = None if written.length is None else integer(b, written.length, "an array's length")
             return _array(b, type_of(b, written.element), length)
+        case syntax.FunctionPointer():
+            raise b.fail("WGSL has no function pointers; make the function a template's argument")
         case syntax.TypeOf():
             with b.writing():
                 return expressions.evaluate(b, written.expression).type
@@ -97,7 +100,9 @@ def type_of(b: Builder, written: syntax.TypeSyntax) -> Type:
 
 
 def _array(b: Builder, element: Type, length: int | None) -> Array:
-    if isinstance(element, Pointer | Image | types.Opaque):
+    if isinstance(element, Image | types.Opaque) or (
+        isinstance(element, Array) and isinstance(element.element, Pointer)
+    ):
         raise b.fail(f"WGSL has no arrays of {element}")
     if length is not None and not 0 < length * layout.size(element, "wgsl") < 2**31:
         raise b.fail(f"an array cannot have {length} elements")
@@ -130,6 +135,9 @@ def template_argument(b: Builder, written: syntax.Expression | syntax.TypeSyntax
         return type_of(b, written)
     if isinstance(written, syntax.Name) and names_type(b, written):
         return named_type(b, written)
+    if isinstance(written, syntax.Name) and (functions := overloads.functions(lookup(b, written))):
+        given = template_arguments(b, written)
+        return Functions(tuple(each if given is None else replace(each, arguments=tuple(given)) for each in functions))
     return constant(b, written, "a template's argument")
 
 
@@ -200,12 +208,15 @@ def _struct(b: Builder, record: syntax.Record, arguments: list[Entity]) -> Struc
 def _field(b: Builder, member: syntax.Variable, namer: Namer) -> Field:
     type_ = type_of(b, member.type)
     b.visit(member)
-    if isinstance(type_, Pointer | Image | types.Opaque) or isinstance(member.type, syntax.ReferenceTo):
-        raise b.fail("a WGSL struct cannot hold a pointer, a reference or an image")
+    holds_pointers = isinstance(type_, Array) and isinstance(type_.element, Pointer)
+    if isinstance(type_, Image | types.Opaque) or isinstance(member.type, syntax.ReferenceTo) or holds_pointers:
+        raise b.fail("a struct cannot hold a reference, an image or an array of pointers")
     if "row_major" in member.attributes:
         raise b.fail("row-major matrices are not supported")
     alignment = attribute(b, member.attributes, "aligned") or attribute(b, member.attributes, "align") or 0
-    return Field(member.name, type_, namer.claim(member.name), alignment, attribute(b, member.attributes, "offset"))
+    return Field(
+        member.name, type_, namer.claim(member.name or "unnamed"), alignment, attribute(b, member.attributes, "offset")
+    )
 
 
 def attribute(b: Builder, attributes: syntax.Attributes, name: str) -> int | None:

@@ -17,6 +17,15 @@ class Declared:
 
     declaration: syntax.Declaration
     scope: Scope
+    # Those that it was named with, if it is a template's argument.
+    arguments: tuple[Entity, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Functions:
+    """A template's argument that names a function, with its overloads."""
+
+    candidates: tuple[Declared, ...]
 
 
 class Scope:
@@ -31,7 +40,7 @@ class Scope:
         self.this: Value | None = parent.this if parent else None
 
     def bind(self, name: str, entity: Entity) -> None:
-        self.names[name] = [entity]
+        self.names[name] = list(entity.candidates) if isinstance(entity, Functions) else [entity]
 
     def members(self, name: str, seen: tuple[Scope, ...] = ()) -> list[Entity]:
         found = self.names.get(name, [])
@@ -84,4 +93,4 @@ class Scope:
         return [each for scope in outer if isinstance(scope, Scope) for each in scope.members(name.text)]
 
 
-Entity = Declared | Scope | Type | Value
+Entity = Declared | Functions | Scope | Type | Value

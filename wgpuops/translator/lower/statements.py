@@ -13,10 +13,11 @@ from wgpuops.translator.lower import (
     expressions,
     long_integers,
     memory,
+    pointers,
     resolve,
 )
 from wgpuops.translator.lower.builder import Builder
-from wgpuops.translator.types import I32, VOID, Array, Pointer
+from wgpuops.translator.types import VOID, Array, Pointer
 
 
 def block(b: Builder, nodes: Sequence[syntax.Statement]) -> None:
@@ -153,10 +154,6 @@ def _return(b: Builder, node: syntax.Jump) -> None:
     if value is None or frame.result == VOID:
         b.emit(ir.Return())
     elif isinstance(frame.result, Pointer):
-        address = construction.pointer(b, value, frame.result)
-        if address.region is None:
-            raise b.fail("WGSL has no null pointer to return")
-        frame.returned_region = memory.same_region(b, frame.returned_region, address.region)
-        b.emit(ir.Return([arithmetic.convert(b, address.offset, I32)]))
+        b.emit(ir.Return([pointers.aim(b, frame.returned, pointers.convert(b, value, frame.result))]))
     else:
         b.emit(ir.Return([construction.to_value(b, value, frame.result)]))

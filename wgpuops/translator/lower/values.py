@@ -7,10 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from wgpuops.translator import ir, layout
-from wgpuops.translator.types import I32, Array, Image, Pointer, Scalar, Type
-
-# The offset of a null pointer.
-NULL = ir.Literal(I32, -(2**31))
+from wgpuops.translator.types import Array, Image, Pointer, Scalar, Type
 
 
 @dataclass
@@ -26,7 +23,9 @@ class Form:
     atomic: Scalar | None = None
     # A kernel's argument that the kernel changes.
     copied: bool = False
+    # A 64-bit variable that may not fit in 32 bits, and one whose high word is needed too.
     overflows: bool = False
+    both_words: bool = False
 
 
 @dataclass(eq=False)
@@ -123,4 +122,4 @@ class Listed:
 
 
 Place = Typed | Raw | Lanes
-Value = ir.Expression | Place | Address | Cursor | Cursors | Texture | Listed
+Value = ir.Expression | Place | Address | Cursor | Texture | Listed

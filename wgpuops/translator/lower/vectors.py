@@ -124,9 +124,16 @@ def lanes(b: Builder, value: ir.Expression) -> list[ir.Expression]:
 
 def swizzle(b: Builder, value: ir.Expression, indices: Sequence[int]) -> ir.Expression:
     assert isinstance(value.type, Vector)
-    if len(indices) > 1 and (is_wide(value.type) or len(indices) > 4 or isinstance(value, ir.Construct)):
+    type_ = types.vector(value.type.scalar, len(indices))
+    is_listed = isinstance(value, ir.Construct) and len(value.operands) == len(set(indices)) == len(indices)
+    is_whole = is_listed and len(indices) == value.type.width
+    if (
+        len(indices) > 1
+        and not is_whole
+        and (is_wide(value.type) or len(indices) > 4 or isinstance(value, ir.Construct))
+    ):
         value = share(b, value)
-    return assemble(types.vector(value.type.scalar, len(indices)), [lane(value, i) for i in indices])
+    return assemble(type_, [lane(value, i) for i in indices])
 
 
 def element(b: Builder, value: ir.Expression, index: ir.Expression) -> ir.Expression:

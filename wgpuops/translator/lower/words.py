@@ -74,6 +74,8 @@ def leaves(b: Builder, type_: Type, rule: layout.Rule) -> list[tuple[int, Scalar
     """The byte offset and type of every scalar inside."""
 
     def walk(inner: Type, start: int) -> Iterator[tuple[int, Scalar]]:
+        if isinstance(inner, types.Pointer):
+            raise b.fail("a struct that holds a pointer cannot lie in a buffer, or be reached through a cast")
         if isinstance(inner, Scalar):
             yield start, inner
         for offset, child in layout.children(inner, rule):
@@ -221,8 +223,8 @@ def store(b: Builder, place: Raw, value: ir.Expression) -> None:
     for (at, scalar), item in zip(leaves(b, place.type, region.rule), scatter(b, value), strict=True):
         index, shift = _position(b, place, at)
         shift = vectors.share(b, shift, "shift")
-        bits, taken = (arithmetic.binary(b, "<<", x, shift) for x in (_encode(b, item), unsigned(2**scalar.bits - 1)))
-        _write_bits(b, region, index, bits, taken)
+        bits, mask = (arithmetic.binary(b, "<<", x, shift) for x in (_encode(b, item), unsigned(2**scalar.bits - 1)))
+        _write_bits(b, region, index, bits, mask)
 
 
 def _write_bits(b: Builder, region: Region, index: ir.Expression, bits: ir.Expression, taken: ir.Expression) -> None:

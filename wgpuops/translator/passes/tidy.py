@@ -13,9 +13,39 @@ def tidy(function: ir.Function) -> None:
     function.body = _swept(function.body, uses, changing)
     if function.body and isinstance(function.body[-1], ir.Return) and not function.body[-1].values:
         function.body.pop()
+    changing |= _folded_too_early(function.body, changing)
     for statement in ir.statements(function.body):
         if isinstance(statement, ir.Declare):
             statement.variable.written = statement.variable in changing
+
+
+def _folded_too_early(body: list[ir.Statement], changing: set[ir.Variable | None]) -> set[ir.Variable]:
+    """The variables that must be `var`. Once it knows the overrides, naga evaluates through `let`, and refuses a
+    shader in which that overflows, divides by zero or leaves an array, even in code that never runs."""
+    early: set[ir.Variable] = set()
+    found: set[ir.Variable] = set()
+
+    def is_early(value: ir.Expression) -> bool:
+        if isinstance(value, ir.Operation) and not isinstance(getattr(value, "function", ""), ir.Function):
+            return all(map(is_early, reversed(value.operands)))
+        return is_static(value) or (isinstance(value, ir.Name) and value.variable in early)
+
+    for statement in ir.statements(body):
+        for each in ir.subexpressions(statement.values):
+            if not isinstance(each, ir.Operation) or isinstance(each, ir.Construct):
+                continue
+            last_matters = isinstance(each, ir.Index) or getattr(each, "symbol", "") in ("/", "%", "<<", ">>")
+            operands = each.operands[-1:] if last_matters else each.operands
+            if all(map(is_early, operands)):
+                found |= {x.variable for x in ir.subexpressions(operands) if isinstance(x, ir.Name)} & early
+                early -= found
+        if isinstance(statement, ir.Declare) and statement.variable not in changing and statement.values:
+            variable = statement.variable
+            if variable.pinned:
+                found.add(variable)
+            elif variable.constant is None and is_early(statement.values[0]):
+                early.add(variable)
+    return found
 
 
 def _changing(body: list[ir.Statement]) -> set[ir.Variable | None]:
@@ -61,10 +91,8 @@ def _swept(
                 _forget(statement, uses)
                 continue
             statement = ir.Evaluate(statement.values)
-        if isinstance(statement, ir.Declare) and kept and statement.variable.temporary:
-            if _merged(statement, kept, uses, changing):
-                continue
-        kept.append(statement)
+        if not (isinstance(statement, ir.Declare) and kept and _merged(statement, kept, uses, changing)):
+            kept.append(statement)
     return kept[::-1]
 
 
@@ -74,6 +102,8 @@ def _merged(
     """Moves a temporary's value to its only use, if that comes next. `later` is in reverse order."""
     variable, following = declaration.variable, later[-1]
     name = ir.name(variable)
+    if not variable.temporary:
+        return False
     if not declaration.values:
         return len(later) > 1 and uses[variable] == 3 and _assigned_in_branches(name, later)
     value = declaration.values[0]
