@@ -35,11 +35,17 @@ fn combine(a: State, b: State) -> State {
 }
 {% endif %}
 
+{% if second == "position" %}
+// Quicker, for two states of which `a` is known to come first.
+fn combine_in_order(a: State, b: State) -> State { return select(b, a, a.x >= b.x); }
+{% endif %}
+
 {% macro paired(values) %}
-{% if values | length == 1 %}{{ values[0] }}{% else %}combine({{ paired(values[: values | length // 2]) }}, {{ paired(values[values | length // 2 :]) }}){% endif %}
+{% if values | length == 1 %}{{ values[0] }}{% else %}combine{{ "_in_order" if second == "position" }}({{ paired(values[: values | length // 2]) }}, {{ paired(values[values | length // 2 :]) }}){% endif %}
 {% endmacro %}
 fn fetch(output: Offsets, index: u32, stop: u32) -> array<{{ state }}, {{ o_width }}> {
-    let at = along_r(output, min(index, stop - {{ r_width }}u));
+    let within = min(index, stop - {{ r_width }}u);
+    let at = along_r(output, within);
     let first = read_source(at);
 {% if second == "operand" %}
     let second = read_second(at);
@@ -47,9 +53,14 @@ fn fetch(output: Offsets, index: u32, stop: u32) -> array<{{ state }}, {{ o_widt
 {% set names = [] %}
 {% for lane in range(width) %}
 {% set pick = "[%d]" % lane if width > 1 else "" %}
-{% set position = "i32(p.first_position + index + %du)" % (lane % r_width) %}
+{% set position = "i32(p.first_position + within + %du)" % (lane % r_width) %}
 {% set other = {"operand": ", second" ~ pick, "position": ", " ~ position}.get(second, "") %}
+{# Past the end the last elements come again, which changes no extreme. #}
+{% if how in ("max", "min", "argmax") %}
+    let state{{ lane }} = State(first{{ pick }}{{ other }});
+{% else %}
     let state{{ lane }} = select(identity(), State(first{{ pick }}{{ other }}), index < stop);
+{% endif %}
 {% set _ = names.append("state%d" % lane) %}
 {% endfor %}
     return array<{{ state }}, {{ o_width }}>({{ paired(names) if o_width == 1 else names | join(", ") }});

@@ -19,6 +19,7 @@ _ITEMS = 4
 _MOST_LOADS = 512
 # Fewer than this are quicker than the extra dispatch that splitting needs.
 _FEW_LOADS = 32
+_LOADS_WHEN_COMPARING = 16
 # The halves of a paired state: where each comes from, and where it goes.
 _HALVES = (("source", "out"), ("second", "second_out"))
 
@@ -111,6 +112,10 @@ def _reduce_window(builder: Builder, operands: Operands, how: Reduction, first_p
         # Neighbouring teams read neighbouring elements, so a workgroup needs a few of them.
         most = THREADS // min(next_power_of_two(outputs), 32 // o_width)
         team = min(team, most, next_power_of_two(max(wanted_threads // outputs, ceil_div(length, _MOST_LOADS))))
+    elif how not in ("sum", "prod"):
+        # Comparing is slow enough for a team's exchange to show, so rows that fill the device get smaller teams.
+        fewest = max(ceil_div(length, _LOADS_WHEN_COMPARING), ceil_div(2 * wanted_threads, outputs), 32)
+        team = min(team, next_power_of_two(fewest))
     loads = ceil_div(length, team)
     parts = ceil_div(loads, _MOST_LOADS)
     if loads > _FEW_LOADS:
