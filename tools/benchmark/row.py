@@ -20,7 +20,7 @@ ONNX_FILE = "onnx"
 
 
 class Sampling(NamedTuple):
-    count: int
+    samples: int
     seconds: float
 
 

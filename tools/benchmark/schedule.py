@@ -114,8 +114,8 @@ class Schedule:
 
     def _time(self, worker: Worker, batch: list[Row]) -> None:
         """A row's samples are taken in separate passes, so that one hiccup of the machine cannot spoil them all."""
-        for turn in range(max(row.sampling.count for row in batch)):
-            for row in (row for row in batch if turn < row.sampling.count):
+        for turn in range(max(row.sampling.samples for row in batch)):
+            for row in (row for row in batch if turn < row.sampling.samples):
                 self.results.add(row, worker.contender, self._ask(worker, "time", row))
                 if not worker.alive:
                     self._put_back(worker.contender, [other for other in batch if other is not row])

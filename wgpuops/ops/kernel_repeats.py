@@ -19,13 +19,13 @@ class _Unrepeatable(Exception):
     pass
 
 
-def _exactly(value: Any, depth: int = 0) -> Hashable:
+def _exactly(value: Any, depth: int = 0) -> object:
     """Equal only for values that pack to the same bytes: 1, 1.0 and True differ, and so do 0.0 and -0.0."""
     kind = type(value)
     if kind is int or value is None or kind in (bool, str, Local):
         return kind, value
     if kind is float:
-        return value.hex()  # type: ignore[no-any-return]
+        return value.hex()
     if kind in (tuple, list, dict) and len(value) <= _MAX_ITEMS and depth < _MAX_DEPTH:
         return kind, *[_exactly(item, depth + 1) for item in (value.items() if kind is dict else value)]
     if isinstance(value, np.number | np.bool_):
