@@ -1,6 +1,7 @@
 {#
 Variables: type, r_width and o_width (elements that move together along each label), items (moves for each thread in
-one step). Labels: r, along a line; o, over the lines.
+one step), side_by_side (neighbouring lines are neighbours in memory, so a thread takes a run of its own line).
+Labels: r, along a line; o, over the lines.
 #}
 {% import "core/teams.wgsl" as teams with context %}
 {% set lanes = "vec4<%s>" % type if r_width * o_width == 4 else type %}
@@ -13,21 +14,31 @@ fn run(group: u32, thread: u32) {
     var carry = {{ sum }}();
     for (var first = 0u; first < p.r; first += p.team * {{ items * r_width }}u) {
 {% for item in range(items) %}
+{% if side_by_side %}
+        let index{{ item }} = first + member_of(thread) * {{ items }}u + {{ item }}u;
+{% else %}
         let index{{ item }} = first + (member_of(thread) + {{ item }}u * p.team) * {{ r_width }}u;
+{% endif %}
         var x{{ item }} = {{ lanes }}();
         if index{{ item }} < p.r { x{{ item }} = read_source(along_r(start, index{{ item }})); }
 {% endfor %}
-{% for item in range(items) %}
+{% for run in range(items) | batch(items if side_by_side else 1) %}
+{% for item in run[1:] %}
+        x{{ item }} += x{{ item - 1 }};
+{% endfor %}
+{% set last = run[-1] %}
 {% if r_width == 4 %}
-        x{{ item }}.y += x{{ item }}.x;
-        x{{ item }}.z += x{{ item }}.y;
-        x{{ item }}.w += x{{ item }}.z;
+        x{{ last }}.y += x{{ last }}.x;
+        x{{ last }}.z += x{{ last }}.y;
+        x{{ last }}.w += x{{ last }}.z;
 {% endif %}
-        let sums{{ item }} = across_team(thread, x{{ item }}{{ ".w" if r_width == 4 }});
+        let sums{{ last }} = across_team(thread, x{{ last }}{{ ".w" if r_width == 4 }});
+{% for item in run %}
         if line < p.o && index{{ item }} < p.r {
-            emit_out(along_r(start, index{{ item }}), carry + (sums{{ item }}.before + x{{ item }}));
+            emit_out(along_r(start, index{{ item }}), carry + (sums{{ last }}.before + x{{ item }}));
         }
-        carry += sums{{ item }}.total;
+{% endfor %}
+        carry += sums{{ last }}.total;
 {% endfor %}
     }
 }

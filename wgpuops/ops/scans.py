@@ -15,11 +15,11 @@ from wgpuops.ops.shaping import reshape
 from wgpuops.ops.view import View, ceil_div, dense, next_power_of_two
 
 # Loads that a thread keeps in flight.
-_ITEMS = 4
+_ITEMS = 8
 # More steps than this in one thread cost a sum its accuracy, and near Mesa 22's cap on loops.
-_MOST_STEPS = 128
+_MOST_STEPS = 64
 # Fewer than this are quicker than the extra pass over memory that splitting a line needs.
-_FEW_STEPS = 16
+_FEW_STEPS = 8
 # Lines that lie side by side are read at least this many at once, which fills a cache line.
 _NEIGHBOURS = 32
 
@@ -55,7 +55,7 @@ def _scan(builder: Builder, sink: Sink, x: View) -> None:
     widest = max(abs(view.strides[-1]) * view.dtype.itemsize for each in operands.values() for view in each.views)
     fitting = max(next_power_of_two(limits.max_binding_bytes // max(widest, 4)) // 4, 2)
     if length > min(fitting, step * (_FEW_STEPS if is_idle else _MOST_STEPS)):
-        _in_parts(builder, sink, x, min(fitting, 2 * step))
+        _in_parts(builder, sink, x, min(fitting, step))
         return
     for part in windows(builder, operands, "o"):
         part = part.merged()
@@ -71,6 +71,7 @@ def _scan(builder: Builder, sink: Sink, x: View) -> None:
             r_width=r_width,
             o_width=o_width,
             items=_ITEMS,
+            side_by_side=_side_by_side(part),
         )
 
 
