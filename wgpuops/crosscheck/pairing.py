@@ -12,11 +12,11 @@ from wgpuops import reference
 from wgpuops.crosscheck import backends
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dtypes import host_array
-from wgpuops.ops.kernel_arguments import buffer_data, is_same_array, one_per_argument, value_bytes
-from wgpuops.ops.kernel_dispatch import as_axes
-from wgpuops.ops.kernel_interface import Argument, Buffer, Image, Layout, Record, Repeated, Value
-from wgpuops.ops.kernel_values import from_bytes
 from wgpuops.ops.kernels import Axes, Kernel
+from wgpuops.ops.kernels.arguments import buffer_data, is_same_array, one_per_argument, value_bytes
+from wgpuops.ops.kernels.dispatch import as_axes
+from wgpuops.ops.kernels.interface import Argument, Buffer, Image, Layout, Record, Repeated, Value
+from wgpuops.ops.kernels.values import from_bytes
 from wgpuops.translator.profiles import Profile
 from wgpuops.translator.sources import Source
 

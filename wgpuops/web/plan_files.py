@@ -11,7 +11,7 @@ import numpy as np
 
 from wgpuops.graph import Constant, Graph, plan
 from wgpuops.graph.planning import MAX_SPECIALISED, bound_slots
-from wgpuops.ops.kernel_running import KERNEL
+from wgpuops.ops.kernels.running import KERNEL
 from wgpuops.ops.lowering.templates import overridable
 from wgpuops.ops.node import Node
 from wgpuops.ops.view import View, round_up

@@ -15,7 +15,7 @@ from wgpuops.graph.interpreter import is_defined
 from wgpuops.graph.tracing import trace_views
 from wgpuops.ops import Array
 from wgpuops.ops.dispatch import operand
-from wgpuops.ops.kernel_running import KERNEL
+from wgpuops.ops.kernels.running import KERNEL
 from wgpuops.ops.view import dense
 from wgpuops.runtime import current_device, devices
 

@@ -2,7 +2,7 @@
 
 import re
 
-from wgpuops.ops.kernel_module import Module
+from wgpuops.ops.kernels.module import Module
 
 _SUBGROUP_USE = re.compile(
     r"\b(?:subgroup[A-Z]\w*|quad(?:Broadcast|Swap\w+))\s*\(|@builtin\(\s*(?:subgroup_\w+|num_subgroups)"

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wgpuops.ops.kernel_interface import Constant, Interface
-from wgpuops.ops.kernel_module import Module
-from wgpuops.ops.kernel_unrolling import unrolled
-from wgpuops.ops.kernel_values import to_scalar
+from wgpuops.ops.kernels.interface import Constant, Interface
+from wgpuops.ops.kernels.module import Module
+from wgpuops.ops.kernels.unrolling import unrolled
+from wgpuops.ops.kernels.values import to_scalar
 from wgpuops.runtime.errors import DeviceError
 from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch, Shader
 

@@ -1,4 +1,4 @@
-"""Kernels: translated or written in WGSL, and called with their own arguments."""
+"""The Kernel type, and wo.kernel."""
 
 import functools
 import json
@@ -8,10 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wgpuops.ops import kernel_running
-from wgpuops.ops.kernel_arguments import Local as Local
-from wgpuops.ops.kernel_arguments import alias_groups, bind, one_per_argument
-from wgpuops.ops.kernel_dispatch import (
+from wgpuops.ops.kernels import running
+from wgpuops.ops.kernels.arguments import alias_groups, bind, one_per_argument
+from wgpuops.ops.kernels.dispatch import (
     Dispatch,
     Size,
     as_axes,
@@ -20,9 +19,9 @@ from wgpuops.ops.kernel_dispatch import (
     three_axes,
     workgroup_values,
 )
-from wgpuops.ops.kernel_interface import Interface
-from wgpuops.ops.kernel_reflection import reflect
-from wgpuops.ops.kernel_repeats import Repeats, call_key
+from wgpuops.ops.kernels.interface import Interface
+from wgpuops.ops.kernels.reflection import reflect
+from wgpuops.ops.kernels.repeats import Repeats, call_key
 from wgpuops.ops.view import ceil_div
 from wgpuops.runtime.launch import Shader
 
@@ -59,7 +58,7 @@ class Kernel:
         """
         key = call_key(arguments, grid, workgroup, constants)
         if repeat := self._repeats.recall(key, arguments):
-            kernel_running.run(*repeat)
+            running.run(*repeat)
             return
         given = one_per_argument(self.interface, arguments)
         source, interface, values = self._select(alias_groups(self.interface, given), constants or {})
@@ -75,7 +74,7 @@ class Kernel:
             shader, bytes(bound.params), counts, size, workgroup_bytes, interface.features, interface.first_group_at
         )
         if all(counts):
-            kernel_running.run(dispatch, bound.operands)
+            running.run(dispatch, bound.operands)
             if key is not None:
                 self._repeats.remember(key, interface, arguments, dispatch, bound.operands)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wgpuops.ops.kernel_interface import Layout, Record, Repeated
+from wgpuops.ops.kernels.interface import Layout, Record, Repeated
 from wgpuops.ops.view import round_up
 
 

@@ -13,8 +13,8 @@ from wgpuops.ops.arguments import integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import astype
 from wgpuops.ops.dtypes import host_array
-from wgpuops.ops.kernel_interface import Buffer, Image, Interface, LocalMemory, Record, Value
-from wgpuops.ops.kernel_values import from_bytes, scalars_in, to_bytes
+from wgpuops.ops.kernels.interface import Buffer, Image, Interface, LocalMemory, Record, Value
+from wgpuops.ops.kernels.values import from_bytes, scalars_in, to_bytes
 from wgpuops.ops.view import ceil_div, round_up
 
 # Pointers to these are how kernels take packed or untyped data.

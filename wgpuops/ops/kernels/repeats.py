@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from wgpuops.ops.arrays import Array
-from wgpuops.ops.kernel_arguments import Local, Operand
-from wgpuops.ops.kernel_dispatch import Dispatch
-from wgpuops.ops.kernel_interface import Interface, Value
+from wgpuops.ops.kernels.arguments import Local, Operand
+from wgpuops.ops.kernels.dispatch import Dispatch
+from wgpuops.ops.kernels.interface import Interface, Value
 
 MAX_REMEMBERED = 256
 _MAX_ITEMS, _MAX_DEPTH = 256, 4

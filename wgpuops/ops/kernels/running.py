@@ -11,8 +11,8 @@ from wgpuops.ops.creation import astype, contiguous_now
 from wgpuops.ops.dispatch import apply, device_of, interceptor
 from wgpuops.ops.dtypes import DType
 from wgpuops.ops.expression import Sink
-from wgpuops.ops.kernel_arguments import Operand, write_back
-from wgpuops.ops.kernel_dispatch import Dispatch
+from wgpuops.ops.kernels.arguments import Operand, write_back
+from wgpuops.ops.kernels.dispatch import Dispatch
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Op

@@ -2,9 +2,9 @@
 
 import re
 
-from wgpuops.ops.kernel_interface import Argument, Buffer, Constant, Interface, Layout, Record, Repeated, Value
-from wgpuops.ops.kernel_module import SCALARS, Declaration, Module, split_type
-from wgpuops.ops.kernel_values import size_of
+from wgpuops.ops.kernels.interface import Argument, Buffer, Constant, Interface, Layout, Record, Repeated, Value
+from wgpuops.ops.kernels.module import SCALARS, Declaration, Module, split_type
+from wgpuops.ops.kernels.values import size_of
 from wgpuops.ops.view import round_up
 
 
