@@ -125,7 +125,8 @@ def export(scratch: Path) -> Figures:
     start = time.perf_counter()
     wo.export(network, values(IMAGE), path=site)
     seconds = time.perf_counter() - start
-    code = [path for path in site.rglob("*") if path.suffix in (".js", ".json", ".wgsl")]
+    # Each file on its own, as a server sends it. The demo page is no part of the model.
+    code = [path for path in site.rglob("*") if path.suffix in (".js", ".json", ".wgsl") and path.parent.name != "demo"]
     return {"seconds": seconds, "gzipped bytes": sum(len(gzip.compress(path.read_bytes())) for path in code)}
 
 
