@@ -79,6 +79,7 @@ CASES = {
         "bool either = n[6] != 0 || calls++ > 0;",
         {"calls": 0, "picked": 3, "both": 0, "either": 1},
     ),
+    "comparison as int": (["opencl"], "", {"max(n[0] < n[5], n[5] < n[0])": 1, "select(f[0], f[1], n[0] < 0)": 1.5}),
     "shift count": (["opencl"], "", {"n[6] << n[10]": 2, "n[6] << 33": 2}),
     "nan": (
         C_LIKE,

@@ -178,8 +178,11 @@ class _Writer:
             self.variables.pop()
             return lines
         counter, limit = self.name("k"), self.random.choice(["3", "(id & 3)", "lane / 2"])
+        if form == "do" and self.language == "glsl":
+            # Mesa 22 miscompiles a `do` loop that threads leave at different times, so the original would be wrong.
+            limit = "3"
         self.counters.append(counter)
-        body = block(in_loop=True)
+        body = block(in_loop=form != "do" or self.language != "glsl")
         self.counters.pop()
         if form == "for":
             return [f"for (int {counter} = 0; {counter} < {limit}; ++{counter}) {{", *body, "}"]

@@ -361,6 +361,9 @@ def _named_call(b: Builder, node: syntax.Call, name: syntax.Name, candidates: li
     given = resolve.template_arguments(b, name)
     arguments = expressions.evaluate_all(b, node.arguments)
     b.visit(node)
+    is_standard = bool(candidates) and candidates[0].scope.in_library and not b.scope.in_library
+    if is_standard and b.scope.language == "opencl" and all(each.type == types.BOOL for each in arguments):
+        arguments = [construction.to_value(b, each, I32) for each in arguments]  # in C, a comparison gives an int
     if not candidates:
         if (result := intrinsics.call(b, name.text, given or [], arguments)) is not None:
             return result
