@@ -18,7 +18,7 @@ fn taps_{{ axis }}(index: {{ U }}) -> Taps_{{ axis }} {
 {% if taps == 1 %}
     // Rounded as PyTorch rounds, which decides ties. The OR keeps the product from fusing with the sum.
     let product = {{ F }}(2u * index + p.centred) * from_bits(p.{{ axis }}_half_step);
-    let source = bitcast<{{ F }}>(bitcast<{{ U }}>(product) | {{ U }}(p.zero)) + from_bits(p.{{ axis }}_start);
+    let source = bitcast<{{ F }}>(bitcast<{{ U }}>(product) | {{ U }}(bitcast<u32>(from_bits(p.zero)))) + from_bits(p.{{ axis }}_start);
     return Taps_{{ axis }}({{ I }}(floor(source)));
 {% else %}
     // A float32 position keeps too few digits after the point, so the fraction is counted in 32-bit fixed point.

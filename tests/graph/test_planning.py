@@ -99,6 +99,28 @@ def test_specialising_lets_no_driver_fold_float_arithmetic():
     assert_array_equal(rounded.numpy(), [np.inf, 0, -1])
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: x - x,
+        lambda x, y: x / x + -x + x,
+        lambda x, y: ((x + y) - x) - y,
+        lambda x, y: x * y - x * y,
+        lambda x, y: x.max(axis=1) + y[:, 0] - x.max(axis=1),
+    ],
+)
+def test_fusing_lets_no_driver_cancel_a_value_against_itself(function):
+    x, y = np.float32([[0], [1], [1e8], [-np.inf]]), np.ones((4, 1), np.float32)
+    with np.errstate(invalid="ignore"):
+        assert_array_equal(wo.compile(function)(x, y).numpy(), function(x, y))
+
+
+def test_an_array_past_the_largest_buffer_is_refused_before_it_is_lowered(monkeypatch):
+    monkeypatch.setattr("wgpuops.graph.fusion.Step.lower", None)
+    with pytest.raises(wo.DeviceError, match="needs 4,000,000,000,000 bytes"):
+        planned(lambda x: x[:, None] * x, np.ones(10**6, np.float32))
+
+
 def test_buffers_are_reused_by_lifetime():
     def chain(x):
         for _ in range(20):

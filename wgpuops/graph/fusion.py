@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from wgpuops.graph.tracing import Graph, slots_read
-from wgpuops.ops.expression import Sink, Term, as_stored, leaves, substitute, views
+from wgpuops.ops.expression import Expr, Scalar, Sink, Term, as_stored, leaves, substitute, views
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Node
@@ -17,6 +17,9 @@ MAX_LEAVES = 64
 MAX_NODES = 48
 # Above this many elements, a tuned kernel that stores across its grain is slower than a transpose after it.
 SMALL = 1 << 14
+
+# Drivers simplify `x - x` and `(x + y) - x` as if floats were real numbers, which loses NaN and rounding.
+_CANCELLING = {f"{{0}} {sign} {{1}}": f"hidden({{0}}, {{2}}) {sign} hidden({{1}}, {{3}})" for sign in "+-/"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +52,12 @@ class Step:
 
     def lower(self, limits: Capabilities, first_slot: int, choices: Mapping[str, str] | None = None) -> Builder:
         builder = Builder(limits, first_slot, self.name, choices)
+        value = _uncancellable(self.sink.value)
         try:
             if self.anchor is not None:
-                self.anchor.lower(builder, self.sink)
+                self.anchor.lower(builder, Sink(self.sink.view, value))
             else:
-                compute(builder, Sink.into(self.sink.view), self.sink.value)
+                compute(builder, Sink.into(self.sink.view), value)
         except DeviceError:
             if len(self.nodes) == 1:
                 raise
@@ -62,6 +66,18 @@ class Step:
             for node in self.nodes:
                 node.lower(builder)
         return builder
+
+
+def _uncancellable(term: Term) -> Term:
+    """The same value, with the two sides of a sum or quotient hidden from the driver where they share a source."""
+    if not isinstance(term, Expr):
+        return term
+    args = tuple(map(_uncancellable, term.args))
+    if term.formula in _CANCELLING and term.dtype.kind == "f":
+        left, right = ({leaf for leaf in leaves(arg) if not isinstance(leaf, Scalar)} for arg in term.args)
+        if left & right:
+            return Expr(_CANCELLING[term.formula], (*args, Scalar.of(0.0), Scalar.of(0.0)), term.dtype)
+    return Expr(term.formula, args, term.dtype)
 
 
 def fuse(graph: Graph, limits: Capabilities) -> list[Step]:

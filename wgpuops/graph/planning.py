@@ -81,6 +81,8 @@ def plan(
     """`choose` is a tuner: for each step, it names the candidates to use in place of the defaults."""
     steps = fuse(graph, limits)
     sizes = list(graph.sizes)
+    # Lowering an array of terabytes would take minutes.
+    _expect_to_fit([sizes[step.output.slot] for step in steps], limits)
     origins: dict[Launch, Origin] = {}
     for step, choices in zip(steps, choose(steps) if choose else [{}] * len(steps), strict=True):
         builder = step.lower(limits, len(sizes), choices)
@@ -93,10 +95,7 @@ def plan(
     slots_by_buffer = [[slot] for slot in own] + _share_buffers(launches, sizes, set(own))
     buffer_of = {slot: buffer for buffer, shared in enumerate(slots_by_buffer) for slot in shared}
     buffer_sizes = tuple(sizes[shared[0]] for shared in slots_by_buffer)
-    if (largest := max(buffer_sizes, default=0)) > limits.max_buffer_bytes:
-        raise DeviceError(
-            f"compile: an array needs {largest:,} bytes, and the device's largest buffer is {limits.max_buffer_bytes:,}"
-        )
+    _expect_to_fit(buffer_sizes, limits)
     return Plan(
         sizes=buffer_sizes,
         inputs=tuple(view._replace(slot=buffer_of[view.slot]) for view in graph.inputs),
@@ -106,6 +105,13 @@ def plan(
         launches=tuple(renumbered(launch, buffer_of) for launch in launches),
         origins=tuple(origins[launch] for launch in launches),
     )
+
+
+def _expect_to_fit(sizes: Sequence[int], limits: Capabilities) -> None:
+    if (largest := max(sizes, default=0)) > limits.max_buffer_bytes:
+        raise DeviceError(
+            f"compile: an array needs {largest:,} bytes, and the device's largest buffer is {limits.max_buffer_bytes:,}"
+        )
 
 
 def split_setup(launches: Sequence[Launch], varying: set[int]) -> tuple[list[Launch], list[Launch]]:

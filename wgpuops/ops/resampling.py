@@ -74,7 +74,7 @@ def _check_interpolate(input: View, **attributes: Any) -> View:
 
 
 def _position_params(resize: _Resize, image: View) -> dict[str, float]:
-    params: dict[str, float] = {"cubic_a": resize.cubic_a, "zero": 0}
+    params: dict[str, float] = {"cubic_a": resize.cubic_a, "zero": 0.0}
     for axis, label in enumerate("yx"):
         step, start, params["centred"] = resize.mapping(image.shape[2 + axis], axis)
         fixed = round(step * 2**32)

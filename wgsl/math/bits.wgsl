@@ -50,6 +50,9 @@ fn top_12_bits(x: f32) -> f32 { return from_bits(bitcast<u32>(x) & 0xfffff000u);
 // An exact difference that has cancelled ends in a zero bit. Clearing that bit keeps a compiler from regrouping it.
 fn settled(x: f32) -> f32 { return from_bits(bitcast<u32>(x) & 0xfffffffeu); }
 
+// x, if `zero` is a float parameter that holds 0.0. No compiler can know that, so none can simplify across this.
+fn hidden(x: f32, zero: f32) -> f32 { return from_bits(bitcast<u32>(x) | bitcast<u32>(zero)); }
+
 // |x| as an integer and the power of two that it is multiplied by.
 fn integer_parts(x: f32) -> vec2<i32> {
     let bits = i32(magnitude_bits(x));
