@@ -69,3 +69,10 @@ def test_a_hundred_million_values_sum_accurately(axis):
     tenths = wo.broadcast_to(np.full((25_000, 4), 0.1, np.float32), (1000, 25_000, 4))
     total = wo.sum(tenths, None if axis is None else (0, 1))
     assert_close(total, 1e7 if axis is None else [2.5e6] * 4)
+
+
+@pytest.mark.parametrize("count", [41, 47, 123, 1023])
+def test_the_mean_of_equal_values_is_that_value(count):
+    rows = np.float32([[1], [0.5], [-3], [np.inf]]).repeat(count, axis=1)
+    assert wo.mean(rows, axis=1).tolist() == [1, 0.5, -3, np.inf]
+    assert wo.adaptive_avg_pool2d(rows[:, None], 1).reshape(4).tolist() == [1, 0.5, -3, np.inf]

@@ -122,3 +122,8 @@ def plus(term: Term, addend: Term | None) -> Term:
 
 def times(term: Term, factor: Term | None) -> Term:
     return term if factor is None else Expr("{0} * {1}", (term, factor), term.dtype)
+
+
+def averaged(total: Term, count: int) -> Term:
+    """Multiplying by 1 / count would leave the mean of 41 ones short of 1."""
+    return Expr("refined_quotient({0}, {1})", (total, Scalar.of(count)), total.dtype)

@@ -6,7 +6,7 @@ from wgpuops.ops.arguments import Padding, expect_images, flag, float_dtype, int
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import FLOAT32, INT32
-from wgpuops.ops.expression import RESULT, Scalar, Sink, times
+from wgpuops.ops.expression import RESULT, Sink, averaged
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.reduce import reduce
 from wgpuops.ops.lowering.sliding import Pair, Window, batched
@@ -81,7 +81,7 @@ def _check_average(
 def _average(
     builder: Builder, sink: Sink, x: View, window: Window, count_padding: bool = True, divisor: int | None = None
 ) -> None:
-    divided = sink.after(times(RESULT, Scalar.of(1 / (divisor or window.taps))))
+    divided = sink.after(averaged(RESULT, divisor or window.taps))
     if blocks := _as_blocks(x, window, sink.view):
         reduce(builder, divided, blocks, (3, 5), "sum")
     elif divisor:

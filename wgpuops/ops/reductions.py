@@ -8,7 +8,7 @@ from wgpuops.ops.arguments import axis_indices, flag, integer, integers
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import BOOL, FLOAT32, INT32, promote
-from wgpuops.ops.expression import RESULT, Expr, Result, Scalar, Sink, cast, times
+from wgpuops.ops.expression import RESULT, Expr, Result, Scalar, Sink, averaged, cast
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute, dense_copy
 from wgpuops.ops.lowering.reduce import Reduction, reduce
@@ -56,7 +56,7 @@ def _lower(name: str, builder: Builder, sink: Sink, x: View, axis: Axes, keepdim
         reduce(builder, None, key, axes, "argmax", second_sink=sink)
     else:
         if name == "mean":
-            sink = sink.after(times(RESULT, Scalar.of(1 / count)))
+            sink = sink.after(averaged(RESULT, count))
         elif x.dtype == BOOL and name in ("min", "max"):
             sink = sink.after(cast(Result(INT32), BOOL))
         reduce(builder, sink, x if x.dtype.kind == "f" else cast(x, summed_in), axes, _REDUCTIONS[name])

@@ -11,6 +11,13 @@ fn round_down(x: f32) -> f32 { return select(floor(x), -1.0, bitcast<u32>(x) - 0
 
 fn round_up(x: f32) -> f32 { return select(ceil(x), 1.0, bitcast<u32>(x) - 1u < 0x00800000u); }
 
+// GPUs divide by multiplying with a reciprocal, so 41 / 41 may fall short of 1. One of Newton's steps mends that.
+fn refined_quotient(a: f32, b: f32) -> f32 {
+    let rough = a / b;
+    let refined = rough + fma(-rough, b, a) / b;
+    return select(rough, refined, is_finite(rough) & is_finite(refined));
+}
+
 fn square_root(x: f32) -> f32 { return select(select(sqrt(x), x, !is_finite(x)), not_a_number(), is_negative(x)); }
 
 fn inverse_square_root(x: f32) -> f32 {
