@@ -61,6 +61,16 @@ def test_1x1_convolution(bits, layout, options):
     assert_close(wo.conv2d(place(x, layout), weight, bias, **options), expected)
 
 
+def test_a_convolution_in_groups_dequantises_once_on_the_device_of_its_input(monkeypatch):
+    x, weight = sample((1, 8, 3, 3)), wo.quantize(sample((6, 4, 1, 1)))
+    expected = Call("conv2d", x, weight.dequantize().numpy(), groups=2).expected()
+    assert_close(wo.compile(wo.conv2d)(x, weight, groups=2), expected)
+    elsewhere = wo.array(x, device=wo.current_device().reopen())
+    for _ in range(2):
+        assert_close(wo.conv2d(elsewhere, weight, groups=2), expected)
+        monkeypatch.setattr("wgpuops.ops.quantized.decode", None)
+
+
 def test_scales_are_looked_up_by_block():
     """https://github.com/microsoft/onnxruntime/issues/32730"""
     scales, zero_points = f32([0.5, 2]), f32([0, 10])

@@ -23,7 +23,7 @@ from wgpuops.ops.lowering.sliding import Pair, Window, batched, channels_last_or
 from wgpuops.ops.lowering.winograd import TILE_SIDES, algorithms, suits_winograd, winograd
 from wgpuops.ops.node import Op
 from wgpuops.ops.padding import pad
-from wgpuops.ops.quantized import Quantized, quantized_linear
+from wgpuops.ops.quantized import Quantized, float_filter, quantized_linear
 from wgpuops.ops.view import View, dense
 
 
@@ -134,10 +134,9 @@ def conv2d(
 def _quantized_conv2d(x: Operand, weight: Quantized, bias: Operand, settings: dict[str, Any]) -> Array:
     """A 1x1 convolution is `linear` on the pixels that it visits."""
     image, added = describe((x, bias))
-    shape = (*weight.shape[:2], 1, 1)
-    result = CONV2D.check(image, dense(shape, FLOAT16), added, **settings)
+    result = CONV2D.check(image, dense((*weight.shape[:2], 1, 1), FLOAT16), added, **settings)
     if settings["groups"] > 1:
-        return apply(CONV2D, x, weight.dequantize().reshape(shape), bias, **settings).astype(result.dtype)
+        return apply(CONV2D, x, float_filter(x, weight, bias), bias, **settings).astype(result.dtype)
     pixels, padding, (down, across) = as_array("conv2d", x), settings["padding"], settings["stride"]
     if not isinstance(padding, str) and any(sides := (*padding[1], *padding[0])):
         pixels = pad(pixels, sides)

@@ -1,7 +1,6 @@
 """Weights held as 8- or 4-bit integers, with a scale and an offset for each block of inputs."""
 
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,7 +106,7 @@ class Quantized:
             if table.shape != (wanted := (outputs, ceil_div(inputs, self.block_size))):
                 raise ValueError(f"{op}: {name} must have shape (outputs, blocks) = {wanted}, got {table.shape}")
         self._host = (_encode(matrix, self.bits), *map(_in_panels, tables))
-        self._uploaded: WeakKeyDictionary[Device, tuple[Array, ...]] = WeakKeyDictionary()
+        self._uploaded: dict[tuple[Device, bool], tuple[Array, ...]] = {}
 
     @property
     def nbytes(self) -> int:
@@ -115,9 +114,12 @@ class Quantized:
 
     def dequantize(self) -> Array:
         """The float32 weight that this stands for."""
+        return array(self._decoded())
+
+    def _decoded(self) -> Host:
         codes, scales, offsets = (*self._host, None)[:3]
         assert codes is not None and scales is not None
-        return array(decode(codes, scales, offsets, self.shape[:2], self.bits, self.block_size).reshape(self.shape))
+        return decode(codes, scales, offsets, self.shape[:2], self.bits, self.block_size).reshape(self.shape)
 
     def __repr__(self) -> str:
         return f"Quantized(shape={self.shape}, bits={self.bits}, block_size={self.block_size})"
@@ -126,16 +128,20 @@ class Quantized:
         return {name: value for name, value in vars(self).items() if name != "_uploaded"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _uploaded=WeakKeyDictionary())
+        vars(self).update(state, _uploaded={})
 
-    def _operands(self, op: str, beside: tuple[Operand, ...]) -> tuple[Operand, ...]:
-        """The codes, scales and offsets. They go to a device when it first uses them, so a trace needs none."""
+    def _operands(self, op: str, beside: tuple[Operand, ...], *, decoded: bool = False) -> tuple[Operand, ...]:
+        """The codes and tables, or the weight. They go to a device when it first uses them, so a trace needs none."""
+
+        def parts() -> tuple[Host, ...]:
+            return (self._decoded().reshape(*self.shape[:2], 1, 1),) if decoded else self._host
+
         if interceptor.get() is not None:
-            return (*self._host, None)[:3]
+            return parts()
         device = device_of(op, beside)
-        if device not in self._uploaded:
-            self._uploaded[device] = tuple(array(part, device=device) for part in self._host)
-        return (*self._uploaded[device], None)[:3]
+        if (device, decoded) not in self._uploaded:
+            self._uploaded[device, decoded] = tuple(array(part, device=device) for part in parts())
+        return self._uploaded[device, decoded]
 
 
 def quantize(w: ArrayLike, bits: int = 8, block_size: int = 32) -> Quantized:
@@ -186,6 +192,11 @@ QUANTIZED_LINEAR = Op("quantized_linear", _check, _lower)
 
 
 def quantized_linear(x: Operand, weight: Quantized, bias: Operand) -> Array:
-    parts = weight._operands("linear", (x, bias))
+    parts = (*weight._operands("linear", (x, bias)), None)[:3]
     shape = weight.shape[:2]
     return apply(QUANTIZED_LINEAR, x, bias, *parts, shape=shape, bits=weight.bits, block_size=weight.block_size)
+
+
+def float_filter(x: Operand, weight: Quantized, bias: Operand) -> Operand:
+    """The float32 1x1 filter, for a convolution in groups, which no quantised kernel covers."""
+    return weight._operands("conv2d", (x, bias), decoded=True)[0]
