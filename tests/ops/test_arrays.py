@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -102,3 +103,52 @@ def test_pack_and_unpack(call, layout):
     check(call, layout)
     x, name = call.args
     check(Call("unpack", call.expected().astype(x.dtype), name, x.shape, **call.kwargs), layout)
+
+
+def test_zeros_and_ones_are_float32_unless_told_otherwise():
+    assert wo.zeros(2, None).dtype == wo.ones(2, None).dtype == np.float32
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 2.0**31, 10**400], ids=lambda value: str(value)[:10])
+def test_a_number_that_the_dtype_cannot_hold_is_refused(value):
+    for call in (lambda: wo.full(2, value, np.int32), lambda: wo.pad(i32(1), (1, 1), value=value)):
+        with pytest.raises((ValueError, TypeError), match=r"^(full|pad):"):
+            call()
+
+
+def test_an_integer_past_every_float_is_refused():
+    for op in (wo.multiply, wo.leaky_relu):
+        with pytest.raises(ValueError, match=f"^{op.__name__}: .* too large for a float"):
+            op(f32(1), 10**400)
+
+
+def test_an_unsigned_index_never_counts_from_the_end():
+    assert_array_equal(wo.take(f32(1, 2), wo.array([2**32 - 1, 1], np.uint32)).numpy(), [np.nan, 2])
+
+
+ROWS = np.array([[1, 0, -1]])
+
+
+@pytest.mark.parametrize(
+    "key", [ROWS, [1, 0], [], np.s_[::-1, ROWS], np.s_[..., ROWS], np.s_[1, ROWS], np.s_[0, :, ROWS], np.s_[None, ROWS]]
+)
+def test_an_array_of_integers_indexes_as_in_numpy(key):
+    x = sample((2, 4, 5))
+    assert_array_equal(wo.array(x)[key].numpy(), x[key], strict=True)
+
+
+def test_an_index_that_was_computed_stays_on_the_gpu():
+    x = sample((4, 4))
+    assert_array_equal(wo.compile(lambda x: x[x[0].argmax()])(x).numpy(), x[x[0].argmax()])
+
+
+def test_a_result_serves_where_python_wants_a_number():
+    scores = wo.array([0.25, 0.75])
+    assert f"{['cat', 'dog'][scores.argmax()]} {+scores.max():.0%}" == "dog 75%"
+    with pytest.raises(TypeError, match="0-d array of integers"):
+        range(scores.max())
+
+
+def test_copies_stay_on_their_device():
+    x = wo.array([1.0], device=wo.current_device().reopen())
+    assert [(each.device, each.item()) for each in (copy.copy(x), copy.deepcopy(x))] == [(x.device, 1)] * 2

@@ -104,7 +104,9 @@ def test_refusal(refusal, monkeypatch):
     assert message.startswith(f"{call.op}:") and all(value in message for value in values), message
 
 
-@pytest.mark.parametrize("key", [2, (0, 0, 0), (..., ...), 1.5, [0, 1], np.s_[::0]], ids=repr)
+@pytest.mark.parametrize(
+    "key", [2, (0, 0, 0), (..., ...), 1.5, True, [0, 2], [True, False], ([0], [0]), np.s_[::0]], ids=repr
+)
 def test_a_bad_index(key):
     with pytest.raises((IndexError, TypeError, ValueError)):
         wo.array(X)[key]

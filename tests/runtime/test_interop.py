@@ -30,6 +30,14 @@ ON_THE_GPU = [
     lambda x: np.reshape(x, (2, 6)),
     np.transpose,
     lambda x: np.broadcast_to(x, (2, 3, 4)),
+    lambda x: np.sum(x, dtype=None, out=None),
+    lambda x: np.cumsum(x, 1),
+    lambda x: np.stack([x, X]) + np.stack([x, x], axis=-3),
+    lambda x: np.expand_dims(x, (0, 2)).squeeze(0),
+    lambda x: np.moveaxis(x[None].swapaxes(0, 2), 1, -1).flatten(),
+    lambda x: np.flip(x) - np.flip(x, axis=1),
+    lambda x: np.split(x, 2, axis=-1)[1] + np.split(x, [1, -1], 1)[1],
+    lambda x: np.zeros_like(x) - np.ones_like(x, np.int32),
 ]
 REFUSED = [
     np.sort,

@@ -8,7 +8,7 @@ from wgpuops.ops.convolution import conv2d
 from wgpuops.ops.creation import array, astype, copy, full, ones, zeros
 from wgpuops.ops.creation import contiguous_now as contiguous_now
 from wgpuops.ops.gathering import concatenate, take
-from wgpuops.ops.interop import from_buffer, to_buffer
+from wgpuops.ops.indexing import index as index
 from wgpuops.ops.kernels import Kernel, Local, kernel
 from wgpuops.ops.linear_algebra import linear, matmul
 from wgpuops.ops.normalization import batch_norm, layer_norm, log_softmax, rms_norm, softmax
@@ -20,7 +20,7 @@ from wgpuops.ops.reductions import argmax, max, mean, min, prod, sum
 from wgpuops.ops.resampling import interpolate, roi_pool
 from wgpuops.ops.scans import cumsum
 from wgpuops.ops.shaping import broadcast_to, reshape, transpose
-from wgpuops.ops.shaping import index as index
+from wgpuops.ops.sharing import from_buffer, to_buffer
 from wgpuops.ops.transposed_convolution import conv_transpose2d
 
 __all__ = ["Array", "array", "astype", "broadcast_to", "copy", "full", "ones", "reshape", "transpose", "zeros"]

@@ -2,6 +2,7 @@
 
 import numbers
 import operator
+import sys
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -57,7 +58,10 @@ def padding_sides(op: str, padding: Any) -> Padding:
 def real(op: str, name: str, value: Any) -> float:
     if not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{op}: {name} must be a number, got {value!r}")
-    return float(value)
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise ValueError(f"{op}: {name} is too large for a float")
+    # Adding zero makes 0.0 of -0.0, which the caches of lowered ops cannot tell from it.
+    return float(value) + 0.0
 
 
 def flag(op: str, name: str, value: Any) -> bool:

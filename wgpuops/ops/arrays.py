@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -32,6 +32,15 @@ def _method(name: str) -> Callable[..., "Array"]:
         return result
 
     method.__doc__ = f"The same as `wo.{name}`."
+    return method
+
+
+def _numpy_method(function: Callable[..., Any]) -> Callable[..., "Array"]:
+    def method(self: "Array", *args: Any, **kwargs: Any) -> "Array":
+        result: Array = function(self, *args, **kwargs)
+        return result
+
+    method.__doc__ = f"The same as `np.{function.__name__}`."
     return method
 
 
@@ -118,6 +127,14 @@ class Array:
     def __int__(self) -> int:
         return int(self.item())
 
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError(f"only a 0-d array of integers is an index, got {self.dtype} of shape {self.shape}")
+        return int(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-d array has no length")
@@ -137,8 +154,17 @@ class Array:
     def __reduce__(self) -> tuple[Any, ...]:
         return ops.array, (self.numpy(),)
 
+    def __copy__(self) -> "Array":
+        return ops.array(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Array":
+        return ops.copy(self)
+
     def __getitem__(self, key: Any) -> "Array":
         return ops.index(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError("an array's elements cannot be assigned; make a new one with wo.where or wo.concatenate")
 
     def reshape(self, *shape: Any) -> "Array":
         return ops.reshape(self, shape[0] if len(shape) == 1 else shape)
@@ -146,10 +172,13 @@ class Array:
     def transpose(self, *axes: Any) -> "Array":
         return ops.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    astype, copy = _method("astype"), _method("copy")
+    astype, copy, clip, cumsum = _method("astype"), _method("copy"), _method("clip"), _method("cumsum")
+    squeeze, swapaxes = _numpy_method(np.squeeze), _numpy_method(np.swapaxes)
+    ravel = flatten = _numpy_method(np.ravel)
     sum, mean, prod = _method("sum"), _method("mean"), _method("prod")
     min, max, argmax = _method("min"), _method("max"), _method("argmax")
 
+    __pos__ = __copy__
     __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("invert")
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)

@@ -53,14 +53,14 @@ def full(shape: Any, fill_value: float, dtype: DTypeLike | None = None, device: 
         return apply(FULL, Scalar.of(value.item(), value.dtype), shape=checked_shape("full", shape), dtype=value.dtype)
 
 
-def zeros(shape: Any, dtype: DTypeLike = FLOAT32, device: Device | str | None = None) -> Array:
+def zeros(shape: Any, dtype: DTypeLike | None = FLOAT32, device: Device | str | None = None) -> Array:
     """An array of zeros."""
-    return full(shape, 0, dtype, device)
+    return full(shape, 0.0, dtype, device)
 
 
-def ones(shape: Any, dtype: DTypeLike = FLOAT32, device: Device | str | None = None) -> Array:
+def ones(shape: Any, dtype: DTypeLike | None = FLOAT32, device: Device | str | None = None) -> Array:
     """An array of ones."""
-    return full(shape, 1, dtype, device)
+    return full(shape, 1.0, dtype, device)
 
 
 def copy(x: ArrayLike) -> Array:

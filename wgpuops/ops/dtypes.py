@@ -30,7 +30,7 @@ def device_dtype(op: str, dtype: DTypeLike) -> DType:
 
 
 def host_array(op: str, data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
-    """`data` as a NumPy array of a device dtype. Integers that do not fit raise."""
+    """`data` as a NumPy array of a device dtype. A value that an integer dtype cannot hold raises."""
     if isinstance(data, np.ma.MaskedArray):
         raise TypeError(f"{op}: a masked array would lose its mask; pass `array.filled(value)`")
     try:
@@ -42,10 +42,10 @@ def host_array(op: str, data: Any, dtype: DTypeLike | None = None) -> NDArray[An
     target = device_dtype(op, source.dtype if dtype is None else dtype)
     if source.dtype == target:
         return source
-    if source.size and source.dtype.kind in "iu" and target.kind in "iu":
+    if source.size and source.dtype.kind != "b" and target.kind in "iu":
         limits = np.iinfo(target)
-        for extreme in (int(source.min()), int(source.max())):
-            if not limits.min <= extreme <= limits.max:
+        for extreme in (source.min().item(), source.max().item()):
+            if not limits.min - 1 < extreme < limits.max + 1:
                 raise ValueError(f"{op}: the {source.dtype} value {extreme} does not fit in {target}")
     with np.errstate(over="ignore"):
         return source.astype(target)

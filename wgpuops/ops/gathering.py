@@ -9,7 +9,7 @@ from wgpuops.ops.arguments import axis_index, checked_shape, integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import INT32, promote, wgsl_type
-from wgpuops.ops.expression import Sink, cast
+from wgpuops.ops.expression import Expr, Sink, Term, cast
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute, items_per_thread
 from wgpuops.ops.lowering.operands import Operands
@@ -95,9 +95,12 @@ def _lower_take(builder: Builder, sink: Sink, x: View, indices: View, axis: int)
     in_x = [each if each <= axis else each - indices.ndim + 1 for each in (*slower, axis, *faster)]
     table = x.transpose(in_x).insert(0).insert(x.ndim + 1)
     outer, inner, middle = "b" * (len(slower) + 1), "c" * (len(faster) + 1), "k" * indices.ndim
+    picks: Term = indices
+    if indices.dtype == np.uint32:  # Read as signed, the largest would count from the end.
+        picks = Expr("i32(min(u32({0}), 0x7fffffffu))", (indices,), INT32)
     for first, rows in _table_windows(builder, table, len(outer)):
         operands = Operands.of(
-            x=(rows, outer + "K" + inner), indices=(indices, middle), out=(sink, outer + middle + inner)
+            x=(rows, outer + "K" + inner), indices=(picks, middle), out=(sink, outer + middle + inner)
         )
         for part in windows(builder, operands.merged(), "bkc"):
             _take_window(builder, part.merged(), first, x.shape[axis])

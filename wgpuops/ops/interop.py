@@ -1,34 +1,92 @@
-"""Arrays among other libraries: NumPy's functions run on the GPU or raise, and wgpu-py's buffers are shared."""
+"""NumPy's ufuncs and functions on arrays: each runs on the GPU or raises."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from wgpuops import ops
-from wgpuops.ops.arguments import checked_shape
-from wgpuops.ops.arrays import Array, is_sole_holder
-from wgpuops.ops.creation import contiguous_now
-from wgpuops.ops.dtypes import FLOAT32, device_dtype
-from wgpuops.ops.view import dense
-from wgpuops.runtime import Storage, current_device
+from wgpuops.ops.arguments import axis_index, axis_indices, integer, integers
+from wgpuops.ops.arrays import Array
+from wgpuops.runtime import Storage
 
 _OUR_NAMES = {"absolute": "abs", "remainder": "mod", "rint": "round", "amax": "max", "amin": "min", "around": "round"}
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
-# For each NumPy function with an op, the parameters that the two share by position; after "*", by keyword only.
+# For each NumPy function that runs, the parameters that it takes here by position; after "*", by keyword only.
 _PARAMETERS = {
     **dict.fromkeys(("sum", "mean", "prod", "min", "max", "argmax"), "a axis * keepdims"),
+    **dict.fromkeys(("cumsum", "squeeze", "expand_dims"), "a axis"),
+    **dict.fromkeys(("copy", "ravel", "round"), "a"),
+    **dict.fromkeys(("concatenate", "stack"), "arrays axis"),
+    **dict.fromkeys(("zeros_like", "ones_like"), "a dtype"),
+    "astype": "x dtype",
     "broadcast_to": "array shape",
     "clip": "a a_min a_max * min max",
-    "concatenate": "arrays axis",
-    "copy": "a",
-    "astype": "x dtype",
+    "flip": "m axis",
+    "moveaxis": "a source destination",
     "reshape": "a shape",
-    "round": "a",
+    "split": "ary indices_or_sections axis",
+    "swapaxes": "a axis1 axis2",
     "take": "a indices axis",
     "transpose": "a axes",
     "where": "condition x y",
+}
+
+
+def _shaped(shape: Sequence[int]) -> NDArray[Any]:
+    """A stand-in that holds no memory, for NumPy to check arguments and work out a shape with."""
+    return np.broadcast_to(False, shape)
+
+
+def _reshaped(function: Callable[..., Any], x: Any, *args: Any) -> Array:
+    return ops.reshape(x, function(_shaped(np.shape(x)), *args).shape)
+
+
+def _transposed(function: Callable[..., Any], x: Array, *args: Any) -> Array:
+    # Each axis of the stand-in has its own number as its size.
+    return ops.transpose(x, function(_shaped(range(x.ndim)), *args).shape)
+
+
+def _flip(x: Array, axis: Any = None) -> Array:
+    axes = range(x.ndim) if axis is None else axis_indices("flip", integers("flip", "axis", axis), x.shape)
+    return x[tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim))]
+
+
+def _stack(arrays: Sequence[Any], axis: int = 0) -> Array:
+    return ops.concatenate([_reshaped(np.expand_dims, each, axis) for each in arrays], axis)
+
+
+def _split(x: Array, sections: Any, axis: int = 0) -> list[Array]:
+    axis = axis_index("split", integer("split", "axis", axis), x.shape)
+    if np.ndim(sections):
+        cuts = integers("split", "indices", sections)
+    else:
+        size, left = divmod(x.shape[axis], count := integer("split", "sections", sections, 1))
+        if left:
+            raise ValueError(f"split: axis {axis} of shape {x.shape} does not divide into {count} equal parts")
+        cuts = tuple(size * part for part in range(1, count))
+    return [x[*[slice(None)] * axis, start:stop] for start, stop in zip((0, *cuts), (*cuts, None), strict=True)]
+
+
+def _filled(value: int, x: Array, dtype: DTypeLike | None = None) -> Array:
+    # A traced array's device is the current one, which asking for would need a GPU.
+    device = x.device if isinstance(x.storage, Storage) else None
+    return ops.full(x.shape, value, x.dtype if dtype is None else dtype, device)
+
+
+_COMPOSED: dict[str, Callable[..., Any]] = {
+    "expand_dims": partial(_reshaped, np.expand_dims),
+    "flip": _flip,
+    "moveaxis": partial(_transposed, np.moveaxis),
+    "ones_like": partial(_filled, 1),
+    "ravel": lambda x: ops.reshape(x, x.size),
+    "split": _split,
+    "squeeze": partial(_reshaped, np.squeeze),
+    "stack": _stack,
+    "swapaxes": partial(_transposed, np.swapaxes),
+    "zeros_like": partial(_filled, 0),
 }
 
 
@@ -51,51 +109,17 @@ def call_function(function: Callable[..., Any], args: Sequence[Any], keywords: M
     if function in (np.shape, np.ndim, np.size):
         array, *rest = args or (keywords["a"],)
         axis = {key: value for key, value in keywords.items() if key != "a"}
-        return function(np.broadcast_to(0, array.shape), *rest, **axis)
+        return function(_shaped(array.shape), *rest, **axis)
     name = _OUR_NAMES.get(function.__name__, function.__name__)
     if function.__module__ == "numpy" and name in _PARAMETERS:
         positional, _, named = (part.split() for part in _PARAMETERS[name].partition("*"))
+        keywords = {key: value for key, value in keywords.items() if value is not None or key not in ("dtype", "out")}
         if len(args) <= len(positional) and keywords.keys() <= {*positional, *named}:
             given = dict(zip(positional, args, strict=False)) | dict(keywords)
             while positional and positional[-1] not in given:
                 positional.pop()
             if name != "where" or len(given) == 3:
-                return getattr(ops, name)(*[given.pop(key, None) for key in positional], **given)
+                ours = _COMPOSED.get(name) or getattr(ops, name)
+                return ours(*[given.pop(key, None) for key in positional], **given)
         raise _refusal(f"numpy.{function.__name__} with these arguments")
     raise _refusal(f"{function.__module__}.{function.__name__}")
-
-
-def from_buffer(buffer: Any, shape: Any, dtype: DTypeLike = FLOAT32, offset: int = 0) -> Array:
-    """View a wgpu.GPUBuffer of the current device as an array in C order, `offset` bytes in. Nothing is copied.
-
-    The buffer needs the usages STORAGE and COPY_SRC. Ops see what other code has submitted before they are called.
-    """
-    element = device_dtype("from_buffer", dtype)
-    if element != np.dtype(dtype):
-        raise TypeError(f"from_buffer: a GPU buffer cannot hold {np.dtype(dtype)}")
-    view = dense(checked_shape("from_buffer", shape), element)
-    storage = current_device().borrow(buffer)
-    if offset < 0 or offset % element.itemsize or offset + view.nbytes > storage.capacity:
-        raise ValueError(
-            f"from_buffer: {element} of shape {view.shape} at offset {offset} must be aligned to its elements"
-            f" and lie within the whole 4-byte words of a buffer of {storage.nbytes} bytes"
-        )
-    return Array(storage, view._replace(offset=offset // element.itemsize))
-
-
-def to_buffer(x: Array) -> Any:
-    """The wgpu.GPUBuffer that holds the array in C order from its first byte; writing to it changes `x`.
-
-    It may be longer than the array. Work queued so far is submitted, so other code on the device sees the values.
-    As with a Kernel, `x` first moves to storage of its own if it is a view, or has views, which keep their values.
-    """
-    if not isinstance(x, Array) or not isinstance(x.storage, Storage):
-        raise TypeError(f"to_buffer: expected a wgpuops Array outside any trace, got {type(x).__name__}")
-    is_whole = x.view.is_contiguous and not x.view.offset
-    if x.storage.shared:
-        if not is_whole:
-            raise ValueError("to_buffer: this array is only a view of a shared buffer; pass wo.copy(x)")
-    elif not is_whole or not is_sole_holder(x):
-        own = contiguous_now(x)
-        x.storage, x.view = own.storage, own.view
-    return x.device.lend(x.storage)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from wgpuops.ops.arguments import broadcast_shapes
+from wgpuops.ops.arguments import broadcast_shapes, real
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, Operand, apply, operand
 from wgpuops.ops.dtypes import BOOL, FLOAT32, INT32, DType, host_array, promote
@@ -65,7 +65,7 @@ def spread(each: View | Scalar, shape: Shape, dtype: DType) -> Term:
 def _nonzero_scalar(op: str, value: float, dtype: DType) -> Scalar:
     if dtype == INT32 and not -(1 << 31) <= value < 1 << 31:
         raise ValueError(f"{op}: the integer {value} does not fit in int32")
-    return Scalar.of(value, dtype)
+    return Scalar.of(real(op, "a Python number", value), dtype)
 
 
 def weak_scalar(op: str, value: float, beside: DType) -> Scalar:

@@ -1,6 +1,5 @@
-"""Reshapes, transposes, broadcasts and slices. All are views, except a reshape that no strides can describe."""
+"""Reshapes, transposes and broadcasts. All are views, except a reshape that no strides can describe."""
 
-import operator
 from math import prod
 from typing import Any
 
@@ -41,31 +40,3 @@ def broadcast_to(x: ArrayLike, shape: Any) -> Array:
         raise ValueError(f"broadcast_to: shape {source.shape} does not broadcast to {sizes}")
     held = as_array("broadcast_to", source)
     return Array(held.storage, held.view.broadcast_to(sizes))
-
-
-def index(x: Array, key: Any) -> Array:
-    """NumPy's basic indexing: integers, slices, None and one ellipsis."""
-    parts = key if isinstance(key, tuple) else (key,)
-    ellipses = sum(part is Ellipsis for part in parts)
-    spare = x.ndim - sum(part is not None for part in parts) + ellipses
-    if spare < 0 or ellipses > 1:
-        raise IndexError(f"index: {key!r} has too many parts for shape {x.shape}")
-    view, axis = x.view, 0
-    for part in parts:
-        if part is Ellipsis:
-            axis += spare
-        elif part is None:
-            view, axis = view.insert(axis), axis + 1
-        elif isinstance(part, slice):
-            view, axis = view.slice(axis, part.start, part.stop, part.step), axis + 1
-        elif isinstance(part, bool) or not hasattr(part, "__index__") or getattr(part, "ndim", 0):
-            raise TypeError(
-                f"index: expected integers, slices, None or ..., got {type(part).__name__}; "
-                "use wo.take for an array of indices and wo.where for a mask"
-            )
-        else:
-            position, size = operator.index(part), view.shape[axis]
-            if not -size <= position < size:
-                raise IndexError(f"index: {position} is out of range for an axis of size {size} in shape {x.shape}")
-            view = view.select(axis, position % size)
-    return Array(x.storage, view)
