@@ -85,6 +85,15 @@ def test_constants_given_when_translating_become_the_defaults():
     assert out.tolist() == [3, 3, 3, 3, 3]
 
 
+def test_the_length_of_a_glsl_buffer():
+    source = """#version 450
+    layout(scalar) buffer;
+    layout(binding = 0) buffer Out { float values[]; };
+    layout(binding = 1) readonly buffer In { int header; vec3 points[]; } given;
+    void main() { values[0] = values.length(); values[1] = given.points.length(); values[2] = given.points[1].x; }"""
+    assert run("glsl", source, np.arange(7, dtype=np.float32), size=3).tolist() == [3, 2, 4]
+
+
 def test_two_glsl_blocks_at_one_binding():
     source = """#version 450
     layout(binding = 0) buffer Scalars { float scalars[]; };

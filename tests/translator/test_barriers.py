@@ -103,6 +103,13 @@ CASES = {
         ),
         GROUPS.cumsum(1).ravel(),
     ),
+    "copies by the whole workgroup": (
+        opencl(
+            f"""event_t done = async_work_group_strided_copy(tile, x + get_group_id(0), {SIZE}, 2, 0);
+            wait_group_events(1, &done); out[i] = tile[t ^ 1] + work_group_reduce_max(x[i]);"""
+        ),
+        X.reshape(-1, 2).T.reshape(-1, 2)[:, ::-1].ravel() + spread(GROUPS.max(1), SIZE),
+    ),
     "subgroup sums and scans": (
         metal("out[i] = 1000 * simd_sum(x[i]) + simd_prefix_exclusive_sum(x[i]);"),
         1000 * spread(LANES.sum(1), 32) + LANES.cumsum(1).ravel() - X,

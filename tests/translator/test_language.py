@@ -94,7 +94,8 @@ case("names that WGSL reserves", "opencl", "int var = 1, loop = 2, select = 3, a
 case(
     "constants that WGSL would refuse",
     "opencl",
-    "int zero = 0, far = 40, a[2] = {1, 2}; uint none = 0; float minus = -1.0f; if (n[0]) out[9] = 1 / 0 + a[2] + 1 % zero;",
+    """int zero = 0, far = 40, a[2] = {1, 2}; uint none = 0; float minus = -1.0f;
+    if (n[0]) out[9] = 1 / 0 + a[2] + 1 % zero;""",
     {"(none - 1) >> 28": 15, "1 << far": 256, "INT_MAX + n[0]": 2**31 - 1, "isnan(sqrt(minus))": 1,
      "isinf(exp(100.0f))": 1, "-INT_MAX - 1": -(2**31), "0u - 1 > 5": 1},
 )  # fmt: skip
@@ -122,7 +123,7 @@ case(
 case(
     "matrices",
     "metal",
-    "float2x3 m = float2x3(float3(n[1], 2, 3), float3(4, 5, 6)); float2x2 d(n[2]); m[1].z += 1; float2x3 p = m * d + m;",
+    "float2x3 m = float2x3(float3(n[1], 2, 3), float3(4, 5, 6)); float2x2 d(n[2]); m[1].z++; auto p = m * d + m;",
     {
         "(m * float2(1, 10)).z": 73,
         "(float3(1, 0, 1) * m).y": 11,
@@ -180,8 +181,22 @@ case(
     {"big / 2000000000": 7, "big % 1000": 5, "-big / 3000000000L": -4, "big > INT_MAX": 1, "huge / n[6]": 2000000000,
      "sum / big": 4, "-big < 0": 1, "n[big - 14000000000L]": 5, "(long)n[4] * 0x40000000 != 0": 1},
 )  # fmt: skip
+case(
+    "a hash of the thread's id",
+    "opencl",
+    "size_t hash = (get_global_id(0) + n[9]) * 2654435761u;",
+    {"hash % 1000": 9 * 2654435761 % 1000, "hash >> 16": 9 * 2654435761 >> 16, "-(long)hash >> 20": -22784},
+)
 
 # C++
+case(
+    "names that the standard library also uses",
+    "metal",
+    "int coord = n[3]; const device int* p = n; const device int*& same = p; same++; p += 0; Quad q = n[2];",
+    {"filter(coord)": 4, "erf(half(n[1]))": 7, "step < 3": 1, "max(0.5f, float(n[0])) * 2": 1, "*p": 1, "q.w": 2},
+    """int filter(int x) { return x + 1; } float erf(float x) { return 7; } enum { step };
+    int max(int a, int b) { return -1; } typedef int Quad __attribute__((ext_vector_type(4)));""",
+)
 case(
     "templates and overloads",
     "metal",

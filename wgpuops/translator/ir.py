@@ -188,6 +188,8 @@ class Module:
     active: Variable
     # Every module-level name.
     names: set[str]
+    # The source asks a barrier or fence to order buffer memory.
+    orders_buffers: bool
 
 
 def name(variable: Variable) -> Name:

@@ -2,7 +2,7 @@
 
 SOURCE_CHARACTERS = 4 * 2**20  # with everything it includes
 INCLUDE_DEPTH = 64
-EXPANDED_TOKENS = 1_000_000  # made or copied by macros
+EXPANDED_TOKENS = 500_000  # made or copied by macros
 EXPRESSION_DEPTH = 200
 BLOCK_DEPTH = 60  # WGSL promises 127, and the translation adds some
 CALL_DEPTH = 64  # functions and templates

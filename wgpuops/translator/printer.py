@@ -234,8 +234,9 @@ class _Printer:
                 self.depth -= 1
                 self._line("}")
             case ir.Barrier():
-                # A barrier orders buffer memory too, which matters only if some buffer is both written and read.
-                if any(each.space == "storage" and each.written and each.read for each in self.globals):
+                # Kernels that read what they write often rely on this order without asking for it.
+                written = [each for each in self.globals if each.space == "storage" and each.written]
+                if any(self.module.orders_buffers or each.read for each in written):
                     self._line("storageBarrier();")
                 self._line("workgroupBarrier();")
             case _:

@@ -86,3 +86,9 @@ REFUSED_TYPES: dict[str, str] = {
     **dict.fromkeys(GLSL_TYPE_TEMPLATES, "WGSL has no cooperative matrices"),
     **dict.fromkeys(("bfloat", "bfloat2", "bfloat4", "bfloat4x4", "bfloat16_t"), "WGSL has no bfloat16 type"),
 }
+
+# Metal's own functions that programs add overloads to. Any other function of the user's hides the library's.
+METAL_OVERLOADED = _same(
+    "abs all any ceil clamp cos cross distance dot exp exp2 floor fma fmax fmin fmod length log log2 max min mix "
+    "normalize pow round rsqrt saturate select sign sin sqrt tan tanh transpose trunc"
+)

@@ -407,7 +407,7 @@ class ExpressionParser:
         return None
 
     def _postfix(self, value: Expression) -> Expression:
-        while True:
+        for _ in range(limits.EXPRESSION_DEPTH):
             at = self.token
             if at.text == "[" and self.peek(1) != "[":
                 self.take()
@@ -423,6 +423,7 @@ class ExpressionParser:
                 value = syntax.Unary(at, at.text, self._note_assigned(value), postfix=True)
             else:
                 return value
+        raise self.token.error(f"this nests deeper than the limit of {limits.EXPRESSION_DEPTH}")
 
     def _calls_template(self) -> bool:
         length = self.after_name()[1]

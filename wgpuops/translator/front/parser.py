@@ -116,10 +116,10 @@ class Parser(ExpressionParser):
             self.close_angle()
             if self.peek() in ("struct", "class"):
                 self.names.declare(self.peek(1), is_type=True, is_template=True)
-            found = self._declaration(owner)
-        for each in found:
-            each.template = parameters
-            outer.declare(each.name, is_type=isinstance(each, syntax.Record | syntax.Alias), is_template=True)
+            for each in (found := self._declaration(owner)):
+                each.template = parameters
+                for names in (self.names, outer):
+                    names.declare(each.name, is_type=isinstance(each, syntax.Record | syntax.Alias), is_template=True)
         return found
 
     def _template_parameter(self) -> syntax.TemplateParameter:
@@ -201,6 +201,7 @@ class Parser(ExpressionParser):
         if self.peek() == "(" and not local and not self._at_constructor_arguments():
             function = self._function(at, at.text, type_, qualifiers | ({"kernel"} if is_kernel else set()), attributes)
             function.pattern = pattern
+            self.names.declare(at.text, is_template=self.names.kind(at.text) == (False, True))
             return function
         self.modifiers(set(), attributes)
         self.names.declare(at.text, is_type="typedef" in qualifiers)
@@ -273,7 +274,9 @@ class Parser(ExpressionParser):
         base, step = None, 0
         while not self.accept("}"):
             token = self.token
-            self.identifier()
+            text = self.identifier()
+            if not scoped:
+                self.names.declare(text)
             if self.accept("="):
                 base, step = self.conditional(), 0
             members.append(syntax.Enumerator(token, token.text, base, step))

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from wgpuops.translator import limits
@@ -29,6 +30,10 @@ class Macro:
     parameters: tuple[str, ...] | None
     body: tuple[Token, ...]
     variadic: bool = False
+
+    @cached_property
+    def pastes(self) -> bool:
+        return any(token.text == "##" for token in self.body)
 
 
 @dataclass
@@ -112,6 +117,8 @@ class Preprocessor:
         elif name.text == "pragma":
             if rest and rest[0].text == "once":
                 self._once.add(Path(name.source.path).resolve())
+            elif rest and rest[0].text == "pack":
+                raise name.error("#pragma pack is not supported; mark the struct __attribute__((packed))")
         elif name.text not in ("extension", *_IGNORED_DIRECTIVES) and name.kind != "number":
             raise name.error(f"unknown directive #{name.text}")
 
@@ -168,6 +175,11 @@ class Preprocessor:
             raise at.error(f"macros nest deeper than the limit of {limits.EXPRESSION_DEPTH}")
         self._spend(at, 1 + sum(map(len, arguments.values())))
         hidden |= {at.text}
+        if not arguments and not macro.pastes:
+            self._spend(at, len(macro.body))
+            return [
+                Token(kind, text, at.source, at.offset, spaced, hidden) for kind, text, _, _, spaced, _ in macro.body
+            ]
         expanded: dict[str, list[Token]] = {}
         result: list[Token] = []
         left_is_empty = True

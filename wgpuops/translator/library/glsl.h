@@ -14,9 +14,9 @@ inline uint gl_SubgroupSize() { return __subgroup_size(); }
 inline void barrier() { __barrier(); }
 inline void memoryBarrier() { __device_fence(true); }
 inline void memoryBarrierBuffer() { __device_fence(true); }
-inline void memoryBarrierImage() {}
+inline void memoryBarrierImage() { __group_fence(); }
 inline void memoryBarrierShared() {}
-inline void groupMemoryBarrier() {}
+inline void groupMemoryBarrier() { __group_fence(); }
 
 #define COMPARISON(name, symbol) NUMBERS inline BOOL(T) name(T a, T b) { return a symbol b; }
 COMPARISON(lessThan, <)

@@ -4,6 +4,8 @@ inline uint2 widen(int x) { return uint2(x, x >> 31); }
 uint2 long_add(uint2 a, uint2 b) { return uint2(a.x + b.x, a.y + b.y + uint(a.x + b.x < a.x)); }
 uint2 long_subtract(uint2 a, uint2 b) { return uint2(a.x - b.x, a.y - b.y - uint(a.x < b.x)); }
 uint2 long_multiply(uint2 a, uint2 b) { return uint2(a.x * b.x, mul_hi(a.x, b.x) + a.x * b.y + a.y * b.x); }
+uint2 ulong_shift(uint2 a, uint by) { return uint2(a.x >> by | a.y << 1 << (31 - by), a.y >> by); }
+uint2 long_shift(uint2 a, uint by) { return uint2(ulong_shift(a, by).x, int(a.y) >> by); }
 bool ulong_less(uint2 a, uint2 b) { return a.y < b.y || (a.y == b.y && a.x < b.x); }
 bool long_less(uint2 a, uint2 b) { return int(a.y) < int(b.y) || (a.y == b.y && a.x < b.x); }
 

@@ -15,8 +15,8 @@ inline uint attribute_threads_per_simdgroup() { return __subgroup_size(); }
 inline uint attribute_thread_execution_width() { return __subgroup_size(); }
 
 enum class mem_flags { mem_none = 0, mem_device = 1, mem_threadgroup = 2, mem_texture = 4 };
-inline void threadgroup_barrier(int flags) { __barrier(); }
-inline void simdgroup_barrier(int flags) { __subgroup_barrier(); }
+inline void threadgroup_barrier(int flags) { __barrier(flags & 5); }
+inline void simdgroup_barrier(int flags) { __subgroup_barrier(flags & 5); }
 
 template <class S> struct numeric_limits {
     static inline S max() { return __is_float<S>() ? S(sizeof(S) == 2 ? MAXHALF : MAXFLOAT) : highest<S>(); }

@@ -14,12 +14,43 @@ inline size_t get_local_linear_id() { return __local_index(); }
 inline size_t get_global_linear_id() { return index_in(int3(grid_size()), int3(__global_id())); }
 inline uint get_work_dim() { return __axes(); }
 
-inline void barrier(uint flags) { __barrier(); }
-inline void work_group_barrier(uint flags, int scope = 0) { __barrier(); }
+inline void barrier(uint flags) { __barrier(flags & 6); }
+inline void work_group_barrier(uint flags, int scope = 0) { __barrier(flags & 6); }
 inline void mem_fence(uint flags) { __device_fence(flags & 2); }
 inline void read_mem_fence(uint flags) { mem_fence(flags); }
 inline void write_mem_fence(uint flags) { mem_fence(flags); }
 template <class M> inline void prefetch(M *start, size_t count) {}
+
+// The copy is done at once, with each thread taking a share, so waiting for it is a barrier.
+template <class M> uint copy_together(M *to, M *from, uint count, uint to_step, uint from_step) {
+    for (uint i = __local_index(); i < count; i += workgroup_threads()) to[i * to_step] = from[i * from_step];
+    return 0;
+}
+template <class M> inline uint async_work_group_copy(M *to, M *from, uint count, uint event) {
+    return copy_together(to, from, count, 1, 1);
+}
+template <class M> inline uint async_work_group_strided_copy(M *to, M *from, uint count, uint step, uint event) {
+    return __is_shared(to) ? copy_together(to, from, count, 1, step) : copy_together(to, from, count, step, 1);
+}
+inline void wait_group_events(int count, uint *events) { __barrier(true); }
+
+// Combines the values of the workgroup's threads below `end`.
+#define WORK_GROUP(name, identity, combined) \
+    template <class S> [[collective]] S workgroup_##name(S x, uint end) { \
+        S total = S(identity); \
+        share_word(to_word(__running() ? x : total)); \
+        for (uint i = 0; i < end; i++) { \
+            S other = from_word<S>(__exchange()[i]); \
+            total = combined; \
+        } \
+        return total; \
+    } \
+    template <class S> inline S work_group_reduce_##name(S x) { return workgroup_##name(x, workgroup_threads()); } \
+    template <class S> inline S work_group_scan_inclusive_##name(S x) { return workgroup_##name(x, __local_index() + 1); } \
+    template <class S> inline S work_group_scan_exclusive_##name(S x) { return workgroup_##name(x, __local_index()); }
+WORK_GROUP(add, 0, total + other)
+WORK_GROUP(min, highest<S>(), min(total, other))
+WORK_GROUP(max, lowest<S>(), max(total, other))
 
 // N lanes, each vector STEP scalars after the last.
 template <int N, int STEP, class M> inline vec<M, N> vload_lanes(int index, M *start) {
@@ -152,7 +183,7 @@ inline uint get_sub_group_id() { return subgroup_index(); }
 inline uint get_num_sub_groups() { return subgroup_count(); }
 inline uint get_sub_group_size() { return subgroup_width(); }
 inline uint get_max_sub_group_size() { return __subgroup_size(); }
-inline void sub_group_barrier(uint flags, int scope = 0) { __subgroup_barrier(); }
+inline void sub_group_barrier(uint flags, int scope = 0) { __subgroup_barrier(flags & 6); }
 SAME1(sub_group_any, subgroup_any)
 SAME1(sub_group_all, subgroup_all)
 SAME2(sub_group_broadcast, subgroup_shuffle)

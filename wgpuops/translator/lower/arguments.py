@@ -134,8 +134,15 @@ class Arguments:
             variable = region.variable
             if start is not None and self._at(start) is None:
                 return described.Buffer(argument.name, element, None, False)
+            size = self.b.parameter(f"{variable.name}_bytes", U32, region) if region in self.b.sized else None
             return described.Buffer(
-                argument.name, element, variable.binding, variable.written, _stride(region), self._at(start)
+                argument.name,
+                element,
+                variable.binding,
+                variable.written,
+                _stride(region),
+                self._at(start),
+                self._at(size),
             )
 
         self._describers.append(describe)

@@ -70,7 +70,9 @@ def normalise(b: Builder, value: ir.Expression) -> ir.Expression:
 
 def common_scalar(left: Scalar, right: Scalar) -> Scalar:
     """C's usual conversions, less the promotion of small integers."""
-    return max(left, right, key=lambda s: (s.kind == "float", s.kind != "bool", s.bits, s.kind == "uint"))
+    return max(
+        left, right, key=lambda s: (s.kind == "float", s.kind != "bool", s.bits, s.kind == "uint", s == types.SIZE)
+    )
 
 
 def _promoted(b: Builder, type_: Type) -> Type:
@@ -110,6 +112,8 @@ def binary(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -
         type_, symbol = common_type(b, left.type, right.type), "!=" if symbol == "^" else symbol
     else:
         type_ = common_type(b, _promoted(b, left.type), _promoted(b, right.type))
+    if type_ == types.SIZE and symbol == "*" and any((constants.known(x) or 0) >= 2**16 for x in (left, right)):
+        type_ = types.U64  # this is a hash, not an index
     scalar = types.scalar_of(type_) or left_scalar
     if scalar.kind == "float" and symbol in ("%", "&", "|", "^"):
         raise b.fail(f"'{symbol}' needs integers, not {type_}")
@@ -173,8 +177,8 @@ def _shift(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -
         right = binary(b, "&", right, constants.unsigned(scalar.bits - 1))
     if scalar.bits == 64 and (counts is None or max(counts) > 31):
         raise b.fail("WGSL has no 64-bit integers, and this shift may reach the high bits of one")
-    if symbol == ">>":
-        long_integers.require_fit(b, left, "'>>'")
+    if symbol == ">>" and counts is not None and not long_integers.fits(left):
+        return long_integers.shift_right(b, left, int(counts[0]))
 
     def apply(type_: Type, value: ir.Expression, count: ir.Expression) -> ir.Expression:
         result = ir.Operator(type_, (value, vectors.pin(b, count) if counts is None else count), symbol)

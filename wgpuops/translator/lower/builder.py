@@ -77,7 +77,9 @@ class Builder:
         self.workgroup: list[ir.Expression] = []
         self.subgroup_size = 32
         self.device_fence: Token | None = None
-        self.uses_buffer_atomics = False
+        self.uses_buffer_atomics = self.orders_buffers = False
+        # The buffers whose length the kernel asks for.
+        self.sized: set[Region] = set()
         # In a `for` loop's step.
         self.stepping = False
         # Working out a constexpr function, whose recursion ends only if the other side of `?:` is left alone.

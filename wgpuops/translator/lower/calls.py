@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import astuple, replace
 
 from wgpuops.translator import ir, layout, types
-from wgpuops.translator.front import syntax
+from wgpuops.translator.front import dialects, syntax
 from wgpuops.translator.lower import (
     arithmetic,
     constants,
@@ -44,7 +44,8 @@ def call(
     this: Value | None = None,
 ) -> Value:
     match = overloads.best(b, candidates, arguments, given)
-    if (match is None or (match.cost and b.scope.language == "metal")) and this is None:
+    competes = match is not None and match.cost and b.scope.language == "metal" and name in dialects.METAL_OVERLOADED
+    if (match is None or competes) and this is None:
         standard = overloads.best(b, overloads.functions(b.library.find(name)), arguments, given)
         match = standard if standard and (match is None or standard.cost < match.cost) else match
     if match is None:

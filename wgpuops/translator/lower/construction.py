@@ -81,8 +81,10 @@ def construct(b: Builder, type_: Type, values: Sequence[Value]) -> Value:
     if len(values) == 1 and not is_glsl_aggregate:
         if isinstance(values[0], Listed) or isinstance(values[0].type, Struct) or values[0].type == type_:
             return to_value(b, values[0], type_)
-        if isinstance(values[0].type, Pointer | Array) and type_ != BOOL:
+        if isinstance(values[0].type, Pointer | Array) and isinstance(type_, Scalar | Vector) and type_ != BOOL:
             raise b.fail("WGSL has no addresses, so a pointer cannot become a number")
+    if type_ == BOOL and isinstance(values[0].type, Pointer | Array):
+        return pointers.is_present(b, values[0])
     if isinstance(type_, Struct | Array):
         return _from_list(b, Listed(types.BRACES, tuple(values), (None,) * len(values)), type_)
     items = [expressions.read(b, each) for each in values]

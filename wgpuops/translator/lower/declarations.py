@@ -31,8 +31,12 @@ def _start(b: Builder, declaration: syntax.Variable) -> tuple[Type, Value | None
     b.visit(declaration)
     if isinstance(declaration.type, syntax.ReferenceTo) and isinstance(value, Place) and type_ in (AUTO, value.type):
         return value.type, memory.with_indices(value, lambda x: vectors.snapshot(b, x, f"{declaration.name}_index"))
+    if isinstance(declaration.type, syntax.ReferenceTo) and isinstance(value, Cursor):
+        return value.type, value
     if value is not None:
-        if type_ == AUTO:
+        if type_ == AUTO or (
+            type_ == types.SIZE and long_integers.is_long(value.type) and declaration.name not in b.scope.assigned
+        ):
             type_ = Pointer(AUTO) if isinstance(value.type, Array) else value.type
         value = construction.coerce(b, value, type_)
         type_ = value.type if isinstance(type_, Pointer | Array) else type_
@@ -145,7 +149,8 @@ def global_variable(b: Builder, declaration: syntax.Variable, key: Hashable) -> 
         value, ir.Expression | None
     ):
         raise b.fail(f"a {type_} cannot be declared outside a function")
-    if "device" in declaration.qualifiers or not declaration.qualifiers.isdisjoint(("buffer", "uniform")):
+    is_own = b.scope.language == "glsl" or "workgroup" in declaration.qualifiers or _is_constant(declaration)
+    if not is_own or not declaration.qualifiers.isdisjoint(("device", "buffer", "uniform")):
         raise b.fail("WGSL has no variables that outlive a dispatch; pass a buffer")
     if value is not None and _is_constant(declaration) and not isinstance(type_, Array):
         if isinstance(constants.definition(value), ir.Literal | ir.Construct) and not steps and _is_const(value):

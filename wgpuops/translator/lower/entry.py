@@ -32,6 +32,8 @@ _BUILTINS = {
     "local_index": "local_invocation_index",
 }
 _METAL_SLOTS = ("buffer", "texture", "sampler", "threadgroup")
+_BLOCKS = frozenset(("buffer", "uniform"))
+_RULES: tuple[layout.Rule, ...] = ("std140", "std430", "scalar")
 
 
 @dataclass
@@ -165,15 +167,20 @@ class Lowering:
     def _glsl_arguments(self) -> None:
         b = self.b
         found: list[tuple[tuple[int, int, int], Declared]] = []
+        defaults: dict[frozenset[str], syntax.Attributes] = {}
         for declared in self.request.globals:
             declaration = declared.declaration
-            if isinstance(declaration, syntax.Broken) and not declaration.qualifiers.isdisjoint(("buffer", "uniform")):
+            if isinstance(declaration, syntax.Variable) and _is_default_layout(declaration):
+                defaults[declaration.qualifiers & _BLOCKS] = declaration.attributes
+                continue
+            if isinstance(declaration, syntax.Broken) and declaration.qualifiers & _BLOCKS:
                 raise declaration.error
-            if isinstance(declaration, syntax.Variable) and not declaration.qualifiers.isdisjoint(
-                ("buffer", "uniform")
-            ):
+            if isinstance(declaration, syntax.Variable) and declaration.qualifiers & _BLOCKS:
                 b.visit(declaration)
                 attributes = declaration.attributes
+                inherited = defaults.get(declaration.qualifiers & _BLOCKS, {})
+                if "push_constant" not in attributes and attributes.keys().isdisjoint(_RULES):
+                    attributes |= inherited
                 if "buffer_reference" in attributes or "row_major" in attributes:
                     raise b.fail("WGSL has no buffer references or row-major matrices")
                 place = [resolve.attribute(b, attributes, key) for key in ("set", "binding")]
@@ -192,8 +199,7 @@ class Lowering:
             raise self.b.fail("WGSL has no arrays of bindings")
         is_buffer = "buffer" in declaration.qualifiers
         rule: layout.Rule = "std430" if is_buffer or "push_constant" in declaration.attributes else "std140"
-        rules: tuple[layout.Rule, ...] = ("std140", "std430", "scalar")
-        rule = next((each for each in rules if each in declaration.attributes), rule)
+        rule = next((each for each in _RULES if each in declaration.attributes), rule)
         name = declaration.name
         if not name and isinstance(type_, types.Struct):
             name = type_.fields[0].name if len(type_.fields) == 1 and is_buffer else type_.name
@@ -265,7 +271,9 @@ class Lowering:
         return steps
 
     def module(self) -> ir.Module:
-        return ir.Module(self.b.entry.function, self.b.workgroup, self.b.active, self.b.namer.taken)
+        return ir.Module(
+            self.b.entry.function, self.b.workgroup, self.b.active, self.b.namer.taken, self.b.orders_buffers
+        )
 
     def interface(self) -> described.Interface:
         """Call this after the passes, when it is known what the shader uses."""
@@ -304,6 +312,11 @@ class Lowering:
             first_group_at=at("first_group"),
             axes_at=at("axes"),
         )
+
+
+def _is_default_layout(declaration: syntax.Variable) -> bool:
+    """As in `layout(scalar) buffer;`."""
+    return not declaration.name and isinstance(declaration.type, syntax.NamedType)
 
 
 def lower(request: Request) -> Lowering:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import reduce
 
-from wgpuops.translator import ir, types
+from wgpuops.translator import ir, layout, types
 from wgpuops.translator.front import dialects, syntax
 from wgpuops.translator.lower import (
     arithmetic,
@@ -36,9 +36,9 @@ def native(b: Builder, match: Match, arguments: list[ir.Expression]) -> ir.Expre
     renamed = match.declaration.attributes.get("wgsl")
     name = renamed[0].value if renamed and isinstance(renamed[0], syntax.Text) else match.declaration.name
     numbers = [number for each in arguments if (number := constants.known(each)) is not None]
-    if isinstance(match.result, Scalar) and len(numbers) == len(arguments):
-        if (folded := constants.fold_call(name, match.result, numbers)) is not None:
-            return folded
+    are_known = len(numbers) == len(arguments)
+    if isinstance(match.result, Scalar) and are_known and (folded := constants.fold_call(name, match.result, numbers)):
+        return folded
     if name in ("any", "all") and vectors.is_wide(arguments[0].type):
         join = "|" if name == "any" else "&"
         arguments = [reduce(lambda x, y: arithmetic.binary(b, join, x, y), vectors.parts(b, arguments[0]))]
@@ -60,13 +60,24 @@ def native(b: Builder, match: Match, arguments: list[ir.Expression]) -> ir.Expre
 def builtin_method(b: Builder, this: Value, name: str, arguments: Sequence[Value]) -> Value:
     if name in ("length", "size") and isinstance(this.type, Vector | Matrix | Array):
         count = types.element_of(this.type)[1]
-        if count is None:
-            raise b.fail("a WGSL binding is padded, so its length is not the array's; pass the length")
-        return constants.integer(count)
+        return _run_time_length(b, this) if count is None else constants.integer(count)
     candidates = overloads.functions(b.library.find(f"texture_{name}"))
     if not isinstance(this, Texture) or not candidates:
         raise b.fail(f"{this.type} has no function '{name}'")
     return calls.call(b, name, candidates, [this, *arguments])
+
+
+def _run_time_length(b: Builder, array: Value) -> ir.Expression:
+    """A binding is padded, so WGSL's own arrayLength may be too large. The caller says how many bytes it gave."""
+    start = constants.known(array.offset) if isinstance(array, Raw) else None
+    if not isinstance(array, Raw) or not isinstance(array.type, Array) or start is None:
+        raise b.fail("this buffer shares its binding with others, so its length is not known; pass it")
+    region = array.region
+    size: ir.Expression = arithmetic.convert(b, b.parameter(f"{region.variable.name}_bytes", U32, region), I32)
+    b.sized.add(region)
+    if start:
+        size = arithmetic.binary(b, "-", size, constants.integer(int(start) * region.grain))
+    return arithmetic.binary(b, "/", size, constants.integer(layout.stride(array.type, region.rule)))
 
 
 def call(b: Builder, name: str, given: list[Entity], arguments: list[Value]) -> Value | None:
@@ -140,12 +151,16 @@ def _primitive(b: Builder, name: str, given: list[Entity], arguments: list[Value
     if name == "running":
         return ir.name(b.active)
     if name in ("barrier", "subgroup_barrier"):
+        b.orders_buffers |= any(constants.known(expressions.read(b, each)) != 0 for each in arguments)
         b.emit(ir.Barrier(at=b.at, subgroup=name != "barrier"))
         b.frame.function.pure, b.frame.function.synchronises = False, True
         return calls.NOTHING
     if name == "device_fence":
         if constants.known(expressions.read(b, arguments[0])) != 0:
-            b.device_fence = b.at
+            b.device_fence, b.orders_buffers = b.at, True
+        return calls.NOTHING
+    if name == "group_fence":
+        b.orders_buffers = True
         return calls.NOTHING
     if name == "exchange":
         return _exchange_memory(b)
@@ -164,6 +179,9 @@ def _primitive(b: Builder, name: str, given: list[Entity], arguments: list[Value
     if name == "each_column":
         pair = [expressions.read(b, each) for each in arguments]
         return vectors.piecewise(b, pair[0].type, lambda _, x, y: arithmetic.binary(b, "*", x, y), *pair)
+    if name == "is_shared":
+        region = pointers.convert(b, arguments[0], pointers.ANY).region
+        return constants.literal(BOOL, region is not None and region.variable.space == "workgroup")
     if name == "is_known":
         return constants.literal(BOOL, constants.known(expressions.read(b, arguments[0])) is not None)
     if name == "lanes":

@@ -105,8 +105,20 @@ def binary(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -
     words = calls.library(b, f"{left.type}_divide", x, y)
     if symbol == "%":
         words = calls.library(b, "long_subtract", x, calls.library(b, "long_multiply", words, y))
-    words = vectors.snapshot(b, words, "quotient" if symbol == "/" else "rest")
-    low = b.temporary(left.type, "low_bits", ir.Convert(left.type, (vectors.lane(words, 0),)))
+    return _from_words(b, left.type, words, "quotient" if symbol == "/" else "rest")
+
+
+def shift_right(b: Builder, value: ir.Expression, count: int) -> ir.Expression:
+    """By less than 32."""
+    if not isinstance(value.type, types.Scalar):
+        raise _refusal(b, "'>>'")
+    words = calls.library(b, f"{value.type}_shift", both_words(b, value, "'>>'"), constants.unsigned(count))
+    return _from_words(b, value.type, words, "shifted")
+
+
+def _from_words(b: Builder, type_: types.Type, words: ir.Expression, name: str) -> ir.Expression:
+    words = vectors.snapshot(b, words, name)
+    low = b.temporary(type_, "low_bits", ir.Convert(type_, (vectors.lane(words, 0),)))
     low.overflows, b.long_variables[low] = True, (Form(), words)
     return ir.name(low)
 

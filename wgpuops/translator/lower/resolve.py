@@ -175,6 +175,8 @@ def _declared_type(b: Builder, candidates: list[Declared], arguments: list[Entit
             else:
                 assert isinstance(declaration, syntax.Alias)
                 b.resolved[key] = type_of(b, declaration.type)
+                if (width := attribute(b, declaration.attributes, "ext_vector_type")) is not None:
+                    b.resolved[key] = _builtin_template(b, "vec", [b.resolved[key], constants.integer(width)])
     type_ = b.resolved[key]
     assert isinstance(type_, Type)
     return type_
@@ -211,8 +213,8 @@ def _field(b: Builder, member: syntax.Variable, namer: Namer) -> Field:
     holds_pointers = isinstance(type_, Array) and isinstance(type_.element, Pointer)
     if isinstance(type_, Image | types.Opaque) or isinstance(member.type, syntax.ReferenceTo) or holds_pointers:
         raise b.fail("a struct cannot hold a reference, an image or an array of pointers")
-    if "row_major" in member.attributes:
-        raise b.fail("row-major matrices are not supported")
+    if unsupported := {"row_major", "packed"} & member.attributes.keys():
+        raise b.fail(f"'{min(unsupported)}' is not supported on a member")
     alignment = attribute(b, member.attributes, "aligned") or attribute(b, member.attributes, "align") or 0
     return Field(
         member.name, type_, namer.claim(member.name or "unnamed"), alignment, attribute(b, member.attributes, "offset")
