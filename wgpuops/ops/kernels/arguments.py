@@ -14,7 +14,7 @@ from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import astype
 from wgpuops.ops.dtypes import host_array
 from wgpuops.ops.kernels.interface import Buffer, Image, Interface, LocalMemory, Record, Value
-from wgpuops.ops.kernels.values import from_bytes, scalars_in, to_bytes
+from wgpuops.ops.kernels.values import from_bytes, lies_as, scalars_in, to_bytes
 from wgpuops.ops.view import ceil_div, round_up
 
 # Pointers to these are how kernels take packed or untyped data.
@@ -61,9 +61,10 @@ def one_per_argument(interface: Interface, given: Sequence[Any]) -> Sequence[Any
     if len(given) == len(wanted):
         return given
     last = wanted[-1] if wanted else None
-    members = last.layout.members if isinstance(last, Value) and isinstance(last.layout, Record) else ()
+    layout = last.layout if isinstance(last, Value) else last.element if isinstance(last, Buffer) else None
+    members = [member.name for member in layout.members] if isinstance(layout, Record) else []
     if members and len(given) == len(wanted) - 1 + len(members):
-        return [*given[: len(wanted) - 1], given[len(wanted) - 1 :]]
+        return [*given[: len(wanted) - 1], dict(zip(members, given[len(wanted) - 1 :], strict=True))]
     names = ", ".join(argument.name for argument in wanted)
     raise TypeError(f"{interface.name}: takes {len(wanted)} arguments ({names}), but was given {len(given)}")
 
@@ -128,8 +129,12 @@ def buffer_data(argument: Buffer, value: Any, where: str) -> Array | NDArray[Any
     if isinstance(value, list | tuple) and isinstance(element, Record):
         return np.frombuffer(b"".join(to_bytes(item, element, where) for item in value), np.uint8)
     if isinstance(value, np.ndarray) and value.dtype.names:
-        if isinstance(element, Record) and value.size > 1 and value.itemsize != element.size:
-            raise TypeError(f"{where} holds structs of {element.size} bytes, but these records have {value.itemsize}")
+        is_spaced_alike = not isinstance(element, Record) or value.size <= 1 or value.itemsize == element.size
+        if isinstance(element, Record) and not (is_spaced_alike and lies_as(value.dtype, element)):
+            if not argument.writable:
+                return buffer_data(argument, list(value.flat), where)
+            members = ", ".join(f"{member.name} at {member.offset}" for member in element.members)
+            raise TypeError(f"{where} holds structs of {element.size} bytes ({members}), not {value.dtype}")
         return np.ascontiguousarray(value).reshape(-1).view(np.uint8)
     if isinstance(value, int | float | np.generic | Local):
         raise TypeError(f"{where} is a buffer, but was given a {type(value).__name__}")
@@ -139,7 +144,7 @@ def buffer_data(argument: Buffer, value: Any, where: str) -> Array | NDArray[Any
     if not isinstance(value, Array):
         host = np.asarray(value)
         fits_kind = host.dtype.kind == wanted.kind or (host.dtype.kind in "iu" and wanted.kind in "iu")
-        if wanted.itemsize == 8 and fits_kind:
+        if wanted.itemsize == 8 and fits_kind and (host.itemsize == 8 or not argument.writable):
             return np.ascontiguousarray(host, wanted).view(np.uint32)
         is_loose = isinstance(value, list | tuple) and wanted.kind == "f"
         value = host_array(where, value, wanted if is_loose or (host.itemsize == 8 and fits_kind) else None)
@@ -169,6 +174,8 @@ def _bind_array(bound: Bound, argument: Buffer | Image, value: Any, where: str) 
             struct.pack_into(f"<{argument.dimensions}i", bound.params, argument.size_at, *data.shape[-2::-1])
     else:
         data, stride = buffer_data(argument, value, where), argument.stride
+        if argument.bytes_at is not None:
+            struct.pack_into("<I", bound.params, argument.bytes_at, data.nbytes)
     if argument.binding is None:
         return
     if value is None:
@@ -212,10 +219,9 @@ def _image_data(argument: Image, value: Any, where: str) -> Array | NDArray[Any]
 def _writable(value: Any, where: str) -> Array | NDArray[Any]:
     if isinstance(value, Array):
         return value
-    try:
-        target = np.asarray(value, copy=False)
-    except ValueError:
-        raise TypeError(f"{where} is written, so it must be an array, not a {type(value).__name__}") from None
+    target = np.asarray(value)
+    if not np.may_share_memory(target, np.asarray(value)):
+        raise TypeError(f"{where} is written, so it must be an array, not a {type(value).__name__}")
     if not target.flags.writeable:
         raise ValueError(f"{where} is written, but this NumPy array is read-only")
     return target

@@ -52,6 +52,8 @@ class Buffer:
     stride: int = 4
     # Set when several buffers lie end to end in one binding: a u32, this one's start in strides.
     start_at: int | None = None
+    # Set when the kernel asks for its length: a u32, the array's size before any rounding.
+    bytes_at: int | None = None
 
 
 @dataclass(frozen=True)
