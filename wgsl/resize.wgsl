@@ -1,6 +1,7 @@
 {#
 Variables: taps (1 nearest, 2 linear, 4 cubic); type; lane_label (c or x if each thread takes four of those);
-together (the four are stored as one); overlap (they are columns at most half a pixel apart, so they share taps).
+together (the four are stored as one); overlap (they are columns at most half a pixel apart, so they share taps);
+banded (the output starts at row p.first_y of the whole, and the image at row p.first_row).
 Labels: y and x in the output, Y and X in the image; b and c, the other axes, slower and faster than those.
 #}
 {% set value = "vec4<%s>" % type if lane_label else type %}
@@ -40,7 +41,7 @@ fn taps_{{ axis }}(index: {{ U }}) -> Taps_{{ axis }} {
 {% endfor %}
 // One row of the image, resampled at this thread's columns.
 fn resampled_row(plane: u32, row: i32, columns: Taps_x) -> {{ value }} {
-    let start = plane + u32(clamp(row, 0, i32(p.image_size_Y) - 1)) * p.image_Y;
+    let start = plane + u32(clamp(row{{ " - i32(p.first_row)" if banded }}, 0, i32(p.image_size_Y) - 1)) * p.image_Y;
     let last = {{ each_column % "i32" }}(i32(p.image_size_X) - 1);
 {% if overlap %}
 {% for pixel in range(taps + 2) %}
@@ -78,7 +79,7 @@ fn run(group: u32, thread: u32) {
 {% endfor %}
     var held = -0x40000000;
     for (var y = top; y < min(top + p.strip_height, p.y); y++) {
-        let rows = taps_y(y);
+        let rows = taps_y(y{{ " + p.first_y" if banded }});
         if u32(rows.first - held) >= {{ taps }}u {
 {% for tap in range(taps) %}
             row{{ tap }} = resampled_row(at.image, rows.first + {{ tap }}, columns);

@@ -73,7 +73,6 @@ def test_a_quantised_weight_in_windows(rows):
         Call("softmax", sample((2, 20_000))),
         Call("layer_norm", sample((2, 20_000)), 20_000),
         Call("conv2d", sample((1, 4, 100, 100)), sample((4, 4, 3, 3))),
-        Call("interpolate", sample((1, 1, 100, 100)), 7),
     ],
     ids=repr,
 )
@@ -82,6 +81,25 @@ def test_one_step_larger_than_a_binding_works_or_names_the_limit(call):
         check(call)
     except wo.DeviceError as error:
         assert error.args[0].startswith(call.op) and f"{BINDING_BYTES:,}" in str(error)
+
+
+PLANES = sample((1, 2, 101, 60))
+
+
+@pytest.mark.parametrize("layout", ["dense", "channels last"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        Call("interpolate", PLANES, 7),
+        Call("interpolate", PLANES, (230, 64), mode="bicubic"),
+        Call("interpolate", PLANES, scale_factor=0.7, mode="nearest-exact"),
+        Call("interpolate", PLANES, (120, 8), mode="bilinear", source_scale=(-1.5, 1), source_offset=(130.25, 0)),
+        Call("adaptive_avg_pool2d", PLANES, 7),
+    ],
+    ids=repr,
+)
+def test_one_channel_larger_than_a_binding_goes_in_bands(call, layout):
+    check(call, layout)
 
 
 def test_an_array_larger_than_a_buffer_names_its_size_and_the_limit():

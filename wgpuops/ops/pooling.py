@@ -1,5 +1,6 @@
 """Max, average and adaptive average pooling."""
 
+from functools import partial
 from typing import Any
 
 from wgpuops.ops.arguments import Padding, expect_images, flag, float_dtype, integer, padding_sides, pair
@@ -9,7 +10,7 @@ from wgpuops.ops.dtypes import FLOAT32, INT32
 from wgpuops.ops.expression import RESULT, Sink, averaged
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.reduce import reduce
-from wgpuops.ops.lowering.sliding import Pair, Window, batched
+from wgpuops.ops.lowering.sliding import Pair, Window, batched, planes_fit
 from wgpuops.ops.lowering.stencil import stencil
 from wgpuops.ops.node import Op
 from wgpuops.ops.view import View, ceil_div, dense
@@ -120,6 +121,12 @@ def _lower_adaptive(builder: Builder, sink: Sink, x: View, output_size: Pair) ->
     if height % rows == 0 and width % columns == 0:
         kernel = (height // rows, width // columns)
         _average(builder, sink, x, Window(kernel, kernel))
+        return
+    if rows > 1 and not planes_fit(builder, x, sink.view):
+        for row in range(rows):
+            band = x.slice(2, row * height // rows, ceil_div((row + 1) * height, rows))
+            target = sink.rearrange(partial(View.slice, axis=2, start=row, stop=row + 1))
+            _lower_adaptive(builder, target, band, (1, columns))
         return
     largest = Window((ceil_div(height, rows) + 1, ceil_div(width, columns) + 1))
     if largest.taps > _MANY_TAPS and height > rows and width > columns:

@@ -1,6 +1,7 @@
 """Resizing images, and pooling boxes of them to one size."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from wgpuops.ops.expression import Sink
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
+from wgpuops.ops.lowering.sliding import planes_fit
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.node import Op
 from wgpuops.ops.view import View, ceil_div, dense
@@ -25,6 +27,8 @@ MAX_BINS = 65_535
 # By the number of taps. A taller strip reuses more rows, and scatters a workgroup's stores more widely.
 _TALLEST_STRIP = {1: 4, 2: 4, 4: 8}
 _TALLEST_SINGLE_COLUMN = 16
+# Rows read beyond a position: two taps, and one for rounding.
+_MARGIN = 3
 
 _RealPair = tuple[float, float]
 
@@ -92,7 +96,27 @@ def _position_params(resize: _Resize, image: View) -> dict[str, float]:
 
 def _lower_interpolate(builder: Builder, sink: Sink, input: View, **attributes: Any) -> None:
     resize = _Resize(**attributes)
-    params, taps = _position_params(resize, input), _TAPS[resize.mode]
+    params, (step, start, _) = _position_params(resize, input), resize.mapping(input.shape[2], 0)
+
+    def lower_rows(first: int, stop: int) -> None:
+        """Halves the output until it fits a binding, as do the rows that it reads."""
+        ends = (first * step + start, stop * step + start)
+        top = min(max(math.floor(min(ends)) - _MARGIN, 0), input.shape[2] - 1)
+        rows = input.slice(2, top, max(math.floor(max(ends)) + _MARGIN, top) + 1)
+        band = sink.rearrange(partial(View.slice, axis=2, start=first, stop=stop))
+        if stop - first > 1 and not planes_fit(builder, rows, band.view):
+            lower_rows(first, (first + stop) // 2)
+            lower_rows((first + stop) // 2, stop)
+        else:
+            _resize(builder, band, rows, _TAPS[resize.mode], params | {"first_y": first, "first_row": top})
+
+    if planes_fit(builder, input, sink.view):
+        _resize(builder, sink, input, _TAPS[resize.mode], params)
+    else:
+        lower_rows(0, sink.view.shape[2])
+
+
+def _resize(builder: Builder, sink: Sink, input: View, taps: int, params: dict[str, float]) -> None:
     outer = "bbc" if sink.view.fastest_axis != 1 else "bcc"
     sink, image = sink.rearrange(lambda view: view.insert(2)), input.insert(2)
     for part in windows(builder, Operands.of(image=(image, outer + "YX"), out=(sink, outer + "yx")).merged(), "bc"):
@@ -113,6 +137,7 @@ def _lower_interpolate(builder: Builder, sink: Sink, input: View, **attributes: 
                 name: lane_label for name, each in part.items() if together and lane_label and lane_label in each.labels
             },
             params=params | {"across": across, "strips": strips, "strip_height": ceil_div(height, strips)},
+            banded="first_y" in params,
             together=together,
             overlap=lane_label == "x" and taps > 1 and 0 <= params["x_step"] <= 0.5,
             taps=taps,

@@ -57,6 +57,13 @@ def channels_last_order(ndim: int) -> tuple[int, ...]:
     return CHANNELS_LAST if ndim == 4 else (1, 2, 0)
 
 
+def planes_fit(builder: Builder, *images: View) -> bool:
+    """Whether one channel of each (N, C, H, W) array fits a binding; or all of them, where they are interleaved."""
+    limits = builder.capabilities
+    planes = (each.transpose((1, 2, 3) if each.fastest_axis == 1 else (2, 3)) for each in images)
+    return all(4 * plane.size + limits.binding_alignment + 16 <= limits.max_binding_bytes for plane in planes)
+
+
 def bands(
     builder: Builder, sink: Sink, x: View, window: Window, work_per_output: int
 ) -> Iterator[tuple[Sink, View, Window]]:
