@@ -109,6 +109,7 @@ def test_a_profile_has_a_row_for_each_dispatch():
     assert header.split()[-2:] == ["GB/s", "GFLOP/s"]
     assert "matmul + relu" in first
     assert "total" in total
+    assert wo.profile(wo.matmul, a, b[:, 0])[0].flops == 2 * a.size
 
 
 def test_a_sound_function_verifies():

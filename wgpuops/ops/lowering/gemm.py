@@ -1,6 +1,7 @@
 """The GEMM core, under matmul, linear and convolution."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from wgpuops.ops.dtypes import FLOAT32
@@ -79,7 +80,10 @@ def _as_reduction(builder: Builder, operands: Operands) -> None:
 
     out = operands["out"]
     sink = operands.sink().rearrange(lambda view: view.transpose([axis for label in "bmn" for axis in out.axes(label)]))
+    first = len(builder.launches)
     reduce(builder, sink, times(spread("a", "bmnk"), spread("b", "bmnk")), [sink.view.ndim], "sum")
+    # A reduction counts only its additions.
+    builder.launches[first:] = [replace(each, flops=2 * each.flops) for each in builder.launches[first:]]
 
 
 def gemm(
