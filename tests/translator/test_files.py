@@ -61,7 +61,11 @@ def test_an_error_in_an_include_names_that_file(tmp_path):
 
 
 def test_an_error_in_a_cpp_string_names_the_line_of_the_file(tmp_path):
-    host = '// host\nconst char* first = "__kernel void k() {}";\nconst char* second =\n"__kernel void k() {\\n"\n"double d; }";'
+    host = r"""// host
+    const char* first = "__kernel void k() {}";
+    const char* second =
+        "__kernel void k() {\n"
+        "double d; }";"""
     translation = wo.translate(write(tmp_path / "host.cpp", host))
     assert list(translation.kernels) == ["first.k"]
     assert translation.failures["second.k"].line == 5
@@ -111,7 +115,8 @@ def test_large_sources_within_the_limits_run(text, expected):
 
 
 def test_translating_opens_no_device():
-    script = f"import sys, wgpuops as wo; wo.translate(source={GOOD!r}, defines={{'T': 'int'}}).kernels; print('wgpu' in sys.modules)"
+    translate = f"wo.translate(source={GOOD!r}, defines={{'T': 'int'}})['twice']"
+    script = f"import sys, wgpuops as wo; {translate}; print('wgpu' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
 
 

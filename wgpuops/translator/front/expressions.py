@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from wgpuops.translator import limits
-from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import dialects, syntax
+from wgpuops.translator.front.numbers import read_number
+from wgpuops.translator.front.stream import TokenStream
 from wgpuops.translator.front.syntax import Expression, TypeSyntax
 from wgpuops.translator.front.tokens import Token
-from wgpuops.translator.sources import Language
 
 _LEVELS = ("||", "^^", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols.split()}
@@ -19,82 +15,11 @@ _ASSIGNMENTS = frozenset(("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "
 _PREFIXES = frozenset(("-", "+", "!", "~", "*", "&", "++", "--"))
 _NAMED_CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 _TYPE_KEYWORDS = frozenset(("struct", "union", "enum", "decltype", "__typeof__", "typeof", "signed", "unsigned"))
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_INTEGER = re.compile(r"(0x[0-9a-f]{1,32}|0b[01]{1,64}|0[0-7]{0,32}|[1-9][0-9]{0,32})(u?l{0,2}|l{1,2}u|u?s)")
-_FLOAT = re.compile(r"(0x[0-9a-f]*\.?[0-9a-f]*p[-+]?\d{1,3}|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(f|h|hf|lf|l|)")
-_ESCAPES = {"n": 10, "t": 9, "r": 13, "0": 0, "\\": 92, "'": 39, '"': 34}
 # Attributes whose arguments are not expressions, or mean nothing here.
 _SKIPPED_ATTRIBUTES = ("vec_type_hint", "availability", "deprecated")
 
 
-class ExpressionParser:
-    """`tokens` ends with a token of kind "end"."""
-
-    def __init__(self, tokens: list[Token], language: Language, names: syntax.Names) -> None:
-        self.tokens, self.language, self.names = tokens, language, names
-        self.position = self.depth = 0
-        self.assigned: set[str] = set()
-        self.qualifier_words = dialects.QUALIFIERS[language]
-        self._in_template_arguments = False
-        self._half_of_shift_taken = False
-
-    @property
-    def token(self) -> Token:
-        return self.tokens[self.position]
-
-    def peek(self, ahead: int = 0) -> str:
-        at = self.position + ahead
-        return self.tokens[at].text if at < len(self.tokens) else ""
-
-    def take(self) -> Token:
-        token = self.tokens[self.position]
-        if token.kind == "end":
-            raise token.error("the source ends too early")
-        self.position += 1
-        return token
-
-    def accept(self, text: str) -> bool:
-        found = self.tokens[self.position].text == text
-        self.position += found
-        return found
-
-    def expect(self, text: str) -> None:
-        if not self.accept(text):
-            raise self.unexpected(f"'{text}'" if text else "the end of the line")
-
-    def unexpected(self, wanted: str) -> TranslationError:
-        found = f"'{self.token.text}'" if self.token.text else "nothing"
-        return self.token.error(f"expected {wanted}, but found {found}")
-
-    def identifier(self) -> str:
-        if self.token.kind != "name":
-            raise self.unexpected("a name")
-        return self.take().text
-
-    def skip_brackets(self) -> None:
-        if self.peek() not in _CLOSERS:
-            raise self.unexpected("a bracket")
-        opening = self.take()
-        closer, depth = _CLOSERS[opening.text], 1
-        while depth:
-            token = self.tokens[self.position]
-            if token.kind == "end":
-                raise opening.error(f"this '{opening.text}' is never closed")
-            depth += (token.text == opening.text) - (token.text == closer)
-            self.position += 1
-
-    @contextmanager
-    def nested(self, in_template_arguments: bool = False) -> Iterator[None]:
-        if self.depth >= limits.EXPRESSION_DEPTH:
-            raise self.token.error(f"this nests deeper than the limit of {limits.EXPRESSION_DEPTH}")
-        outer, self._in_template_arguments = self._in_template_arguments, in_template_arguments
-        self.depth += 1
-        try:
-            yield
-        finally:
-            self.depth -= 1
-            self._in_template_arguments = outer
-
+class ExpressionParser(TokenStream):
     # Names and types
 
     def name(self, is_template: bool = False) -> syntax.Name:
@@ -382,7 +307,7 @@ class ExpressionParser:
         depth = 0
         for position in range(self.position, len(self.tokens)):
             text = self.tokens[position].text
-            depth += (text in _CLOSERS) - (text in (")", "]", "}"))
+            depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
             if depth == 0 or (depth == 1 and text == ","):
                 break
         return depth == 1
@@ -432,7 +357,7 @@ class ExpressionParser:
     def _primary(self) -> Expression:
         at = self.token
         if at.kind in ("number", "character"):
-            return _number(self.take())
+            return read_number(self.take())
         if at.kind == "string":
             text = ""
             while self.token.kind == "string":
@@ -461,22 +386,3 @@ class ExpressionParser:
             self.expect("(")
             return syntax.Cast(at, type_, self.arguments(")"))
         return self.name()
-
-
-def _number(token: Token) -> syntax.Number:
-    if token.kind == "character":
-        inside = token.text[1:-1]
-        if len(inside) == 1 or (len(inside) == 2 and inside[0] == "\\" and inside[1] in _ESCAPES):
-            return syntax.Number(token, ord(inside) if len(inside) == 1 else _ESCAPES[inside[1]])
-        raise token.error(f"cannot read the character {token.text}")
-    text = token.text.lower().replace("'", "")
-    if match := _INTEGER.fullmatch(text):
-        digits = match[1]
-        value = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
-        return syntax.Number(token, value, match[2], digits[0] != "0")
-    if len(text) < 500 and (match := _FLOAT.fullmatch(text)) and not match[1].isdigit():
-        try:
-            return syntax.Number(token, float.fromhex(match[1]) if "x" in text else float(match[1]), match[2])
-        except ValueError:
-            pass
-    raise token.error(f"cannot read the number '{token.text[:40]}'")

@@ -1,9 +1,8 @@
 """Lowers calls. A function is written once for each set of types and buffers that it is called with."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import astuple, replace
+from collections.abc import Sequence
 
-from wgpuops.translator import ir, layout, types
+from wgpuops.translator import ir, types
 from wgpuops.translator.front import dialects, syntax
 from wgpuops.translator.lower import (
     arithmetic,
@@ -15,7 +14,6 @@ from wgpuops.translator.lower import (
     long_integers,
     memory,
     overloads,
-    pointers,
     resolve,
     statements,
     vectors,
@@ -23,7 +21,8 @@ from wgpuops.translator.lower import (
 from wgpuops.translator.lower.builder import Builder, Frame
 from wgpuops.translator.lower.overloads import Match
 from wgpuops.translator.lower.scopes import Declared, Entity, Scope
-from wgpuops.translator.lower.values import Address, Lanes, Place, Raw, Region, Texture, Typed, Value
+from wgpuops.translator.lower.signature import Signature
+from wgpuops.translator.lower.values import Address, Lanes, Place, Raw, Texture, Typed, Value
 from wgpuops.translator.types import F16, I32, VOID, Image, Pointer, Struct
 
 NOTHING = ir.Construct(VOID, ())
@@ -156,74 +155,9 @@ def _inline(b: Builder, match: Match, passed: list[Value], this: Value | None) -
         return result if is_place else construction.coerce(b, result, match.result)
 
 
-class _Signature:
-    """Splits arguments into what is known while translating, which picks the instance, and what is passed."""
-
-    def __init__(self, b: Builder) -> None:
-        self.b = b
-        self.key: list[Hashable] = []
-        self.parameters: list[ir.Variable] = []
-        self.operands: list[ir.Expression] = []
-        # The caller's local variables, and what the function knows them as.
-        self.regions: dict[Region, Region] = {}
-
-    def value(self, name: str, value: ir.Expression) -> ir.Expression:
-        variable = ir.Variable(name, value.type, "parameter", overflows=not long_integers.fits(value))
-        self.key.append(variable.overflows)
-        self.parameters.append(variable)
-        self.operands.append(value)
-        return ir.name(variable)
-
-    def _offset(self, name: str, offset: ir.Expression) -> ir.Expression:
-        if constants.known(offset) == 0:
-            self.key.append("zero")
-            return memory.ZERO
-        return self.value(f"{name}_offset", arithmetic.convert(self.b, offset, I32))
-
-    def _region(self, name: str, region: Region) -> Region:
-        if not region.variable.is_local:
-            self.key.append(region)
-            return region
-        if region not in self.regions:
-            held = region.variable
-            held.written = True
-            variable = ir.Variable(name, held.type, "pointer", overflows=held.overflows)
-            self.regions[region] = replace(region, variable=variable)
-            self.parameters.append(variable)
-            self.operands.append(ir.Operator(held.type, (ir.name(held),), "&"))
-        self.key.append((list(self.regions).index(region), region.type, astuple(region.form)))
-        return self.regions[region]
-
-    def _reference(self, name: str, reference: ir.Expression, region: Region) -> ir.Expression:
-        if not isinstance(reference, ir.Member | ir.Index):
-            return ir.name(region.variable)
-        self.key.append(reference.name if isinstance(reference, ir.Member) else "[]")
-        base, *index = reference.operands
-        inner = self._reference(name, base, region)
-        indices = [self.value(f"{name}_index", arithmetic.convert(self.b, each, I32)) for each in index]
-        return replace(reference, operands=(inner, *indices))
-
-    def add(self, name: str, value: Value) -> Value:
-        """The argument as the function sees it."""
-        self.key.append(type(value).__name__ if not isinstance(value, ir.Expression) else "value")
-        if isinstance(value, ir.Expression):
-            return self.value(name, value)
-        if isinstance(value, Typed):
-            region = self._region(name, value.region)
-            return Typed(value.type, region, self._reference(name, value.reference, region))
-        if isinstance(value, Raw | Address) and value.region is not None:
-            target = value.type.target if isinstance(value, Address) else value.type
-            self.key.append((layout.alignment(target, "c"), isinstance(value, Address) and value.may_be_null))
-            return replace(value, region=self._region(name, value.region), offset=self._offset(name, value.offset))
-        if isinstance(value, Address):
-            value = pointers.null(value.type)
-        self.key.append(value)
-        return value
-
-
 def _call_instance(b: Builder, match: Match, passed: list[Value], this: Value | None) -> Value:
     function = match.declaration
-    signature = _Signature(b)
+    signature = Signature(b)
     inner_this = None if this is None else signature.add("object", this)
     inner: list[Value] = []
     for parameter, value in zip(function.parameters, passed, strict=True):
@@ -279,7 +213,7 @@ def _instance_name(match: Match, inner: list[Value]) -> str:
     return f"{name}_{shapes[0]}" if shapes else name
 
 
-def _write_instance(b: Builder, match: Match, signature: _Signature, inner: list[Value], this: Value | None) -> Frame:
+def _write_instance(b: Builder, match: Match, signature: Signature, inner: list[Value], this: Value | None) -> Frame:
     declaration = match.declaration
     function = ir.Function("", VOID, signature.parameters, collective="collective" in declaration.attributes)
     frame = Frame(function, match.result)

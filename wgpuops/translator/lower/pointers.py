@@ -142,7 +142,9 @@ def operator(b: Builder, symbol: str, left: Value, right: Value) -> Value:
     if symbol not in ("-", *constants.COMPARISONS):
         raise b.fail(f"cannot apply '{symbol}' to {left.type} and {right.type}")
     first, second = convert(b, left, ANY), convert(b, right, ANY)
-    if symbol in ("==", "!=") and (first.region is not second.region or first.region is None):
+    # Two buffers may be one array passed twice, which shows only once they share a binding.
+    are_buffers = all(each.region and each.region.variable.space == "storage" for each in (first, second))
+    if symbol in ("==", "!=") and not are_buffers and (first.region is not second.region or first.region is None):
         differ = arithmetic.binary(b, "|", is_present(b, first), is_present(b, second))
         return differ if symbol == "!=" else arithmetic.negation(b, differ)
     region = same_region(b, first.region, second.region)

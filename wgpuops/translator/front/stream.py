@@ -1,0 +1,81 @@
+"""A parser's place in its tokens."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from wgpuops.translator import limits
+from wgpuops.translator.errors import TranslationError
+from wgpuops.translator.front import dialects, syntax
+from wgpuops.translator.front.tokens import Token
+from wgpuops.translator.sources import Language
+
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+class TokenStream:
+    """`tokens` ends with a token of kind "end"."""
+
+    def __init__(self, tokens: list[Token], language: Language, names: syntax.Names) -> None:
+        self.tokens, self.language, self.names = tokens, language, names
+        self.position = self.depth = 0
+        self.assigned: set[str] = set()
+        self.qualifier_words = dialects.QUALIFIERS[language]
+        self._in_template_arguments = False
+        self._half_of_shift_taken = False
+
+    @property
+    def token(self) -> Token:
+        return self.tokens[self.position]
+
+    def peek(self, ahead: int = 0) -> str:
+        at = self.position + ahead
+        return self.tokens[at].text if at < len(self.tokens) else ""
+
+    def take(self) -> Token:
+        token = self.tokens[self.position]
+        if token.kind == "end":
+            raise token.error("the source ends too early")
+        self.position += 1
+        return token
+
+    def accept(self, text: str) -> bool:
+        found = self.tokens[self.position].text == text
+        self.position += found
+        return found
+
+    def expect(self, text: str) -> None:
+        if not self.accept(text):
+            raise self.unexpected(f"'{text}'" if text else "the end of the line")
+
+    def unexpected(self, wanted: str) -> TranslationError:
+        found = f"'{self.token.text}'" if self.token.text else "nothing"
+        return self.token.error(f"expected {wanted}, but found {found}")
+
+    def identifier(self) -> str:
+        if self.token.kind != "name":
+            raise self.unexpected("a name")
+        return self.take().text
+
+    def skip_brackets(self) -> None:
+        if self.peek() not in _CLOSERS:
+            raise self.unexpected("a bracket")
+        opening = self.take()
+        closer, depth = _CLOSERS[opening.text], 1
+        while depth:
+            token = self.tokens[self.position]
+            if token.kind == "end":
+                raise opening.error(f"this '{opening.text}' is never closed")
+            depth += (token.text == opening.text) - (token.text == closer)
+            self.position += 1
+
+    @contextmanager
+    def nested(self, in_template_arguments: bool = False) -> Iterator[None]:
+        if self.depth >= limits.EXPRESSION_DEPTH:
+            raise self.token.error(f"this nests deeper than the limit of {limits.EXPRESSION_DEPTH}")
+        outer, self._in_template_arguments = self._in_template_arguments, in_template_arguments
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.depth -= 1
+            self._in_template_arguments = outer
