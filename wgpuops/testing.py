@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import pytest
 from numpy.typing import NDArray
 
-from wgpuops.ops.kernels import Axes, Kernel, wgsl_file
+from wgpuops.ops import kernels
+from wgpuops.ops.kernels import Axes
 from wgpuops.runtime import Device, current_device, devices, use
 from wgpuops.runtime.selection import default_device
 
@@ -46,7 +47,7 @@ def assert_matches_original(
     """Run the kernel `name` on its own backend and as WGSL on the current device, and compare every array.
 
     The arguments are a Kernel's, but are left unchanged: the translation's arrays are returned, by name.
-    `wgsl`, text or a path, is an edited translation to check in place of a fresh one.
+    `wgsl`, text or a path, is checked in place of a fresh translation: an edited one, or a port of your own.
     `tolerance` is the largest relative error of a float; the default is 1e-5, or 2e-3 for float16.
     """
     __tracebackhide__ = True
@@ -57,13 +58,17 @@ def assert_matches_original(
 
     translation = translate(path, defines=defines, include_dirs=include_dirs, profile=profile, language=language)
     kernel = translation[name]
+    stand_in = None
     if wgsl is not None:
-        edited = wgsl_file(wgsl)
-        kernel = Kernel(edited.read_text(encoding="utf-8-sig") if edited else str(wgsl), kernel.interface)
+        text = file.read_text(encoding="utf-8-sig") if (file := kernels.wgsl_file(wgsl)) else str(wgsl)
+        if (changed := kernels.edited(kernel, text)) is None:
+            stand_in = kernels.kernel(text)
+            workgroup = stand_in.workgroup_for(grid, workgroup, constants)
+        kernel = changed or kernel
     source, siblings = translation.sources[name], read_sources(path, language)
     program = program_of(source, siblings, load_profile(profile), defines, include_dirs)
     call = PairedCall.of(kernel, arguments, grid, workgroup, constants)
-    actual = call.run_translation()
+    actual = call.run_translation(stand_in)
     for original in _original_outcomes(program, call):
         faults = [found.description for found in call.differences(actual, original, tolerance) if not found.ok]
         if faults:

@@ -1,3 +1,4 @@
+import array
 import json
 
 import numpy as np
@@ -117,9 +118,9 @@ def test_a_file_is_read_with_its_description_if_it_has_one(tmp_path):
         Interface.from_json({**description, "version": 2})
 
 
-def read_only(array):
-    array.flags.writeable = False
-    return array
+def read_only(values):
+    values.flags.writeable = False
+    return values
 
 
 @pytest.mark.parametrize(
@@ -195,3 +196,50 @@ def test_workgroup_memory_starts_as_zeros(parameters, thread):
     most = np.zeros(1, np.uint32)
     kernel(most, grid=4000)
     assert most[0] == 13
+
+
+def test_records_are_read_by_name_and_must_lie_alike_to_be_written():
+    source = """
+        struct Item { count: i32, weight: f32 }
+        @group(0) @binding(0) var<storage> items: array<Item>;
+        @group(0) @binding(1) var<storage, read_write> out: array<Item>;
+        @compute @workgroup_size(1) fn main() { out[0] = items[1]; }"""
+    swapped = np.array([(1, 2), (3, 4)], [("weight", "f8"), ("count", "i8")])
+    out = np.zeros(1, [("count", "i4"), ("weight", "f4")])
+    wo.kernel(source)(swapped, out, grid=1)
+    assert out.tolist() == [(4, 3)]
+    with pytest.raises(TypeError, match=r"out holds structs of 8 bytes \(count at 0, weight at 4\)"):
+        wo.kernel(source)(swapped, swapped.copy(), grid=1)
+
+
+def test_anything_that_lends_numpy_its_memory_can_be_written():
+    y = array.array("f", [1, 1])
+    saxpy(X, y, 2, 2, grid=2)
+    assert y.tolist() == [1, 3]
+
+
+def test_the_text_of_a_translation_is_a_kernel_too():
+    text = wo.translate(source="__kernel void k(__global int* out, int n) { out[get_global_id(0)] = n; }")["k"].wgsl
+    out = np.zeros(70_000, np.int32)
+    wo.kernel(text)(out, 5, grid=out.size, workgroup=1)
+    assert (out == 5).all()
+    with pytest.raises(wo.DeviceError, match="dispatches for its grid"):
+        wo.kernel(text)(out, 5, grid=(2**31, 2**31, 2**31))
+
+
+def test_a_long_loop_is_right_or_refused():
+    kernel = wo.kernel("""
+        @group(0) @binding(0) var<storage, read_write> cells: array<u32>;
+        @group(0) @binding(1) var<uniform> trips: u32;
+        @compute @workgroup_size(2) fn main(@builtin(local_invocation_index) thread: u32) {
+            for (var i = 0u; i < trips * (thread & 1u); i++) { cells[0] += cells[1]; }
+            return;
+        }""")
+    cells = np.uint32([0, 1])
+    kernel(cells, 60_000, grid=2)
+    try:
+        kernel(cells, 100_000, grid=2)
+    except wo.DeviceError as error:
+        assert "65,535 iterations" in str(error) and cells[0] == 60_000
+    else:
+        assert cells[0] == 160_000

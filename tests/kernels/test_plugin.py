@@ -100,3 +100,17 @@ def test_the_examples_pass_and_record_in_a_project_of_their_own(tmp_path):
     assert "test_own PASSED" in done.stdout and "test_saxpy[" in done.stdout
     recorded = sorted(path.name.partition("-")[0] for path in (tmp_path / "my kernels/recordings").iterdir())
     assert recorded == ["main", "row_norm", "saxpy"]
+
+
+def test_a_port_written_by_hand_is_checked_too():
+    require_backend("opencl")
+    port = """struct Settings { a: f32, n: u32 }
+        @group(0) @binding(0) var<storage> x: array<f32>;
+        @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+        @group(0) @binding(2) var<uniform> settings: Settings;
+        @compute @workgroup_size(8) fn main(@builtin(global_invocation_id) id: vec3u) {
+            if id.x < settings.n { y[id.x] += settings.a * x[id.x]; }
+        }"""
+    check_saxpy(np.ones_like(X), wgsl=port)
+    with pytest.raises(AssertionError, match="100 of 100 values differ"):
+        check_saxpy(np.ones_like(X), wgsl=port.replace("+=", "="))

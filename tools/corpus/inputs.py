@@ -81,7 +81,7 @@ def compare(kernel: wo.Kernel, program: backends.Program) -> Verdict:
         faults = [found.description for found in call.differences(call.run_translation(), original) if not found.ok]
         if not faults:
             return Verdict("match with one thread" if guess.threads == 1 and not guess.row else "match", f"{guess}")
-        if program.language == "glsl" and "subgroup" in kernel.wgsl:
+        if program.language == "glsl" and re.search(r"gl_Subgroup|\bsubgroup[A-Z]", program.text):
             reason = "the original ran with subgroups of another width"
         elif not may_be_stray:
             first_difference = f"{faults[0]}, with {guess}"
@@ -121,14 +121,16 @@ def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any
 def _holds_settings(buffer: Buffer) -> bool:
     """A struct of sizes, as opposed to an array of structs or a struct of one array."""
     element = buffer.element
-    is_struct = isinstance(element, Record) and len(element.members) > 1
+    is_struct = isinstance(element, Record) and (
+        len(element.members) > 1 or isinstance(element.members[0].layout, Record)
+    )
     return is_struct and not buffer.writable and not _is_open_ended(element)
 
 
 def _is_open_ended(layout: Layout) -> bool:
     if isinstance(layout, Record):
         return any(_is_open_ended(member.layout) for member in layout.members)
-    return isinstance(layout, Repeated) and not 1 < layout.count <= 8
+    return isinstance(layout, Repeated) and not 1 < layout.count <= 16
 
 
 def _numbers(scalar: str, guess: Guess, rng: np.random.Generator, shape: Any) -> Any:

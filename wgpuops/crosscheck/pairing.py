@@ -91,11 +91,11 @@ class PairedCall:
         keywords: dict[str, Any] = {"grid": self.grid, "workgroup": self.workgroup, "constants": self.constants}
         return backends.run(program, name, self.arguments, timeout=timeout, **keywords)
 
-    def run_translation(self) -> dict[int, NDArray[Any]]:
+    def run_translation(self, stand_in: Kernel | None = None) -> dict[int, NDArray[Any]]:
         """Each array argument as the kernel left it, by its position."""
         copies = {id(value): value.copy() for value in self.arguments if isinstance(value, np.ndarray)}
         arguments = [copies.get(id(value), value) for value in self.arguments]
-        self.kernel(*arguments, grid=self.grid, workgroup=self.workgroup, constants=self.constants)
+        (stand_in or self.kernel)(*arguments, grid=self.grid, workgroup=self.workgroup, constants=self.constants)
         return {position: value for position, value in enumerate(arguments) if isinstance(value, np.ndarray)}
 
     def differences(
@@ -146,7 +146,7 @@ def _plain(argument: Argument, value: Any, where: str) -> Any:
         if isinstance(value, Mapping) and not argument.writable:
             return value
         data = np.asarray(buffer_data(argument, value, where))
-        keeps_type = isinstance(value, np.ndarray) and value.nbytes == data.nbytes
+        keeps_type = isinstance(value, np.ndarray) and (value.tobytes() == data.tobytes())
         return np.array(value if keeps_type else data, order="C", ndmin=1)
     if isinstance(argument, Image):
         return np.array(host_array(where, value), order="C")

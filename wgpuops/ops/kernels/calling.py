@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -127,6 +128,16 @@ def kernel(wgsl: str | os.PathLike[str], entry_point: str | None = None) -> Kern
     runs_as, interface = reflect(wgsl.removeprefix("\ufeff"), entry_point)
     # WGSL's bindings never alias: one that is only read sees the array as it was before the call.
     return Kernel(wgsl, interface, lambda groups, constants: (runs_as, interface), runs_as=runs_as)
+
+
+def edited(original: Kernel, wgsl: str) -> Kernel | None:
+    """`wgsl` called as `original` is, or None if its bindings and entry point are not the same."""
+
+    def outline(text: str) -> tuple[str, str]:
+        interface = reflect(text)[1]
+        return interface.entry_point, re.sub(r"name='\w*'", "", repr(interface.arguments))
+
+    return Kernel(wgsl, original.interface) if outline(wgsl) == outline(original.wgsl) else None
 
 
 def wgsl_file(wgsl: object) -> Path | None:

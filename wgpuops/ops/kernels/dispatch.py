@@ -12,6 +12,7 @@ from wgpuops.ops.kernels.interface import Constant, Interface
 from wgpuops.ops.kernels.module import Module
 from wgpuops.ops.kernels.unrolling import unrolled
 from wgpuops.ops.kernels.values import to_scalar
+from wgpuops.ops.view import ceil_div
 from wgpuops.runtime.errors import DeviceError
 from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch, Shader
 
@@ -19,6 +20,7 @@ Size = tuple[int, int, int]
 # WebGPU's default limits, so that a chosen size is the same on every device.
 _CHOSEN_THREADS = 256
 _MAX_DEPTH = 64
+_MAX_PARTS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Dispatch:
             ("bytes of workgroup memory", self.workgroup_bytes, capabilities.workgroup_bytes),
             ("buffers", len(bindings), capabilities.max_storage_buffers),
             ("bytes in one buffer", max((part.size for part in bindings), default=0), capabilities.max_binding_bytes),
+            ("dispatches for its grid", math.prod(ceil_div(count, MAX_GRID) for count in self.groups), _MAX_PARTS),
         ]
         if self.first_group_at is None:
             limits.append(("workgroups on one axis", max(self.groups), MAX_GRID))

@@ -7,6 +7,8 @@ from wgpuops.ops.kernels.module import SCALARS, Declaration, Module, split_type
 from wgpuops.ops.kernels.values import size_of
 from wgpuops.ops.view import round_up
 
+_GRID_MEMBERS = {(name, Repeated("uint32", 3, 4)) for name in ("first_group", "group_count")}
+
 
 def reflect(wgsl: str, entry_point: str | None = None) -> tuple[str, Interface]:
     """The shader as it is to run, with its bindings numbered as an Interface needs them, and that interface."""
@@ -29,7 +31,8 @@ def reflect(wgsl: str, entry_point: str | None = None) -> tuple[str, Interface]:
     # A launch has one uniform; any others become read-only storage, which has the same layout.
     uniform = next((found for found in reversed(resources) if found in used and found.space == ("uniform",)), None)
     stored = [found for found in resources if found in used and found is not uniform]
-    arguments = tuple(_argument(module, found, stored, found is uniform) for found in resources)
+    arguments = [_argument(module, found, stored, found is uniform) for found in resources]
+    grid_offsets = _take_grid_members(arguments)
     # What the entry point does not use goes, since it could clash with the new numbers.
     edits = {(found.start, found.end): "" for found in module.declarations.values() if found not in used}
     for binding, found in enumerate([*stored, uniform] if uniform else stored):
@@ -47,13 +50,27 @@ def reflect(wgsl: str, entry_point: str | None = None) -> tuple[str, Interface]:
     return module.edited(edits), Interface(
         name=entry_point,
         entry_point=entry_point,
-        arguments=arguments,
+        arguments=tuple(arguments),
         parameter_bytes=round_up(module.shape(uniform.type).size, 16) if uniform else 0,
         constants=tuple(_constant(module, found, found.name in (x, y, z)) for found in overrides.values()),
         workgroup=(x, y, z),
         default_workgroup=(width, height, depth) if has_default else None,
+        group_count_at=grid_offsets.get("group_count"),
+        first_group_at=grid_offsets.get("first_group"),
         features=(*(("f16",) if has_f16 else ()), *(("subgroups",) if calls_subgroups else ())),
     )
+
+
+def _take_grid_members(arguments: list[Argument]) -> dict[str, int]:
+    """Removes the members of the uniform that a call fills in itself, as in a translation, and gives their offsets."""
+    for position, argument in enumerate(arguments):
+        if isinstance(argument, Value) and argument.at is not None and isinstance(argument.layout, Record):
+            members = argument.layout.members
+            taken = {each.name: each.offset for each in members if (each.name, each.layout) in _GRID_MEMBERS}
+            left = Record(tuple(each for each in members if each.name not in taken), argument.layout.size)
+            arguments[position : position + 1] = [Value(argument.name, left, left, 0)] if left.members else []
+            return taken
+    return {}
 
 
 def _zeroing(module: Module, entry_point: Declaration, used: list[Declaration]) -> dict[tuple[int, int], str]:

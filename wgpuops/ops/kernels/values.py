@@ -36,6 +36,19 @@ def to_bytes(value: Any, layout: Layout, where: str) -> bytes:
     return bytes(block)
 
 
+def lies_as(dtype: np.dtype[Any], layout: Layout) -> bool:
+    """Whether the members of a NumPy record are where the layout has those of the same name, and of the same type."""
+    if isinstance(layout, Repeated):
+        while isinstance(layout.element, Repeated):
+            layout = layout.element
+        return lies_as(dtype.base, layout.element) and dtype.base.itemsize == layout.stride
+    if isinstance(layout, str):
+        return dtype == layout
+    fields: Mapping[str, Any] = dtype.fields or {}
+    named = [(fields[member.name], member) for member in layout.members if member.name in fields]
+    return all(field[1] == member.offset and lies_as(field[0], member.layout) for field, member in named)
+
+
 def from_bytes(data: bytes, layout: Layout, offset: int = 0) -> Any:
     """Nested lists of Python numbers."""
     if isinstance(layout, str):
@@ -52,10 +65,12 @@ def to_scalar(value: Any, scalar: str, where: str) -> np.generic:
         raise TypeError(f"{where} is a single {scalar}, but was given {_describe(value)}")
     dtype = np.dtype(scalar)
     if dtype.kind in "iu":
-        if not float(value).is_integer():
+        if not isinstance(value, int) and not float(value).is_integer():
             raise TypeError(f"{where} is an integer, but was given {value!r}")
         if not np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max:  # type: ignore[call-overload]
             raise ValueError(f"{where} is {value}, which does not fit in {scalar}")
+    elif isinstance(value, int) and value.bit_length() > 1000:
+        raise ValueError(f"{where} is too large for {scalar}")
     with np.errstate(over="ignore"):
         converted: np.generic = dtype.type(value)
     return converted

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from wgpuops.translator.sources import SUFFIX_LANGUAGES, Source, read_sources, read_text
+from wgpuops.translator.sources import LANGUAGES, SUFFIX_LANGUAGES, Source, read_sources, read_text
 
 FORMAT_VERSION = 1
 PROFILES = tuple(sorted(path.stem for path in Path(__file__).parent.glob("*.toml")))
@@ -25,6 +25,16 @@ class Supply:
     preludes: Sequence[str] = ()
     # Patterns for sources that are left out.
     excluding: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.language not in LANGUAGES:
+            raise TypeError(f"unknown language {self.language!r}; choose from {', '.join(LANGUAGES)}")
+        for name in ("sources", "preludes", "excluding"):
+            patterns = getattr(self, name)
+            if not isinstance(patterns, list | tuple) or not all(isinstance(pattern, str) for pattern in patterns):
+                raise TypeError(f"{name} must be a list of patterns, not {patterns!r}")
+        if not isinstance(self.defines, Mapping):
+            raise TypeError(f"defines must be a table, not {self.defines!r}")
 
 
 @dataclass(frozen=True)
