@@ -1,5 +1,6 @@
 import collections
 import copy
+import dataclasses
 import itertools
 import pickle
 import runpy
@@ -55,6 +56,14 @@ def test_settings_that_python_calls_equal_get_their_own_traces():
     assert [bool(np.signbit(f(ones, by=by).item())) for by in (0.0, -0.0)] == [False, True]
     assert all(np.isnan(f(ones, by=float("nan")).item()) for _ in range(2))
     assert len(traces) == 5
+
+
+def test_so_do_the_numbers_inside_a_setting():
+    options = dataclasses.make_dataclass("Options", ["by"], frozen=True)
+    f, traces = counted(lambda x, rows, options: x[rows] * options.by[0])
+    ones = np.ones(2, np.int32)
+    assert [f(ones, slice(1), options((by,))).dtype for by in (1, 1.0, 1)] == [np.int32, np.float32, np.int32]
+    assert len(traces) == 2
 
 
 def test_arguments_and_results_nest():

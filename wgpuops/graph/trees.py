@@ -1,6 +1,8 @@
 """Arguments and results as nested tuples, lists and dicts, taken apart into their arrays and the rest."""
 
+import dataclasses
 from collections.abc import Hashable, Iterator
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -68,6 +70,20 @@ def settings(structure: Any) -> Iterator[object]:
             yield from settings(child)
 
 
+def _exact(value: Any) -> Any:
+    kind = type(value)
+    if isinstance(value, float | np.floating):
+        return kind, float(value).hex()
+    if isinstance(value, tuple | frozenset):
+        return kind, (tuple if isinstance(value, tuple) else frozenset)(map(_exact, value))
+    if kind is slice:
+        return kind, _exact((value.start, value.stop, value.step))
+    if dataclasses.is_dataclass(kind) and kind.__hash__ not in (None, object.__hash__):
+        compared = [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
+        return kind, value, tuple(_exact(each) for each in compared if isinstance(each, Number | tuple | frozenset))
+    return kind, value
+
+
 class _Setting:
     """Anything that is not an array. Unlike with ==, 1, 1.0 and True differ, so do 0.0 and -0.0, and NaN is NaN."""
 
@@ -75,7 +91,7 @@ class _Setting:
 
     def __init__(self, value: object) -> None:
         self.value = value
-        self.key = (type(value), float(value).hex() if isinstance(value, float | np.floating) else value)
+        self.key = _exact(value)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is _Setting and self.key == other.key
