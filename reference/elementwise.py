@@ -58,7 +58,7 @@ def scale(x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Any:
 
 
 def astype(x: Tensor, dtype: DTypeLike) -> Tensor:
-    return x.astype(np.float32 if np.dtype(dtype) == np.float64 else dtype)
+    return np.asarray(x).astype(np.float32 if np.dtype(dtype) == np.float64 else dtype)
 
 
 def _of_floats(function: Callable[..., Any]) -> Callable[..., Any]:

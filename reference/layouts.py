@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from wgpuops.reference.registry import Tensor, definition
+from wgpuops.reference.windows import pair
 
 
 def _into_lanes(x: Tensor, axis: int, lanes: int) -> Any:
@@ -23,7 +24,7 @@ def pack(x: Tensor, layout: str, *, pad: tuple[int, int] = (0, 0)) -> Any:
     if layout == "NC4HW4":
         return _into_lanes(x.swapaxes(0, 1), 0, 4)
     if layout == "NC16HW16":
-        return _into_lanes(np.pad(x, [(0, 0), (0, 0), (0, 0), pad]), 1, 16)
+        return _into_lanes(np.pad(x, [(0, 0), (0, 0), (0, 0), pair(pad).tolist()]), 1, 16)
     return _into_lanes(x, 0, 8)
 
 
@@ -32,7 +33,7 @@ def unpack(x: Tensor, layout: str, shape: tuple[int, ...], *, pad: tuple[int, in
     if layout == "NC4HW4":
         return _from_lanes(x, 0, shape[1]).swapaxes(0, 1)
     if layout == "NC16HW16":
-        return _from_lanes(x, 1, shape[1])[..., pad[0] : pad[0] + shape[3]]
+        return _from_lanes(x, 1, shape[1])[..., pair(pad)[0] :][..., : shape[3]]
     return _from_lanes(x, 0, shape[0])
 
 

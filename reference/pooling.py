@@ -65,8 +65,9 @@ def _bins(first: int, last: int, count: int) -> list[slice]:
 def adaptive_avg_pool2d(input: Tensor, output_size: int | tuple[int | None, int | None]) -> Any:
     for axis, wanted in zip((-2, -1), pair(output_size), strict=True):
         size = input.shape[axis]
-        parts = [range(size)[part] for part in _bins(0, size - 1, wanted or size)]
-        input = np.stack([input.take(part, axis).mean(axis) for part in parts], axis)
+        parts = [range(size)[part] for part in _bins(0, size - 1, size if wanted is None else wanted)]
+        means = [input.take(part, axis).mean(axis) for part in parts]
+        input = np.stack(means, axis) if means else input.take([], axis)
     return input
 
 

@@ -43,8 +43,8 @@ def interpolate(
         real = np.float32 if mode.startswith("nearest") else np.float64
         index = np.arange(new, dtype=real)
         if source_scale is not None or source_offset is not None:
-            step = step if source_scale is None else source_scale[axis]
-            source = index * real(step) + real(0 if source_offset is None else source_offset[axis])
+            step = step if source_scale is None else pair(source_scale)[axis]
+            source = index * real(step) + real(0 if source_offset is None else pair(source_offset)[axis])
         elif align_corners:
             source = index * real((old - 1) / max(new - 1, 1))
         elif mode == "nearest":

@@ -12,7 +12,7 @@ Padding = Pair | tuple[tuple[int, int], tuple[int, int]]
 
 
 def pair(value: Any) -> Tensor:
-    """One value, or one for each axis, as (height, width)."""
+    """One value for both, or one for each of two: usually height and width."""
     return np.broadcast_to(value, 2)
 
 

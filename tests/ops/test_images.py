@@ -71,6 +71,10 @@ def test_explicit_source_positions(mode):
     check(Call("interpolate", sample((2, 3, 5, 6)), (9, 7), mode=mode, **options))
 
 
+def test_pooling_to_no_cells():
+    check(Call("adaptive_avg_pool2d", sample((1, 2, 3, 4)), (0, 2)))
+
+
 def test_a_pad_value_for_each_output_channel():
     check(Call("pad", sample((2, 3, 4, 5)), (1, 0, 0, 2, 2, 1), value=f32(1, 2, 3, 4, 5, 6)))
 

@@ -17,6 +17,8 @@ MAX_DIMENSIONS = 32
 
 def integer(op: str, name: str, value: Any, least: int | None = None) -> int:
     try:
+        if isinstance(value, bool):  # Nearly always a flag in the wrong position.
+            raise TypeError
         result = operator.index(value)
     except TypeError:
         raise TypeError(f"{op}: {name} must be an integer, got {value!r}") from None
@@ -27,9 +29,13 @@ def integer(op: str, name: str, value: Any, least: int | None = None) -> int:
     return result
 
 
+def is_several(value: Any) -> bool:
+    return isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) == 1
+
+
 def integers(op: str, name: str, values: Any, least: int | None = None) -> tuple[int, ...]:
     """One integer or a sequence of them."""
-    if isinstance(values, (tuple, list, range)) or getattr(values, "ndim", 0) == 1:
+    if is_several(values):
         return tuple([integer(op, name, value, least) for value in values])
     return (integer(op, name, values, least),)
 
@@ -65,7 +71,7 @@ def real(op: str, name: str, value: Any) -> float:
 
 
 def flag(op: str, name: str, value: Any) -> bool:
-    if not isinstance(value, (int, np.integer, np.bool_)):
+    if not isinstance(value, (int, np.integer, np.bool_)) or value not in (0, 1):
         raise TypeError(f"{op}: {name} must be True or False, got {value!r}")
     return bool(value)
 

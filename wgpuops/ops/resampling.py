@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wgpuops.ops.arguments import checked_shape, flag, float_dtype, one_of, pair, real
+from wgpuops.ops.arguments import checked_shape, flag, float_dtype, is_several, one_of, pair, real
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import wgsl_type
@@ -152,7 +152,7 @@ INTERPOLATE = Op("interpolate", _check_interpolate, _lower_interpolate)
 def _real_pair(name: str, value: Any) -> _RealPair | None:
     if value is None:
         return None
-    values = [real("interpolate", name, each) for each in (value if np.ndim(value) == 1 else (value, value))]
+    values = [real("interpolate", name, each) for each in (value if is_several(value) else (value, value))]
     if len(values) != 2 or not all(abs(each) < 2**40 for each in values):
         raise ValueError(f"interpolate: {name} must be one or two finite numbers below 2**40, got {value!r}")
     return values[0], values[1]
@@ -177,6 +177,7 @@ def interpolate(
     if (size is None) == (scale_factor is None):
         raise ValueError(f"interpolate: give either size or scale_factor, got {size!r} and {scale_factor!r}")
     mode = one_of("interpolate", "mode", mode, tuple(_TAPS))
+    align_corners = None if align_corners is None else flag("interpolate", "align_corners", align_corners)
     if align_corners is not None and _TAPS[mode] == 1:
         raise ValueError(f"interpolate: align_corners is only for bilinear and bicubic, got mode {mode!r}")
     if align_corners and (source_scale is not None or source_offset is not None):
@@ -185,7 +186,7 @@ def interpolate(
         None if size is None else pair("interpolate", "size", size),
         _real_pair("scale_factor", scale_factor),
         mode,
-        None if align_corners is None else flag("interpolate", "align_corners", align_corners),
+        align_corners,
         real("interpolate", "cubic_a", cubic_a),
         _real_pair("source_scale", source_scale),
         _real_pair("source_offset", source_offset),
