@@ -19,11 +19,13 @@ from wgpuops.onnx.operators import OPERATORS
 PAGE = Path(__file__).parents[1] / "docs/onnx.md"
 MARKER = "<!-- python -m tools.onnx_coverage writes the rest of this page. -->\n"
 
-# Cases that load but cannot pass. The tests check that each still fails.
+# Cases that load but cannot pass. The tests check that the unexpanded ones still fail.
 EXCEPTIONS = {
     r"training_dropout(_default)?(_mask)?": "training, which drops values at random",
     r"convtranspose_3d": "ConvTranspose with 3 spatial axes",
     r"log1p_near_negative_one_float64": "the input is -1 in float32",
+    r"logsoftmax_small_log_probability.*_expanded(_ver18)?": "the expansion adds a tiny number to 1, and loses it",
+    r"attention_4d_causal_fp16_expanded": "its answer has float16's rounding at each step, which the fused op has not",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts taps beyond the padding, which ONNX Runtime and wgpuops do not"
     ),

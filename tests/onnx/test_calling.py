@@ -83,6 +83,21 @@ def test_weights_are_not_copied_for_each_trace(model):
     assert [np.shares_memory(a.data(), b.data()) for a, b in zip(first, second, strict=True)] == [True]
 
 
+def test_tied_weights_share_a_buffer():
+    inputs, text = {"ids": i64(3, 1)}, "rows = Gather(table, ids) turned = Transpose(table) y = MatMul(rows, turned)"
+    proto = model_of(text, inputs, {"table": TABLE})
+    assert_matches_runtime(proto, inputs)
+    assert len(trace(wo.load_onnx(proto), **inputs).constants) == 1
+
+
+def test_a_constant_past_int32_is_never_wrapped():
+    inputs, constants = {"x": i64(5, -5)}, {"limit": np.int64(2**63 - 1)}
+    clipped = model_of("top = CastLike(limit, x) y = Clip(x, , top)", inputs, constants)
+    assert wo.load_onnx(clipped)(**inputs)[0].tolist() == [5, -5]
+    with pytest.raises(ValueError, match=r"Add node making 'y': .* does not fit in int32"):
+        wo.load_onnx(model_of("y = Add(x, limit)", inputs, constants))(**inputs)
+
+
 IDS, EXTRA = inputs_of(2, 3).values()
 
 

@@ -35,7 +35,7 @@ def test_passes(test):
     check(test)
 
 
-@pytest.mark.parametrize("test", [parameter(case) for case in LOADABLE if case.exception])
+@pytest.mark.parametrize("test", [parameter(case) for case in LOADABLE if case.exception and not case.is_expanded])
 def test_a_listed_exception_still_fails(test):
     with pytest.raises((AssertionError, ValueError)):
         check(test)

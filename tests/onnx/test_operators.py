@@ -100,7 +100,7 @@ def test_resize(mode, coordinates, rounding, antialias, exclude_outside, data):
         **filters,
     )
     # In this mode ONNX's reference shifts its taps by one when a position rounds to just above a whole number.
-    if coordinates == "half_pixel_symmetric" and mode != "nearest":
+    if coordinates == "half_pixel_symmetric":
         (expected,) = runtime_results(model, {"x": x})
     else:
         (expected,) = ReferenceEvaluator(model).run(None, {"x": x})

@@ -121,17 +121,26 @@ def test_attention_weights_can_still_be_an_output():
     assert "softmax" in ops_of(f"s = MatMul(q, k) {WEIGHTED}", attention_inputs(), outputs="y w")
 
 
-def test_self_attention_is_two_dispatches():
-    text = """
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "k = Transpose <perm = [0, 2, 3, 1]> (k1)",
+        """k2 = Transpose <perm = [0, 2, 1, 3]> (k1) k3 = Reshape(k2, three_axes) k4 = Transpose <perm = [0, 2, 1]> (k3)
+        k5 = Reshape(k4, four_axes) k = Mul(k5, half)""",
+    ],
+)
+def test_self_attention_is_two_dispatches(keys):
+    text = f"""
         q0 = MatMul(x, wq) q1 = Add(bq, q0) q2 = Mul(q1, half) q3 = Reshape(q2, heads)
         k0 = MatMul(x, wk) k1 = Reshape(k0, heads)
         v0 = MatMul(x, wv) v1 = Add(v0, bv) v2 = Reshape(v1, heads)
-        q = Transpose <perm = [0, 2, 1, 3]> (q3) k = Transpose <perm = [0, 2, 3, 1]> (k1)
+        q = Transpose <perm = [0, 2, 1, 3]> (q3) {keys}
         v = Transpose <perm = [0, 2, 1, 3]> (v2)
         s = MatMul(q, k) w = Softmax(s) a = MatMul(w, v) t = Transpose <perm = [0, 2, 1, 3]> (a) y = Reshape(t, rows)
     """
     weights = {name: normal(16, 16, seed=seed) / 4 for seed, name in enumerate(("wq", "wk", "wv"))}
     weights |= {"bq": normal(16), "bv": normal(16, seed=1), "heads": i64(0, 0, 2, 8), "rows": i64(0, 0, 16)}
+    weights |= {"three_axes": i64(-1, 12, 8), "four_axes": i64(2, 2, 8, 12)}
     inputs = {"x": normal(2, 12, 16)}
     model = model_of(text, inputs, weights | {"half": np.float32(0.5)})
     assert_matches_runtime(model, inputs)

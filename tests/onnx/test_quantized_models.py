@@ -93,6 +93,13 @@ def test_dynamic_quantization():
     assert_stays_quantized(model_of(text, inputs, constants), inputs, 8)
 
 
+@pytest.mark.parametrize("channels", [3, 600])
+def test_an_integer_convolution_is_exact_past_float32(channels):
+    x, weight = whole(np.uint8, 1, channels, 4, 4) | 128, whole(np.uint8, 2, channels, 3, 3) // 4
+    model = one_node("ConvInteger", x, weight, np.uint8(1), np.uint8(250), pads=[1, 1, 0, 0])
+    assert_matches_runtime(model, {"x": x})
+
+
 def test_blocks_of_a_vector_share_a_scale():
     x = np.arange(10, 90, 10, dtype=np.int8)
     model = one_node("DequantizeLinear", x, np.float32([0.5, 2]), np.int8([0, 10]), axis=0, block_size=4)

@@ -1,6 +1,9 @@
 """Whole networks against ONNX Runtime on the CPU."""
 
+import importlib.util
 import math
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +12,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 import wgpuops as wo
-from support.backends import missing, require_module
+from support.backends import ROOT, missing, require_module
 from support.onnx_models import IR_VERSION, assert_matches_runtime, runtime_results
+from tools.benchmark.contenders.trial import onnx_inputs, onnx_path
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 LARGE = ["bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "resnet50", "shufflenet", "vgg19", "zfnet512"]
@@ -81,13 +85,12 @@ def test_minilm_quantized_to_8_bits():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("name", "attentions"), [("ResNet-50", 0), ("ViT-base", 12)])
 def test_exports_of_pytorch(name, attentions, tmp_path):
-    require_module("timm")
-    from tools.benchmark.contenders.trial import onnx_inputs, onnx_path
-    from tools.benchmark.onnx_models import export
-
-    largest = np.abs(export(name, tmp_path)).max()
-    names = assert_matches_runtime(onnx_path(name, tmp_path), onnx_inputs(name), 1e-4 / largest)
+    if importlib.util.find_spec("timm") is None:
+        missing("the Python module timm is not installed")
+    # Importing Triton, as timm does, crashes a process that has already loaded Mesa's LLVM.
+    script = f"import sys, pathlib, tools.benchmark.onnx_models as m; m.export({name!r}, pathlib.Path(sys.argv[1]))"
+    subprocess.run([sys.executable, "-c", script, tmp_path], cwd=ROOT, check=True)
+    names = assert_matches_runtime(onnx_path(name, tmp_path), onnx_inputs(name))
     assert names.count("scaled_dot_product_attention") == names.count("gelu") == attentions

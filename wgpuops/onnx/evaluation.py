@@ -1,7 +1,8 @@
 """A Network as a function of arrays, which compile, verify and export can trace like any other."""
 
 import uuid
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,12 @@ class Evaluator:
     def __init__(self, network: Network) -> None:
         self.network = network
         self.arrange_arguments = Arguments(network)
-        self._identity = uuid.uuid4().hex
+        # Tied weights are views of one array, and share a key so that they share a buffer.
+        keys: defaultdict[Hashable, str] = defaultdict(lambda: uuid.uuid4().hex)
+        self._keys = {
+            name: keys[value.ctypes.data, value.dtype, *sorted(zip(value.strides, value.shape, strict=True))]
+            for name, value in network.constants.items()
+        }
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Array, ...]:
         _, given = self.arrange_arguments(args, kwargs)
@@ -74,5 +80,5 @@ class Evaluator:
         data = host_array("constant", distinct.astype(np.int8) if value.dtype in NARROW else distinct)
         active = interceptor.get()
         assert active is not None
-        key = f"{self._identity}/{name}" if self.network.constants.get(name) is value else None
+        key = self._keys[name] if self.network.constants.get(name) is value else None
         return ops.broadcast_to(active.constant(data, key), value.shape)

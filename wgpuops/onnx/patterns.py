@@ -29,7 +29,7 @@ _GELU_FORMS = {
 # A score plus this, or anything lower, rounds to the same number, so adding it is as good as filling it in.
 _SWAMPS_SCORES = -1e20
 # No pattern is longer than this many steps.
-_DEPTH = 6
+_DEPTH = 8
 
 
 def _attend(query: Array, keys: Array, value: Array, *terms: Value, scale: float, masking: Sequence[str]) -> Array:
@@ -46,6 +46,7 @@ def _attend(query: Array, keys: Array, value: Array, *terms: Value, scale: float
 
 
 _ATTEND, _NORMALIZE = Operator.of("Attention, fused", _attend), Operator.of("Normalization, fused", normalize)
+_SWAP = Operator.of("Transpose", swap_last)
 
 
 class _Scores(NamedTuple):
@@ -194,11 +195,28 @@ class _Matcher:
                 return inner._replace(masking=(*inner.masking, how), terms=inner.terms + terms)
         return None
 
+    def _swapped_in_three_axes(self, name: str) -> str | None:
+        """PyTorch transposes keys with the batch and heads as one axis, which no view of split heads can do."""
+        last = self._links.made_by(name, "Reshape")
+        turn = last and self._links.made_by(last.inputs[0], "Transpose")
+        first = turn and self._links.made_by(turn.inputs[0], "Reshape")
+        if not turn or not first or turn.attributes.get("perm") != [0, 2, 1]:
+            return None
+        before, between, after = (self._values[each].shape for each in (first.inputs[0], turn.inputs[0], name))
+        return first.inputs[0] if before[-2:] == between[1:] and after == before[:-2] + between[:0:-1] else None
+
     def _unscaled(self, name: str, added: list[Step], depth: int = _DEPTH) -> tuple[float, str]:
         """Take a factor out of a query or key, even from before its heads were split."""
+        if not depth:
+            return 1.0, name
         if scaled := self.scaled(name):
-            return scaled
-        if depth and (step := self._links.made_by(name, "Reshape", "Transpose")):
+            factor, inner = self._unscaled(scaled[1], added, depth - 1)
+            return factor * scaled[0], inner
+        if original := self._swapped_in_three_axes(name):
+            factor, inner = self._unscaled(original, added, depth - 1)
+            added.append(Step(_SWAP, self._links.makers[name].label, (inner,), (next(self._fresh),)))
+            return factor, added[-1].outputs[0]
+        if step := self._links.made_by(name, "Reshape", "Transpose"):
             factor, inner = self._unscaled(step.inputs[0], added, depth - 1)
             if inner != step.inputs[0]:
                 added.append(replace(step, inputs=(inner, *step.inputs[1:]), outputs=(next(self._fresh),)))

@@ -256,6 +256,8 @@ def _unsupported_attributes(operator: Operator, attributes: Mapping[str, Any]) -
 
 
 def _output_types(schema: defs.OpSchema, inputs: Sequence[str], outputs: int) -> tuple[int | None, ...]:
+    if schema.name == "CastLike":  # It knows better than its second input's dtype on the GPU.
+        return ()
     types = [each.type_str if name else None for each, name in zip(schema.inputs, inputs, strict=False)]
     wanted = [schema.outputs[min(position, len(schema.outputs) - 1)].type_str for position in range(outputs)]
     return tuple(types.index(each) if each in types and not each.startswith("tensor(") else None for each in wanted)

@@ -41,7 +41,7 @@ def run_step(
             for each in (results if isinstance(results, tuple) else (results,))
         ]
         for position, like in enumerate(step.output_types[: len(results)]):
-            dtype = given[like].dtype if isinstance(like, int) else like  # type: ignore[union-attr]
+            dtype = values[step.inputs[like]].dtype if isinstance(like, int) else like
             if dtype is not None and results[position].dtype != dtype:
                 results[position] = results[position].astype(dtype)
     return {name: result for name, result in zip(step.outputs, results, strict=False) if name}

@@ -170,8 +170,8 @@ def cast(xp: Any, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up
 
 @operator("CastLike", moves=True)
 def cast_like(xp: Any, x: Value, like: Described, *, saturate: int = 1, round_mode: str = "up") -> Any:
-    # On the GPU int32 may stand for int64, which holds all the same values.
-    return xp.astype(x, like.dtype)
+    # The GPU's int32 may stand for int64, and the host must not wrap what that could hold.
+    return xp.astype(x, np.int64 if isinstance(like, Array) and like.dtype == np.int32 else like.dtype)
 
 
 @operator("Identity", moves=True)

@@ -98,11 +98,42 @@ def conv(
     pads: Sizes = None,
     strides: Sizes = None,
 ) -> Array:
+    return _convolve(x, weight, bias, _axes(x, weight.shape[2:], strides, dilations, pads, auto_pad), groups=group)
+
+
+def _convolve(x: Array, weight: Array, bias: Array | None, axes: Sequence[_Axis], **settings: Any) -> Array:
+    if len(axes) == 1:
+        return _convolve(x[:, :, None], weight[:, :, None], bias, [_Axis(1), *axes], **settings)[:, :, 0]
+    return ops.conv2d(x, weight, bias, **_geometry(axes), dilation=_dilation(axes), **settings)
+
+
+@operator("ConvInteger", refusal=partial(_refuse_past, 2))
+def integer_conv(
+    x: Array,
+    weight: Array,
+    x_zero: Array | None = None,
+    weight_zero: Array | None = None,
+    *,
+    auto_pad: AutoPad,
+    group: int,
+    dilations: Sizes = None,
+    kernel_shape: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Array:
+    """In float32, a few bits of the input at a time, so that every sum is a whole number which that holds exactly."""
     axes = _axes(x, weight.shape[2:], strides, dilations, pads, auto_pad)
-    if is_line := len(axes) == 1:
-        x, weight, axes = x[:, :, None], weight[:, :, None], [_Axis(1), *axes]
-    result = ops.conv2d(x, weight, bias, **_geometry(axes), dilation=_dilation(axes), groups=group)
-    return result[:, :, 0] if is_line else result
+    x = x if x_zero is None else x - x_zero
+    weight = precise(weight if weight_zero is None else weight - weight_zero.reshape(laid_along(0, weight.ndim)))
+    bits = 16 - (math.prod(weight.shape[1:]) - 1).bit_length()
+    if bits < 1:
+        raise ValueError(f"a filter may have at most 32,768 weights, got shape {weight.shape}")
+    total = ops.zeros((), np.int32)
+    for shift in range(0, 8, bits):
+        digits = x // (1 << shift) if shift + bits >= 8 else x // (1 << shift) % (1 << bits)
+        sums = _convolve(precise(digits), weight, None, axes, groups=group, algorithm="direct")
+        total += sums.astype(np.int32) * (1 << shift)
+    return total
 
 
 @operator("ConvTranspose", refusal=partial(_refuse_past, 2))
@@ -207,7 +238,7 @@ def _window_sums(x: Array, axes: Sequence[_Axis], ceil_mode: int) -> Array:
     """For any padding and dilation: a depthwise convolution with ones."""
     axes, channels = [axis.covering(ceil_mode) for axis in axes], x.shape[1]
     ones = ops.ones((channels, 1, *(axis.kernel for axis in axes)))
-    return ops.conv2d(x, ones, **_geometry(axes), dilation=_dilation(axes), groups=channels)
+    return _convolve(x, ones, None, axes, groups=channels)
 
 
 @operator("AveragePool", refusal=partial(_refuse_past, 3))
