@@ -30,6 +30,7 @@ def machine(monkeypatch):
         adapter("GeForce RTX 4090", "DiscreteGPU", "Vulkan"),
     ]
     monkeypatch.setattr(wgpu, "gpu", SimpleNamespace(enumerate_adapters_sync=lambda: found))
+    monkeypatch.setattr(adapters, "_vulkan_if_enough", list)
     monkeypatch.setattr(selection, "_devices", [])
     monkeypatch.setattr(selection, "_devices_pid", None)
     monkeypatch.setattr(selection, "_choices", type(selection._choices)())

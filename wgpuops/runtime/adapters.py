@@ -18,6 +18,8 @@ _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "soft
 _KIND_ORDER = ["discrete", "integrated", "other", "software"]
 _BACKEND_ORDER = ["Vulkan", "Metal", "D3D12"]
 _PARALLEL_THREADS = {"discrete": 65_536, "integrated": 16_384, "other": 32_768, "software": 1024}
+# Where Linux, and Linux under Windows, show that a GPU can render.
+_GPU_FILES = ("/dev/dri/renderD128", "/dev/dxg")
 _INTEL = 0x8086
 # Intel's compiler picks a subgroup size for each shader, 8 at least; AMD's picks 32 or 64.
 _INTEL_SUBGROUP, _LARGEST_SUBGROUP = 8, 32
@@ -65,7 +67,27 @@ def find_adapters() -> list[Any]:
         return kind == "software", not native, _KIND_ORDER.index(kind), _BACKEND_ORDER.index(backend) if native else 0
 
     with _runtime_folder():
-        return sorted(wgpu.gpu.enumerate_adapters_sync(), key=rank)
+        return sorted(_vulkan_if_enough() or wgpu.gpu.enumerate_adapters_sync(), key=rank)
+
+
+def _vulkan_if_enough() -> list[Any]:
+    """Vulkan's adapters, with OpenGL left unloaded; none if OpenGL is asked for or may reach a GPU that they do not.
+
+    Mesa's OpenGL makes its LLVM's symbols global, which crashes a later import of Triton, as by timm or torchvision.
+    """
+    import wgpu
+
+    from wgpuops.runtime import native
+
+    wanted = os.environ.get("WGPUOPS_DEVICE", "") + os.environ.get("WGPU_BACKEND_TYPE", "")
+    if sys.platform != "linux" or "opengl" in wanted.lower() or not native.start_with_vulkan_only():
+        return []
+    found: list[Any] = wgpu.gpu.enumerate_adapters_sync()
+    has_gpu = any(map(os.path.exists, _GPU_FILES))
+    if any(kind_of(adapter) != "software" or not has_gpu for adapter in found):
+        return found
+    native.start_again()
+    return []
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import wgpu
-from wgpu.backends.wgpu_native import _api
+from wgpu.backends.wgpu_native import _api, _helpers, extras
 from wgpu.backends.wgpu_native._ffi import ffi as _ffi
 from wgpu.backends.wgpu_native._ffi import lib as _lib
 
@@ -43,6 +43,20 @@ UNIFORM_USAGE: int = _Usage.UNIFORM | _Usage.COPY_DST
 DOWNLOAD_USAGE: int = _Usage.MAP_READ | _Usage.COPY_DST
 UPLOAD_USAGE: int = _Usage.MAP_WRITE | _Usage.COPY_SRC
 QUERY_USAGE: int = _Usage.QUERY_RESOLVE | _Usage.COPY_SRC
+
+
+def start_with_vulkan_only() -> bool:
+    """Make wgpu-py's one instance without its other backends, unless other code has made it already."""
+    if _helpers._the_instance is not None:
+        return False
+    extras.set_instance_extras(backends=["Vulkan"])
+    return True
+
+
+def start_again() -> None:
+    """Drop the instance, so that the next one has every backend."""
+    lib.wgpuInstanceRelease(_helpers._the_instance)
+    _helpers._the_instance = None
 
 
 def _capture_loss(message: str, log: Callable[[str], None] = _errors.log_error) -> None:

@@ -1,0 +1,47 @@
+"""OpenGL is loaded only where it is needed. Each case is a new process, since wgpu picks its backends once."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import wgpuops as wo
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux leaves OpenGL unloaded")
+NO_VULKAN = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"], os.devnull)
+
+
+def backends(gpu_files=(), then="", **variables):
+    code = f"""
+import wgpuops as wo
+from wgpuops.runtime import adapters
+adapters._GPU_FILES = {gpu_files}
+print(*{{device.backend for device in wo.devices()}})
+{then}
+"""
+    environment = {**os.environ, "WGPUOPS_DEVICE": "0", **variables}
+    return set(subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split())
+
+
+@pytest.fixture(scope="module")
+def every_backend():
+    found = backends(WGPUOPS_DEVICE="opengl")
+    if found != {"Vulkan", "OpenGL"}:
+        pytest.skip(f"this needs drivers for both Vulkan and OpenGL, and found {found}")
+    return found
+
+
+def test_vulkan_alone_is_loaded_and_llvm_stays_private(every_backend):
+    """A global LLVM crashes a later import of Triton, which has its own."""
+    check = "import ctypes; wo.ones(1).item(); assert not hasattr(ctypes.CDLL(None), 'LLVMContextCreate')"
+    assert backends(then=check) == {"Vulkan"}
+
+
+def test_opengl_stands_in_for_a_missing_vulkan_driver(every_backend):
+    assert backends(then="assert (wo.ones(1) + 1).item() == 2", **NO_VULKAN) == {"OpenGL"}
+
+
+def test_opengl_is_tried_for_a_gpu_that_vulkan_does_not_reach(every_backend):
+    reached = any(device.backend == "Vulkan" and device.kind != "software" for device in wo.devices())
+    assert backends(gpu_files=(os.devnull,)) == ({"Vulkan"} if reached else every_backend)
