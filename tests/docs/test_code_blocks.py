@@ -12,11 +12,11 @@ from support.backends import ROOT, missing
 PAGES = {str(page.relative_to(ROOT)): page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 ANY_CODE = re.compile(r"^```.*?^```|`[^`\n]*`", re.MULTILINE | re.DOTALL)
-# A page may show how to write a test.
+# A page may show how to write a test. Its fixtures only choose a device, so they are left out.
 CALL_TESTS = """
 for name, test in list(globals().items()):
     if name.startswith("test_") and callable(test):
-        test()
+        test(*[None] * test.__code__.co_argcount)
 """
 
 
