@@ -68,7 +68,7 @@ def test_which_times_count(entry, reason):
 
 def test_a_wrong_peer_is_shown_but_is_not_the_best(tmp_path):
     row = ROWS["add, small float32"]
-    results, expected = Results(tmp_path / "run.json", [row]), expect(row, None)
+    results, expected = Results(tmp_path / "run.json", [row], command="", seed=0, host=""), expect(row, None)
     results.record["floors"] = FLOORS
     for contender, seconds, factor in (("wgpuops", 4e-3, 1), ("ort", 2e-3, 1), ("ncnn", 1e-3, 1.5)):
         facts = {"shape": expected.shape, "sample": expected.sample * factor, "seconds": seconds}

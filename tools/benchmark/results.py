@@ -86,6 +86,8 @@ def load(path: Path) -> Json:
         raise ValueError(f"{path} is not a record of the benchmark")
     if record["version"] > VERSION:
         raise ValueError(f"{path} has format version {record['version']}; this checkout reads up to {VERSION}")
+    if missing := {"command", "seed", "host", "contenders", "floors", "probes", "rows"} - record.keys():
+        raise ValueError(f"{path} lacks {', '.join(sorted(missing))}")
     return record
 
 

@@ -60,6 +60,11 @@ class Row:
         return self.op in (*NETWORKS, ONNX_FILE)
 
     @property
+    def is_searched(self) -> bool:
+        """Whether tinygrad gets its slow search. For convolutions that ends behind the other peers anyway."""
+        return self.tune and self.op == "matmul"
+
+    @property
     def sampling(self) -> Sampling:
         return Sampling(3, 0.03) if self.group in ("headline", "onnx") else Sampling(2, 0.01)
 

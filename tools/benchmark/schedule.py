@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from tools.benchmark.contenders import CONTENDERS, EXPECTED, OURS
+from tools.benchmark.contenders import CONTENDERS, EXPECTED, OURS, PORTABLE, SEARCHING_PEER
 from tools.benchmark.contenders.trial import WARM_UP_SECONDS, Settings
 from tools.benchmark.results import Results
 from tools.benchmark.row import ONNX_FILE, Row
@@ -30,7 +30,7 @@ class Schedule:
         self.workers: list[Worker] = []
         self.lock = threading.Lock()
         self.deadline = self.round_end = self.timeout = 0.0
-        self.slow_rows = 0
+        self.preparing: dict[Worker, Row] = {}
 
     def run(self, jobs: int, seconds: float, progress: Callable[[str], None]) -> None:
         self.deadline = time.monotonic() + seconds
@@ -79,17 +79,28 @@ class Schedule:
         left = max(self.deadline - time.monotonic(), 0)
         return worker.ask(request, *arguments, timeout=min(self.timeout, left + GRACE_SECONDS))
 
-    def _next(self, contender: str, first: bool) -> Row | None:
+    def _next(self, worker: Worker, first: bool) -> Row | None:
         with self.lock:
-            now, queue = time.monotonic(), self.queues.get(contender, [])
-            if now > self.deadline or (now > self.round_end and not self.slow_rows and not first):
+            self.preparing.pop(worker, None)
+            now, queue = time.monotonic(), self.queues.get(worker.contender, [])
+            round_is_over = now > self.round_end and not any(map(_is_slow, self.preparing.values()))
+            if now > self.deadline or (round_is_over and not first):
                 return None
             for index, row in enumerate(queue):
-                # An ONNX file is written along with its expected result.
-                if row.op != ONNX_FILE or contender == EXPECTED or self.results.has_expected(row):
-                    self.slow_rows += _is_slow(row)
-                    return queue.pop(index)
+                if self._may_start(worker.contender, row):
+                    self.preparing[worker] = queue.pop(index)
+                    return row
             return None
+
+    def _may_start(self, contender: str, row: Row) -> bool:
+        # An ONNX file is written along with its expected result.
+        if row.op == ONNX_FILE and contender != EXPECTED and not self.results.has_expected(row):
+            return False
+        if contender not in (OURS, PORTABLE) or not (row.tune or row.is_model):
+            return True
+        # A peer's search keeps the GPU busy, and would mislead our own.
+        under_way = [other for worker, other in self.preparing.items() if worker.contender == SEARCHING_PEER]
+        return not any(other.is_searched for other in [*self.queues.get(SEARCHING_PEER, []), *under_way])
 
     def _prepare(self, worker: Worker) -> list[Row]:
         name, batch = worker.contender, list[Row]()
@@ -98,15 +109,15 @@ class Schedule:
             self.queues[name] = []
         self.results.add_contender(name, description)
         while worker.alive and CONTENDERS[name].holds * sum(row.operand_bytes for row in batch) < HELD_BYTES:
-            if (row := self._next(name, first=not batch)) is None:
+            if (row := self._next(worker, first=not batch)) is None:
                 break
             if name == EXPECTED:
                 self.results.add_expected(row, self._ask(worker, "expect", row))
             else:
                 self.results.add(row, name, self._ask(worker, "prepare", row))
-            with self.lock:
-                self.slow_rows -= _is_slow(row)
             batch.append(row)
+        with self.lock:
+            self.preparing.pop(worker, None)
         if not worker.alive and batch:
             # The last row is to blame. Those before it get another turn.
             self._put_back(name, batch[:-1])

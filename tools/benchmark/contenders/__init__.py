@@ -28,6 +28,7 @@ class Contender(NamedTuple):
 
 OURS, PORTABLE, EXPECTED = "wgpuops", "portable", "expected"
 PORTABLE_PEERS = ("ort", "ncnn", "tinygrad")
+SEARCHING_PEER = "tinygrad"
 PEERS = ("pytorch", *PORTABLE_PEERS)
 
 CONTENDERS = {

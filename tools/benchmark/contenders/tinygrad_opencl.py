@@ -29,8 +29,7 @@ def describe() -> str:
 
 def variants(row: Row, settings: Settings) -> Variants:
     found: Variants = {"untuned": partial(_trial, row, settings)}
-    # Searches share the cores. For convolutions they end behind the other peers, so matmul gets the time.
-    if row.tune and row.op == "matmul" and settings.search_seconds:
+    if row.is_searched and settings.search_seconds:
         found[f"BEAM={BEAM_WIDTH}"] = partial(_searched, row, settings)
     return found
 
