@@ -190,3 +190,15 @@ def test_every_float16_survives_a_round_trip():
 def test_float16_rounds_to_nearest_even_and_overflows_to_infinity():
     x = f32(2049, 2051, 2049.01, 65519, 65520, -1e9, 2**-25, 1.5 * 2**-24)
     assert wo.astype(x, np.float16).tolist() == [2048, 2052, 2050, 65504, np.inf, -np.inf, 0, 2**-23]
+
+
+def test_a_quotient_that_float32_can_hold_is_exact():
+    quotients, divisors = np.mgrid[-200:200, 1:400].astype(np.float32)
+    np.testing.assert_array_equal(wo.divide(quotients * divisors, divisors).numpy(), quotients)
+
+
+def test_division_rounds_as_numpy_does_but_for_near_ties(rng):
+    a, b = np.exp(rng.uniform(-40, 40, (2, 100_000))).astype(np.float32)
+    quotients = wo.divide(a, -b).numpy()
+    np.testing.assert_array_max_ulp(quotients, a / -b, 1)
+    assert np.mean(quotients != a / -b) < 1e-4

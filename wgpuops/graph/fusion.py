@@ -19,7 +19,10 @@ MAX_NODES = 48
 SMALL = 1 << 14
 
 # Drivers simplify `x - x` and `(x + y) - x` as if floats were real numbers, which loses NaN and rounding.
-_CANCELLING = {f"{{0}} {sign} {{1}}": f"hidden({{0}}, {{2}}) {sign} hidden({{1}}, {{3}})" for sign in "+-/"}
+_CANCELLING = {
+    formula: formula.format("hidden({0}, {2})", "hidden({1}, {3})")
+    for formula in ("{0} + {1}", "{0} - {1}", "{0} / {1}", "refined_quotient({0}, {1})")
+}
 
 
 @dataclass(frozen=True, eq=False)

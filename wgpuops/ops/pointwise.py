@@ -37,7 +37,7 @@ _LEAKY = "select({0} * {1}, {0}, {0} > 0.0)"
 add = binary("add", "x + y.", "{0} + {1}", "{0} + {1}", "{0} | {1}")
 subtract = binary("subtract", "x - y.", "{0} - {1}", "{0} - {1}")
 multiply = binary("multiply", "x * y.", "{0} * {1}", "{0} * {1}", "{0} & {1}")
-divide = binary("divide", "x / y. Integers give float32.", "{0} / {1}")
+divide = binary("divide", "x / y. Integers give float32.", "refined_quotient({0}, {1})", halves="{0} / {1}")
 floor_divide = binary(
     "floor_divide", "x / y, rounded down.", "float_floor_divide({0}, {1})", "integer_floor_divide({0}, {1})"
 )

@@ -10,7 +10,7 @@ import numpy as np
 from wgpuops.ops.arguments import broadcast_shapes, real
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, Operand, apply, operand
-from wgpuops.ops.dtypes import BOOL, FLOAT32, INT32, DType, host_array, promote
+from wgpuops.ops.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType, host_array, promote
 from wgpuops.ops.expression import Expr, Scalar, Term, cast
 from wgpuops.ops.lowering.elementwise import elementwise_op, order_like
 from wgpuops.ops.node import Input, Op
@@ -29,11 +29,13 @@ class Rule:
     ints: str | None = None
     bools: str | None = None
     gives: DType | None = None
+    # A cheaper formula than `floats`, where its error vanishes in rounding to float16.
+    halves: str | None = None
 
     def choose(self, *dtypes: DType) -> tuple[DType, str]:
         """The dtype that operands of these dtypes are converted to, and the formula for it."""
         common = promote(self.name, *dtypes)
-        formulas = (self.bools, self.ints, self.floats)
+        formulas = (self.bools, self.ints, self.halves if self.halves and common == FLOAT16 else self.floats)
         for dtype, formula in list(zip((BOOL, INT32, FLOAT32), formulas, strict=True))[_KINDS.index(common.kind) :]:
             if formula is not None:
                 return common if dtype.kind == common.kind else dtype, formula
@@ -104,7 +106,7 @@ def _describe(function: Any, name: str, summary: str) -> None:
 
 
 def unary(
-    name: str, summary: str, floats: str | None, ints: str | None = None, bools: str | None = None, **rule: DType
+    name: str, summary: str, floats: str | None, ints: str | None = None, bools: str | None = None, **rule: Any
 ) -> Callable[[ArrayLike], Array]:
     op = Rule(name, floats, ints, bools, **rule).op()
 
@@ -127,7 +129,7 @@ def activation(name: str, summary: str, floats: str, ints: str | None = None) ->
 
 
 def binary(
-    name: str, summary: str, floats: str | None, ints: str | None = None, bools: str | None = None, **rule: DType
+    name: str, summary: str, floats: str | None, ints: str | None = None, bools: str | None = None, **rule: Any
 ) -> Callable[[ArrayLike, ArrayLike], Array]:
     op = Rule(name, floats, ints, bools, **rule).op()
     least = FLOAT32 if ints is None else BOOL
