@@ -8,6 +8,7 @@ examples:
 """
 
 import argparse
+import math
 import pkgutil
 import re
 import runpy
@@ -24,6 +25,7 @@ import wgpuops as wo
 from wgpuops.cli._model_inputs import add_input_arguments, model_inputs
 from wgpuops.ops.arguments import checked_shape
 from wgpuops.ops.dtypes import device_dtype
+from wgpuops.runtime import Capabilities
 
 _SHAPE = re.compile(r"(\d+(?:[x,]\d+)*|scalar)(?::(\w+))?")
 
@@ -74,7 +76,7 @@ def _export(args: argparse.Namespace) -> Path:
         labels = args.labels.read_text("utf-8-sig").rstrip().split("\n") if args.labels else None
     except UnicodeError as error:
         raise ValueError(f"{args.labels} is not UTF-8 text") from error
-    if args.target.lower().endswith(".onnx") or Path(args.target).is_file():
+    if args.target.lower().endswith(".onnx"):
         function = wo.load_onnx(args.target)
         named = model_inputs(function, args)
         function.arrange_arguments((), named)
@@ -133,6 +135,8 @@ def _example(text: str, generator: np.random.Generator) -> NDArray[Any]:
             raise ValueError(f"{text} is not a whole .npy file of numbers") from error
     dtype = device_dtype(text, match[2] or "float32")
     shape = checked_shape(text, [int(size) for size in re.findall(r"\d+", match[1])])
+    if math.prod(shape) * dtype.itemsize > (limit := Capabilities().max_buffer_bytes):
+        raise ValueError(f"{text} does not fit a browser's largest buffer, of {limit:,} bytes")
     if dtype.kind == "f":
         return np.asarray(generator.random(shape, np.float32), dtype)
     return np.asarray(generator.integers(256 if dtype == np.uint8 else 2, size=shape, dtype=np.uint8), dtype)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ from wgpuops.ops.node import Node
 from wgpuops.ops.view import View, round_up
 from wgpuops.runtime import Capabilities, DeviceError, Launch
 from wgpuops.runtime.binder import EMPTY_BINDING_BYTES
+from wgpuops.runtime.launch import Shader
 from wgpuops.web.constants import without_unread_data
 from wgpuops.web.recording import Recording
 from wgpuops.web.shaders import features_of, for_browsers
@@ -24,6 +26,9 @@ from wgpuops.web.shaders import features_of, for_browsers
 PLAN_VERSION = 1
 # Some static hosts refuse files over 25 MiB.
 SHARD_BYTES = 16 << 20
+# Past this many, the variants of each library kernel share a file, where they compress to a third of their size apart.
+MAX_SEPARATE_SHADERS = 12
+SHADER_SEPARATOR = "\n// ======== Another shader starts here. ========\n\n"
 LIMITS = Capabilities()
 
 Files = dict[str, bytes]
@@ -40,21 +45,22 @@ def plan_files(recording: Recording, *, specialise: bool = True) -> tuple[Json, 
     tables = _Tables(planned.sizes)
     setup = tables.commands(planned.setup, specialise=False)
     launches = tables.commands(planned.launches, specialise=specialise)
-    weights = list(_shards(planned.constants, tables.files))
+    files: Files = {}
+    kernels = [shader for shader in tables.shaders if not shader.trusted]
     described = {
         "version": PLAN_VERSION,
-        "features": sorted(tables.features),
+        "features": sorted({feature for shader in kernels for feature in features_of(shader.source)}),
         "inputs": ports(recording.input_names, planned.inputs, buffers=True),
         "outputs": ports(recording.output_names, planned.outputs, buffers=True),
         "buffers": tables.buffers,
-        "weights": weights,
-        "shaders": tables.shaders,
+        "weights": list(_shards(planned.constants, files)),
+        "shaders": _shader_files(list(tables.shaders), files),
         "pipelines": tables.pipelines,
         "setup": setup,
         "spent": sorted(bound_slots(planned.setup) - planned.resident),
         "launches": launches,
     }
-    return described, tables.files
+    return described, files
 
 
 def ports(names: Sequence[str], views: Sequence[View], *, buffers: bool = False) -> list[Json]:
@@ -90,11 +96,8 @@ class _Tables:
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self.buffers = [max(round_up(size, 16), 16) for size in sizes]
-        self.files: Files = {}
-        self.features: set[str] = set()
-        self.shaders: list[Json] = []
+        self.shaders: dict[Shader, int] = {}
         self.pipelines: list[Json] = []
-        self._shader_indices: dict[str, int] = {}
         self._pipeline_indices: dict[bytes, int] = {}
 
     def commands(self, launches: Sequence[Launch], *, specialise: bool) -> list[Json]:
@@ -126,7 +129,7 @@ class _Tables:
     def _pipeline(self, launch: Launch, constants: dict[str, int]) -> int:
         storage = ["storage" if each.writable else "read-only-storage" for each in launch.bindings]
         pipeline = {
-            "shader": self._shader(launch),
+            "shader": self.shaders.setdefault(launch.shader, len(self.shaders)),
             "entryPoint": launch.shader.entry_point,
             "bindings": storage + ["uniform"] * bool(launch.params),
             "constants": constants,
@@ -136,16 +139,19 @@ class _Tables:
             self.pipelines.append(pipeline)
         return index
 
-    def _shader(self, launch: Launch) -> int:
-        label, source, _, is_library = launch.shader
-        index = self._shader_indices.setdefault(source, len(self.shaders))
-        if index == len(self.shaders):
-            if not is_library:
-                source = for_browsers(source)
-                self.features |= features_of(source)
-            stem = re.sub(r"\W+", "_", label, flags=re.ASCII).strip("_")[:40].lower() or "kernel"
-            self.shaders.append(add_file(self.files, f"shaders/{stem}", ".wgsl", source.encode()))
-        return index
+
+def _shader_files(shaders: Sequence[Shader], files: Files) -> list[Json]:
+    """Where each shader is: a file, and which `part` of it if the file holds several."""
+    groups: defaultdict[object, list[Shader]] = defaultdict(list)
+    for shader in shaders:
+        groups[shader.label if shader.trusted and len(shaders) > MAX_SEPARATE_SHADERS else shader].append(shader)
+    places = {}
+    for group in groups.values():
+        stem = re.sub(r"\W+", "_", group[0].label, flags=re.ASCII).strip("_")[:40].lower() or "kernel"
+        text = SHADER_SEPARATOR.join(each.source if each.trusted else for_browsers(each.source) for each in group)
+        file = add_file(files, f"shaders/{stem}", ".wgsl", text.encode())
+        places |= {shader: file | {"part": part} if len(group) > 1 else file for part, shader in enumerate(group)}
+    return [places[shader] for shader in shaders]
 
 
 def _shards(constants: Mapping[int, Constant], files: Files) -> Iterator[Json]:

@@ -11,7 +11,7 @@ function familyCard(family) {
   const tiles = family.outputs.map(({ name }) => {
     const canvas = element("canvas", { role: "img", ariaLabel: `Result of ${name}` });
     const verdict = element("small", {}, "waiting");
-    return { canvas, verdict, item: element("li", {}, canvas, element("span", {}, name), verdict) };
+    return { canvas, verdict, item: element("li", {}, canvas, element("span", {}, name.replaceAll("_", "_\u200b")), verdict) };
   });
   const list = element("ul", { className: "tiles" }, ...tiles.map((tile) => tile.item));
   const card = element("section", { className: "card" }, element("h2", {}, family.title), list);
@@ -35,6 +35,7 @@ async function checkFamily({ family, card, tiles }, device) {
     const passed = error <= check.limit;
     item.className = passed ? "passed" : "failed";
     verdict.textContent = `${passed ? "✓" : "✗"} ${error ? errorText(error) : "exact"}`;
+    canvas.className = "picture";
     if (display) drawImage(canvas, results[i], display);
     else drawNumbers(canvas, results[i], shape);
     return passed;

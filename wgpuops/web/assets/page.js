@@ -56,7 +56,7 @@ export function largestError(actual, expected, relative) {
 }
 
 export function shaderViewer(shaders) {
-  const choices = shaders.map(({ file }) => element("option", {}, file.split("/").pop()));
+  const choices = shaders.map(({ name }) => element("option", {}, name.split("/").pop()));
   const picker = element("select", { ariaLabel: "Shader" }, ...choices);
   const code = element("pre", { tabIndex: 0 }, shaders[0]?.source ?? "");
   picker.onchange = () => {

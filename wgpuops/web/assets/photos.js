@@ -20,7 +20,7 @@ export function photoControls(use, reset) {
     const stop = (stopCamera = () => {
       stream.getTracks().forEach((track) => track.stop());
       stopCamera = null;
-      camera.textContent = "Use camera";
+      camera.textContent = "Camera";
     });
     Object.assign(camera, { disabled: false, textContent: "Stop camera" });
     const video = element("video", { srcObject: stream, muted: true, playsInline: true });
@@ -38,12 +38,12 @@ export function photoControls(use, reset) {
     picker.value = "";
   };
   const button = (text, onclick, className = "") => element("button", { type: "button", onclick, className }, text);
-  const camera = button("Use camera", async () => {
+  const camera = button("Camera", async () => {
     if (stopCamera) return stopCamera();
     await film().catch((error) => showProblem(`The camera could not be used: ${error.message}`));
     camera.disabled = false;
   });
-  const choose = button("Choose a photo", () => picker.click(), "primary");
+  const choose = button("Open photo", () => picker.click(), "primary");
   const example = button("Example", () => {
     stopCamera?.();
     reset();

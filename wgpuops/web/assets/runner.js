@@ -5,6 +5,7 @@ import { guarded, lossOf, openDevice, requireFeatures } from "./gpu.js";
 
 const PLAN_VERSION = 1;
 const PARALLEL_DOWNLOADS = 4;
+const SHADER_SEPARATOR = /^\/\/ ======== .*\s*/m;
 
 export async function loadModel(files, options = {}) {
   const plan = await downloadJson(files, "plan.json", options);
@@ -107,16 +108,21 @@ class Model {
   async #compile(files, options) {
     const { device } = this;
     const { shaders, pipelines } = this.#plan;
-    const sources = await Promise.all(shaders.map(({ file }) => downloadText(files, file, options)));
-    this.shaders = shaders.map(({ file }, i) => ({ file, source: sources[i] }));
+    const names = [...new Set(shaders.map(({ file }) => file))];
+    const texts = await Promise.all(names.map((name) => downloadText(files, name, options)));
+    const textOf = (file) => texts[names.indexOf(file)];
+    this.shaders = shaders.map(({ file, part }) => {
+      if (part === undefined) return { name: file, source: textOf(file) };
+      return { name: `${file} #${part + 1}`, source: textOf(file).split(SHADER_SEPARATOR)[part] ?? "" };
+    });
     const explain = (index) => (cause) => {
       const { file, bytes } = shaders[index];
-      const isShort = new TextEncoder().encode(sources[index]).length < bytes;
+      const isShort = new TextEncoder().encode(textOf(file)).length < bytes;
       throw new Error(`${file} ${isShort ? "is truncated, and " : ""}does not compile: ${cause.message}`, { cause });
     };
     const modules = await Promise.all(
-      this.shaders.map(({ file, source }, i) =>
-        guarded(device, () => device.createShaderModule({ label: file, code: source })).catch(explain(i)),
+      this.shaders.map(({ name, source }, i) =>
+        guarded(device, () => device.createShaderModule({ label: name, code: source })).catch(explain(i)),
       ),
     );
     return Promise.all(

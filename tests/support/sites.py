@@ -1,0 +1,51 @@
+"""Driving exported sites in a Playwright page."""
+
+import json
+
+import numpy as np
+
+from support.backends import ROOT, missing, require_program
+
+TYPED_ARRAYS = {"f": "Float32Array", "b": "Uint8Array", "i": "Int32Array", "u": "Int32Array"}
+
+
+def read_plan(site):
+    return json.loads((site / "plan.json").read_bytes())
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def npm_program(name):
+    require_program("node")
+    program = ROOT / "node_modules" / ".bin" / name
+    return program if program.exists() else missing("the npm packages are not installed; run `npm ci`")
+
+
+def with_model(page, body, argument=None, site="site"):
+    """Runs JavaScript that has `load`, `model`, `argument`, and `failure(work)` for the message that `work` throws."""
+    return page.evaluate(
+        f"""async (argument) => {{
+            const {{ load }} = await import("/{site}/model.js");
+            const model = await load();
+            const failure = (work) => work().then(() => "no error", (e) => `${{e.name}}: ${{e.message}}`);
+            try {{ {body} }} finally {{ model.dispose(); }}
+        }}""",
+        argument,
+    )
+
+
+def run_in_browser(page, *inputs, site="site"):
+    given = [[TYPED_ARRAYS[x.dtype.kind], x.ravel().tolist()] for x in inputs]
+    body = """const outputs = await model.run(...argument.map(([type, values]) => new self[type](values)));
+              return model.outputs.map((port, i) => [port, [...outputs[i]]]);"""
+    return [
+        np.array(values, port["dtype"]).reshape(port["shape"]) for port, values in with_model(page, body, given, site)
+    ]
+
+
+def visit(page, url):
+    """Opens a demo page, and returns its state once it has finished."""
+    page.goto(url)
+    return page.wait_for_selector("body:not([data-state=loading])").get_attribute("data-state")
