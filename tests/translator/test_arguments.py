@@ -17,6 +17,16 @@ def test_values_of_every_shape():
     assert run("opencl", source, -3, (1, 2, 3, 4), options, 50, 0, size=4).tolist() == [-4, 7, 23, 25]
 
 
+def test_64_bit_indices_in_a_buffer():
+    source = """__kernel void k(__global long* out, __global const long* picks, __global const long* table) {
+        long pick = picks[get_global_id(0)];
+        if (pick < 0 || pick >= 3) out[get_global_id(0)] = -1;
+        else out[get_global_id(0)] = table[pick];
+    }"""
+    picks, table = np.array([2, -1, 2**32 + 1, 0]), np.array([-(2**40), 0, 2**50 + 3])
+    assert run("opencl", source, picks, table, size=4, dtype=np.int64, grid=4).tolist() == [2**50 + 3, -1, -1, -(2**40)]
+
+
 def test_metal_arguments_go_by_index():
     source = """struct Inner { float x; }; struct Outer { bool on; Inner inner; };
     kernel void k(constant Outer& o [[buffer(2)]], ushort2 id [[thread_position_in_grid]],
@@ -83,6 +93,11 @@ def test_constants_given_when_translating_become_the_defaults():
     out = np.zeros(5, np.float32)
     translated("glsl", SPECIALISED, constants={"ROWS": 2, 1: 4})(out, grid=1)
     assert out.tolist() == [3, 3, 3, 3, 3]
+
+
+def test_an_unknown_constant_is_refused():
+    with pytest.raises(wo.TranslationError, match="no specialisation constant 'ROW'"):
+        translated("glsl", SPECIALISED, constants={"ROW": 2})
 
 
 def test_the_length_of_a_glsl_buffer():

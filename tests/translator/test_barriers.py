@@ -53,6 +53,16 @@ CASES = {
         opencl(f"if (i >= n) return; tile[t] = x[i]; {SYNC} out[i] = tile[t ^ 1];"),
         X.reshape(-1, 2)[:, ::-1].ravel() * INSIDE,
     ),
+    "after a return from the function that the kernel ends with": (
+        opencl(
+            "swap(out, x, tile, n);",
+            f"""void swap(__global int* out, __global const int* x, __local int* tile, int n) {{
+                int i = get_global_id(0), t = get_local_id(0);
+                if (i >= n) return; tile[t] = x[i]; {SYNC} out[i] = tile[t ^ 1];
+            }}""",
+        ),
+        X.reshape(-1, 2)[:, ::-1].ravel() * INSIDE,
+    ),
     "inside a bounds test": (
         opencl(f"if (i < n) {{ tile[t] = x[i]; {SYNC} out[i] = tile[t ^ 1]; }}"),
         X.reshape(-1, 2)[:, ::-1].ravel() * INSIDE,

@@ -147,7 +147,7 @@ case(
     "int a = 1, b[3] = {4, 5, 6}; swap(&a, b + n[2]); swap(b, b + 1); __global const int* p = past(n, 3);",
     {"a": 6, "b[0]": 5, "b[2]": 1, "*p++": 4, "p[-2]": 3, "p > n": 1},
     """void swap(int* x, int* y) { int t = *x; *x = *y; *y = t; }
-    __global const int* past(__global const int* p, int v) { while (*p++ != v); return p; }""",
+    __global const int* past(__global const int* p, int v) { while (*++p % v); return p + 1; }""",
 )
 case(
     "a pointer that chooses",
@@ -255,6 +255,18 @@ case(
     };
     enum class Mode : uint { First = 4, Second };
     struct Twice { template <class T> T operator()(T x) { return 2 * x; } };""",
+)
+case(
+    "references in structs",
+    "metal",
+    "int total = n[1]; Adder<int> a(total, n[5]); a.add(); a.add(); View v{out[20], n[2]}; v.cell = v.next;",
+    {"total": 11, "out[20]": 3},
+    """template <class T> struct Adder {
+        thread T& to; const device T& amount;
+        Adder<T>(thread T& to, const device T& amount) : to(to), amount(amount) {}
+        void add() { this->to += amount; }
+    };
+    struct View { device int& cell; int start, next = start + 1; };""",
 )
 
 # GLSL

@@ -32,7 +32,7 @@ REFUSED = {
     "double by a macro": opencl("REAL sum = 0;", "#define REAL double"),
     "a 64-bit product, stored": opencl("((__global long*)out)[0] = (long)n * n;"),
     "a 64-bit product's top half": opencl("out[0] = ((ulong)n * 6364136223846793005UL) >> 32;"),
-    "a 64-bit value from memory": opencl("out[0] = ((__global long*)out)[1] > 0;"),
+    "a 64-bit value as a float": opencl("out[0] = 0.5f * ((__global long*)out)[1];"),
     "recursion": opencl("out[0] = f(n);", "int f(int x) { return x < 2 ? 1 : x * f(x - 1); }"),
     "a divergent barrier": opencl("if (get_local_id(0) < 64)\n\t\tbarrier(CLK_LOCAL_MEM_FENCE);"),
     "a fence between workgroups": opencl("out[1] = 1; mem_fence(CLK_GLOBAL_MEM_FENCE); atomic_inc(out);"),

@@ -169,6 +169,8 @@ class Function:
     synchronises: bool = False
     # A subgroup operation, which every thread must enter, even one that is masked off.
     collective: bool = False
+    # It returns a 64-bit integer that may not fit in 32 bits.
+    overflows: bool = False
 
     @cached_property
     def is_brief(self) -> bool:

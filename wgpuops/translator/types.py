@@ -56,6 +56,8 @@ class Field:
     wgsl_name: str
     alignment: int = 0  # from an attribute
     offset: int | None = None  # likewise
+    # A reference, held as a pointer.
+    is_reference: bool = False
 
 
 @dataclass(eq=False)

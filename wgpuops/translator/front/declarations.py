@@ -157,8 +157,8 @@ class DeclarationParser(ExpressionParser, ABC):
             return [syntax.Variable(at, "", self._void(), qualifiers=frozenset(qualifiers), attributes=attributes)]
         if owner and at.text == "~":
             raise at.error("destructors are not supported")
-        if owner and at.text == owner and self.peek(1) == "(":
-            return [self._function(self.take(), "#constructor", self._void(), qualifiers, attributes)]
+        if owner and at.text == owner and self.peek(self.after_name()[1]) == "(":
+            return [self._function(self.name().at, "#constructor", self._void(), qualifiers, attributes)]
         if owner and self.accept("operator"):
             self.modifiers(set(), {})
             return [self._function(at, "#conversion", self.base_type(), qualifiers, attributes)]
@@ -183,9 +183,7 @@ class DeclarationParser(ExpressionParser, ABC):
         is_kernel = "kernel" in qualifiers or "kernel" in attributes
         at, type_ = self.declarator(base, qualifiers, attributes)
         if at is None and self.peek() == "operator":
-            at, symbol = self.take(), self.take().text
-            symbol += self.take().text if symbol in ("(", "[") else ""
-            return self._function(at, f"operator{symbol}", type_, qualifiers, attributes)
+            return self._function(self.take(), f"operator{self.operator_symbol()}", type_, qualifiers, attributes)
         if at is None and self.peek() == "(" and self.peek(2) == ")" and self.peek(3) == "(":  # void (name)(...)
             at = self.tokens[self.position + 1]
             self.position += 3

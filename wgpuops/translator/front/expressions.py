@@ -343,12 +343,18 @@ class ExpressionParser(TokenStream):
                 base = syntax.Unary(at, "*", value) if at.text == "->" else value
                 is_template = self.peek() == "template" or (self.peek(1) == "<" and self._calls_template())
                 name = self.name() if is_template else syntax.Name(self.token, self.identifier())
+                if name.text == "operator" and self.language == "metal":
+                    name.text += self.operator_symbol()
                 value = syntax.Member(name.at, base, name)
             elif self.accept("++") or self.accept("--"):
                 value = syntax.Unary(at, at.text, self._note_assigned(value), postfix=True)
             else:
                 return value
         raise self.token.error(f"this nests deeper than the limit of {limits.EXPRESSION_DEPTH}")
+
+    def operator_symbol(self) -> str:
+        symbol = self.take().text
+        return symbol + self.take().text if symbol in ("(", "[") else symbol
 
     def _calls_template(self) -> bool:
         length = self.after_name()[1]

@@ -99,7 +99,8 @@ def _field(b: Builder, base: Value, field: Field) -> Value:
     struct = base.type
     assert isinstance(struct, Struct)
     if isinstance(field.type, Pointer):
-        return pointers.member(b, base, field)
+        pointer = pointers.member(b, base, field)
+        return memory.target_of(b, pointers.convert(b, pointer, field.type)) if field.is_reference else pointer
     if isinstance(base, ir.Expression) and struct.overlay:
         base = memory.new_local(b, (b.structs[struct].declaration, "read"), "shared_words", struct, base)
     if isinstance(base, Typed | Raw):

@@ -140,7 +140,8 @@ def _apply(b: Builder, symbol: str, type_: Type, left: ir.Expression, right: ir.
         if b.scope.language == "glsl":
             return calls.library(b, "modulo", left, right)
         if not (left_lanes and right_lanes):
-            return calls.library(b, "signed_remainder", left, right)
+            held = (with_lanes(b, each, I32) for each in (left, right))
+            return convert(b, calls.library(b, "signed_remainder", *held), type_)
     if left_lanes and right_lanes:
         pairs = zip(left_lanes * (width // len(left_lanes)), right_lanes * (width // len(right_lanes)), strict=True)
         folded = [constants.fold(symbol, scalar, x, y) for x, y in pairs]

@@ -19,8 +19,8 @@ from wgpuops.translator.lower import (
     vectors,
 )
 from wgpuops.translator.lower.builder import Builder
-from wgpuops.translator.lower.scopes import Declared
-from wgpuops.translator.lower.values import Listed, Raw, Texture, Typed, Value
+from wgpuops.translator.lower.scopes import Declared, Scope
+from wgpuops.translator.lower.values import Address, Listed, Raw, Texture, Typed, Value
 from wgpuops.translator.types import BOOL, Array, Image, Matrix, Pointer, Scalar, Struct, Type, Vector
 
 # Metal's options say how a sampler departs from this: normalised coordinates, clamped to the edge.
@@ -236,17 +236,20 @@ def _struct(b: Builder, type_: Struct, given: dict[str, ir.Expression]) -> ir.Ex
     origin = b.structs[type_]
     initial = {m.name: m.initial for m in origin.declaration.members if isinstance(m, syntax.Variable)}
     items: list[ir.Expression | None] = []
+    earlier = Scope(origin.scope)  # a default may name the members before it
     for field in type_.fields:
         written = initial.get(field.name)
-        if field.name in given or written is None:
-            items.append(given.get(field.name) or default(b, field.type))
-        else:
-            with b.within(origin.scope):
+        item = given.get(field.name) or (default(b, field.type) if written is None else None)
+        if item is None and written is not None:
+            with b.within(earlier):
                 value = expressions.evaluate(b, written)
                 is_pointer = isinstance(field.type, Pointer)
-                items.append(
-                    pointers.field_offset(b, type_, field, value) if is_pointer else to_value(b, value, field.type)
-                )
+                item = pointers.field_offset(b, type_, field, value) if is_pointer else to_value(b, value, field.type)
+        items.append(item)
+        if item is not None and isinstance(field.type, Pointer):
+            earlier.bind(field.name, Address(field.type, pointers.field_target(b, type_, field).region, item, True))
+        elif item is not None:
+            earlier.bind(field.name, item)
     if not any(items):
         return None
     return ir.Construct(type_, tuple(x or constants.zero(f.type) for x, f in zip(items, type_.fields, strict=True)))
@@ -285,6 +288,9 @@ def initialise_members(b: Builder, this: Typed | Raw, initialisers: dict[str, li
     if unknown := initialisers.keys() - {field.name for field in this.type.fields}:
         raise b.fail(f"{this.type} has no member '{min(unknown)}'")
     for field in this.type.fields:
-        if field.name in initialisers:
+        if field.is_reference and len(initialisers.get(field.name, ())) == 1:
+            target = memory.address_of(b, expressions.evaluate(b, initialisers[field.name][0]))
+            expressions.assign(b, "", pointers.member(b, this, field), target)
+        elif field.name in initialisers:
             value = construct(b, field.type, expressions.evaluate_all(b, initialisers[field.name]))
             expressions.assign(b, "", access.member(b, this, field.name), value)

@@ -71,6 +71,9 @@ class Lowering:
             else:
                 self._workgroup(function.attributes)
                 self._parameters(function)
+            known = {key for constant, _ in self.constants for key in (constant.name, constant.id)}
+            if unknown := [key for key in self.request.constants if key not in known]:
+                raise function.at.error(f"this kernel has no specialisation constant {unknown[0]!r}")
             statements.block(b, function.body.statements)
         b.entry.function.body[:0] = [*self._ids(), *b.prologue]
         if b.device_fence and b.uses_buffer_atomics:

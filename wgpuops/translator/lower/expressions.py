@@ -50,6 +50,8 @@ def evaluate(b: Builder, node: syntax.Expression, discarded: bool = False) -> Va
             target = evaluate(b, node.target)
             b.visit(node)
             return assign(b, node.operator, target, value, discarded)
+        case syntax.Unary(operator="*", operand=syntax.Name(text="this")) if b.scope.this is not None:
+            return b.scope.this
         case syntax.Unary():
             operand = evaluate(b, node.operand)
             b.visit(node)

@@ -2,7 +2,8 @@
 
 That is exact for sums and products that end as an index or a 32-bit value, and for anything done to values known to
 fit: constants, widened 32-bit values, and arguments, which a call checks. A comparison or division of other values,
-as in taking a flat index apart, works them out again in two words. Any other use of the high bits is refused.
+as in taking a flat index apart, works them out again in two words. One can also be read from memory, and copied.
+Any other use of the high bits is refused.
 """
 
 from wgpuops.translator import ir, types
@@ -50,7 +51,7 @@ def fits(value: ir.Expression, compared: bool = False) -> bool:
             return True
         return value.symbol in ("/", "%", ">>", "&", "|", "^") and all(map(fits, value.operands))
     if isinstance(value, ir.Call) and value.function not in ("select", "min", "max", "clamp"):
-        return isinstance(value.function, ir.Function) and value.function.name.startswith("signed_remainder_")
+        return isinstance(value.function, ir.Function) and not value.function.overflows
     return isinstance(value, ir.Construct | ir.Call) and all(map(fits, value.operands))
 
 
@@ -105,7 +106,7 @@ def binary(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -
     words = calls.library(b, f"{left.type}_divide", x, y)
     if symbol == "%":
         words = calls.library(b, "long_subtract", x, calls.library(b, "long_multiply", words, y))
-    return _from_words(b, left.type, words, "quotient" if symbol == "/" else "rest")
+    return from_words(b, left.type, words, "quotient" if symbol == "/" else "rest")
 
 
 def shift_right(b: Builder, value: ir.Expression, count: int) -> ir.Expression:
@@ -113,10 +114,10 @@ def shift_right(b: Builder, value: ir.Expression, count: int) -> ir.Expression:
     if not isinstance(value.type, types.Scalar):
         raise _refusal(b, "'>>'")
     words = calls.library(b, f"{value.type}_shift", both_words(b, value, "'>>'"), constants.unsigned(count))
-    return _from_words(b, value.type, words, "shifted")
+    return from_words(b, value.type, words, "shifted")
 
 
-def _from_words(b: Builder, type_: types.Type, words: ir.Expression, name: str) -> ir.Expression:
+def from_words(b: Builder, type_: types.Type, words: ir.Expression, name: str) -> ir.Expression:
     words = vectors.snapshot(b, words, name)
     low = b.temporary(type_, "low_bits", ir.Convert(type_, (vectors.lane(words, 0),)))
     low.overflows, b.long_variables[low] = True, (Form(), words)

@@ -136,7 +136,7 @@ def as_address(b: Builder, value: Value) -> Address | None:
     return value if isinstance(value, Address) else None
 
 
-def _settled(b: Builder, place: Typed | Raw, is_step: bool = False) -> Typed | Raw:
+def settled(b: Builder, place: Typed | Raw, is_step: bool = False) -> Typed | Raw:
     """The place as WGSL names it, if the region's own type can. A step may still lead to such a place."""
     region, type_ = place.region, place.type
     if isinstance(place, Typed) or region.form.flat:
@@ -168,7 +168,7 @@ def member(b: Builder, place: Typed | Raw, field: Field) -> Typed | Raw:
     if field in struct.overlay:
         flatten(b, region)
         return Raw(field.type, region, address_of(b, place).offset)
-    place = _settled(b, place, is_step=True)
+    place = settled(b, place, is_step=True)
     if isinstance(place, Typed):
         return Typed(field.type, region, field_of(place.reference, field))
     start = layout.offsets(struct, region.rule)[struct.fields.index(field)]
@@ -178,7 +178,7 @@ def member(b: Builder, place: Typed | Raw, field: Field) -> Typed | Raw:
 def element(b: Builder, place: Typed | Raw, index: ir.Expression) -> Typed | Raw:
     assert isinstance(place.type, Vector | Matrix | Array)
     region, type_, step = place.region, types.element_of(place.type)[0], layout.stride(place.type, place.region.rule)
-    place = _settled(b, place, is_step=True)
+    place = settled(b, place, is_step=True)
     if isinstance(place, Typed):
         return Typed(type_, region, vectors.element(b, place.reference, as_index(b, index)))
     return Raw(type_, region, advance(b, region, place.offset, index, step))
@@ -205,7 +205,7 @@ def with_indices(place: Place, change: Callable[[ir.Expression], ir.Expression])
 def load(b: Builder, place: Place) -> ir.Expression:
     if isinstance(place, Lanes):
         return vectors.swizzle(b, load(b, place.vector), place.lanes)
-    place = _settled(b, place)
+    place = settled(b, place)
     variable = place.region.variable
     variable.read = True
     if isinstance(place.type, types.Opaque) or (isinstance(place.type, Array) and place.type.length is None):
@@ -220,7 +220,7 @@ def load(b: Builder, place: Place) -> ir.Expression:
 def store(b: Builder, place: Place, value: ir.Expression) -> None:
     region = place.vector.region if isinstance(place, Lanes) else place.region
     if not isinstance(place, Lanes):
-        place = _settled(b, place)
+        place = settled(b, place)
     note_write(b, region)
     _note_overflow(b, region, value)
     if isinstance(place, Typed):

@@ -67,12 +67,14 @@ def field_target(b: Builder, struct: Struct, field: Field) -> Target:
 
 def field_offset(b: Builder, struct: Struct, field: Field, value: Value) -> ir.Expression:
     assert isinstance(field.type, Pointer)
+    value = memory.address_of(b, value) if field.is_reference else value
     return aim(b, field_target(b, struct, field), _lasting(b, convert(b, value, field.type)))
 
 
 def member(b: Builder, base: Value, field: Field) -> Value:
     assert isinstance(base.type, Struct) and isinstance(field.type, Pointer)
     target = field_target(b, base.type, field)
+    base = memory.settled(b, base) if isinstance(base, Raw) else base
     if isinstance(base, Raw):
         raise b.fail("a struct that holds a pointer cannot lie in a buffer, or be reached through a cast")
     offset = replace(memory.field_of(expressions.read(b, base), field), type=I32)

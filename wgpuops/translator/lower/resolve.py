@@ -211,8 +211,10 @@ def _field(b: Builder, member: syntax.Variable, namer: Namer) -> Field:
     type_ = type_of(b, member.type)
     b.visit(member)
     holds_pointers = isinstance(type_, Array) and isinstance(type_.element, Pointer)
-    if isinstance(type_, Image | types.Opaque) or isinstance(member.type, syntax.ReferenceTo) or holds_pointers:
-        raise b.fail("a struct cannot hold a reference, an image or an array of pointers")
+    if isinstance(type_, Image | types.Opaque) or holds_pointers:
+        raise b.fail("a struct cannot hold an image or an array of pointers")
+    if isinstance(member.type, syntax.ReferenceTo):
+        return Field(member.name, Pointer(type_), namer.claim(member.name), is_reference=True)
     if unsupported := {"row_major", "packed"} & member.attributes.keys():
         raise b.fail(f"'{min(unsupported)}' is not supported on a member")
     alignment = attribute(b, member.attributes, "aligned") or attribute(b, member.attributes, "align") or 0

@@ -45,6 +45,8 @@ def _statement(b: Builder, node: syntax.Statement) -> None:
             expressions.evaluate(b, node.expression, discarded=True)
         case syntax.Variable():
             b.scope.bind(node.name, declarations.local_variable(b, node))
+        case syntax.Alias(type=syntax.NamedType()) if not node.attributes:  # it may hide the name that it stands for
+            b.scope.bind(node.name, resolve.type_of(b, node.type))
         case syntax.Declaration():
             b.scope.declare([node])
         case syntax.Block():
@@ -156,4 +158,6 @@ def _return(b: Builder, node: syntax.Jump) -> None:
     elif isinstance(frame.result, Pointer):
         b.emit(ir.Return([pointers.aim(b, frame.returned, pointers.convert(b, value, frame.result))]))
     else:
-        b.emit(ir.Return([construction.to_value(b, value, frame.result)]))
+        result = construction.to_value(b, value, frame.result)
+        frame.function.overflows |= not long_integers.fits(result)
+        b.emit(ir.Return([result]))

@@ -193,6 +193,9 @@ def _position(b: Builder, place: Raw, at: int) -> tuple[ir.Expression, ir.Expres
 
 def load(b: Builder, place: Raw) -> ir.Expression:
     region, found = place.region, leaves(b, place.type, place.region.rule)
+    if isinstance(place.type, Scalar) and place.type.bits == 64:
+        pair = load(b, Raw(long_integers.WORDS, region, place.offset))
+        return long_integers.from_words(b, place.type, pair, "stored")
     if _prepare(b, place):
         start = first_word(b, place)
         start = vectors.share(b, start, "at") if len(found) > 1 else start
@@ -208,6 +211,8 @@ def load(b: Builder, place: Raw) -> ir.Expression:
 
 def store(b: Builder, place: Raw, value: ir.Expression) -> None:
     region = place.region
+    if isinstance(value, ir.Name) and value.variable.temporary and value.variable in b.long_variables:
+        place, value = Raw(long_integers.WORDS, region, place.offset), long_integers.both_words(b, value, "storing it")
     if _prepare(b, place):
         words = encode(b, value, region.rule)
         start = first_word(b, place)

@@ -95,7 +95,7 @@ class _MaskedLoop:
 
 class _Masker:
     def __init__(self, module: ir.Module, analysis: Uniformity) -> None:
-        self.entry, self.analysis = module.entry, analysis
+        self.analysis = analysis
         self.running = ir.name(module.active)
         # Whether any thread may have its flag cleared by now.
         self.masking = False
@@ -106,7 +106,7 @@ class _Masker:
         self.current = function
         end = 1 + max(i for i, statement in enumerate(function.body) if _barrier_in(statement))
         head, tail = self._block(function.body[:end]), function.body[end:]
-        if self.masking and tail and function is self.entry:
+        if self.masking and tail and function in self.analysis.final:
             tail = [ir.If([opposite(self.running)], [[ir.Return()], []]), *tail]
         elif self.masking and tail:
             last = tail[-1:] if isinstance(tail[-1], ir.Return) else []
@@ -210,7 +210,7 @@ class _Masker:
     def _jump(self, statement: ir.Statement) -> _Block:
         stop = ir.Assign([self.running, _FALSE])
         if isinstance(statement, ir.Return):
-            if self.current is not self.entry:
+            if self.current not in self.analysis.final:
                 raise self._refusal("in a function that some of them have already left")
             return [stop]
         loop = self.loops[-1]
@@ -220,10 +220,10 @@ class _Masker:
 
     def _masked_if(self, statement: ir.Statement, result: _Block) -> None:
         condition, (then, otherwise) = statement.values[0], statement.blocks
-        if not _barrier_in(statement) and not otherwise and not ir.escapes(then[:-1], _JUMPS):
-            if isinstance(then[-1], _JUMPS):
-                result.append(ir.If([_both(self.running, "&&", condition)], [then[:-1] + self._jump(then[-1]), []]))
-                return
+        only_leaves = not (_barrier_in(statement) or otherwise or ir.escapes(then[:-1], _JUMPS))
+        if only_leaves and isinstance(then[-1], _JUMPS):
+            result.append(ir.If([_both(self.running, "&&", condition)], [then[:-1] + self._jump(then[-1]), []]))
+            return
         waiting = _flag("waiting", _both(self.running, "&&", opposite(condition)), result)
         result.append(ir.Assign([self.running, _both(self.running, "&&", opposite(waiting))]))
         result += self._block(then)

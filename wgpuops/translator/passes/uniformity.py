@@ -38,21 +38,34 @@ class _Jumps:
 
 @dataclass
 class _Activation:
-    is_entry: bool
+    is_final: bool
     jumps: list[_Jumps] = field(default_factory=list)
-    # How the threads that have already returned were chosen. The entry point's are masked instead.
+    # How the threads that have already returned were chosen. Those that end the kernel are masked instead.
     returned: Level = Level.UNIFORM
     result: Level = Level.UNIFORM
 
 
+def _final_functions(entry: ir.Function) -> list[ir.Function]:
+    """Those in which a return ends the kernel: the entry point, and what it calls only as its last act."""
+    calls = [x.function for f in ir.functions_from(entry) for x in ir.expressions_in(f.body) if isinstance(x, ir.Call)]
+    found = [entry]
+    while found[-1].body and isinstance(last := found[-1].body[-1], ir.Evaluate):
+        callee = getattr(last.values[0], "function", None)
+        if not isinstance(callee, ir.Function) or calls.count(callee) > 1:
+            break
+        found.append(callee)
+    return found
+
+
 class Uniformity:
     def __init__(self, entry: ir.Function) -> None:
+        self.final = _final_functions(entry)
         # Which threads reach a statement; and that, together with what the statement evaluates.
         self.control: dict[ir.Statement, Level] = {}
         self.level: dict[ir.Statement, Level] = {}
         self._results: dict[tuple[ir.Function, tuple[Level, ...], Level], Level] = {}
         start = {each: _BUILTINS.get(each.builtin or "", Level.BY_THREAD) for each in entry.parameters}
-        self._block(entry.body, start, Level.UNIFORM, _Activation(is_entry=True))
+        self._block(entry.body, start, Level.UNIFORM, _Activation(is_final=True))
 
     def _value(self, value: ir.Expression, variables: _Levels, control: Level) -> Level:
         if isinstance(value, ir.Name):
@@ -79,7 +92,7 @@ class Uniformity:
             return Level.BY_THREAD
         key = (function, levels, control)
         if key not in self._results:
-            activation = _Activation(is_entry=False)
+            activation = _Activation(is_final=function in self.final)
             self._block(function.body, dict(zip(function.parameters, levels, strict=True)), control, activation)
             is_guarded = function.synchronises and ir.escapes(function.body[:-1], (ir.Return,))
             is_guarded |= function.synchronises and not isinstance(function.body[-1], ir.Return)
@@ -109,7 +122,7 @@ class Uniformity:
                     jumps = next(j for j in reversed(activation.jumps) if j.is_loop or isinstance(statement, ir.Break))
                     jumps.level = max(jumps.level, control)
                     _join(jumps.variables, variables)
-                case ir.Return() if not activation.is_entry:
+                case ir.Return() if not activation.is_final:
                     activation.returned, activation.result = control, max(activation.result, level)
             self.control[statement] = max(control, self.control.get(statement, control))
             self.level[statement] = max(level, self.level.get(statement, level))
