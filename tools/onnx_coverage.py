@@ -14,7 +14,7 @@ import onnx
 from onnx.backend.test.loader import load_model_tests
 
 from wgpuops.onnx import UnsupportedModelError, load_onnx
-from wgpuops.onnx.operators import OPERATORS
+from wgpuops.onnx.operators.registry import OPERATORS
 
 PAGE = Path(__file__).parents[1] / "docs/onnx.md"
 MARKER = "<!-- python -m tools.onnx_coverage writes the rest of this page. -->\n"

@@ -69,6 +69,7 @@ def test_an_operator_from_before_numpy_broadcasting_is_refused():
         (model_of("a = Add(x, y) y = Relu(a)", {"x": X}), "depends on its own result"),
         (model_of("x = Relu(y) y = Relu(w)", {"x": X, "w": X}, outputs="x"), "'x' is defined twice"),
         (model_of("y = Add(x)", {"x": X}), "node making 'y' is not valid"),
+        (model_of("y = Sum(x, , x)", {"x": X}), "needs the value '', which nothing defines"),
         (model_of("y = Concat(x, x)", {"x": X}), "is not valid.*axis"),
         (model_of("y = Reshape(w, s)", {}, {"w": X, "s": i64(7)}), "Reshape node making 'y': cannot reshape"),
         (model_of("y = ConstantOfShape(s)", {}, {"s": i64(2**30, 2**30)}), r"at most .* 2\*\*40 elements"),

@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 
 from tools import onnx_coverage
 from wgpuops.onnx import backend
-from wgpuops.onnx.operators import OPERATORS
+from wgpuops.onnx.operators.registry import OPERATORS
 
 LOADABLE = [
     case for case in onnx_coverage.cases() if (case.is_expanded or case.operator in OPERATORS) and not case.lacks()

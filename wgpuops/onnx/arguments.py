@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wgpuops.onnx.network import Links, Network, Port
-from wgpuops.onnx.operators import HostArray
+from wgpuops.onnx.operators.registry import HostArray
 from wgpuops.onnx.placement import MAX_SETTING_SIZE
 from wgpuops.ops import Array
 from wgpuops.ops.dispatch import operand

@@ -13,7 +13,7 @@ from wgpuops.graph.verification import place
 from wgpuops.onnx.arguments import Arguments, Setting
 from wgpuops.onnx.dtypes import NARROW
 from wgpuops.onnx.network import Network, Step, needed
-from wgpuops.onnx.operators import HostArray
+from wgpuops.onnx.operators.registry import HostArray
 from wgpuops.onnx.patterns import fused
 from wgpuops.onnx.running import run_step
 from wgpuops.onnx.siblings import with_siblings_merged

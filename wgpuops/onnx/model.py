@@ -9,7 +9,7 @@ import numpy as np
 from wgpuops.graph import Compiled
 from wgpuops.onnx.evaluation import Evaluator
 from wgpuops.onnx.network import Network, Port, UnsupportedModelError
-from wgpuops.onnx.operators import HostArray
+from wgpuops.onnx.operators.registry import HostArray
 from wgpuops.onnx.placement import folded, placed, pruned
 from wgpuops.onnx.reading import Source, read
 from wgpuops.onnx.weights import with_quantized_weights

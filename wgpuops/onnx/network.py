@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from wgpuops.onnx.operators import HostArray, Kind, Operator
+from wgpuops.onnx.operators.registry import HostArray, Kind, Operator
 from wgpuops.ops.dtypes import DType
 
 

@@ -14,11 +14,10 @@ from numpy.polynomial import Polynomial
 
 from wgpuops import ops
 from wgpuops.onnx.network import Links, Step
-from wgpuops.onnx.operators import OPERATORS, Operator
 from wgpuops.onnx.operators.normalization import normalize
 from wgpuops.onnx.operators.products import swap_last
 from wgpuops.onnx.operators.reductions import reduced_axes
-from wgpuops.onnx.operators.registry import Value, with_scalars
+from wgpuops.onnx.operators.registry import OPERATORS, Operator, Value, with_scalars
 from wgpuops.ops import Array
 
 # The argument of erf or tanh in each form of GELU, as a polynomial of x.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from wgpuops.onnx.dtypes import NARROW, unsupported
 from wgpuops.onnx.network import Network, Step, needed
-from wgpuops.onnx.operators import HostArray, Kind
+from wgpuops.onnx.operators.registry import HostArray, Kind
 from wgpuops.onnx.reading import Problems
 from wgpuops.onnx.running import run_step
 

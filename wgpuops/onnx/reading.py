@@ -15,7 +15,7 @@ from onnx import AttributeProto, checker, defs, external_data_helper, helper, in
 
 from wgpuops.onnx.dtypes import numpy_dtype, unsupported
 from wgpuops.onnx.network import Network, Port, Step
-from wgpuops.onnx.operators import OPERATORS, HostArray, Operator
+from wgpuops.onnx.operators.registry import OPERATORS, HostArray, Operator
 from wgpuops.ops.arguments import checked_shape
 
 Source = str | os.PathLike[str] | onnx.ModelProto
@@ -26,6 +26,7 @@ Problems = defaultdict[str, list[str]]
 FIRST_OPSET, LAST_OPSET = 7, 29
 
 _STANDARD = ("", "ai.onnx")
+_NO_OPTIONAL_INPUTS = ("Concat", "Einsum", "If", "Max", "Mean", "Min", "Sum")
 _PASSED_BY_US = ("xp", "opset", "outputs")
 _Guards = tuple[tuple[str, bool], ...]
 
@@ -140,15 +141,17 @@ class _Reader:
             return name and prefix + name
 
         def found(name: str, reader: str) -> str:
-            if name and name not in scope:
+            if name not in scope:
                 raise ValueError(f"{reader} needs the value {name!r}, which nothing defines")
-            return name and scope[name]
+            return scope[name]
 
         _check_names(graph)
         self._constants |= {defined(each.name): self._tensor(each) for each in graph.initializer}
         self._constants |= {defined(each.values.name): self._sparse(each) for each in graph.sparse_initializer}
         for node in _in_order(graph):
-            inputs = tuple(found(name, f"node {_label(node)}") for name in node.input)
+            # The checker refuses any other empty input that is not optional.
+            may_omit = node.op_type not in _NO_OPTIONAL_INPUTS
+            inputs = tuple(found(name, f"node {_label(node)}") if name or not may_omit else "" for name in node.input)
             if node.op_type == "If" and node.domain in _STANDARD:
                 self._if(node, inputs, scope, guards, [prefix + name for name in node.output])
             elif step := self._step(node, inputs, tuple(name and prefix + name for name in node.output), guards):

@@ -7,7 +7,7 @@ import numpy as np
 
 from wgpuops import ops
 from wgpuops.onnx.network import Step
-from wgpuops.onnx.operators import HostArray, Kind
+from wgpuops.onnx.operators.registry import HostArray, Kind
 from wgpuops.ops import Array
 
 # A larger constant is put on the GPU before an operator sees it, which spares copying it for each trace.
@@ -40,6 +40,8 @@ def run_step(
             each if isinstance(each, Array) else np.asarray(each)
             for each in (results if isinstance(results, tuple) else (results,))
         ]
+        if any(step.outputs[len(results) :]):
+            raise ValueError(f"it gives {len(results)} outputs, and the file names {len(step.outputs)}")
         for position, like in enumerate(step.output_types[: len(results)]):
             dtype = values[step.inputs[like]].dtype if isinstance(like, int) else like
             if dtype is not None and results[position].dtype != dtype:

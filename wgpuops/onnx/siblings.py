@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wgpuops import ops
 from wgpuops.onnx.network import Links, Step
-from wgpuops.onnx.operators import HostArray, Operator
+from wgpuops.onnx.operators.registry import HostArray, Operator
 from wgpuops.ops import Array
 
 # Anything else might have run in its own product's kernel, which merging would prevent.

@@ -10,9 +10,9 @@ from onnx import TensorProto
 from wgpuops import ops
 from wgpuops.onnx.dtypes import NARROW
 from wgpuops.onnx.network import Links, Network, Step
-from wgpuops.onnx.operators import HostArray, Operator
 from wgpuops.onnx.operators.products import scale_and_add, swap_last
 from wgpuops.onnx.operators.quantization import dequantize, less_zero_point, quantized_weight
+from wgpuops.onnx.operators.registry import HostArray, Operator
 from wgpuops.ops import Array, Quantized
 from wgpuops.ops.view import ceil_div
 

@@ -1,4 +1,4 @@
-"""ONNX's operators in terms of the library's ops, a module for each family."""
+"""ONNX's operators in terms of the library's ops, a module for each family. Importing them fills the table."""
 
 from wgpuops.onnx.operators import (  # noqa: F401
     elementwise,
@@ -11,6 +11,3 @@ from wgpuops.onnx.operators import (  # noqa: F401
     shapes,
     windows,
 )
-from wgpuops.onnx.operators.registry import OPERATORS, HostArray, Kind, Operator
-
-__all__ = ["OPERATORS", "HostArray", "Kind", "Operator"]
