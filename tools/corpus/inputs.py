@@ -29,10 +29,14 @@ class Guess(NamedTuple):
     # The width of a workgroup, if it is to be a row; kernels with workgroup memory count on one.
     row: int = 0
 
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        return self.threads * (self.row or 1), self.threads, self.threads
+
 
 GUESSES = (Guess(4, 4, True), Guess(4, 4, False), Guess(3, 2, False), Guess(8, 2, False), Guess(1, 1, False))
 ONE_THREAD = (Guess(4, 1, True), Guess(4, 1, False))
-ROWS = (Guess(4, 2, False, 64), Guess(4, 2, False, 256), Guess(4, 1, False, 64), Guess(4, 1, False, 128))
+ROWS = (Guess(4, 2, False, 64), Guess(4, 2, False, 128), Guess(4, 1, False, 64), Guess(4, 1, False, 256))
 # By name, the integers that are not plain sizes, as functions of the size.
 _ROLES = (
     (r"offset|^off|pad|left|right|^top|bottom|front|behind|start|begin|split", lambda size: 0),
@@ -97,8 +101,7 @@ def made_up_call(kernel: wo.Kernel, guess: Guess, seed: int) -> PairedCall:
         # Capitals mark tile sizes and the like, whose defaults are consistent.
         if constant.required or not (constant.name[1:].isupper() or constant.wgsl_name in interface.workgroup)
     }
-    grid = (guess.threads * (guess.row or 1), guess.threads, guess.threads)
-    return PairedCall.of(kernel, arguments, grid, guess.row or None, constants)
+    return PairedCall.of(kernel, arguments, guess.grid, guess.row or None, constants)
 
 
 def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any:
@@ -149,6 +152,8 @@ def _value(name: str, layout: Layout, guess: Guess, rng: np.random.Generator) ->
         return [_value(name, layout.element, guess, rng) for _ in range(layout.count)]
     if np.dtype(layout).kind == "f":
         return rng.integers(1, 7) / 4
+    if axis := re.fullmatch(r"global_(?:size_)?dim([012])", name):
+        return guess.grid[int(axis[1])]
     role = next((role for pattern, role in _ROLES if re.search(pattern, name.lower())), None)
     value = role(guess.size) if role else guess.size
     return bool(value) if layout == "bool" else min(value, np.iinfo(layout).max)

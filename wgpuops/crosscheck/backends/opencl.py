@@ -242,7 +242,8 @@ def _sub_group_emulation() -> str:
     for suffix, element in (("", "uint"), ("_ui", "uint"), ("_us", "ushort"), ("_uc", "uchar")):
         for width in (1, 2, 4, 8):
             count = "" if width == 1 else width
-            cells = [f"(p)[get_sub_group_local_id() + {16 * lane}]" for lane in range(width)]
+            start = f"((__global {element}*)(p))"
+            cells = [f"{start}[get_sub_group_local_id() + {16 * lane}]" for lane in range(width)]
             stores = " ".join(f"{cell} = wgpuops_block{count and f'.s{lane}'};" for lane, cell in enumerate(cells))
             lines += [
                 f"#define intel_sub_group_block_read{suffix}{count}(p) (({element}{count})({', '.join(cells)}))",
