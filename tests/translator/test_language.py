@@ -268,8 +268,20 @@ case(
     };
     struct View { device int& cell; int start, next = start + 1; };""",
 )
+case(
+    "loops over a range",
+    "metal",
+    "int a[3] = {n[1], 2, 3}, sum = 0; for (auto& x : a) x *= 2; for (const int x : a) sum += x;",
+    {"sum": 12, "not n[0] and n[1]": 1},
+)
 
 # GLSL
+case(
+    "arguments are read from the left",
+    "glsl",
+    "int x = n[1]; ivec2 v = ivec2(x, x++); mat3 m = inverse(mat3(0, n[2], 0, 4, 0, 0, 1, 0, 1)) * 8;",
+    {"v.x": 1, "x + x++": 4, "m[0].y": 2, "m[1].x": 4, "m[2].y": -2, "m[2].z": 8},
+)
 case(
     "out parameters copy",
     "glsl",

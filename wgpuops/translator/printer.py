@@ -235,8 +235,8 @@ class _Printer:
                 self._line("}")
             case ir.Barrier():
                 # Kernels that read what they write often rely on this order without asking for it.
-                written = [each for each in self.globals if each.space == "storage" and each.written]
-                if any(self.module.orders_buffers or each.read for each in written):
+                outputs = [each for each in self.globals if each.space == "storage" and each.written]
+                if any(self.module.orders_buffers or each.read for each in outputs):
                     self._line("storageBarrier();")
                 self._line("workgroupBarrier();")
             case _:

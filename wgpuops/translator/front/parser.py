@@ -104,12 +104,33 @@ class Parser(DeclarationParser):
     def _for(self, at: Token) -> syntax.Loop:
         self.expect("(")
         with self._scope():
+            if self._at_range():
+                return self._for_each(at)
             start = self._statement()
             condition = None if self.peek() == ";" else self.expression()
             self.expect(";")
             step = None if self.peek() == ")" else self.expression()
             self.expect(")")
             return syntax.Loop(at, start, condition, step, self._substatement())
+
+    def _at_range(self) -> bool:
+        texts = (self.peek(ahead) for ahead in range(16))
+        return self.language == "metal" and next((x for x in texts if x in (":", "=", ";", "?")), "") == ":"
+
+    def _for_each(self, at: Token) -> syntax.Loop:
+        """`for (T x : items)`, as a loop over indices."""
+        qualifiers: set[str] = set()
+        self.modifiers(qualifiers, {})
+        name, type_ = self.declarator(self.base_type(), qualifiers, {})
+        if name is None:
+            raise self.unexpected("a name")
+        self.expect(":")
+        items, index = self._enclosed(")"), syntax.Name(at, f"{name.text} index")
+        self.names.declare(name.text)
+        start = syntax.Variable(at, index.text, syntax.NamedType(at, syntax.Name(at, "int")), syntax.Number(at, 0))
+        count = syntax.Call(at, syntax.Member(at, items, syntax.Name(at, "size")), [])
+        body = [syntax.Variable(name, name.text, type_, syntax.Subscript(at, items, index)), *self._substatement()]
+        return syntax.Loop(at, [start], syntax.Binary(at, "<", index, count), syntax.Unary(at, "++", index), body)
 
     def _switch(self, at: Token) -> syntax.Switch:
         switch = syntax.Switch(at, self._condition(), [])

@@ -53,6 +53,24 @@ template <class S, int R, int C> matrix<S, C, R> outerProduct(vec<S, R> column, 
     for (int i = 0; i < C; i++) product[i] = column * row[i];
     return product;
 }
+// Gauss-Jordan elimination on the columns, with pivoting.
+template <class S, int N> matrix<S, N, N> inverse(matrix<S, N, N> m) {
+    matrix<S, N, N> result = matrix<S, N, N>(1);
+    for (int i = 0; i < N; i++) {
+        int pivot = i;
+        for (int j = i + 1; j < N; j++) pivot = abs(m[j][i]) > abs(m[pivot][i]) ? j : pivot;
+        vec<S, N> column = m[pivot] / m[pivot][i], partner = result[pivot] / m[pivot][i];
+        m[pivot] = m[i];
+        result[pivot] = result[i];
+        for (int j = 0; j < N; j++) {
+            result[j] -= partner * m[j][i];
+            m[j] -= column * m[j][i];
+        }
+        m[i] = column;
+        result[i] = partner;
+    }
+    return result;
+}
 
 #define REINTERPRET(name, S) template <class V> inline __like<S, V> name(V x) { return as_type<__like<S, V>>(x); }
 FLOATS inline INT(F) floatBitsToInt(F x) { return as_type<INT(F)>(x); }

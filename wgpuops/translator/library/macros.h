@@ -85,4 +85,7 @@
 #define __METAL_VERSION__ 240
 #define __cplusplus 201402L
 #define METAL_FUNC inline
+#define and &&
+#define or ||
+#define not !
 #endif

@@ -19,7 +19,7 @@ from wgpuops.translator.lower import (
     vectors,
 )
 from wgpuops.translator.lower.builder import Builder
-from wgpuops.translator.lower.values import Address, Cursor, Place, Value
+from wgpuops.translator.lower.values import Address, Cursor, Place, Raw, Typed, Value
 from wgpuops.translator.types import BOOL, F16, F32, I32, I64, U32, U64, Array, Pointer, Scalar, Struct, Type, Vector
 
 # Drivers limit how deep an expression may be, so a longer chain of operators is cut into pieces.
@@ -90,10 +90,18 @@ def evaluate_all(b: Builder, nodes: Sequence[syntax.Expression]) -> list[Value]:
         with b.writing() as steps:
             value = evaluate(b, node)
         if _has_effects(steps):
-            values = [vectors.snapshot(b, each) if isinstance(each, ir.Expression) else each for each in values]
+            values = [_kept(b, each, "value") if _would_change(b, each, steps) else each for each in values]
         b.block += steps
         values.append(value)
     return values
+
+
+def _would_change(b: Builder, value: Value, steps: list[ir.Statement]) -> bool:
+    """A place may be meant as a reference, and only GLSL promises to read arguments from left to right."""
+    if isinstance(value, Typed | Raw) and b.scope.language == "glsl":
+        assigned = [ir.root(each.values[0]) for each in ir.statements(steps) if isinstance(each, ir.Assign)]
+        return value.region.variable in assigned
+    return isinstance(value, ir.Expression)
 
 
 def _has_effects(steps: list[ir.Statement]) -> bool:

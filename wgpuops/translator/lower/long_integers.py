@@ -137,8 +137,8 @@ def follow(b: Builder, region: Region, value: ir.Expression | None, is_new: bool
     if is_new:
         kept = ir.name(b.temporary(WORDS, f"{variable.name}_words", words)) if form.both_words else None
         b.long_variables[variable] = (form, kept)
-    elif words is not None and (kept := b.long_variables[variable][1]) is not None:
-        b.emit(ir.Assign([kept, words]))
+    elif words is not None and (target := b.long_variables[variable][1]) is not None:
+        b.emit(ir.Assign([target, words]))
 
 
 def _refusal(b: Builder, use: str) -> Exception:
