@@ -26,17 +26,19 @@ class Guess(NamedTuple):
     threads: int
     # Whether integer buffers hold packed bytes, or small numbers that are safe as indices.
     packed: bool
-    # The width of a workgroup, if it is to be a row; kernels with workgroup memory count on one.
-    row: int = 0
+    # Kernels with workgroup memory count on a certain size. If one is given, `threads` counts workgroups.
+    workgroup: tuple[int, int] | None = None
 
     @property
     def grid(self) -> tuple[int, int, int]:
-        return self.threads * (self.row or 1), self.threads, self.threads
+        width, height = self.workgroup or (1, 1)
+        return self.threads * width, self.threads * height, self.threads
 
 
 GUESSES = (Guess(4, 4, True), Guess(4, 4, False), Guess(3, 2, False), Guess(8, 2, False), Guess(1, 1, False))
 ONE_THREAD = (Guess(4, 1, True), Guess(4, 1, False))
-ROWS = (Guess(4, 2, False, 64), Guess(4, 2, False, 128), Guess(4, 1, False, 64), Guess(4, 1, False, 256))
+SHARING = tuple(Guess(4, 2, False, size) for size in ((64, 1), (128, 1), (8, 8)))
+ONE_WORKGROUP = tuple(Guess(4, 1, False, size) for size in ((64, 1), (256, 1)))
 # By name, the integers that are not plain sizes, as functions of the size.
 _ROLES = (
     (r"offset|^off|pad|left|right|^top|bottom|front|behind|start|begin|split", lambda size: 0),
@@ -60,9 +62,9 @@ class Verdict(NamedTuple):
 def compare(kernel: wo.Kernel, program: backends.Program) -> Verdict:
     """A difference that remains when threads cannot race is a mismatch."""
     first_difference, reason = "", ""
-    takes_rows = "var<workgroup>" in kernel.wgsl and isinstance(kernel.interface.workgroup[0], str)
-    for seed, guess in enumerate((*ROWS[:2] * takes_rows, *GUESSES, *ROWS[2:] * takes_rows, *ONE_THREAD)):
-        if first_difference and guess.threads > 1 and not guess.row:
+    shares = "var<workgroup>" in kernel.wgsl and isinstance(kernel.interface.workgroup[0], str)
+    for seed, guess in enumerate((*SHARING * shares, *GUESSES, *ONE_WORKGROUP * shares, *ONE_THREAD)):
+        if first_difference and guess.threads > 1 and not guess.workgroup:
             continue
         call = made_up_call(kernel, guess, seed)
         try:
@@ -84,7 +86,7 @@ def compare(kernel: wo.Kernel, program: backends.Program) -> Verdict:
             may_be_stray = False
         faults = [found.description for found in call.differences(call.run_translation(), original) if not found.ok]
         if not faults:
-            return Verdict("match with one thread" if guess.threads == 1 and not guess.row else "match", f"{guess}")
+            return Verdict("match with one thread" if guess.grid == (1, 1, 1) else "match", f"{guess}")
         if program.language == "glsl" and re.search(r"gl_Subgroup|\bsubgroup[A-Z]", program.text):
             reason = "the original ran with subgroups of another width"
         elif not may_be_stray:
@@ -101,7 +103,7 @@ def made_up_call(kernel: wo.Kernel, guess: Guess, seed: int) -> PairedCall:
         # Capitals mark tile sizes and the like, whose defaults are consistent.
         if constant.required or not (constant.name[1:].isupper() or constant.wgsl_name in interface.workgroup)
     }
-    return PairedCall.of(kernel, arguments, guess.grid, guess.row or None, constants)
+    return PairedCall.of(kernel, arguments, guess.grid, guess.workgroup, constants)
 
 
 def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any:

@@ -88,7 +88,13 @@ class PairedCall:
 
     def run_original(self, program: backends.Program, timeout: float = backends.DEFAULT_TIMEOUT) -> backends.Outcome:
         name = "main" if program.language == "glsl" else self.kernel.name
-        keywords: dict[str, Any] = {"grid": self.grid, "workgroup": self.workgroup, "constants": self.constants}
+        # glslang forgets the constants that nothing reads.
+        unread = [
+            each for each in self.kernel.interface.constants if not (each.wgsl_name or each.baked or each.required)
+        ]
+        forgotten = {key for each in unread for key in (each.name, each.id)}
+        constants = {key: value for key, value in self.constants.items() if key not in forgotten}
+        keywords: dict[str, Any] = {"grid": self.grid, "workgroup": self.workgroup, "constants": constants}
         return backends.run(program, name, self.arguments, timeout=timeout, **keywords)
 
     def run_translation(self, stand_in: Kernel | None = None) -> dict[int, NDArray[Any]]:
