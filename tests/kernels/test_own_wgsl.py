@@ -208,6 +208,8 @@ def test_records_are_read_by_name_and_must_lie_alike_to_be_written():
     out = np.zeros(1, [("count", "i4"), ("weight", "f4")])
     wo.kernel(source)(swapped, out, grid=1)
     assert out.tolist() == [(4, 3)]
+    wo.kernel(source.replace("items[1]", "items[0]"))((5, 0.5), out, grid=1)
+    assert out.tolist() == [(5, 0.5)]
     with pytest.raises(TypeError, match=r"out holds structs of 8 bytes \(count at 0, weight at 4\)"):
         wo.kernel(source)(swapped, swapped.copy(), grid=1)
 

@@ -93,7 +93,12 @@ def evaluate(language, type_name, lanes, expressions, x, y):
 
 @pytest.mark.parametrize(
     ("language", "type_name", "lanes"),
-    [("opencl", "float", 1), ("opencl", "float8", 8), ("metal", "float4", 4), ("glsl", "vec2", 2)],
+    [
+        ("opencl", "float", 1),
+        ("metal", "float4", 4),
+        ("glsl", "vec2", 2),
+        pytest.param("opencl", "float8", 8, marks=pytest.mark.slow),
+    ],
 )
 def test_maths(language, type_name, lanes):
     wrong = {}

@@ -124,7 +124,8 @@ def buffer_data(argument: Buffer, value: Any, where: str) -> Array | NDArray[Any
         return np.empty(0, np.uint8)
     if isinstance(value, bytes | bytearray):
         return np.frombuffer(value, np.uint8)
-    if isinstance(value, Mapping | np.void):
+    lists_members = isinstance(element, Record) and len(element.members) > 1 and isinstance(value, list | tuple)
+    if isinstance(value, Mapping | np.void) or (lists_members and any(map(np.isscalar, value))):
         value = [value]
     if isinstance(value, list | tuple) and isinstance(element, Record):
         return np.frombuffer(b"".join(to_bytes(item, element, where) for item in value), np.uint8)
