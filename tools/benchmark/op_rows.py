@@ -58,7 +58,8 @@ def conv(name: str, shape: tuple[int, ...], outputs: int, kernel: int, stride: i
     operands = Data(shape), weight(outputs, shape[1] // groups, kernel, kernel), per_channel(outputs)
     # A kernel as wide as its stride cuts patches, and takes no padding.
     options = {"stride": stride, "padding": 0 if kernel == stride else kernel // 2, "groups": groups}
-    return Row(name, "conv2d", operands, options, channels_last=True)
+    written = math.prod(shape) // shape[1] * outputs // stride**2
+    return Row(name, "conv2d", operands, options, channels_last=True, written=written)
 
 
 def _elementwise(size: Size) -> Iterator[Row]:
@@ -106,7 +107,7 @@ def _movement(size: Size) -> Iterator[Row]:
     yield case("transpose", x, axes=(1, 0))
     yield case("transpose to channels last", image, axes=(0, 2, 3, 1))
     yield case("reshape", x, (width, rows))
-    yield case("broadcast_to", Data((1, width)), size.matrix)
+    yield replace(case("broadcast_to", Data((1, width)), size.matrix), written=rows * width)
     yield case("concatenate", [Data((rows, width // 2))] * 2, axis=1)
     yield case("take", x, Data((rows,), 0, rows / INTEGER_SCALE, dtype="int32"), axis=0)
     inner = Data((batch, channels, height - 4, across - 4))
@@ -123,8 +124,11 @@ def _images(size: Size) -> Iterator[Row]:
         case("max_pool2d", image, kernel_size=3, stride=2, padding=1),
         case("avg_pool2d", image, kernel_size=2, stride=2, padding=0),
         case("adaptive_avg_pool2d", image, output_size=1),
-        *(case(f"interpolate {mode}", half, scale_factor=2, mode=mode) for mode in ("nearest", "bilinear", "bicubic")),
     ]
+    for mode in ("nearest", "bilinear", "bicubic"):
+        rows.append(
+            replace(case(f"interpolate {mode}", half, scale_factor=2, mode=mode), written=math.prod(size.image))
+        )
     yield from rows
     for row in rows:
         yield replace(row, name=f"{row.name}, channels last", channels_last=True, peers=False)
@@ -148,7 +152,9 @@ def _products(size: Size) -> Iterator[Row]:
     yield conv("conv2d depthwise", size.image, channels, 3, groups=channels)
     yield conv("conv2d from RGB", (shape[0], 3 if channels % 4 else 4, 4 * shape[2], 4 * shape[3]), 64, 7, stride=2)
     upward = Data(shape), weight(channels, channels, 4, 4), per_channel(channels)
-    yield replace(case("conv_transpose2d", *upward, stride=2, padding=1), channels_last=True)
+    yield replace(
+        case("conv_transpose2d", *upward, stride=2, padding=1), channels_last=True, written=4 * math.prod(shape)
+    )
 
 
 def op_rows() -> Iterator[Row]:

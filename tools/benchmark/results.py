@@ -37,10 +37,21 @@ class Results:
         self._lock = threading.Lock()
 
     def add_contender(self, name: str, description: Json) -> None:
-        self.record["contenders"].setdefault(name, description)
+        if "version" not in self.record["contenders"].get(name, {}):
+            self.record["contenders"][name] = description
+
+    def has_failed(self, row: Row, contender: str) -> bool:
+        return any("failure" in entry for entry in self._rows[row.name]["times"].get(contender, {}).values())
+
+    def forget(self, row: Row, contender: str) -> None:
+        with self._lock:
+            self._rows[row.name]["times"].pop(contender, None)
 
     def has_expected(self, row: Row) -> bool:
         return row.name in self._expected
+
+    def is_unchecked(self, row: Row) -> bool:
+        return any(name == row.name for name, *_ in self._unchecked)
 
     def add_expected(self, row: Row, answer: Json) -> None:
         expected = self._expected[row.name] = answer.get("expected")

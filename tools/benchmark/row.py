@@ -52,6 +52,8 @@ class Row:
     bits: int | None = None
     # The share of its operands' bytes that the op has to read.
     read: float = 1.0
+    # The elements of the result, where those may outnumber the operands'.
+    written: int = 0
     # Worth a search for the best kernel, in libraries that can make one.
     tune: bool = False
 
@@ -78,6 +80,14 @@ class Row:
     @property
     def operand_bytes(self) -> int:
         return sum(math.prod(data.shape) * np.dtype(data.dtype).itemsize for data in self.operands)
+
+    @property
+    def footprint(self) -> int:
+        return self.operand_bytes + self.written * np.dtype(self.dtype).itemsize
+
+    @property
+    def is_large(self) -> bool:
+        return self.footprint > 32 << 20
 
     def arguments(self, operands: list[Any]) -> list[Any]:
         """`args`, with `operands` in place of the Data."""

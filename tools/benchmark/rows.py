@@ -1,4 +1,4 @@
-"""Every row of the benchmark, the most important first."""
+"""Every row of the benchmark."""
 
 import random
 from collections.abc import Iterator
@@ -69,7 +69,8 @@ def _drawn(seed: int) -> Iterator[Row]:
             yield replace(row, size=f"batch {batch}")
         for tokens, inputs, outputs in linears:
             operands = Data((batch * tokens, inputs)), weight(outputs, inputs), per_channel(outputs)
-            yield Row(f"linear {batch * tokens}x{inputs} to {outputs}", "linear", operands, size=f"batch {batch}")
+            name = f"linear {batch * tokens}x{inputs} to {outputs}"
+            yield Row(name, "linear", operands, size=f"batch {batch}", written=batch * tokens * outputs)
 
 
 def all_rows(seed: int) -> list[Row]:
@@ -81,6 +82,4 @@ def all_rows(seed: int) -> list[Row]:
         "drawn": [*_drawn(seed)],
     }
     rows = [replace(row, group=group) for group, members in groups.items() for row in members]
-    return rows + sorted(
-        op_rows(), key=lambda row: (row.group == "repeats", row.dtype != "float32", row.size != "large")
-    )
+    return [*rows, *op_rows()]

@@ -74,8 +74,8 @@ def _of_single_rows(lines: dict[str, Line], blank: Line) -> Iterator[Verdict]:
         line = lines.get(name, blank)
         untuned = line.best(OURS, ["compiled"]).seconds / line.best(OURS, ["tuned"]).seconds
         yield _bound(f"{name}, untuned", untuned, 1.3, "{:.3g}x", "the tuned time", most=True)
-        portable = line.ours / line.best(PORTABLE).seconds
-        yield _bound(f"{name}, `WGPUOPS_PORTABLE=1`", portable, 0.7, "{:.0%}", "of unrestricted speed")
+        portable = line.best(OURS, ["compiled"]).seconds / line.best(PORTABLE).seconds
+        yield _bound(f"{name}, `WGPUOPS_PORTABLE=1`", portable, 0.7, "{:.0%}", "of unrestricted speed, both untuned")
 
 
 def _of_many_rows(lines: dict[str, Line], blank: Line) -> Iterator[Verdict]:

@@ -72,7 +72,8 @@ class Service:
             return {"shape": output.shape, "sample": sample(output), "preparation": time.perf_counter() - began}
 
         variants = self.module.variants(row, self.settings)
-        return {"variants": {name: attempt(partial(start, name, make)) for name, make in variants.items()}}
+        started = {name: attempt(partial(start, name, make)) for name, make in variants.items()}
+        return {"variants": started, "held": getattr(self.module, "held_bytes", int)()}
 
     def time(self, row: Row) -> dict[str, Any]:
         """Take one more sample of each variant."""
@@ -85,6 +86,7 @@ class Service:
     def release(self) -> dict[str, Any]:
         self.ready.clear()
         gc.collect()
+        getattr(self.module, "release", int)()
         return {}
 
 

@@ -1,7 +1,8 @@
 """The libraries that are timed. Each has a module, which only that library's own processes import.
 
 A module has `describe()`, giving its version and device, and `variants(row, settings)`, giving a function that
-prepares a Trial for each way of running the row that is worth trying.
+prepares a Trial for each way of running the row that is worth trying. It may have `release()`, to give cached
+memory back, and `held_bytes()`, if it knows what it holds on the GPU.
 """
 
 import importlib.util
@@ -41,7 +42,7 @@ CONTENDERS = {
         lambda row: row.op in NETWORKS and row.group == "headline",
         environment=(("WGPUOPS_PORTABLE", "1"),),
     ),
-    "pytorch": Contender("PyTorch", "pytorch", ("torch",), lambda row: row.peers, cost=0.6),
+    "pytorch": Contender("PyTorch", "pytorch", ("torch",), lambda row: row.peers, holds=2),
     "ort": Contender(
         "ORT",
         "ort",
@@ -56,8 +57,9 @@ CONTENDERS = {
         "tinygrad",
         "tinygrad_opencl",
         ("onnx", "tinygrad"),
-        lambda row: row.peers and row.op != ONNX_FILE,
+        # It takes half a minute to compile a model, so it gets only the headline's.
+        lambda row: row.peers and (not row.is_model or row.group == "headline"),
         cost=2,
-        environment=(("DEV", "CL"),),
+        environment=(("DEV", "CL"), ("PARALLEL", "0")),
     ),
 }

@@ -101,7 +101,7 @@ def _op(row: Row) -> Trial:
                 ticket = graph.layer("Noop", {}, ticket, result)
         return ticket
 
-    extra = 8 if row.operand_bytes > 32 << 20 else 32
+    extra = 8 if row.is_large else 32
     checked, short, long = program.run(graph.op, sources), branch(1), branch(1 + extra)
     extract = _load(graph, row.dtype)
     run_short, run_long = stream(partial(extract, short)), stream(partial(extract, long))

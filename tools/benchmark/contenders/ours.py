@@ -1,6 +1,7 @@
 """wgpuops: eager, compiled, and compiled with tuning."""
 
 import itertools
+import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from importlib.metadata import version
@@ -31,11 +32,19 @@ def describe() -> str:
     return f"{version('wgpuops')} with wgpu {version('wgpu')} on {wo.current_device().name}"
 
 
+def held_bytes() -> int:
+    return wo.current_device().memory.reserved
+
+
+def release() -> None:
+    wo.current_device().trim()
+
+
 def variants(row: Row, settings: Settings) -> Variants:
     found: Variants = {} if row.is_model else {"eager": partial(_eager, row)}
     compiled = partial(_model, row, settings) if row.is_model else partial(_compiled, row)
     found["compiled"] = partial(compiled, tune=False)
-    if settings.tune and (row.tune or row.op == ONNX_FILE):
+    if settings.tune and (row.tune or row.op == ONNX_FILE) and not os.environ.get("WGPUOPS_PORTABLE"):
         found["tuned"] = partial(compiled, tune=True)
     return found
 

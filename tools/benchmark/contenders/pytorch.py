@@ -22,6 +22,8 @@ from tools.benchmark.program import program_of
 from tools.benchmark.row import ONNX_FILE, Row, Tensor
 
 DEVICE = "cuda"
+# cuDNN's search takes all the free memory that it can use, and would leave none for the other processes.
+MOST_BYTES = 10 << 30
 torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
 torch.backends.cudnn.benchmark = True
 
@@ -45,7 +47,17 @@ RENAMED: dict[str, Callable[..., Any]] = {
 def describe() -> str:
     if not torch.cuda.is_available():
         raise Unsupported("no CUDA device")
+    total = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(min(MOST_BYTES / total, 1.0))
     return f"{torch.__version__} on {torch.cuda.get_device_name()}"
+
+
+def held_bytes() -> int:
+    return int(torch.cuda.memory_reserved())
+
+
+def release() -> None:
+    torch.cuda.empty_cache()
 
 
 def variants(row: Row, settings: Settings) -> Variants:

@@ -27,6 +27,10 @@ def describe() -> str:
     return f"{version('tinygrad')} on {Device[Device.DEFAULT].device_name}"
 
 
+def release() -> None:
+    Device[Device.DEFAULT].allocator.free_cache()
+
+
 def variants(row: Row, settings: Settings) -> Variants:
     found: Variants = {"untuned": partial(_trial, row, settings)}
     if row.is_searched and settings.search_seconds:

@@ -83,7 +83,7 @@ def seconds_per_run(run: Callable[[int], float], least: float = 0.01) -> float:
 
 def copies_per_graph(row: Row) -> int:
     """A library that replays graphs gets several copies of an op in each, so that the cost of a launch is shared."""
-    return 1 if row.is_model else 4 if row.operand_bytes > 32 << 20 else 16
+    return 1 if row.is_model else 4 if row.is_large else 16
 
 
 def onnx_path(name: str, folder: Path) -> Path:
