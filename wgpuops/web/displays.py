@@ -79,8 +79,8 @@ def displays(
             shapes = ", ".join(f"{port['name']} {list(port['shape'])}" for port in outputs)
             raise ValueError(f"export: there are {len(labels)} labels, but no output is a row of that many: {shapes}")
         show = {**dict.fromkeys(scored, Scores(labels)), **show}
-    for port, view, result in zip(outputs, graph.outputs, expected or [None] * len(outputs), strict=True):
-        display = show.get(port["name"]) or _guess_output(view, result, photo)
+    for index, (port, view) in enumerate(zip(outputs, graph.outputs, strict=True)):
+        display = show.get(port["name"]) or _guess_output(view, expected[index] if expected else None, photo)
         port["display"] = describe(display, port["name"], view, is_input=False)
     return inputs, outputs
 
@@ -110,7 +110,8 @@ def _likely_layout(view: View) -> Json | None:
     layout = image_layout(view.shape)
     if layout is None or min(layout["width"], layout["height"]) < _SMALLEST_SIDE:
         return None
-    return layout if view.dtype.kind == "f" or view.dtype == np.uint8 else None
+    # Floats with two axes are more often a matrix.
+    return layout if view.dtype == np.uint8 or (view.dtype.kind == "f" and view.ndim > 2) else None
 
 
 def _extremes(values: NDArray[Any]) -> tuple[float, float]:

@@ -46,7 +46,7 @@ def _picture() -> NDArray[np.float32]:
     y, x = np.mgrid[0 : 1 : SIDE * 1j, 0 : 1 : SIDE * 1j]
     discs = [np.hypot(x - cx, y - cy) < 0.26 for cx, cy in ((0.5, 0.34), (0.34, 0.62), (0.66, 0.62))]
     ground = [0.1 + 0.15 * x, 0.12 + 0.1 * y, 0.22 + 0.2 * y]
-    return np.where(discs, 0.92, ground)[None].astype(np.float32)
+    return np.asarray(np.where(discs, 0.92, ground)[None], np.float32)
 
 
 def _filters(taps: NDArray[Any]) -> NDArray[np.float32]:
@@ -65,6 +65,7 @@ def _each(names: str, *inputs: Any, **attributes: Any) -> Results:
 def _convolutions(x: Any) -> Results:
     edges = _filters(np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]]))
     emboss = _filters(np.array([[-2, -1, 0], [-1, 1, 1], [0, 1, 2]]))
+    tent = [0.6, 1, 0.6]
     swap = np.roll(np.eye(3, dtype=np.float32), 1, axis=0)[:, :, None, None]
     return {
         "conv2d": wo.conv2d(x, edges, np.full(3, 0.3, np.float32), padding=1, algorithm="direct"),
@@ -72,7 +73,7 @@ def _convolutions(x: Any) -> Results:
         "conv2d, 1x1": wo.conv2d(x, swap),
         "conv2d, depthwise": wo.conv2d(x, np.full((3, 1, 7, 7), 1 / 49, np.float32), padding=3, groups=3),
         "conv2d, dilated": wo.conv2d(x, _filters(np.full((3, 3), 1 / 9)), stride=2, padding=6, dilation=6),
-        "conv_transpose2d": wo.conv_transpose2d(x[..., ::4, ::4], _filters(np.outer(*[[0.6, 1, 0.6]] * 2)), stride=3),
+        "conv_transpose2d": wo.conv_transpose2d(x[..., ::4, ::4], _filters(np.outer(tent, tent)), stride=3),
     }
 
 

@@ -145,7 +145,7 @@ def _shader_files(shaders: Sequence[Shader], files: Files) -> list[Json]:
     groups: defaultdict[object, list[Shader]] = defaultdict(list)
     for shader in shaders:
         groups[shader.label if shader.trusted and len(shaders) > MAX_SEPARATE_SHADERS else shader].append(shader)
-    places = {}
+    places: dict[Shader, Json] = {}
     for group in groups.values():
         stem = re.sub(r"\W+", "_", group[0].label, flags=re.ASCII).strip("_")[:40].lower() or "kernel"
         text = SHADER_SEPARATOR.join(each.source if each.trusted else for_browsers(each.source) for each in group)
