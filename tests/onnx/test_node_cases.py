@@ -1,10 +1,13 @@
 """ONNX's own node tests, through its Backend interface."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+from support.onnx_models import IS_OLD_ONNX
 from tools import onnx_coverage
 from wgpuops.onnx import backend
 from wgpuops.onnx.operators.registry import OPERATORS
@@ -27,7 +30,9 @@ def check(test):
 
 def parameter(case):
     is_slow = case.is_expanded or case.operator == "Attention"
-    return pytest.param(case.test, id=case.name, marks=[pytest.mark.slow] * is_slow)
+    changed = re.search(r"resize_downsample_scales.*align_corners|averagepool_3d_dilations_large", case.name)
+    outdated = pytest.mark.skipif(IS_OLD_ONNX and bool(changed), reason="onnx 1.24 changed this test's answer")
+    return pytest.param(case.test, id=case.name, marks=[outdated, *[pytest.mark.slow] * is_slow])
 
 
 @pytest.mark.parametrize("test", [parameter(case) for case in LOADABLE if not case.exception])

@@ -89,7 +89,7 @@ def test_minilm_quantized_to_8_bits():
 def test_exports_of_pytorch(name, attentions, tmp_path):
     if importlib.util.find_spec("timm") is None:
         missing("the Python module timm is not installed")
-    # Importing Triton, as timm does, crashes a process that has already loaded Mesa's LLVM.
+    # Importing Triton, as timm does, crashes a process in which OpenGL has loaded Mesa's LLVM.
     script = f"import sys, pathlib, tools.benchmark.onnx_models as m; m.export({name!r}, pathlib.Path(sys.argv[1]))"
     subprocess.run([sys.executable, "-c", script, tmp_path], cwd=ROOT, check=True)
     names = assert_matches_runtime(onnx_path(name, tmp_path), onnx_inputs(name))

@@ -10,6 +10,8 @@ from wgpuops.graph import trace
 
 # The newest that every supported ONNX Runtime reads.
 IR_VERSION = 10
+# Older than the extra asks for. It answers differently for Resize with align_corners, and for one AveragePool.
+IS_OLD_ONNX = np.lib.NumpyVersion(onnx.__version__) < "1.24.0"
 
 
 def _port(name, array):
