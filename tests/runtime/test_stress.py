@@ -196,3 +196,20 @@ def test_wrong_calls_raise_clear_errors_and_never_abort(count):
         print((wo.ones(2) + 1).sum().item())
     """)
     assert printed == ["4.0"]
+
+
+def test_arrays_and_compiled_functions_may_die_in_reference_cycles():
+    code = """
+        import gc
+
+        x = np.ones(1000, np.float32)
+        for _ in range(3):
+            double = wo.compile(lambda x: x * 2)
+            cycle = [wo.array(x), double(x), double(x), double]
+            cycle.append(cycle)
+            wo.current_device().trim()
+            del cycle, double
+            gc.collect()
+            print((wo.array(x) + 1).numpy().sum())
+    """
+    assert in_new_process(code) == ["2000.0"] * 3

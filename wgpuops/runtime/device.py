@@ -226,7 +226,7 @@ class Device:
             if not storage.shared:
                 # Other code may keep the buffer in a bind group, so it never returns to the pool.
                 live.on_drop(storage.lease, None)
-                live.pool.reserved -= storage.capacity
+                live.pool.disown(storage.buffer, storage.capacity)
                 live.binder.commands.clear()
                 storage.packed.clear()
                 storage.shared = True

@@ -47,6 +47,9 @@ class Pool:
 
     def __init__(self) -> None:
         self.idle: defaultdict[int, deque[Handle]] = defaultdict(deque)
+        # Every buffer, idle or not. Were a storage in a reference cycle its buffer's only owner, the cycle collector
+        # would free the buffer in the same sweep that returns it here.
+        self.owned: set[Handle] = set()
         self.reserved = 0
         self.peak = 0
 
@@ -60,11 +63,18 @@ class Pool:
         self.peak = max(self.peak, self.reserved - idle + wanted)
         return idle > max(IDLE_ALLOWANCE, 2 * self.peak)
 
+    def adopt(self, buffer: Handle, capacity: int) -> None:
+        self.owned.add(buffer)
+        self.reserved += capacity
+
+    def disown(self, buffer: Handle, capacity: int) -> None:
+        self.owned.discard(buffer)
+        self.reserved -= capacity
+
     def drop_idle(self) -> None:
         for capacity, buffers in list(self.idle.items()):
             try:
                 while True:
-                    buffers.pop()
-                    self.reserved -= capacity
+                    self.disown(buffers.pop(), capacity)
             except IndexError:
                 continue

@@ -37,7 +37,7 @@ class OpenDevice:
         if self.pool.is_hoarding(capacity):
             self.trim()
         buffer = self.with_room(capacity, self.gpu.buffer, capacity, native.ARRAY_USAGE)
-        self.pool.reserved += capacity
+        self.pool.adopt(buffer, capacity)
         return buffer
 
     def with_room(self, nbytes: int, function: Callable[..., Any], *args: object) -> Any:

@@ -46,6 +46,9 @@ class Stream:
         self._written = 0
         self._in_flight: deque[int] = deque()
         self._stagings: defaultdict[int, deque[Handle]] = defaultdict(lambda: deque(maxlen=IDLE_STAGINGS))
+        # Held here too, for the reason given at Pool.owned.
+        self._leased: set[Handle] = set()
+        self._returned: list[Handle] = []
         self._uploads: deque[Staging] = deque()
         self._clock: Clock | None = None
 
@@ -119,6 +122,7 @@ class Stream:
 
     def take_staging(self, nbytes: int) -> Staging:
         size = max(4096, 1 << (nbytes - 1).bit_length())
+        self._take_back_stagings()
         idle = self._stagings[size]
         if not idle or object_of(idle[0]).is_awaited:
             return Staging(self.gpu, size)
@@ -128,9 +132,18 @@ class Stream:
 
     def lease(self, staging: Staging) -> Handle:
         """The staging buffer is reused once this is collected."""
-        return on_drop(handle_of(staging), self._stagings[staging.size].append)
+        handle = handle_of(staging)
+        self._leased.add(handle)
+        return on_drop(handle, self._returned.append)
+
+    def _take_back_stagings(self) -> None:
+        while self._returned:
+            handle = self._returned.pop()
+            self._leased.discard(handle)
+            self._stagings[object_of(handle).size].append(handle)
 
     def drop_stagings(self) -> None:
+        self._take_back_stagings()
         self._uploads.clear()
         for idle in self._stagings.values():
             idle.clear()
