@@ -185,6 +185,8 @@ def test_prepared_shaders_are_built_once_and_dumped(device, tmp_path, monkeypatc
     device.prepare(launches)
     device.run(launches, [device.allocate(12), device.allocate(12)])
     assert device.pipelines_built - before == 3
+    with pytest.raises(DeviceError, match="does not compile"):
+        device.prepare([add(3, shader=Shader("broken", "fn main( {"))])
     assert {path.read_text() for path in tmp_path.iterdir()} == {launch.shader.source for launch in launches}
 
 

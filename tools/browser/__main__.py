@@ -7,6 +7,7 @@ import argparse
 import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tools.browser import chromium
@@ -18,15 +19,21 @@ IN_PAGE = """async ([module, shaders, needs]) => {
     const device = await adapter.requestDevice({ requiredFeatures: [...adapter.features] });
     const able = Object.entries(shaders).filter(([name]) => needs[name].every((each) => device.features.has(each)));
     const { complaints } = await import(`data:text/javascript,${encodeURIComponent(module)}`);
-    return [able.length, await complaints(device, Object.fromEntries(able), false)];
+    return [able.length, await complaints(device, Object.fromEntries(able))];
 }"""
 
 
 def in_dawn(shaders: dict[str, str]) -> tuple[int, dict[str, str]]:
     """How many shaders were tried, and the complaints by name."""
-    command = ["node", str(HERE / "dawn.js")]
-    result = subprocess.run(command, input=json.dumps(shaders).encode(), stdout=subprocess.PIPE, check=True)
-    return len(shaders), json.loads(result.stdout)
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "complaints.json")
+        subprocess.run(
+            ["node", HERE / "dawn.js", report],
+            input=json.dumps(shaders).encode(),
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+        return len(shaders), json.loads(report.read_bytes())
 
 
 def in_chromium(shaders: dict[str, str]) -> tuple[int, dict[str, str]]:

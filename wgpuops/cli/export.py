@@ -38,8 +38,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "example", nargs="*", metavar="INPUT", help="a function's argument: X.npy, 1x3x224x224, 8x64:int32 or scalar"
     )
     add_input_arguments(parser)
-    where = parser.add_mutually_exclusive_group(required=True)
-    where.add_argument("-o", "--output", type=Path, metavar="DIR", help="the folder to write, or a single file's name")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default="site",
+        metavar="DIR",
+        help="a folder, or a single file's name (default: site)",
+    )
     where.add_argument("--gallery", type=Path, metavar="DIR", help="instead, write a site that checks every op")
     parser.add_argument("--single-file", action="store_true", help="write one HTML file that opens from disk")
     parser.add_argument("--no-demo", action="store_true", help="leave out the page and the example that it holds")

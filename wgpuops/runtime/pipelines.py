@@ -60,15 +60,16 @@ class Pipelines:
 
     def _build(self, key: tuple[Shader, Signature]) -> Pipeline:
         shader, signature = key
-        if folder := os.environ.get("WGPUOPS_DUMP_SHADERS"):
-            _dump(shader, Path(folder))
         group, layout = self._layouts.get(signature) or self._layouts.setdefault(
             signature, self._gpu.layout(*signature)
         )
         try:
-            return Pipeline(self._gpu.pipeline(shader, layout, checks=self._always_check or not shader.trusted), group)
+            handle = self._gpu.pipeline(shader, layout, checks=self._always_check or not shader.trusted)
         except ShaderError as error:
             raise ShaderError(f"{shader.label}: the shader does not compile:\n{error}") from None
+        if folder := os.environ.get("WGPUOPS_DUMP_SHADERS"):
+            _dump(shader, Path(folder))
+        return Pipeline(handle, group)
 
 
 def _key(launch: Launch) -> tuple[Shader, Signature]:
