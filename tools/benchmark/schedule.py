@@ -20,7 +20,7 @@ ROUND_SECONDS = 4
 # What one process may keep on the GPU until its turn.
 HELD_BYTES = 3 << 30
 # That is an estimate, and cuDNN's workspaces alone can pass it, so a round also ends when the GPU is this full.
-FULL_SHARE = 0.5
+FULL_SHARE = 0.6
 MOST_FALSE_STARTS = 8
 ROW_TIMEOUT, SHORTEST_TIMEOUT, GRACE_SECONDS = 240, 90, 15
 
