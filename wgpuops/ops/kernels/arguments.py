@@ -1,6 +1,7 @@
 """Checks a kernel call's arguments against its interface, and gathers its buffers and parameter block."""
 
 import math
+import numbers
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -125,7 +126,9 @@ def buffer_data(argument: Buffer, value: Any, where: str) -> Array | NDArray[Any
     if isinstance(value, bytes | bytearray):
         return np.frombuffer(value, np.uint8)
     lists_members = isinstance(element, Record) and len(element.members) > 1 and isinstance(value, list | tuple)
-    if isinstance(value, Mapping | np.void) or (lists_members and any(map(np.isscalar, value))):
+    if isinstance(value, Mapping | np.void) or (
+        lists_members and any(isinstance(item, numbers.Real) for item in value)
+    ):
         value = [value]
     if isinstance(value, list | tuple) and isinstance(element, Record):
         return np.frombuffer(b"".join(to_bytes(item, element, where) for item in value), np.uint8)
