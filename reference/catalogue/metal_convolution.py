@@ -90,12 +90,12 @@ def _tap_steps(stride: Pair, dilation: Pair) -> dict[str, int]:
     return steps
 
 
-def _original(kernel: str, variants: dict[str, dict[str, Any]], defect: str = "") -> Original:
+def _original(kernel: str, variants: dict[str, dict[str, Any]], defect: str = "", races: bool = False) -> Original:
     """The first variant runs with every activation and in half too. With a defect, the last one shows it."""
     builds: list[tuple[str, Callable[..., Trial]]] = [
         (label, partial(_convolve, kernel=kernel, **options)) for label, options in variants.items()
     ]
-    defects = [Case(*builds.pop(), defect=defect)] if defect else []
+    defects = [Case(*builds.pop(), defect=defect, races=races)] if defect else []
     (label, first), *others = builds
     cases = [
         *in_both_precisions(label, first),
@@ -141,6 +141,7 @@ ORIGINALS = [
             "batch 2, 5 outputs": {"shape": (2, 1, 1, 1), "outputs": 5, "pad": (1, 1)},
         },
         defect="The step between slices leaves out the batch, so some outputs are never written.",
+        races=True,
     ),
     _original("deconv", _TRANSPOSED, defect=_LOST_TAPS),
     _original("deconv_depthwise", _TRANSPOSED, defect=_LOST_TAPS),
