@@ -51,7 +51,7 @@ def _picture() -> NDArray[np.float32]:
 
 def _filters(taps: NDArray[Any]) -> NDArray[np.float32]:
     """A dense weight that applies `taps` to each of three channels."""
-    return (np.eye(3)[:, :, None, None] * taps).astype(np.float32)
+    return np.asarray(np.eye(3)[:, :, None, None] * taps, np.float32)
 
 
 def _weight(rows: int, columns: int) -> NDArray[np.float32]:
