@@ -20,8 +20,9 @@ _BLOCKS: dict[bool, tuple[Pair, ...]] = {
     False: ((4, 2), (4, 1), (2, 2), (2, 1), (1, 1), (7, 2)),
     True: ((8, 1), (4, 1), (2, 1), (1, 1)),
 }
+# Past 3 x 3 the loads set the time, so sharing them down a column wins however few threads that leaves.
+_FEW_TAPS, _WIDE_WINDOW_BLOCKS = 9, ((4, 1), (4, 2), (2, 2), (1, 1))
 _MOST_UNROLLED_TAPS = 49
-_MOST_UNROLLED_STEPS = 200
 # A block that reads more pixels than this runs short of registers.
 _MOST_PIXELS = 36
 
@@ -69,11 +70,13 @@ def _launch(builder: Builder, operands: Operands, window: Window, how: Stencil, 
     def uses(block: Pair) -> Uses:
         return _pixel_uses(window.kernel, window.stride, window.dilation, block)
 
+    def is_too_large(block: Pair) -> bool:
+        leaves_idle = thread_count(block) < builder.capabilities.parallel_threads
+        return block != (1, 1) and (leaves_idle or len(uses(block)) > _MOST_PIXELS)
+
     block, unrolled = (1, 1), None
     if how != "adaptive_mean" and window.taps <= _MOST_UNROLLED_TAPS:
-        blocks = [each for each in _BLOCKS[planar] if each[0] * each[1] * window.taps <= _MOST_UNROLLED_STEPS]
-        enough = builder.capabilities.parallel_threads
-        blocks.sort(key=lambda each: each != (1, 1) and (thread_count(each) < enough or len(uses(each)) > _MOST_PIXELS))
+        blocks = sorted(_BLOCKS[planar], key=is_too_large) if window.taps <= _FEW_TAPS else _WIDE_WINDOW_BLOCKS
         block = builder.choose("block", blocks)
         unrolled = uses(block)
     counted = {"first_counted": -(1 << 31)} if count_padding else {"first_counted": 0, "right": 0, "bottom": 0}
