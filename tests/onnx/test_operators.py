@@ -93,7 +93,7 @@ def test_resize(mode, coordinates, rounding, antialias, exclude_outside, data):
         scales = np.float32([1, 1, *(data.draw(st.sampled_from([0.5, 0.625, 1, 1.25, 2, 3])) for _ in range(2))])
     else:
         size = i64(1, 2, *(data.draw(st.sampled_from([1, 2, 4, 8])) * old // 2 for old in x.shape[2:]))
-    assume(not (IS_OLD_ONNX and coordinates == "align_corners"))
+    assume(not (IS_OLD_ONNX and coordinates in ("align_corners", "pytorch_half_pixel")))
     # Where the ratio is not exact in binary, rounding decides the reference's ties.
     assume(mode != "nearest" or size is None or all(old % 2 == 0 for old in x.shape[2:]))
     exclude_outside = exclude_outside and (antialias or mode == "cubic")
