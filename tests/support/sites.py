@@ -48,4 +48,4 @@ def run_in_browser(page, *inputs, site="site"):
 def visit(page, url):
     """Opens a demo page, and returns its state once it has finished."""
     page.goto(url)
-    return page.wait_for_selector("body:not([data-state=loading])").get_attribute("data-state")
+    return page.wait_for_selector("body:not([data-state=loading])", timeout=600_000).get_attribute("data-state")

@@ -29,7 +29,7 @@ def page(browser, server):
     """A blank page of the server. `page.problems` collects the console's errors and warnings, and must end empty."""
     with browser.new_context(base_url=server.url) as context:
         page = context.new_page()
-        page.set_default_timeout(600_000)
+        page.set_default_timeout(60_000)
         page.route(
             "**/blank", lambda route: route.fulfill(content_type="text/html", body="<link rel=icon href=data:,>")
         )

@@ -20,7 +20,7 @@ def wait_for_pixel(page, *colour):
         copy.drawImage(document.querySelector("#outputs canvas"), 12, 8, 1, 1, 0, 0, 1, 1);
         return copy.getImageData(0, 0, 1, 1).data.slice(0, 3).join() === colour.join();
     }"""
-    page.wait_for_function(script, arg=colour, timeout=30_000)
+    page.wait_for_function(script, arg=colour)
 
 
 def test_photos_sliders_and_the_camera(page, tmp_path):
@@ -32,15 +32,16 @@ def test_photos_sliders_and_the_camera(page, tmp_path):
 
     show = {"photo": Image(mean, std), "gain": Slider(0, 1)}
     wo.export(negative, (GREY - mean) / std, np.array(1.0), path=tmp_path / "a b" / "site", show=show)
+    # Playwright starts to intercept choosers a moment after it is first asked to, and a key press can overtake that.
+    page.on("filechooser", lambda chooser: None)
     assert visit(page, "a b/site/") == "passed"
     wait_for_pixel(page, 204, 204, 204)
 
     photo = pillow.new("RGB", (300, 50), "black")
     photo.paste((255, 55, 5), (100, 0, 200, 50))
     photo.save(tmp_path / "photo.png")
-    page.get_by_role("button", name="Open photo").focus()
     with page.expect_file_chooser() as chooser:
-        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Open photo").press("Enter")
     chooser.value.set_files(tmp_path / "photo.png")
     wait_for_pixel(page, 0, 200, 250)
     page.get_by_role("slider").fill("0.2")
@@ -58,14 +59,14 @@ def test_photos_sliders_and_the_camera(page, tmp_path):
 
     (tmp_path / "notes.txt").write_text("no picture")
     drop("notes.txt")
-    page.get_by_text("notes.txt is not a picture").wait_for(timeout=30_000)
+    page.get_by_text("notes.txt is not a picture").wait_for()
     drop("photo.png")
     wait_for_pixel(page, 0, 40, 50)
 
     picture = "document.querySelector('#outputs canvas').toDataURL()"
     before = page.evaluate(picture)
     page.get_by_role("button", name="Camera").click()
-    page.wait_for_function(f"(before) => {picture} !== before", arg=before, timeout=30_000)
+    page.wait_for_function(f"(before) => {picture} !== before", arg=before)
     page.get_by_role("button", name="Stop camera").click()
     assert page.get_by_role("button", name="Camera", exact=True).is_enabled()
 
@@ -95,7 +96,7 @@ def test_text_stays_text_and_fits_a_phone(page, tmp_path, single_file):
 
     page.get_by_role("spinbutton").first.fill("50")
     page.keyboard.press("Tab")
-    page.get_by_text("100.0%").wait_for(timeout=30_000)
+    page.get_by_text("100.0%").wait_for()
 
 
 @pytest.mark.parametrize("wrong", [1.01, np.nan])
