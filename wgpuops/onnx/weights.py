@@ -14,7 +14,7 @@ from wgpuops.onnx.operators.products import scale_and_add, swap_last
 from wgpuops.onnx.operators.quantization import dequantize, less_zero_point, quantized_weight
 from wgpuops.onnx.operators.registry import HostArray, Operator
 from wgpuops.ops import Array, Quantized
-from wgpuops.ops.view import ceil_div
+from wgpuops.sizes import ceil_div
 
 _BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
 

@@ -17,7 +17,8 @@ from wgpuops.ops.lowering.shader import THREADS, bound_range, launch
 from wgpuops.ops.lowering.windows import widest_axis, windows
 from wgpuops.ops.node import Op
 from wgpuops.ops.shaping import reshape
-from wgpuops.ops.view import View, ceil_div, dense
+from wgpuops.ops.view import View, dense
+from wgpuops.sizes import ceil_div
 
 
 class OutOfRangeError(ValueError, IndexError):

@@ -12,7 +12,8 @@ from wgpuops.ops.lowering.borders import pad_into
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Op
-from wgpuops.ops.view import Shape, View, ceil_div, dense
+from wgpuops.ops.view import Shape, View, dense
+from wgpuops.sizes import ceil_div
 
 
 def _sides(input: View, pad: tuple[int, ...]) -> list[tuple[int, int]]:

@@ -13,7 +13,8 @@ from wgpuops.ops.lowering.reduce import reduce
 from wgpuops.ops.lowering.sliding import Pair, Window, batched, planes_fit
 from wgpuops.ops.lowering.stencil import stencil
 from wgpuops.ops.node import Op
-from wgpuops.ops.view import View, ceil_div, dense
+from wgpuops.ops.view import View, dense
+from wgpuops.sizes import ceil_div
 
 # A window with more taps than this is too long for one thread to walk alone.
 _MANY_TAPS = 32

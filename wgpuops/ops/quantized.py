@@ -14,8 +14,9 @@ from wgpuops.ops.expression import RESULT, Sink, plus
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.quantized_product import PANEL, SPANS, multiply_quantized
 from wgpuops.ops.node import Op
-from wgpuops.ops.view import Shape, View, ceil_div, dense, round_up
+from wgpuops.ops.view import Shape, View, dense
 from wgpuops.runtime import Device
+from wgpuops.sizes import ceil_div, round_up
 
 Host = NDArray[Any]
 

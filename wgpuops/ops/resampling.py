@@ -17,7 +17,8 @@ from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.sliding import planes_fit
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.node import Op
-from wgpuops.ops.view import View, ceil_div, dense
+from wgpuops.ops.view import View, dense
+from wgpuops.sizes import ceil_div
 
 _TAPS = {"nearest": 1, "nearest-exact": 1, "bilinear": 2, "bicubic": 4}
 # The kernel finds a position's whole part in float32, with a margin for three roundings.

@@ -12,7 +12,8 @@ from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.node import Op
 from wgpuops.ops.shaping import reshape
-from wgpuops.ops.view import View, ceil_div, dense, next_power_of_two
+from wgpuops.ops.view import View, dense
+from wgpuops.sizes import ceil_div, next_power_of_two
 
 # Loads that a thread keeps in flight.
 _ITEMS = 8

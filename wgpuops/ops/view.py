@@ -141,15 +141,3 @@ def dense(shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None
 
 
 CHANNELS_LAST = (0, 2, 3, 1)
-
-
-def ceil_div(value: int, divisor: int) -> int:
-    return -(-value // divisor)
-
-
-def round_up(value: int, multiple: int) -> int:
-    return ceil_div(value, multiple) * multiple
-
-
-def next_power_of_two(value: int) -> int:
-    return 1 << max(value - 1, 0).bit_length()

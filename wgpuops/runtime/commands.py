@@ -18,7 +18,3 @@ class Command(NamedTuple):
     z: int
     work: int
     buffers: tuple[Handle, ...]
-
-
-def round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpuops.runtime.commands import Command, round_up
+from wgpuops.runtime.commands import Command
 from wgpuops.runtime.device import Device, as_bytes
 from wgpuops.runtime.launch import Binding, Launch
 from wgpuops.runtime.memory import Storage
+from wgpuops.sizes import round_up
 
 # NaN as one float32 and as two float16s, and an unlikely integer.
 POISON = 0x7FFF7FFF

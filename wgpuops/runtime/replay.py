@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from wgpuops.runtime.commands import Command, Handle, round_up
+from wgpuops.runtime.commands import Command, Handle
 from wgpuops.runtime.device import READBACK, Device, as_bytes
 from wgpuops.runtime.launch import Launch
 from wgpuops.runtime.memory import Storage
+from wgpuops.sizes import round_up
 
 if TYPE_CHECKING:
     from wgpuops.runtime.native import Staging

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpuops.runtime.commands import Command, Copy, Handle, round_up
+from wgpuops.runtime.commands import Command, Copy, Handle
 from wgpuops.runtime.native import Clock, Gpu, Staging, handle_of, object_of, on_drop
+from wgpuops.sizes import round_up
 
 BATCH_COMMANDS = 128
 # With this much work waiting, starting the GPU is worth the cost of a submission.

@@ -5,15 +5,12 @@ from functools import lru_cache
 from typing import Literal
 
 from wgpuops.ops.kernels import interface as interface
+from wgpuops.sizes import round_up
 from wgpuops.translator import types
 from wgpuops.translator.types import Array, Matrix, Scalar, Struct, Type, Vector
 
 # "c" is OpenCL's and Metal's; the next three are GLSL's.
 Rule = Literal["c", "std140", "std430", "scalar", "wgsl"]
-
-
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
 
 
 def size(type_: Type, rule: Rule) -> int:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from wgpuops.sizes import round_up
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.lower import constants
 from wgpuops.translator.lower.arithmetic import opposite
@@ -134,7 +135,7 @@ class _Printer:
         if not (struct.is_uniform and isinstance(field.type, Struct)):
             return ""
         size = layout.size(field.type, "wgsl")
-        return "@align(16) " + (f"@size({layout.round_up(size, 16)}) " if size % 16 else "")
+        return "@align(16) " + (f"@size({round_up(size, 16)}) " if size % 16 else "")
 
     def _global(self, variable: ir.Variable) -> str:
         type_ = variable.type

@@ -15,10 +15,11 @@ from wgpuops.graph.planning import MAX_SPECIALISED, bound_slots
 from wgpuops.ops.kernels.running import KERNEL
 from wgpuops.ops.lowering.templates import overridable
 from wgpuops.ops.node import Node
-from wgpuops.ops.view import View, round_up
+from wgpuops.ops.view import View
 from wgpuops.runtime import Capabilities, DeviceError, Launch
 from wgpuops.runtime.binder import EMPTY_BINDING_BYTES
 from wgpuops.runtime.launch import Shader
+from wgpuops.sizes import round_up
 from wgpuops.web.constants import without_unread_data
 from wgpuops.web.recording import Recording
 from wgpuops.web.shaders import features_of, for_browsers

@@ -11,7 +11,7 @@ from wgpuops.onnx.operators.elementwise import type_attribute
 from wgpuops.onnx.operators.registry import Described, HostArray, Weight, along, laid_along, operator, precise
 from wgpuops.ops import Array, Quantized
 from wgpuops.ops.arguments import axis_index
-from wgpuops.ops.view import ceil_div
+from wgpuops.sizes import ceil_div
 
 
 def _with_parameters(

@@ -11,7 +11,7 @@ from wgpuops.onnx.dtypes import numpy_dtype
 from wgpuops.onnx.operators.elementwise import type_attribute
 from wgpuops.onnx.operators.registry import Described, HostArray, Static, Value, along, integers, operator
 from wgpuops.ops.arguments import axis_index, axis_indices, broadcast_shapes, checked_shape
-from wgpuops.ops.view import ceil_div
+from wgpuops.sizes import ceil_div
 
 
 @operator("Shape")

@@ -11,7 +11,7 @@ import numpy as np
 from wgpuops import ops
 from wgpuops.onnx.operators.registry import HostArray, laid_along, operator, precise
 from wgpuops.ops import Array
-from wgpuops.ops.view import ceil_div
+from wgpuops.sizes import ceil_div
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 Sizes = Sequence[int] | None

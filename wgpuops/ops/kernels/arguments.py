@@ -16,7 +16,7 @@ from wgpuops.ops.creation import astype
 from wgpuops.ops.dtypes import host_array
 from wgpuops.ops.kernels.interface import Buffer, Image, Interface, LocalMemory, Record, Value
 from wgpuops.ops.kernels.values import from_bytes, lies_as, scalars_in, to_bytes
-from wgpuops.ops.view import ceil_div, round_up
+from wgpuops.sizes import ceil_div, round_up
 
 # Pointers to these are how kernels take packed or untyped data.
 _UNTYPED = ("int8", "uint8", "uint32")

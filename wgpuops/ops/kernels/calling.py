@@ -23,8 +23,8 @@ from wgpuops.ops.kernels.dispatch import (
 from wgpuops.ops.kernels.interface import Interface
 from wgpuops.ops.kernels.reflection import reflect
 from wgpuops.ops.kernels.repeats import Repeats, call_key
-from wgpuops.ops.view import ceil_div
 from wgpuops.runtime.launch import Shader
+from wgpuops.sizes import ceil_div
 
 AliasGroups = tuple[tuple[int, ...], ...]
 # The shader and interface for a call with one array at each group of positions, and with these constants by name.

@@ -12,9 +12,9 @@ from wgpuops.ops.kernels.interface import Constant, Interface
 from wgpuops.ops.kernels.module import Module
 from wgpuops.ops.kernels.unrolling import unrolled
 from wgpuops.ops.kernels.values import to_scalar
-from wgpuops.ops.view import ceil_div
 from wgpuops.runtime.errors import DeviceError
 from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch, Shader
+from wgpuops.sizes import ceil_div
 
 Size = tuple[int, int, int]
 # WebGPU's default limits, so that a chosen size is the same on every device.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from wgpuops.ops.kernels.interface import Layout, Member, Record, Repeated
-from wgpuops.ops.view import round_up
+from wgpuops.sizes import round_up
 
 SCALARS = {"f32": "float32", "f16": "float16", "i32": "int32", "u32": "uint32", "bool": "bool"}
 _SUFFIXES = {"f": "f32", "h": "f16", "i": "i32", "u": "u32"}

@@ -5,7 +5,7 @@ import re
 from wgpuops.ops.kernels.interface import Argument, Buffer, Constant, Interface, Layout, Record, Repeated, Value
 from wgpuops.ops.kernels.module import SCALARS, Declaration, Module, split_type
 from wgpuops.ops.kernels.values import size_of
-from wgpuops.ops.view import round_up
+from wgpuops.sizes import round_up
 
 _GRID_MEMBERS = {(name, Repeated("uint32", 3, 4)) for name in ("first_group", "group_count")}
 

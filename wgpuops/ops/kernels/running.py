@@ -18,9 +18,10 @@ from wgpuops.ops.kernels.dispatch import Dispatch
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Op
-from wgpuops.ops.view import Shape, View, dense, round_up
+from wgpuops.ops.view import Shape, View, dense
 from wgpuops.runtime import Device, DeviceError, Storage
 from wgpuops.runtime.launch import Binding, Capabilities
+from wgpuops.sizes import round_up
 
 _WORD: DType = np.dtype(np.uint32)
 _ALIGNMENT = Capabilities().binding_alignment

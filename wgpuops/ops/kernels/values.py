@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wgpuops.ops.kernels.interface import Layout, Record, Repeated
-from wgpuops.ops.view import round_up
+from wgpuops.sizes import round_up
 
 
 def size_of(layout: Layout) -> int:

@@ -12,7 +12,8 @@ from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.rows import normalize_rows
 from wgpuops.ops.lowering.shader import launch
 from wgpuops.ops.lowering.windows import halves, oversized, windows
-from wgpuops.ops.view import View, ceil_div, dense
+from wgpuops.ops.view import View, dense
+from wgpuops.sizes import ceil_div
 
 _TEAM, _CHUNK = 8, 32
 # A longer run of keys in one thread costs accuracy; a larger head runs short of registers.

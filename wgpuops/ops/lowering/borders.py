@@ -12,7 +12,8 @@ from wgpuops.ops.lowering.elementwise import compute, items_per_thread
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import MAX_INDEX, oversized
-from wgpuops.ops.view import View, ceil_div
+from wgpuops.ops.view import View
+from wgpuops.sizes import ceil_div
 
 
 class _Axis(NamedTuple):

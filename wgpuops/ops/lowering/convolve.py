@@ -8,7 +8,8 @@ from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.sliding import Window, bands
 from wgpuops.ops.lowering.stencil import stencil
 from wgpuops.ops.lowering.windows import windows
-from wgpuops.ops.view import View, round_up
+from wgpuops.ops.view import View
+from wgpuops.sizes import round_up
 
 # With one input channel in a group and fewer outputs than this, a GEMM tile would be mostly empty.
 _FEW_OUTPUTS = 8

@@ -10,7 +10,8 @@ from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.node import Input, Op
-from wgpuops.ops.view import Shape, View, ceil_div, next_power_of_two
+from wgpuops.ops.view import Shape, View
+from wgpuops.sizes import ceil_div, next_power_of_two
 
 # Below this many elements, another dispatch or a tiled walk costs more than it saves.
 _SMALL = 1 << 14

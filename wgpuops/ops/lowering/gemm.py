@@ -12,7 +12,8 @@ from wgpuops.ops.lowering.reduce import reduce
 from wgpuops.ops.lowering.shader import launch
 from wgpuops.ops.lowering.tiles import part_depth, tilings
 from wgpuops.ops.lowering.windows import windows
-from wgpuops.ops.view import View, ceil_div
+from wgpuops.ops.view import View
+from wgpuops.sizes import ceil_div
 
 # With this few rows or columns, or outputs in each matrix, a tile would be mostly empty.
 _THIN, _TINY = 2, 64

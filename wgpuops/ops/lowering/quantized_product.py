@@ -9,7 +9,8 @@ from wgpuops.ops.lowering.gemm import Loader, gemm, product_work
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import oversized, windows
-from wgpuops.ops.view import View, ceil_div
+from wgpuops.ops.view import View
+from wgpuops.sizes import ceil_div
 
 # Outputs whose words lie side by side, so that one vector holds four outputs and a workgroup's reads are contiguous.
 PANEL = 16

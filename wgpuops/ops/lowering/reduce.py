@@ -9,7 +9,8 @@ from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Labelled, Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import MAX_INDEX, halves, oversized, widest_axis, windows
-from wgpuops.ops.view import View, ceil_div, next_power_of_two, round_up
+from wgpuops.ops.view import View
+from wgpuops.sizes import ceil_div, next_power_of_two, round_up
 
 Reduction = Literal["sum", "prod", "max", "min", "argmax", "softmax"]
 

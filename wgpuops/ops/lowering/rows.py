@@ -12,7 +12,8 @@ from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.reduce import reduce
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import windows
-from wgpuops.ops.view import View, ceil_div, next_power_of_two
+from wgpuops.ops.view import View
+from wgpuops.sizes import ceil_div, next_power_of_two
 
 # "masked_softmax" gives zeros for a row that is all -inf, as attention needs; "softmax" gives NaN.
 RowOp = Literal["softmax", "masked_softmax", "log_softmax", "layer_norm", "rms_norm"]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from wgpuops.ops.arguments import Padding
 from wgpuops.ops.expression import Sink
 from wgpuops.ops.lowering.builder import Builder
-from wgpuops.ops.view import CHANNELS_LAST, Shape, View, ceil_div
+from wgpuops.ops.view import CHANNELS_LAST, Shape, View
+from wgpuops.sizes import ceil_div
 
 Pair = tuple[int, int]
 

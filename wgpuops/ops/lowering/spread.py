@@ -11,7 +11,8 @@ from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.sliding import Pair, Window
 from wgpuops.ops.lowering.stencil import Uses
 from wgpuops.ops.lowering.windows import windows
-from wgpuops.ops.view import View, ceil_div
+from wgpuops.ops.view import View
+from wgpuops.sizes import ceil_div
 
 # What one thread may unroll and keep in registers.
 _MOST_STEPS, _MOST_OUTPUTS = 128, 16

@@ -11,7 +11,8 @@ from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.sliding import Pair, Window, bands
 from wgpuops.ops.lowering.windows import windows
-from wgpuops.ops.view import View, ceil_div
+from wgpuops.ops.view import View
+from wgpuops.sizes import ceil_div
 
 Stencil = Literal["weighted", "max", "sum", "mean", "adaptive_mean"]
 

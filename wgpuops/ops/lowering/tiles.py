@@ -4,8 +4,8 @@ from functools import lru_cache
 from math import cbrt
 from typing import NamedTuple
 
-from wgpuops.ops.view import ceil_div, round_up
 from wgpuops.runtime.launch import Capabilities
+from wgpuops.sizes import ceil_div, round_up
 
 
 class Tile(NamedTuple):

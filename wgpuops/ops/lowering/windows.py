@@ -7,8 +7,9 @@ from wgpuops.ops.expression import Sink
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Labelled, Operands
 from wgpuops.ops.lowering.shader import bound_range
-from wgpuops.ops.view import View, ceil_div, round_up
+from wgpuops.ops.view import View
 from wgpuops.runtime.errors import DeviceError
+from wgpuops.sizes import ceil_div, round_up
 
 # Shaders count in 32 bits, with room to round up.
 MAX_INDEX = 1 << 30

@@ -18,8 +18,9 @@ from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.sliding import Window, band_of
 from wgpuops.ops.lowering.tiles import cycles, tilings
 from wgpuops.ops.lowering.windows import windows
-from wgpuops.ops.view import CHANNELS_LAST, Shape, View, ceil_div, dense
+from wgpuops.ops.view import CHANNELS_LAST, Shape, View, dense
 from wgpuops.runtime.launch import Capabilities
+from wgpuops.sizes import ceil_div
 
 Matrix = tuple[tuple[float, ...], ...]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from wgpuops.ops.kernels import interface as described
+from wgpuops.sizes import round_up
 from wgpuops.translator import ir, layout, limits, types
 from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import syntax
@@ -301,7 +302,7 @@ class Lowering:
             name=self.request.name,
             entry_point=b.entry.function.name,
             arguments=arguments,
-            parameter_bytes=layout.round_up(layout.size(b.block_type, "wgsl"), 16) if fields else 0,
+            parameter_bytes=round_up(layout.size(b.block_type, "wgsl"), 16) if fields else 0,
             constants=tuple(
                 replace(constant, wgsl_name=variable.name)
                 if variable in used and not constant.baked
@@ -310,7 +311,7 @@ class Lowering:
             ),
             workgroup=(sizes[0], sizes[1], sizes[2]),
             default_workgroup=self.default_workgroup,
-            workgroup_bytes=sum(layout.round_up(layout.size(each.type, "wgsl"), 16) for each in fixed),
+            workgroup_bytes=sum(round_up(layout.size(each.type, "wgsl"), 16) for each in fixed),
             group_count_at=at("group_count"),
             first_group_at=at("first_group"),
             axes_at=at("axes"),

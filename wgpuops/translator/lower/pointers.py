@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
+from wgpuops.sizes import round_up
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.lower import arithmetic, constants, expressions, memory
 from wgpuops.translator.lower.builder import Builder
@@ -123,7 +124,7 @@ def pooled(b: Builder, key: Hashable, name: str, type_: Type, space: str) -> Raw
         element = element.element
     leader, keys = next(iter(members)), list(members)
     # Each starts where any type may.
-    sizes = [layout.round_up(size, 16) for size in members.values()]
+    sizes = [round_up(size, 16) for size in members.values()]
     if leader not in b.pools:
         whole = Array(element, -(-sum(sizes) // layout.size(element, "c")))
         b.pools[leader] = memory.new_region(b, ("pool", leader), f"{name}_and_others", whole, space)

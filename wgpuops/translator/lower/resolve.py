@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+from wgpuops.sizes import round_up
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.front import dialects, syntax
 from wgpuops.translator.lower import arithmetic, constants, declarations, expressions, overloads, templates
@@ -200,7 +201,7 @@ def _struct(b: Builder, record: syntax.Record, arguments: list[Entity]) -> Struc
     if record.union and struct.fields:
         struct.overlay = struct.fields
         struct.alignment = max(layout.alignment(field.type, "c") for field in struct.overlay)
-        size = layout.round_up(max(layout.size(field.type, "c") for field in struct.overlay), struct.alignment)
+        size = round_up(max(layout.size(field.type, "c") for field in struct.overlay), struct.alignment)
         unit = types.integer(8 * min(struct.alignment, 4), signed=False)
         struct.fields = [Field("words", Array(unit, size * 8 // unit.bits), "words")]
     struct.wgsl_name = b.namer.claim(struct.name)
