@@ -5,13 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-import pytest
 from numpy.typing import NDArray
 
+from wgpuops.extras import needs_extra
 from wgpuops.ops import kernels
 from wgpuops.ops.kernels import Axes
 from wgpuops.runtime import Device, current_device, devices, use
 from wgpuops.runtime.selection import default_device
+
+with needs_extra("crosscheck"):
+    import pytest
 
 if TYPE_CHECKING:
     from wgpuops.crosscheck.backends import Outcome, Program
