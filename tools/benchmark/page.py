@@ -6,12 +6,19 @@ from pathlib import Path
 
 from tools.benchmark import tables
 from tools.benchmark.chart import chart
-from tools.benchmark.results import Json, dumps
+from tools.benchmark.contenders import OURS
+from tools.benchmark.results import Json, dumps, load
 from tools.benchmark.summary import lines_of
-from tools.benchmark.targets import NOISE
+from tools.benchmark.targets import NOISE, headline_verdicts
 
 DOCS = Path(__file__).parents[2] / "docs"
+# A shorter run on the GPU that the targets were set for.
+H100_RECORD = DOCS / "performance-h100.json"
 SECTION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def _command(record: Json) -> str:
+    return f"```sh\npython -m tools.benchmark {record['command']}\n```"
 
 
 def generated_files(record: Json, page: str) -> dict[str, str]:
@@ -20,19 +27,21 @@ def generated_files(record: Json, page: str) -> dict[str, str]:
     extra = [line for line in lines if line.row["group"] == "extra"]
     sweep = [line for line in lines if line.row["group"] in ("drawn", "ops") and not math.isnan(line.peer)]
     lost = sorted((line for line in sweep if line.speedup < 1 / NOISE), key=lambda line: line.speedup)
-    command = f"```sh\npython -m tools.benchmark {record['command']}\n```"
+    gpu = record["contenders"][OURS]["version"].partition(" on ")[2]
+    h100 = load(H100_RECORD)
     sections = {
-        "run": f"{command}\n\nHost: {record['host']}. Seed: {record['seed']}.\n\n{tables.versions(record)}",
+        "run": f"{_command(record)}\n\nHost: {record['host']}. Seed: {record['seed']}.\n\n{tables.versions(record)}",
         "headline": tables.times(headline + extra),
         "targets": tables.targets(record),
         "classes": tables.classes(record),
         "lost": tables.times(lost) if lost else "None.",
         "rest": tables.times(line for line in sweep if line not in lost),
+        "h100": f"{_command(h100)}\n\n{tables.targets(h100, judge=headline_verdicts)}",
         "other": tables.other_figures(record),
     }
     return {
         "performance.md": SECTION.sub(lambda found: f"{found[1]}{sections[found[2]]}\n{found[3]}", page),
-        "performance.svg": chart(headline, "Float32 speed, as a multiple of the best portable peer's"),
+        "performance.svg": chart(headline, f"Float32 speed on {gpu}, as a multiple of the best portable peer's"),
         "performance.json": dumps(record),
     }
 

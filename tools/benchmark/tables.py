@@ -1,12 +1,12 @@
 """A record as Markdown tables, which read well in a terminal too."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tools.benchmark.contenders import CONTENDERS, EXPECTED, OURS, PEERS, PORTABLE
 from tools.benchmark.results import Json, fault
 from tools.benchmark.summary import Line, geometric_mean, lines_of
-from tools.benchmark.targets import NOISE, verdicts, wide
+from tools.benchmark.targets import NOISE, Verdict, verdicts, wide
 
 OUR_VARIANTS = ("eager", "compiled", "tuned")
 NO_KERNEL = "none"
@@ -73,10 +73,10 @@ def times(lines: Iterable[Line], pad: bool = False) -> str:
     return table([header[column] for column in filled], ([row[column] for column in filled] for row in rows), pad)
 
 
-def targets(record: Json, pad: bool = False) -> str:
+def targets(record: Json, pad: bool = False, judge: Callable[[Json], list[Verdict]] = verdicts) -> str:
     """In a terminal, only those that were measured."""
     words = {True: "yes", False: "**no**", None: ""}
-    rows = [[*verdict[:3], words[verdict.met]] for verdict in verdicts(record) if verdict.met is not None or not pad]
+    rows = [[*verdict[:3], words[verdict.met]] for verdict in judge(record) if verdict.met is not None or not pad]
     return table(["Work", "Target", "Measured", "Met"], rows, pad)
 
 

@@ -128,6 +128,11 @@ def _of_probes(probes: Json) -> Iterator[Verdict]:
     yield _bound("ResNet-18's exported code, shaders and plan, gzipped", size, 50, "{:.0f} kB", most=True)
 
 
+def headline_verdicts(record: Json) -> list[Verdict]:
+    """The targets that each concern one row."""
+    return list(_of_single_rows(lines_of(record), Line("", {"times": {}}, record["floors"])))
+
+
 def verdicts(record: Json) -> list[Verdict]:
     lines, blank = lines_of(record), Line("", {"times": {}}, record["floors"])
-    return [*_of_single_rows(lines, blank), *_of_many_rows(lines, blank), *_of_probes(record["probes"])]
+    return [*headline_verdicts(record), *_of_many_rows(lines, blank), *_of_probes(record["probes"])]
