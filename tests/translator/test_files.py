@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 
@@ -111,9 +112,20 @@ def test_a_file_that_includes_itself(tmp_path):
     ids=["a long sum", "deep brackets", "deep blocks", "a long chain of cases"],
 )
 def test_large_sources_within_the_limits_run(text, expected, monkeypatch):
-    if "(1 + (1" in text or " else " in text:  # These nest deeper than Chromium allows, which CI would report.
+    if "(1 + (1" in text:  # This nests deeper than Chromium allows, which CI would report.
         monkeypatch.delenv("WGPUOPS_DUMP_SHADERS", raising=False)
     assert run("metal", body(text), 3, size=1, dtype=np.int32)[0] == expected
+
+
+@pytest.mark.parametrize("action", ["return", "found ="])
+def test_a_long_chain_of_cases_stays_shallow_and_takes_the_first_match(action):
+    cases = "".join(f"if (n <= {i}) {action} {i}; else " for i in range(150))
+    pick = f"int pick(int n) {{ int found; {cases} {action} -1; return found; }}"
+    source = pick + "kernel void k(global int* x) { x[get_global_id(0)] = pick(get_global_id(0)); }"
+    kernel, x = wo.translate(source=source, language="opencl")["k"], np.zeros(151, np.int32)
+    kernel(x, grid=(151,))
+    assert x.tolist() == [*range(150), -1]
+    assert max(chain.count("else if") for chain in re.split(r"\n +if ", kernel.wgsl)) < 16
 
 
 def test_translating_opens_no_device():

@@ -16,6 +16,7 @@ from wgpuops.translator.front.tokens import Token, start_of
 from wgpuops.translator.lower import entry
 from wgpuops.translator.lower.scopes import Declared, Scope
 from wgpuops.translator.passes.barriers import make_uniform
+from wgpuops.translator.passes.chains import cut_chains
 from wgpuops.translator.passes.tidy import tidy
 from wgpuops.translator.printer import print_module
 from wgpuops.translator.sources import Language, Source, read_text
@@ -146,6 +147,8 @@ class Unit:
         with _deep_stack(kernel.declaration.at):
             lowering = entry.lower(entry.Request(kernel, name, self._library, self._globals, constants, aliases))
             module = lowering.module()
+            for function in ir.functions_from(module.entry):
+                cut_chains(function.body)
             make_uniform(module)
             for function in ir.functions_from(module.entry):
                 tidy(function)

@@ -174,7 +174,8 @@ def _shift(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -
                 left.type, [constants.fold(symbol, scalar, *p) or 0 for p in zip(values, counts, strict=True)]
             )
         right = vectors.constant(right.type, counts)
-    elif scalar.bits < 32:
+    elif scalar.bits <= 32:
+        # WGSL wraps a 32-bit count too, but naga leaves that to the driver.
         right = binary(b, "&", right, constants.unsigned(scalar.bits - 1))
     if scalar.bits == 64 and (counts is None or max(counts) > 31):
         raise b.fail("WGSL has no 64-bit integers, and this shift may reach the high bits of one")
