@@ -162,6 +162,8 @@ def test_memory_stays_flat(ops, shapes, calls):
                 g = wo.compile(wo.relu)
                 g(host), g(host)
 
+        # The caches of shapes fill and empty once before their memory settles.
+        new_shapes()
         print(*map(growth, (small_ops, new_shapes, uploads, compiled_calls, dropped_functions)))
     """)
     assert max(map(float, printed)) < 8, printed
