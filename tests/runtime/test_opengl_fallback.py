@@ -47,3 +47,17 @@ def test_opengl_stands_in_for_a_missing_vulkan_driver(every_backend):
 def test_opengl_is_tried_for_a_gpu_that_vulkan_does_not_reach(every_backend):
     reached = any(device.backend == "Vulkan" and device.kind != "software" for device in wo.devices())
     assert backends(gpu_files=(os.devnull,)) == ({"Vulkan"} if reached else every_backend)
+
+
+def test_opengl_refuses_a_layout_that_it_would_misread(every_backend):
+    check = """
+kernel = wo.kernel('''
+    struct Pair { first: f32, @align(16) second: f32 }
+    @group(0) @binding(0) var<storage, read_write> pairs: array<Pair>;
+    @compute @workgroup_size(1) fn main() { pairs[0].second = 1.0; }''')
+try:
+    kernel(wo.zeros(8), grid=1)
+except wo.DeviceError as error:
+    print("refused" if "@align" in str(error) or "could not be opened" in str(error) else error)
+"""
+    assert backends(then=check, **NO_VULKAN) == {"OpenGL", "refused"}

@@ -28,7 +28,7 @@ class OpenDevice:
         self.lock = _OPENGL_LOCK if self.is_opengl else threading.RLock()
         self.gpu = native.Gpu(device)
         self.pool = Pool()
-        self.pipelines = Pipelines(self.gpu, always_check=always_check)
+        self.pipelines = Pipelines(self.gpu, always_check=always_check, is_opengl=self.is_opengl)
         self.binder = Binder(self.gpu, capabilities, self.pipelines)
         self.stream = Stream(self.gpu, capabilities.max_work)
         self.on_drop = native.on_drop

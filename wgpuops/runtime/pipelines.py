@@ -31,10 +31,11 @@ class Pipeline:
 
 
 class Pipelines:
-    def __init__(self, gpu: "Gpu", *, always_check: bool) -> None:
+    def __init__(self, gpu: "Gpu", *, always_check: bool, is_opengl: bool) -> None:
         self.built = 0
         self._gpu = gpu
         self._always_check = always_check
+        self._is_opengl = is_opengl
         self._layouts: dict[Signature, tuple[Handle, Handle]] = {}
         self._pipelines: dict[tuple[Shader, Signature], Pipeline] = {}
 
@@ -60,6 +61,11 @@ class Pipelines:
 
     def _build(self, key: tuple[Shader, Signature]) -> Pipeline:
         shader, signature = key
+        if self._is_opengl and re.search(r"@\s*(align|size)\b", shader.source):
+            raise ShaderError(
+                f"{shader.label}: wgpu's OpenGL backend ignores @align and @size, so it would misread this shader's "
+                "structs; use a Vulkan, Metal or Direct3D 12 device"
+            )
         group, layout = self._layouts.get(signature) or self._layouts.setdefault(
             signature, self._gpu.layout(*signature)
         )
