@@ -9,35 +9,37 @@ from tools.benchmark.chart import chart
 from tools.benchmark.contenders import OURS
 from tools.benchmark.results import Json, dumps, load
 from tools.benchmark.summary import lines_of
-from tools.benchmark.targets import NOISE, headline_verdicts
+from tools.benchmark.targets import NOISE, headline_verdicts, sweep_verdicts
 
 DOCS = Path(__file__).parents[2] / "docs"
-# A shorter run on the GPU that the targets were set for.
-H100_RECORD = DOCS / "performance-h100.json"
+# The headline rows and the probes, from a short run with a record of its own.
+HEADLINE_RECORD = DOCS / "performance-headline.json"
 SECTION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def _command(record: Json) -> str:
-    return f"```sh\npython -m tools.benchmark {record['command']}\n```"
+def _run(record: Json) -> str:
+    command = f"```sh\npython -m tools.benchmark {record['command']}\n```"
+    return f"{command}\n\nHost: {record['host']}. Seed: {record['seed']}.\n\n{tables.versions(record)}"
 
 
 def generated_files(record: Json, page: str) -> dict[str, str]:
-    lines = list(lines_of(record).values())
-    headline = [line for line in lines if line.row["group"] in ("headline", "onnx")]
-    extra = [line for line in lines if line.row["group"] == "extra"]
+    """`record` is a run of every row."""
+    short = load(HEADLINE_RECORD)
+    headline = [line for line in lines_of(short).values() if line.row["group"] in ("headline", "onnx")]
+    extra = [line for line in lines_of(short).values() if line.row["group"] == "extra"]
+    lines = lines_of(record).values()
     sweep = [line for line in lines if line.row["group"] in ("drawn", "ops") and not math.isnan(line.peer)]
     lost = sorted((line for line in sweep if line.speedup < 1 / NOISE), key=lambda line: line.speedup)
-    gpu = record["contenders"][OURS]["version"].partition(" on ")[2]
-    h100 = load(H100_RECORD)
+    gpu = short["contenders"][OURS]["version"].partition(" on ")[2]
     sections = {
-        "run": f"{_command(record)}\n\nHost: {record['host']}. Seed: {record['seed']}.\n\n{tables.versions(record)}",
         "headline": tables.times(headline + extra),
-        "targets": tables.targets(record),
+        "targets": tables.targets(short, judge=headline_verdicts),
+        "other": tables.other_figures(short),
+        "sweep": tables.targets(record, judge=sweep_verdicts),
         "classes": tables.classes(record),
         "lost": tables.times(lost) if lost else "None.",
         "rest": tables.times(line for line in sweep if line not in lost),
-        "h100": f"{_command(h100)}\n\n{tables.targets(h100, judge=headline_verdicts)}",
-        "other": tables.other_figures(record),
+        "run": f"{_run(short)}\n\n{_run(record)}",
     }
     return {
         "performance.md": SECTION.sub(lambda found: f"{found[1]}{sections[found[2]]}\n{found[3]}", page),

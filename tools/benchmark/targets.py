@@ -129,10 +129,15 @@ def _of_probes(probes: Json) -> Iterator[Verdict]:
 
 
 def headline_verdicts(record: Json) -> list[Verdict]:
-    """The targets that each concern one row."""
-    return list(_of_single_rows(lines_of(record), Line("", {"times": {}}, record["floors"])))
+    """The targets that each concern one row or one probe."""
+    blank = Line("", {"times": {}}, record["floors"])
+    return [*_of_single_rows(lines_of(record), blank), *_of_probes(record["probes"])]
+
+
+def sweep_verdicts(record: Json) -> list[Verdict]:
+    """The targets that concern many rows."""
+    return list(_of_many_rows(lines_of(record), Line("", {"times": {}}, record["floors"])))
 
 
 def verdicts(record: Json) -> list[Verdict]:
-    lines, blank = lines_of(record), Line("", {"times": {}}, record["floors"])
-    return [*headline_verdicts(record), *_of_many_rows(lines, blank), *_of_probes(record["probes"])]
+    return [*headline_verdicts(record), *sweep_verdicts(record)]
