@@ -245,3 +245,16 @@ def test_a_long_loop_is_right_or_refused():
         assert "65,535 iterations" in str(error) and cells[0] == 60_000
     else:
         assert cells[0] == 160_000
+
+    @wo.compile
+    def count(start, trips):
+        counted = wo.copy(start)
+        kernel(counted, trips, grid=2)
+        return counted
+
+    for _ in range(3):
+        assert count(np.uint32([0, 1]), 60_000).tolist() == [60_000, 1]
+        try:
+            assert count(np.uint32([0, 1]), 100_000).tolist() == [100_000, 1]
+        except wo.DeviceError as error:
+            assert "65,535 iterations" in str(error)

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from wgpuops.runtime import adapters
 from wgpuops.runtime.commands import Command
-from wgpuops.runtime.errors import DeviceLostError, OutOfMemoryError
-from wgpuops.runtime.launch import Capabilities, Launch
+from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError
+from wgpuops.runtime.launch import Binding, Capabilities, Launch, Shader
 from wgpuops.runtime.memory import Storage, size_class
 
 if TYPE_CHECKING:
@@ -149,7 +149,25 @@ class Device:
         live = self._live or self.open()
         with live.lock:
             for launch in launches:
-                live.stream.add(live.binder.command(self, launch, storages))
+                if launch.watched and self.must_watch(launch):
+                    self._run_watched(launch, launch.watched, storages)
+                else:
+                    live.stream.add(live.binder.command(self, launch, storages))
+
+    def must_watch(self, launch: Launch) -> bool:
+        """Whether `run` has to wait for the launch, to learn if its loops were cut short."""
+        return launch.watched is not None and self.kind == "software"
+
+    def _run_watched(self, launch: Launch, shader: Shader, storages: Sequence[Storage | None]) -> None:
+        # The trips that the shader's last loop should make, and whether it made fewer.
+        watch = self.upload(np.array([2, 0], np.uint32))
+        bindings = (*launch.bindings, Binding(len(storages), 0, watch.nbytes, True))
+        self.run([replace(launch, shader=shader, bindings=bindings, watched=None)], [*storages, watch])
+        if self.read(watch, 4, 4).any():
+            raise DeviceError(
+                f"{shader.label}: a thread's loops pass 65,535 iterations in all, where this version of {self.name}"
+                " ends them; give each thread less work, or use a newer Mesa or a GPU"
+            )
 
     def bind(self, launches: Iterable[Launch], storages: Sequence[Storage | None]) -> list[Command]:
         live = self.open()

@@ -56,6 +56,8 @@ class Launch:
     params: bytes
     grid: tuple[int, int, int]
     flops: int = 0
+    # For a driver that may cut loops short: the shader with one more binding, which says whether it did.
+    watched: Shader | None = None
 
     @property
     def bytes_bound(self) -> int:

@@ -50,6 +50,7 @@ class Replay:
         self._can_prepare = (
             sum(launch.work for launch in launches) <= device.capabilities.max_work
             and sum(inputs.values()) + sum(outputs.values()) <= MAX_PREPARED_BYTES
+            and not any(map(device.must_watch, launches))
         )
         self._own_inputs: list[Storage] = []
         self._commands: list[Command] = []

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from wgpuops.ops.kernels import loop_limit
 from wgpuops.ops.kernels.interface import Constant, Interface
 from wgpuops.ops.kernels.module import Module
 from wgpuops.ops.kernels.unrolling import unrolled
@@ -37,13 +38,16 @@ class Dispatch:
 
     def launches(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> list[Launch]:
         self._check_limits(bindings, capabilities)
+        may_be_cut = capabilities.max_loop_trips <= Capabilities.max_loop_trips
+        can_watch = may_be_cut and len(bindings) < capabilities.max_storage_buffers
+        watched = loop_limit.watched(self.shader, len(bindings)) if can_watch else None
         launches = []
         for first in itertools.product(*(range(0, count, MAX_GRID) for count in self.groups)):
             params = bytearray(self.params)
             if self.first_group_at is not None:
                 struct.pack_into("<3I", params, self.first_group_at, *first)
             x, y, z = (min(count - start, MAX_GRID) for count, start in zip(self.groups, first, strict=True))
-            launches.append(Launch(self.shader, bindings, bytes(params), (x, y, z)))
+            launches.append(Launch(self.shader, bindings, bytes(params), (x, y, z), watched=watched))
         return launches
 
     def _check_limits(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> None:

@@ -9,9 +9,6 @@ import re
 from wgpuops.ops.kernels.module import Module
 from wgpuops.runtime.launch import Shader
 
-# What the extra binding starts as: the trips that the last loop should make, and whether it made fewer.
-WATCH = (2, 0)
-
 
 @functools.lru_cache(maxsize=256)
 def watched(shader: Shader, buffers: int) -> Shader | None:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +11,12 @@ from wgpuops.ops.creation import astype, contiguous_now
 from wgpuops.ops.dispatch import apply, device_of, interceptor
 from wgpuops.ops.dtypes import DType
 from wgpuops.ops.expression import Sink
-from wgpuops.ops.kernels import loop_limit
 from wgpuops.ops.kernels.arguments import Operand, write_back
 from wgpuops.ops.kernels.dispatch import Dispatch
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Op
 from wgpuops.ops.view import Shape, View, dense
-from wgpuops.runtime import Device, DeviceError, Storage
 from wgpuops.runtime.launch import Binding, Capabilities
 from wgpuops.sizes import round_up
 
@@ -70,28 +67,11 @@ def _run_in_place(dispatch: Dispatch, operands: Sequence[Operand]) -> None:
             array = contiguous_now(array)
         arrays.append(array)
         bindings.append(Binding(slot, array.view.offset * array.dtype.itemsize, operand.size, operand.writable))
-    _launch(device, dispatch, tuple(bindings), [array.storage for array in arrays])
+    device.run(_launches(dispatch, tuple(bindings), device.capabilities), [array.storage for array in arrays])
     for operand, array in zip(operands, arrays, strict=True):
         if operand.target is not None:
             array.storage.packed.clear()
             _deliver(operand, array)
-
-
-def _launch(device: Device, dispatch: Dispatch, bindings: tuple[Binding, ...], storages: list[Storage]) -> None:
-    limits, count = device.capabilities, len(bindings)
-    may_cut_loops = device.kind == "software" and limits.max_loop_trips <= Capabilities.max_loop_trips
-    shader = may_cut_loops and count < limits.max_storage_buffers and loop_limit.watched(dispatch.shader, count)
-    if not shader:
-        device.run(_launches(dispatch, bindings, limits), storages)
-        return
-    watch = device.upload(np.array(loop_limit.WATCH, _WORD))
-    bindings += (Binding(count, 0, watch.nbytes, True),)
-    device.run(_launches(replace(dispatch, shader=shader), bindings, limits), [*storages, watch])
-    if device.read(watch, 4, 4).any():
-        raise DeviceError(
-            f"{shader.label}: a thread's loops pass 65,535 iterations in all, where this version of {device.name} ends"
-            " them; give each thread less work, or use a newer Mesa or a GPU"
-        )
 
 
 def _run_as_op(dispatch: Dispatch, operands: Sequence[Operand]) -> None:
