@@ -24,9 +24,9 @@ _HOST_TOKENS = re.compile(
     r"""
       (?P<ignored> \s+ | @ | //[^\n]* | /\*.*?(?:\*/|\Z) | \#(?:\\\n|[^\n])* )
     | (?:u8)?R"(?P<delimiter>[^\s()\\]{0,16})\((?P<raw>.*?)(?:\)(?P=delimiter)"|(?P<open_raw>\Z))
-    | (?:u8)?"(?P<quoted>(?:[^"\\\n]|\\.)*+)(?P<closed>"?)
+    | (?:u8)?"(?P<quoted>(?>(?:[^"\\\n]|\\.)*))(?P<closed>"?)
     | (?P<name> [A-Za-z_]\w* )
-    | (?P<other> \d[\w.']* | '(?:[^'\\\n]|\\.)*+'? | . )
+    | (?P<other> \d[\w.']* | '(?>(?:[^'\\\n]|\\.)*)'? | . )
     """,
     re.VERBOSE | re.DOTALL,
 )

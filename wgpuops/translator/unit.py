@@ -29,7 +29,7 @@ _TYPE_TEMPLATES: dict[Language, Sequence[str]] = {
     "glsl": dialects.GLSL_TYPE_TEMPLATES,
     "opencl": (),
 }
-_LEADING_COMMENTS = re.compile(r"(?:\s*+(?://[^\n]*|/\*.*?\*/|#version[^\n]*))*+", re.DOTALL)
+_LEADING_COMMENTS = re.compile(r"(?>(?:\s*+(?://[^\n]*|/\*.*?\*/|#version[^\n]*))*)", re.DOTALL)
 _LICENCE_WORDS = re.compile(r"copyright|licen[cs]e|\(c\)|©|SPDX", re.IGNORECASE)
 # Python frames for source nested up to the limits.
 _STACK_DEPTH = 12_000

@@ -30,7 +30,7 @@ _FUNCTION_CONSTANT = re.compile(r"(\w+)\s*\[\[\s*function_constant\s*\(([^\]]*)\
 # A line marker or string, which stays as it is, or a number.
 _LITERAL = re.compile(r'^#.*$|"(?:[^"\\\n]|\\.)*"|(?<![\w.])(\.?\d(?:[eEpP][-+]|[\w.])*)', re.MULTILINE)
 _SHARED_VARIABLE = re.compile(
-    r"([;{}](?:\s|^#.*$|\bvolatile\b)*+)threadgroup\b(?=[\w\s:<>,]+(?:;|\[(?!\[)))", re.MULTILINE
+    r"([;{}](?>(?:\s|^#.*$|\bvolatile\b)*))threadgroup\b(?=[\w\s:<>,]+(?:;|\[(?!\[)))", re.MULTILINE
 )
 _MEMBER_SPACE = re.compile(r"(\)(?:\s*const)?)\s*\b(device|threadgroup|constant)\b(\s*const\b)?(?=\s*[{;:])")
 # Members that differ only in address space must still differ in C++. Clang picks the one with most conditions.

@@ -7,16 +7,17 @@ from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.sources import Source
 
 # Every branch also accepts an unterminated token, so that scanning stays linear in the size of the text.
+# Atomic groups, because Python before 3.11.5 mismatches a possessive repeat of a group.
 _TOKEN = re.compile(
     r"""
       (?P<name> [A-Za-z_][A-Za-z0-9_]* )
-    | (?P<space> (?: [^\S\n] | \\[ \t]*\n | //(?:\\\n|[^\n])*+ | /\*.*?\*/ )++ )
+    | (?P<space> (?> (?: [^\S\n] | \\[ \t]*\n | //(?>(?:\\\n|[^\n])*) | /\*.*?\*/ )+ ) )
     | (?P<newline> \n )
-    | (?P<number> \.?[0-9](?:[eEpP][+-]|[A-Za-z0-9_.]|'[0-9A-Fa-f])*+ )
+    | (?P<number> \.?[0-9](?>(?:[eEpP][+-]|[A-Za-z0-9_.]|'[0-9A-Fa-f])*) )
     | (?P<open_comment> /\* )
     | (?P<symbol> <<= | >>= | \.\.\. | \+\+ | -- | << | >> | && | \|\| | \^\^ | -> | :: | \#\# | [-+*/%&|^<>=!]= )
-    | (?P<string> "(?:[^"\\\n]|\\.)*+"? )
-    | (?P<character> '(?:[^'\\\n]|\\.)*+'? )
+    | (?P<string> "(?>(?:[^"\\\n]|\\.)*)"? )
+    | (?P<character> '(?>(?:[^'\\\n]|\\.)*)'? )
     | (?P<other> . )
     """,
     re.VERBOSE | re.DOTALL,
