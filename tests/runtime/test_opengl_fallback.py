@@ -61,3 +61,16 @@ except wo.DeviceError as error:
     print("refused" if "@align" in str(error) or "could not be opened" in str(error) else error)
 """
     assert backends(then=check, **NO_VULKAN) == {"OpenGL", "refused"}
+
+
+def test_opengl_runs_a_translated_kernel_that_takes_a_struct(every_backend):
+    check = """
+source = "typedef struct { float gain; } S; kernel void k(S s, float add, global float* x) { x[0] = s.gain + add; }"
+kernel = wo.translate(source=source, language="opencl")["k"]
+assert "@align" in kernel.wgsl
+if wo.devices()[0].kind == "software":
+    x = wo.zeros(1)
+    kernel({"gain": 2.0}, 3.0, x, grid=1)
+    assert x.item() == 5
+"""
+    assert backends(then=check, **NO_VULKAN) == {"OpenGL"}

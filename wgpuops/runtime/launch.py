@@ -36,6 +36,8 @@ class Shader(NamedTuple):
     entry_point: str = "main"
     # Only the library's own shaders may run without the compiler's bounds checks.
     trusted: bool = False
+    # Its buffers' layouts depend on @align or @size, which the OpenGL backend ignores.
+    custom_layout: bool = False
 
 
 class Binding(NamedTuple):

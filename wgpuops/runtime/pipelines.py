@@ -61,7 +61,7 @@ class Pipelines:
 
     def _build(self, key: tuple[Shader, Signature]) -> Pipeline:
         shader, signature = key
-        if self._is_opengl and re.search(r"@\s*(align|size)\b", shader.source):
+        if self._is_opengl and shader.custom_layout:
             raise ShaderError(
                 f"{shader.label}: wgpu's OpenGL backend ignores @align and @size, so it would misread this shader's "
                 "structs; use a Vulkan, Metal or Direct3D 12 device"

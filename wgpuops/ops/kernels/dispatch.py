@@ -136,8 +136,6 @@ def specialise(wgsl: str, entry_point: str, values: tuple[tuple[str, str], ...])
     except ValueError:
         workgroup_bytes = 0
     faster = unrolled(module.code)
-    return (
-        Shader(entry_point, module.text if faster == module.code else faster, entry_point),
-        workgroup,
-        workgroup_bytes,
-    )
+    source = module.text if faster == module.code else faster
+    shader = Shader(entry_point, source, entry_point, custom_layout=module.has_custom_layout())
+    return shader, workgroup, workgroup_bytes

@@ -100,6 +100,25 @@ class Module:
         shared = [found for found in self.used_by(entry_point) if found.space == ("workgroup",)]
         return sum(round_up(self.shape(found.type).size, 16) for found in shared)
 
+    def has_custom_layout(self) -> bool:
+        """Whether @align or @size places a buffer's member anywhere but where GLSL's std140 or std430 would."""
+        return any(
+            attributes.keys() & {"align", "size"}
+            and not (buffer.space == ("uniform",) and self._is_std140(attributes, type_text))
+            for buffer in self.declarations.values()
+            if buffer.space[:1] in (("uniform",), ("storage",))
+            for struct in self.used_by(buffer.name)
+            if struct.keyword == "struct"
+            for attributes, _, type_text in struct.fields
+        )
+
+    def _is_std140(self, attributes: Mapping[str, str], type_text: str) -> bool:
+        """It aligns a nested struct to 16 bytes, and pads it to a multiple of that."""
+        shape = self.shape(type_text)
+        size = self.integer(attributes["size"]) if "size" in attributes else shape.size
+        aligned = isinstance(shape.layout, Record) and self.integer(attributes.get("align", "0")) == 16
+        return aligned and size == round_up(shape.size, 16)
+
     def with_values(self, values: Mapping[str, str]) -> str:
         """The text with these initialisers for its overrides and constants."""
         edits = {}
