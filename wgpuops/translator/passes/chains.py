@@ -1,6 +1,6 @@
 """Cuts long chains of `else if`, each case of which nests one level deeper.
 
-Chromium refuses 128 levels, and Mesa silently skips whatever lies below 80.
+Given 150 cases, Chromium refuses the shader, and newer Mesa silently skips the last ones.
 """
 
 from wgpuops.translator import ir
@@ -12,6 +12,7 @@ LONGEST_CHAIN = 16
 def cut_chains(block: list[ir.Statement]) -> None:
     for index, statement in reversed(list(enumerate(block))):
         if (last := _last_case_to_keep(statement)) is not None:
+            # A jump stands in for the rest, so that only the kept cases decide whether control falls through.
             rest, last.blocks[1] = last.blocks[1], [ir.Return()]
             cut_chains(rest)
             if ir.falls_through([statement]):
