@@ -20,7 +20,7 @@ from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand, optional
 from wgpuops.ops.expression import RESULT, Scalar, Sink, plus
 from wgpuops.ops.lowering.builder import Builder
-from wgpuops.ops.lowering.convolve import convolve
+from wgpuops.ops.lowering.convolve import convolve, convolve_phases, has_even_phases
 from wgpuops.ops.lowering.elementwise import compute, dense_copy
 from wgpuops.ops.lowering.gemm import multiply
 from wgpuops.ops.lowering.sliding import Pair, Window, batched, channels_last_order
@@ -110,6 +110,9 @@ def _lower(
         return
     if window == Window(stride, stride) and output_padding == (0, 0) and groups == 1:
         _without_overlap(builder, sink, x, weight)
+        return
+    if groups == 1 and has_even_phases(builder, sink, x, window):
+        convolve_phases(builder, sink, x, weight, window)
         return
     rows, columns = (list(_phases(window, axis, size[axis])) for axis in (0, 1))
     if len(rows) < min(stride[0], size[0]) or len(columns) < min(stride[1], size[1]):

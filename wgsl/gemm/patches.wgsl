@@ -1,6 +1,7 @@
 {#
 GEMM hook: convolution. Row m is the patch of the image under one output pixel. k runs over (row, column, channel),
 with the channels padded by zeros to a multiple of four, so that four steps of k always share a pixel.
+In a transposed convolution the batch runs over phases: the outputs that are a whole number of strides apart.
 #}
 struct Cursor_a {
     image: u32,
@@ -12,7 +13,12 @@ fn seek_a(batch: Offsets, pixel: u32) -> Cursor_a {
     let line = pixel / p.out_width;
     let image = line / p.out_height;
     let place = vec2(pixel - line * p.out_width, line - image * p.out_height);
-    return Cursor_a(batch.a + image * p.a_N, place * vec2(p.stride_x, p.stride_y) - vec2(p.left, p.top));
+    var corner = place * vec2(p.stride_x, p.stride_y) - vec2(p.left, p.top);
+{% if loader.settings.phased %}
+    let phase = vec2(batch_index % p.phases_x, batch_index / p.phases_x);
+    corner += (phase + vec2(p.crop_left, p.crop_top)) / vec2(p.phases_x, p.phases_y);
+{% endif %}
+    return Cursor_a(batch.a + image * p.a_N, corner);
 }
 
 fn fetch_a(cursor: Cursor_a, k: u32) -> vec4<f32> {
@@ -25,6 +31,9 @@ fn fetch_a(cursor: Cursor_a, k: u32) -> vec4<f32> {
     var value = vec4<f32>();
 {% if (accesses | selectattr("name", "eq", "a") | first).mode == "vector" %}
     if inside { value = load_a(offset); }
+{% if loader.settings.ragged %}
+    value = select(vec4(0.0), value, channel + vec4(0u, 1u, 2u, 3u) < vec4(p.a_size_C));
+{% endif %}
 {% else %}
 {% for lane in range(4) %}
     if inside & (channel + {{ lane }}u < p.a_size_C) { value[{{ lane }}] = load_a(offset + {{ lane }}u * p.a_C); }

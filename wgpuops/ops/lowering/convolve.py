@@ -1,5 +1,8 @@
 """Direct convolution: as a stencil, as a plain matrix product, or as a product with patches read on the fly."""
 
+from itertools import product
+from typing import NamedTuple
+
 from wgpuops.ops.expression import Scalar, Sink
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute, dense_copy
@@ -14,6 +17,14 @@ from wgpuops.sizes import round_up
 # With one input channel in a group and fewer outputs than this, a GEMM tile would be mostly empty.
 _FEW_OUTPUTS = 8
 _MANY_CHANNELS = 8
+
+
+class _Patches(NamedTuple):
+    """What wgsl/gemm/patches.wgsl needs to know."""
+
+    # Whether the last four channels hang over the end.
+    ragged: bool
+    phased: bool
 
 
 def convolve(builder: Builder, sink: Sink, x: View, weight: View, window: Window, groups: int) -> None:
@@ -40,9 +51,42 @@ def convolve(builder: Builder, sink: Sink, x: View, weight: View, window: Window
         multiply(builder, sink.rearrange(lambda view: view.transpose(by_pixel)), pixels.transpose(by_pixel), repeated)
         return
     for band_sink, band, band_window in bands(builder, sink, x, window, 2 * channels * window.taps):
-        operands = Operands.of(a=(band, "ibCHW"), b=(matrices, "bkn"), out=(band_sink, "ibnyx"))
-        for part in windows(builder, operands, "ibn", lambda part: 2 * part.view("out").size * part.size("k")):
-            _multiply_patches(builder, part, band_window)
+        _multiply_patches(builder, band_sink, band, matrices, band_window)
+
+
+def has_even_phases(builder: Builder, sink: Sink, x: View, window: Window) -> bool:
+    """Whether the phases of a transposed convolution all have as many taps and outputs, and fit one dispatch."""
+    sizes = zip((*window.kernel, *sink.view.shape[2:]), window.stride * 2, strict=True)
+    work = 2 * x.shape[1] * window.taps
+    even = window.dilation == (1, 1) and not any(size % stride for size, stride in sizes)
+    return even and next(bands(builder, sink, x, window, work))[0] == sink
+
+
+def convolve_phases(builder: Builder, sink: Sink, x: View, weight: View, window: Window) -> None:
+    """A transposed convolution with even phases, as one batch of products. `weight` is [C, O, rows, columns]."""
+    (down, across), ((top, _), (left, _)) = window.stride, window.padding
+    rows, columns = window.kernel[0] // down, window.kernel[1] // across
+    padded = round_up(x.shape[1], 4)
+
+    def by_phase() -> View:
+        taps = builder.scratch((down * across, weight.shape[1], weight.shape[0], rows, columns), weight.dtype)
+        for phase, (row, column) in enumerate(product(range(top, top + down), range(left, left + across))):
+            own = weight.swap(0, 1).slice(2, row % down, None, down).slice(3, column % across, None, across)
+            compute(builder, Sink.into(taps.select(0, phase)), own.slice(2, None, None, -1).slice(3, None, None, -1))
+        return _as_matrices(builder, taps, padded)
+
+    def split(view: View) -> View:
+        height, width = view.shape[2:]
+        return view.unflatten(3, width // across).unflatten(2, height // down).transpose((0, 3, 5, 1, 2, 4))
+
+    _multiply_patches(
+        builder,
+        sink.rearrange(split),
+        x.insert(1),
+        builder.packed(weight, ("phases", window), by_phase).unflatten(0, down),
+        Window((rows, columns), padding=((rows - 1, 0), (columns - 1, 0))),
+        {"phases_y": down, "phases_x": across, "crop_top": top, "crop_left": left},
+    )
 
 
 def _as_matrices(builder: Builder, weight: View, padded_channels: int) -> View:
@@ -66,16 +110,40 @@ def _pointwise_pixels(x: View, window: Window, out: View) -> View | None:
     return x
 
 
-def _multiply_patches(builder: Builder, part: Operands, window: Window) -> None:
-    x, (height, width) = part.view("a"), part.view("out").shape[3:]
-    channels = x.shape[2]
-    if channels >= _MANY_CHANNELS and x.fastest_axis != 2:
-        # Each pixel is read once for every tap and tile, which soon repays a copy to channels-last.
-        x = dense_copy(builder, x, (0, 3, 4, 1, 2))
-    gemm(
-        builder,
-        Operands.of(a=(x, "NbCHW"), b=(part.view("b"), "bkn"), out=(part.sink(), "mbnmm")).merged(),
-        a=Loader("gemm/patches.wgsl", along_k=True, vector=True),
-        lanes={"a": "C"} if channels % 4 == 0 and x.holds_vectors(2) else None,
-        params=window.params | {"out_height": height, "out_width": width, "padded_channels": round_up(channels, 4)},
+def _multiply_patches(
+    builder: Builder, sink: Sink, x: View, matrices: View, window: Window, phases: dict[str, int] | None = None
+) -> None:
+    """`x` is [N, groups, C, H, W]. With phases there is one group, and the others have two axes in its place."""
+    batch = "bb" if phases else "b"
+    operands = Operands.of(
+        a=(x, "iGCHW" if phases else "ibCHW"), b=(matrices, f"{batch}kn"), out=(sink, f"i{batch}nyx")
     )
+    for part in windows(
+        builder, operands, "in" if phases else "ibn", lambda part: 2 * part.view("out").size * part.size("k")
+    ):
+        image, (height, width) = _in_vectors(builder, part.view("a")), part.view("out").shape[-2:]
+        channels, in_vectors = image.shape[2], image.holds_vectors(2)
+        sizes = {"out_height": height, "out_width": width, "padded_channels": round_up(channels, 4)}
+        gemm(
+            builder,
+            Operands.of(
+                a=(image, "NGCHW" if phases else "NbCHW"),
+                b=(part.view("b"), f"{batch}kn"),
+                out=(part.sink(), f"m{batch}nmm"),
+            ).merged(),
+            a=Loader("gemm/patches.wgsl", True, True, _Patches(in_vectors and channels % 4 != 0, bool(phases))),
+            lanes={"a": "C"} if in_vectors else None,
+            params=window.params | sizes | (phases or {}),
+        )
+
+
+def _in_vectors(builder: Builder, x: View) -> View:
+    """Each pixel is read once for every tap and tile, which soon repays a copy with its channels in whole vectors."""
+    channels = x.shape[2]
+    shape = (*x.shape[:2], round_up(channels, 4), *x.shape[3:])
+    fits = x._replace(shape=shape).nbytes <= builder.capabilities.max_binding_bytes
+    if channels < _MANY_CHANNELS or x.holds_vectors(2) or not fits:
+        return x
+    copy = builder.scratch(shape, x.dtype, (0, 3, 4, 1, 2)).slice(2, 0, channels)
+    compute(builder, Sink.into(copy), x)
+    return copy

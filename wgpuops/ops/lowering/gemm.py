@@ -34,7 +34,7 @@ def matrix_loader(operands: Operands, side: str) -> Loader:
     each, view = operands[side], operands.view(side)
     k_axis, line_axes = each.axes("k")[-1], each.axes("m" if side == "a" else "n")
     if view.fastest_axis == k_axis:
-        return Loader("gemm/matrix.wgsl", True, view.holds_vectors(k_axis) and view.shape[k_axis] % 4 == 0)
+        return Loader("gemm/matrix.wgsl", True, view.holds_vectors(k_axis))
     # A vector may hang over the last line, whose surplus is never stored, but not from one axis into the next.
     whole = len(line_axes) == 1 or view.shape[line_axes[-1]] % 4 == 0
     return Loader("gemm/matrix.wgsl", False, view.holds_vectors(line_axes[-1]) and whole)

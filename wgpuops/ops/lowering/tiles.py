@@ -16,19 +16,26 @@ class Tile(NamedTuple):
     thread_columns: int
     # With two copies of the operands in workgroup memory, each step needs one barrier instead of two.
     stages: int = 1
+    # Teams of threads that share out each step's depth, and add up their sums at the end.
+    slices: int = 1
 
     @property
     def threads(self) -> int:
-        return self.rows * self.columns // (self.thread_rows * self.thread_columns)
+        return self.slices * self.rows * self.columns // (self.thread_rows * self.thread_columns)
 
     @property
-    def padding(self) -> int:
-        """Floats added to each staged row, so that the steps written at once fall in different banks."""
-        return round_up(128 // self.depth, 4)
+    def run(self) -> int:
+        """Neighbouring threads that load from one line, where it lies along k."""
+        return min(self.depth // 4, 8)
+
+    def pitch(self, lines: int, along_k: bool = True) -> int:
+        """Floats in a staged row: padded, if need be, so that the steps written at once fall in different banks."""
+        unit = 32 // self.run
+        return (ceil_div(lines, unit) | 1) * unit if along_k else lines
 
     @property
     def workgroup_bytes(self) -> int:
-        return 4 * self.stages * self.depth * (self.rows + self.columns + 2 * self.padding)
+        return 4 * self.stages * self.depth * (self.pitch(self.rows) + self.pitch(self.columns))
 
 
 class Tiling(NamedTuple):

@@ -20,7 +20,7 @@ from wgpuops.ops.lowering.tiles import cycles, tilings
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import CHANNELS_LAST, Shape, View, dense
 from wgpuops.runtime.launch import Capabilities
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, round_up
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -36,8 +36,8 @@ _FEWEST_CHANNELS, _MOST_CHANNELS = 16, 512
 # Bytes of transformed tiles that a device moves in a cycle, for each thread that it takes to fill it.
 _BYTES_PER_THREAD_CYCLE = 0.03
 _DISPATCH_CYCLES = 5000
-# Transformed filters are kept. For fewer pixels than this, only a tuner may spend that memory.
-_FEWEST_PIXELS = 4096
+# Transformed filters are kept. For so few pixels, that memory has to buy this much speed.
+_FEW_PIXELS, _WORTH_THE_MEMORY = 4096, 1.5
 
 
 class Transforms(NamedTuple):
@@ -85,7 +85,8 @@ def algorithms(limits: Capabilities, out: Shape, weight: Shape, window: Window, 
         moved = 4 * (pixels + cells * cells * tiles) * (channels + outputs) * groups
         costs[name] = product_cycles(cells * cells * groups, tiles, outputs, channels) + 2 * _DISPATCH_CYCLES
         costs[name] += moved / (_BYTES_PER_THREAD_CYCLE * limits.parallel_threads)
-        if pixels < _FEWEST_PIXELS or filters > 4 * pixels * (channels + outputs) * groups:
+        costs[name] *= _WORTH_THE_MEMORY if pixels < _FEW_PIXELS else 1
+        if filters > 4 * pixels * (channels + outputs) * groups:
             costs[name] = inf
     return sorted(costs, key=costs.__getitem__)
 
@@ -95,10 +96,14 @@ def winograd(builder: Builder, sink: Sink, x: View, weight: View, window: Window
     matrices, cells = transforms(window.kernel[0], side), window.kernel[0] + side - 1
     images, outputs, height, width = sink.view.shape
     channels, across, down = x.shape[1], ceil_div(width, side), ceil_div(height, side)
+    # Rows of whole vectors keep the product aligned. What it makes of the surplus outputs is never read.
+    in_pitch, out_pitch = (round_up(count, 4) if groups == 1 else count for count in (channels, outputs))
 
     def transformed_filters() -> View:
-        filters = builder.scratch((cells, cells, weight.shape[1], 1, 1, outputs), FLOAT32)
-        _to_tiles(builder, filters, weight.swap(0, 1), matrices.filter, Window(window.kernel), side)
+        filters = builder.scratch((cells, cells, weight.shape[1], 1, 1, out_pitch), FLOAT32)
+        _to_tiles(
+            builder, filters.slice(5, 0, outputs), weight.swap(0, 1), matrices.filter, Window(window.kernel), side
+        )
         return filters
 
     def by_group(tiles: View) -> View:
@@ -110,12 +115,12 @@ def winograd(builder: Builder, sink: Sink, x: View, weight: View, window: Window
     filters = by_group(builder.packed(weight, ("winograd", side), transformed_filters))
     if x.fastest_axis != 1 and channels >= 8:
         x = dense_copy(builder, x, CHANNELS_LAST)
-    row_bytes = 4 * cells * cells * across * max(channels, outputs)
+    row_bytes = 4 * cells * cells * across * max(in_pitch, out_pitch)
     rows_at_once = max(min(_SCRATCH_BYTES, builder.capabilities.max_binding_bytes) // row_bytes, 1)
     image_step, row_step = _even_step(images, rows_at_once // down), _even_step(down, rows_at_once)
     scratch = {
         name: builder.scratch((cells, cells, image_step, row_step, across, count), FLOAT32)
-        for name, count in (("inputs", channels), ("products", outputs))
+        for name, count in (("inputs", in_pitch), ("products", out_pitch))
     }
     for image, row in product(range(0, images, image_step), range(0, down, row_step)):
         some_images = partial(View.slice, axis=0, start=image, stop=image + image_step)
@@ -126,9 +131,11 @@ def winograd(builder: Builder, sink: Sink, x: View, weight: View, window: Window
         inputs, products = (
             dense((*shape, view.shape[-1]), FLOAT32)._replace(slot=view.slot) for view in scratch.values()
         )
+        inputs = inputs.slice(5, 0, channels)
         _to_tiles(builder, inputs, band, matrices.input, band_window, side)
         multiply(builder, Sink.into(by_group(products)), by_group(inputs), filters)
-        _transform(builder, Operands.of(source=(products, "ABnyxc"), out=(part, "ncij")), matrices.output, side)
+        operands = Operands.of(source=(products.slice(5, 0, outputs), "ABnyxc"), out=(part, "ncij"))
+        _transform(builder, operands, matrices.output, side)
 
 
 def _even_step(total: int, most: int) -> int:
