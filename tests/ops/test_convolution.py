@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import wgpuops as wo
 from support.calls import FLOATS, Call, assert_close, f32, sample
 from support.image_strategies import convolutions, transposed_convolutions
+from support.lowering import lower
 from support.running import check, check_drawn, checked_device
 
 FAMILIES = {
@@ -76,3 +77,24 @@ def test_one_weight_serves_several_kinds_of_convolution():
         ("conv_transpose2d", np.s_[:], {"stride": 2}),
     ] * 2:
         assert_close(getattr(wo, op)(x, weight[key], **options), Call(op, x, host[key], **options).expected())
+
+
+@pytest.mark.parametrize("layout", ["dense", "channels last"])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding"), [((4, 4), 2, 1), ((6, 4), (3, 2), ((4, 2), (3, 1))), ((3, 8), (1, 4), (0, 2))]
+)
+def test_a_transposed_convolution_with_even_phases_is_one_product(kernel, stride, padding, layout):
+    call = Call(
+        "conv_transpose2d", sample((2, 11, 5, 6)), sample((11, 7, *kernel), seed=1), sample((7,)), stride, padding
+    )
+    check(call, layout)
+    assert [launch.shader.label for launch in lower(call)[1]].count("gemm/core") == 1
+
+
+@pytest.mark.parametrize("algorithm", ["direct", "winograd"])
+def test_what_lies_beside_the_last_channels_is_not_read(algorithm):
+    pixels = sample((2, 6, 7, 12))
+    pixels[..., 10:] = np.nan
+    x, weight = pixels.transpose(0, 3, 1, 2), sample((9, 10, 3, 3), seed=1)
+    result = wo.conv2d(wo.array(pixels).transpose(0, 3, 1, 2)[:, :10], weight, algorithm=algorithm)
+    assert_close(result, Call("conv2d", x[:, :10], weight).expected())

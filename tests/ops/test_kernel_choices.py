@@ -7,6 +7,7 @@ import wgpuops as wo
 from support.calls import Call, assert_close, sample
 from support.running import check, checked_device
 from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.tiles import TILES, Tiling
 
 ATTENTION = "scaled_dot_product_attention"
 
@@ -57,3 +58,29 @@ def test_winograd_is_as_exact_as_direct_wherever_auto_may_pick_it(monkeypatch, r
     x, weight = rng.standard_normal((1, 256, 9, 8), np.float32), rng.standard_normal((32, 256, size, size), np.float32)
     for _ in each_candidate(monkeypatch, "algorithm"):
         check(Call("conv2d", x, weight, padding=1))
+
+
+def _tile_case(tile):
+    # A software driver takes seconds to compile the large ones.
+    is_large = tile.thread_rows * tile.thread_columns * tile.depth > 256 * tile.slices
+    return pytest.param(tile, id=str(Tiling(tile, 1)), marks=[pytest.mark.slow] * is_large)
+
+
+@pytest.mark.parametrize("tile", [*map(_tile_case, TILES)])
+def test_every_gemm_tile(monkeypatch, tile):
+    with wo.use(checked_device()) as device:
+        if (
+            tile.workgroup_bytes > device.capabilities.workgroup_bytes
+            or tile.threads > device.capabilities.max_invocations
+        ):
+            pytest.skip("the tile is larger than this device's workgroups")
+        rows, depth = tile.rows + 5, tile.depth
+        for parts, inner, columns, layout in [
+            (1, 3 * depth, tile.columns + 4, "dense"),
+            (2, 3 * depth + 4, tile.columns + 4, "dense"),
+            (1, depth - 1, tile.columns + 3, "transposed"),
+            (2, 4 * depth - 3, tile.columns + 3, "transposed"),
+        ]:
+            monkeypatch.setattr("wgpuops.ops.lowering.gemm.tilings", lambda *_, parts=parts: [Tiling(tile, parts)])
+            check(Call("matmul", sample((rows, inner)), sample((inner, columns), seed=1)), "dense", layout)
+        device.programs.clear()

@@ -53,7 +53,7 @@ class Step:
         anchored = [each for each in self.anchor.inputs if isinstance(each, View)] if self.anchor else []
         return [*anchored, *views(self.sink.value)]
 
-    def lower(self, limits: Capabilities, first_slot: int, choices: Mapping[str, str] | None = None) -> Builder:
+    def lower(self, limits: Capabilities, first_slot: int, choices: Mapping[str, str]) -> Builder:
         builder = Builder(limits, first_slot, self.name, choices)
         value = _uncancellable(self.sink.value)
         try:

@@ -191,38 +191,40 @@ fn run(group: u32, given_thread: u32) {
 
 {% set quads = tile.thread_rows * column_quads %}
 {% macro sum(quad) %}vec4({% for lane in range(4) %}sums.s{{ quad // column_quads }}_{{ quad % column_quads * 4 + lane }}{{ ", " if not loop.last }}{% endfor %}){% endmacro %}
-{% if tile.slices == 1 %}
+{% if tile.slices == 1 and width == 4 %}
 {% for quad in range(quads) %}
     finish(batch, corner + mine * 4u + reach_of({{ quad }}u), {{ sum(quad) }});
 {% endfor %}
 {% else %}
-    // The teams' sums meet in workgroup memory, as many at a time as fit there.
+    // The sums pass through workgroup memory, as many at a time as fit there. That adds up the teams' shares,
+    // and gives neighbouring outputs to neighbouring threads.
 {% for turn in range(quads) | batch(floats // (4 * threads)) %}
     workgroupBarrier();
 {% for quad in turn %}
     put_four(({{ loop.index0 * threads }}u + thread) * 4u, 1u, {{ sum(quad) }});
 {% endfor %}
     workgroupBarrier();
-    for (var quad = thread / {{ team }}u; quad < {{ turn | length }}u; quad += {{ tile.slices }}u) {
-        finish(batch, corner + mine * 4u + reach_of({{ turn[0] }}u + quad), total_at(quad * {{ threads }}u + thread % {{ team }}u));
-    }
+    finish_staged(batch, corner, thread, {{ turn[0] }}u, {{ turn | length }}u);
 {% endfor %}
 {% endif %}
 }
 
-fn total_at(first: u32) -> vec4<f32> {
-    return {% for slice in range(tile.slices) %}four_at((first + {{ slice * team }}u) * 4u){{ " + " if not loop.last }}{% endfor %};
+fn finish_staged(batch: Offsets, corner: vec2<u32>, thread: u32, first_quad: u32, quads: u32) {
+    for (var quad = thread / {{ team }}u; quad < quads; quad += {{ tile.slices }}u) {
+{% for pass in range(4 // width) %}
+        let index{{ pass }} = (thread % {{ team }}u + {{ pass * team }}u) * {{ width }}u;
+        let place{{ pass }} = corner + block_of(index{{ pass }} / 4u) * 4u + vec2(index{{ pass }} % 4u, 0u) + reach_of(first_quad + quad);
+        finish(batch, place{{ pass }}, total_at(quad * {{ 4 * threads }}u + index{{ pass }}));
+{% endfor %}
+    }
 }
 
-fn finish(batch: Offsets, place: vec2<u32>, four: vec4<f32>) {
+{% set result = "vec4<f32>" if width == 4 else "f32" %}
+fn total_at(first: u32) -> {{ result }} {
+    return {% for slice in range(tile.slices) %}{{ ("four_at(first + %du)" if width == 4 else "staged[first + %du]") % (4 * slice * team) }}{{ " + " if not loop.last }}{% endfor %};
+}
+
+fn finish(batch: Offsets, place: vec2<u32>, result: {{ result }}) {
     let row = along_m(batch, place.y);
-    if all(place < vec2(p.n, p.m)) {
-{% if width == 4 %}
-        emit_out(along_n(row, place.x), four);
-{% else %}
-        for (var lane = 0u; lane < min(4u, p.n - place.x); lane++) {
-            emit_out(along_n(row, place.x + lane), four[lane]);
-        }
-{% endif %}
-    }
+    if all(place < vec2(p.n, p.m)) { emit_out(along_n(row, place.x), result); }
 }

@@ -25,7 +25,9 @@ class Builder:
     def __init__(
         self, capabilities: Capabilities, first_slot: int, op: str, choices: Mapping[str, str] | None = None
     ) -> None:
+        """A plan gives `choices`, even if it has none to make; an eager call does not."""
         self.capabilities = capabilities
+        self.planned = choices is not None
         self.op = op
         self.launches: list[Launch] = []
         # Bytes of each buffer asked for, by slot, counting up from first_slot.

@@ -10,7 +10,7 @@ from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Labelled, Operands
 from wgpuops.ops.lowering.reduce import reduce
 from wgpuops.ops.lowering.shader import launch
-from wgpuops.ops.lowering.tiles import part_depth, tilings
+from wgpuops.ops.lowering.tiles import Use, part_depth, tilings
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import View
 from wgpuops.sizes import ceil_div
@@ -111,7 +111,8 @@ def gemm(
     if width == 4:
         lanes["out"] = "n"
     aligned = width == 4 and all(loader.vector for loader in loaders.values())
-    tiling = builder.choose("tiling", tilings(batch, m, n, k, builder.capabilities, aligned))
+    use = Use.PLANNED if builder.planned else Use.ALIGNED if aligned else Use.RAGGED
+    tiling = builder.choose("tiling", tilings(batch, m, n, k, builder.capabilities, use))
     tile, depth = tiling.tile, part_depth(k, tiling)
     parts = ceil_div(k, depth)
 

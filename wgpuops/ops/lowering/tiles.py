@@ -1,5 +1,6 @@
 """The GEMM core's tile shapes, and the model that ranks them for a problem and a device."""
 
+from enum import IntEnum
 from functools import lru_cache
 from math import cbrt
 from typing import NamedTuple
@@ -47,22 +48,41 @@ class Tiling(NamedTuple):
         return f"{'x'.join(map(str, self.tile))}/{self.parts}"
 
 
-# Each tile's speed on a full device, as a share of the arithmetic peak.
+class Use(IntEnum):
+    """The kinds of call, from the one with the fewest tiles to choose between."""
+
+    RAGGED = 0
+    ALIGNED = 1
+    PLANNED = 2
+
+
+class Entry(NamedTuple):
+    # Its speed on a full device, as a share of the arithmetic peak.
+    speed: float
+    # Eager calls share pipelines, so they keep to a few tiles. A size that is no multiple of four needs
+    # shader variants of its own, and has fewer still. A plan's shaders are its own anyway.
+    use: Use
+
+
 TILES = {
-    Tile(128, 128, 8, 16, 8, stages=2): 0.79,
-    Tile(128, 128, 16, 8, 8, stages=2): 0.70,
-    Tile(64, 128, 16, 8, 8): 0.74,
-    Tile(64, 64, 16, 8, 4): 0.64,
-    Tile(48, 64, 16, 12, 4): 0.62,
-    Tile(128, 32, 16, 8, 4): 0.58,
-    Tile(32, 64, 16, 8, 4): 0.56,
-    Tile(32, 64, 32, 4, 4): 0.50,
-    Tile(32, 32, 16, 4, 4): 0.46,
-    Tile(16, 64, 16, 4, 4): 0.46,
-    Tile(64, 16, 16, 4, 4): 0.37,
+    Tile(128, 128, 8, 16, 8, stages=2): Entry(0.88, Use.ALIGNED),
+    Tile(64, 128, 16, 8, 8): Entry(0.81, Use.RAGGED),
+    Tile(48, 64, 32, 12, 4, slices=2): Entry(0.79, Use.ALIGNED),
+    Tile(64, 128, 32, 8, 8, slices=4): Entry(0.77, Use.ALIGNED),
+    Tile(128, 64, 8, 8, 8): Entry(0.77, Use.PLANNED),
+    Tile(64, 64, 16, 8, 4): Entry(0.74, Use.RAGGED),
+    Tile(32, 64, 32, 8, 4, slices=2): Entry(0.72, Use.ALIGNED),
+    Tile(32, 128, 16, 8, 4): Entry(0.71, Use.PLANNED),
+    Tile(64, 80, 16, 8, 4): Entry(0.66, Use.PLANNED),
+    Tile(32, 32, 64, 8, 4, slices=4): Entry(0.66, Use.PLANNED),
+    Tile(64, 32, 16, 8, 4): Entry(0.64, Use.ALIGNED),
+    Tile(64, 96, 8, 4, 12): Entry(0.64, Use.PLANNED),
+    Tile(112, 72, 8, 8, 8): Entry(0.60, Use.PLANNED),
+    Tile(32, 32, 128, 8, 4, slices=8): Entry(0.56, Use.PLANNED),
+    Tile(32, 32, 16, 4, 4): Entry(0.50, Use.ALIGNED),
+    Tile(16, 32, 64, 4, 4, slices=4): Entry(0.47, Use.RAGGED),
+    Tile(64, 24, 16, 4, 4): Entry(0.47, Use.PLANNED),
 }
-# Sizes that are not multiples of four need shader variants of their own, so they share fewer tiles.
-RAGGED_TILES = (Tile(64, 128, 16, 8, 8), Tile(64, 64, 16, 8, 4), Tile(32, 32, 16, 4, 4))
 SOFTWARE_TILE = Tile(32, 32, 8, 4, 4)
 
 # A longer run of k in one thread costs accuracy, and nears Mesa 22's cap on loops.
@@ -70,19 +90,22 @@ MAX_DEPTH = 8192
 _PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 _LEAST_DEPTH, _AMPLE_DEPTH = 16, 128
 _FEW_PARTIAL_SUMS = 1 << 20
-_CANDIDATES = 10
+_CANDIDATES = 8
 _CPU_THREADS = 2048
 
 # The model counts cycles of one compute unit. Its constants are fitted to timings of real layers on an H100.
 _THREADS_PER_UNIT = 496
 _LANES_PER_UNIT = 128
-# Storing one of a thread's sums takes as long as this many steps of k.
-_STEPS_PER_STORE = 0.29
+# What a unit shares between its workgroups, and the registers that a thread needs beside its sums.
+_UNIT_BYTES, _UNIT_REGISTERS, _OTHER_REGISTERS = 48 << 10, 65_536, 56
+# Starting and storing a tile takes as long as this many steps of k, and so does adding up each of its slices.
+_STEPS_AT_ENDS, _STEPS_PER_SLICE = 14.3, 12.2
 # A unit that holds only this many threads runs at half speed.
-_HALF_SPEED_THREADS = 20
-_BARRIER_TO_BARRIER = 228
-_DISPATCH = 5100
-_PER_PARTIAL_SUM = 0.13
+_HALF_SPEED_THREADS = 28
+# A workgroup that has a unit to itself.
+_FIRST_LOAD, _PER_PRODUCT = 1490, 1.79
+DISPATCH_CYCLES = 4780
+_PER_PARTIAL_SUM = 0.29
 
 
 def part_depth(k: int, tiling: Tiling) -> int:
@@ -94,16 +117,22 @@ def cycles(tiling: Tiling, batch: int, m: int, n: int, k: int, limits: Capabilit
     tile, depth = tiling.tile, part_depth(k, tiling)
     each_unit = ceil_div(batch * tiling.parts * ceil_div(m, tile.rows) * ceil_div(n, tile.columns), units)
     sums = tile.thread_rows * tile.thread_columns
-    products = (each_unit * tile.threads + _HALF_SPEED_THREADS) * sums * (depth + _STEPS_PER_STORE * sums)
-    throughput = products / (_LANES_PER_UNIT * TILES.get(tile, 1.0))
-    latency = depth * (_BARRIER_TO_BARRIER / tile.depth + sums)
-    summing = _DISPATCH + _PER_PARTIAL_SUM * tiling.parts * batch * m * n / units if tiling.parts > 1 else 0
+    room = min(_UNIT_BYTES // tile.workgroup_bytes, _UNIT_REGISTERS // (tile.threads * (sums + _OTHER_REGISTERS)))
+    at_once, depth = max(min(each_unit, room), 1), min(depth, k)
+    steps = depth + _STEPS_AT_ENDS + (_STEPS_PER_SLICE * tile.slices if tile.slices > 1 else 0)
+    lanes = _LANES_PER_UNIT * (TILES[tile].speed if tile in TILES else 1)
+    throughput = (
+        each_unit * tile.rows * tile.columns * steps / lanes * (1 + _HALF_SPEED_THREADS / (at_once * tile.threads))
+    )
+    one_after_another = ceil_div(each_unit, at_once)
+    latency = one_after_another * (_FIRST_LOAD + _PER_PRODUCT * sums * round_up(depth, tile.depth) / tile.slices)
+    summing = DISPATCH_CYCLES + _PER_PARTIAL_SUM * tiling.parts * batch * m * n / units if tiling.parts > 1 else 0
     # Whichever limit is larger rules, and both count when they are close.
     return cbrt(throughput**3 + latency**3) + summing
 
 
 @lru_cache(maxsize=1024)
-def tilings(batch: int, m: int, n: int, k: int, limits: Capabilities, aligned: bool = True) -> list[Tiling]:
+def tilings(batch: int, m: int, n: int, k: int, limits: Capabilities, use: Use = Use.PLANNED) -> list[Tiling]:
     """The default tiling, then the others worth timing."""
     tiles = [
         tile
@@ -122,5 +151,5 @@ def tilings(batch: int, m: int, n: int, k: int, limits: Capabilities, aligned: b
         # A CPU compiles a large unrolled tile for longer than it then runs it.
         default = Tiling(SOFTWARE_TILE, least)
     else:
-        default = next(each for each in ranked if aligned or each.tile in RAGGED_TILES)
+        default = next(each for each in ranked if TILES[each.tile].use <= use)
     return list(dict.fromkeys([default, *ranked]))[:_CANDIDATES]

@@ -16,7 +16,7 @@ from wgpuops.ops.lowering.gemm import multiply
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.sliding import Window, band_of
-from wgpuops.ops.lowering.tiles import cycles, tilings
+from wgpuops.ops.lowering.tiles import DISPATCH_CYCLES, cycles, tilings
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import CHANNELS_LAST, Shape, View, dense
 from wgpuops.runtime.launch import Capabilities
@@ -35,7 +35,6 @@ _SCRATCH_BYTES = 64 << 20
 _FEWEST_CHANNELS, _MOST_CHANNELS = 16, 512
 # Bytes of transformed tiles that a device moves in a cycle, for each thread that it takes to fill it.
 _BYTES_PER_THREAD_CYCLE = 0.03
-_DISPATCH_CYCLES = 5000
 # Transformed filters are kept. For so few pixels, that memory has to buy this much speed.
 _FEW_PIXELS, _WORTH_THE_MEMORY = 4096, 1.5
 
@@ -83,7 +82,7 @@ def algorithms(limits: Capabilities, out: Shape, weight: Shape, window: Window, 
             continue
         tiles = images * ceil_div(height, side) * ceil_div(width, side)
         moved = 4 * (pixels + cells * cells * tiles) * (channels + outputs) * groups
-        costs[name] = product_cycles(cells * cells * groups, tiles, outputs, channels) + 2 * _DISPATCH_CYCLES
+        costs[name] = product_cycles(cells * cells * groups, tiles, outputs, channels) + 2 * DISPATCH_CYCLES
         costs[name] += moved / (_BYTES_PER_THREAD_CYCLE * limits.parallel_threads)
         costs[name] *= _WORTH_THE_MEMORY if pixels < _FEW_PIXELS else 1
         if filters > 4 * pixels * (channels + outputs) * groups:
