@@ -17,11 +17,11 @@ fn combine(a: State, b: State) -> State { return a + b; }
 fn identity() -> State { return State(1); }
 fn combine(a: State, b: State) -> State { return a * b; }
 {% elif how == "max" %}
-fn identity() -> State { return {{ "minus_infinity()" if type == "f32" else "-2147483647 - 1" }}; }
-fn combine(a: State, b: State) -> State { return {{ "max_or_nan" if type == "f32" else "max" }}(a, b); }
+fn identity() -> State { return -2147483647 - 1; }
+fn combine(a: State, b: State) -> State { return max(a, b); }
 {% elif how == "min" %}
-fn identity() -> State { return {{ "infinity()" if type == "f32" else "2147483647" }}; }
-fn combine(a: State, b: State) -> State { return {{ "min_or_nan" if type == "f32" else "min" }}(a, b); }
+fn identity() -> State { return 2147483647; }
+fn combine(a: State, b: State) -> State { return min(a, b); }
 {% elif how == "argmax" %}
 // The state is a key and its position. Of equal keys the first wins.
 fn identity() -> State { return State(-2147483647 - 1, 2147483647); }
@@ -95,8 +95,9 @@ fn run(group: u32, thread: u32) {
 
 // An integer that sorts as the float does, with NaN above everything and the two zeros equal.
 fn sort_key(x: f32) -> i32 {
-    let size = i32(magnitude_bits(x));
-    return select(select(size, -size, bitcast<i32>(x) < 0), 2147483647, is_nan(x));
+    let bits = bitcast<i32>(x);
+    // Negative NaNs wrap round to join the positive ones, and all become one key.
+    return min(select(bits, (-2147483647 - 1) - bits, bits < 0) - 0x800000, 0x7f000001);
 }
 
 {{ teams.places() }}

@@ -18,14 +18,11 @@ fn bin_cells(first: i32, last: i32, bin: u32, bins: u32, size: u32) -> vec2<u32>
     return vec2<u32>(clamp(first + vec2<i32>(edges), vec2(0), vec2(i32(size))));
 }
 
-fn greater(a: {{ value }}, b: {{ value }}) -> {{ value }} {
-{% if width == 4 %}
-    return vec4({% for lane in "xyzw" %}max_or_nan(a.{{ lane }}, b.{{ lane }}){{ ", " if not loop.last }}{% endfor %});
-{% else %}
-    return max_or_nan(a, b);
-{% endif %}
-}
+{% set keys = value.replace("f32", "i32") %}
+{% for name, function, given, result in [("keys_of", "rising_key", value, keys), ("values_of", "from_rising_key", keys, value)] %}
+fn {{ name }}(x: {{ given }}) -> {{ result }} { return {{ result }}({% for lane in ([".x", ".y", ".z", ".w"] if width == 4 else [""]) %}{{ function }}(x{{ lane }}){{ ", " if not loop.last }}{% endfor %}); }
 
+{% endfor %}
 // A thread finds its bin once, and pools it in every p.slots-th group of channels.
 fn run(group: u32, thread: u32) {
     var rest = group * {{ threads }}u + thread;
@@ -44,15 +41,15 @@ fn run(group: u32, thread: u32) {
     let filled = valid & (rows.x < rows.y) & (columns.x < columns.y);
     for (var channel = slot * {{ width }}u; channel < p.c; channel += p.slots * {{ width }}u) {
         let at = along_c(bin, channel);
-        var best = {{ value }}(minus_infinity());
+        var best = {{ keys }}(-2147483647 - 1);
         for (var row = rows.x; row < rows.y; row++) {
             let start = at.images + image * p.images_N + row * p.images_Y;
             for (var column = columns.x; column < columns.y; column += {{ unroll }}u) {
 {% for cell in range(unroll) %}
-                best = greater(best, load_images(start + min(column + {{ cell }}u, columns.y - 1u) * p.images_X));
+                best = max(best, keys_of(load_images(start + min(column + {{ cell }}u, columns.y - 1u) * p.images_X)));
 {% endfor %}
             }
         }
-        emit_out(at, select({{ value }}(select(not_a_number(), 0.0, valid)), best, filled));
+        emit_out(at, select({{ value }}(select(not_a_number(), 0.0, valid)), values_of(best), filled));
     }
 }

@@ -2,21 +2,33 @@
 Variables: how (weighted, max, sum, mean or adaptive_mean), type, width (channels that move together), planar (pixels, not
 channels, are neighbours in memory), block (rows and columns of outputs for each thread), and unrolled: the block's
 pixels with the outputs and taps that use each, or none to loop over a window known only at run time.
+With clamped, a place outside the image reads the nearest pixel.
 A transposed convolution also gives spread: the rows and columns of outputs for each pixel.
 Labels: n, images; c, channels; y and x, the output's pixels; H and W, the image's; U and V, the weights'.
 #}
 // Slides a window over each channel: depthwise convolution and the pools.
-alias Lanes = {{ "vec4<%s>" % type if width == 4 else type }};
+{% set form = "vec4<%s>" if width == 4 else "%s" %}
+{% set keyed = how == "max" and type == "f32" %}
+{% macro each_lane(function, value) %}
+{% if width == 4 %}vec4({% for lane in "xyzw" %}{{ function }}({{ value }}.{{ lane }}){{ ", " if not loop.last }}{% endfor %}){% else %}{{ function }}({{ value }}){% endif %}
+{% endmacro %}
+alias Lanes = {{ form % ("i32" if keyed else type) }};
 
-fn nothing() -> Lanes { return Lanes({{ "" if how != "max" else "minus_infinity()" if type == "f32" else "-2147483647 - 1" }}); }
+fn nothing() -> Lanes { return Lanes({{ "-2147483647 - 1" if how == "max" }}); }
 
 // Negative coordinates wrap, so one comparison finds both edges.
 fn pixel(at: Offsets, place: vec2<u32>) -> Lanes {
-    var value = nothing();
+{% if clamped %}
+    // The nearest pixel inside the image is in the window too, and changes no maximum.
+    let nearest = vec2<u32>(clamp(vec2<i32>(place), vec2(0), vec2<i32>(vec2(p.image_size_W, p.image_size_H)) - 1));
+    let value = load_image(at.image + nearest.y * p.image_H + nearest.x * p.image_W);
+{% else %}
+    var value = {{ form % type }}({{ "minus_infinity()" if keyed else "nothing()" }});
     if all(place < vec2(p.image_size_W, p.image_size_H)) {
         value = load_image(at.image + place.y * p.image_H + place.x * p.image_W);
     }
-    return value;
+{% endif %}
+    return {{ each_lane("rising_key", "value") if keyed else "value" }};
 }
 
 fn take(total: Lanes, value: Lanes, at: Offsets, tap: vec2<u32>) -> Lanes {
@@ -24,12 +36,8 @@ fn take(total: Lanes, value: Lanes, at: Offsets, tap: vec2<u32>) -> Lanes {
     return total + value * load_weights(at.weights + tap.y * p.weights_U + tap.x * p.weights_V);
 {% elif how != "max" %}
     return total + value;
-{% elif type == "i32" %}
-    return max(total, value);
-{% elif width == 4 %}
-    return Lanes({% for lane in "xyzw" %}max_or_nan(total.{{ lane }}, value.{{ lane }}){{ ", " if not loop.last }}{% endfor %});
 {% else %}
-    return max_or_nan(total, value);
+    return max(total, value);
 {% endif %}
 }
 
@@ -55,7 +63,7 @@ fn finish(at: Offsets, output: vec2<u32>, total: Lanes) {
     let counted = vec2<f32>(max(high - low, vec2(0)));
 {% endif %}
     if all(output < vec2(p.x, p.y)) {
-        emit_out(along_x(along_y(at, output.y), output.x), total{{ " / (counted.x * counted.y)" if how.endswith("mean") }});
+        emit_out(along_x(along_y(at, output.y), output.x), {{ each_lane("from_rising_key", "total") if keyed else "total" }}{{ " / (counted.x * counted.y)" if how.endswith("mean") }});
     }
 }
 

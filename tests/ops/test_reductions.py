@@ -31,6 +31,19 @@ def test_nan_and_infinities_pass_through(op, axis):
     check(Call(op, x if axis else x.T.copy(), axis))
 
 
+def test_extremes_of_every_pair_of_unusual_floats():
+    """Floats are compared as integers, so both signs of each kind of value have their own place."""
+    sizes = np.uint32(
+        [0, 1, 0x7FFFFF, 0x800000, 0x3F800000, 0x7F7FFFFF, 0x7F800000, 0x7F800001, 0x7FC00000, 0x7FFFFFFF]
+    )
+    values = np.concatenate([sizes, sizes | 0x80000000]).view(np.float32)
+    pairs = np.stack(np.meshgrid(values, values), axis=-1).reshape(-1, 2)
+    with np.errstate(invalid="ignore"):
+        for op in ("min", "max", "argmax"):
+            np.testing.assert_array_equal(getattr(wo, op)(pairs, axis=1).numpy(), getattr(np, op)(pairs, axis=1))
+        np.testing.assert_array_equal(wo.max_pool2d(pairs[None], (1, 2)).numpy().ravel(), pairs.max(axis=1))
+
+
 @pytest.mark.parametrize("op", ["sum", "min", "max", "argmax"])
 def test_the_extreme_integers(op):
     check(Call(op, i32([-(2**31)] * 3, [2**31 - 1] * 3, [2**24, 2**24 + 1, 1]), 1))

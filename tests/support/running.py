@@ -75,8 +75,8 @@ def check(call, *arrangement, dtype=None):
 widths = st.sampled_from([{}, {"parallel_threads": 1 << 17}, {"parallel_threads": 16}])
 
 
-def check_drawn(data, calls, **limits):
+def check_drawn(data, calls, dtype=None, **limits):
     """Check one call from a strategy, with its arrays' layouts and the device's width drawn too."""
     call = data.draw(calls)
     with wo.use(checked_device(**data.draw(widths), **limits)):
-        check(call, *(data.draw(layouts) for _ in call.arrays[:3]))
+        check(call, *(data.draw(layouts) for _ in call.arrays[:3]), dtype=dtype)

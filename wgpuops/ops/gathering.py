@@ -1,7 +1,6 @@
 """Ops that collect elements from several arrays, or from the places that an array of indices names."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -9,9 +8,10 @@ from wgpuops.ops.arguments import axis_index, checked_shape, integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import INT32, promote, wgsl_type
-from wgpuops.ops.expression import Expr, Sink, Term, cast
+from wgpuops.ops.expression import Expr, Sink, Term
 from wgpuops.ops.lowering.builder import Builder
-from wgpuops.ops.lowering.elementwise import compute, items_per_thread
+from wgpuops.ops.lowering.elementwise import items_per_thread
+from wgpuops.ops.lowering.join import join
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, bound_range, launch
 from wgpuops.ops.lowering.windows import widest_axis, windows
@@ -39,11 +39,7 @@ def _check_concatenate(*arrays: View, axis: int) -> View:
 
 
 def _lower_concatenate(builder: Builder, sink: Sink, *arrays: View, axis: int) -> None:
-    dtype, start = _check_concatenate(*arrays, axis=axis).dtype, 0
-    for each in arrays:
-        stop = start + each.shape[axis]
-        compute(builder, sink.rearrange(partial(View.slice, axis=axis, start=start, stop=stop)), cast(each, dtype))
-        start = stop
+    join(builder, sink, arrays, axis % sink.view.ndim, _check_concatenate(*arrays, axis=axis).dtype)
 
 
 CONCATENATE = Op("concatenate", _check_concatenate, _lower_concatenate)

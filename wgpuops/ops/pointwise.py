@@ -39,10 +39,26 @@ subtract = binary("subtract", "x - y.", "{0} - {1}", "{0} - {1}")
 multiply = binary("multiply", "x * y.", "{0} * {1}", "{0} * {1}", "{0} & {1}")
 divide = binary("divide", "x / y. Integers give float32.", "refined_quotient({0}, {1})", halves="{0} / {1}")
 floor_divide = binary(
-    "floor_divide", "x / y, rounded down.", "float_floor_divide({0}, {1})", "integer_floor_divide({0}, {1})"
+    "floor_divide",
+    "x / y, rounded down.",
+    "float_floor_divide({0}, {1})",
+    "integer_floor_divide({0}, {1})",
+    halves="half_floor_divide({0}, {1})",
 )
-mod = binary("mod", "The remainder of x / y, with the sign of y.", "float_modulo({0}, {1})", "integer_modulo({0}, {1})")
-power = binary("power", "x ** y. Integer results are truncated.", "float_power({0}, {1})", "integer_power({0}, {1})")
+mod = binary(
+    "mod",
+    "The remainder of x / y, with the sign of y.",
+    "float_modulo({0}, {1})",
+    "integer_modulo({0}, {1})",
+    halves="half_modulo({0}, {1})",
+)
+power = binary(
+    "power",
+    "x ** y. Integer results are truncated.",
+    "float_power({0}, {1})",
+    "integer_power({0}, {1})",
+    halves="half_power({0}, {1})",
+)
 minimum = binary("minimum", "The lesser of x and y, or NaN if either is.", *_MINIMUM)
 maximum = binary("maximum", "The greater of x and y, or NaN if either is.", *_MAXIMUM)
 arctan2 = binary("arctan2", "The arctangent of the first argument over the second, in [-pi, pi].", "angle_of({0}, {1})")
@@ -85,24 +101,28 @@ round = unary("round", "Round to the nearest whole number, halves to even.", "ro
 exp = unary("exp", "e ** x.", "exponential({0})")
 expm1 = unary("expm1", "exp(x) - 1, accurate near zero.", "exponential_minus_one({0})")
 log = unary("log", "The natural logarithm.", "logarithm({0})")
-log1p = unary("log1p", "log(1 + x), accurate near zero.", "logarithm_of_one_plus({0})")
-sin = unary("sin", "The sine of x radians.", "cosine_and_sine({0}).y")
-cos = unary("cos", "The cosine of x radians.", "cosine_and_sine({0}).x")
-tan = unary("tan", "The tangent of x radians.", "tangent({0})")
-arcsin = unary("arcsin", "The inverse sine.", "angle_of({0}, other_leg({0}))")
-arccos = unary("arccos", "The inverse cosine.", "angle_of(other_leg({0}), {0})")
+log1p = unary(
+    "log1p", "log(1 + x), accurate near zero.", "logarithm_of_one_plus({0})", halves="half_logarithm_of_one_plus({0})"
+)
+sin = unary("sin", "The sine of x radians.", "cosine_and_sine({0}).y", halves="half_sine({0})")
+cos = unary("cos", "The cosine of x radians.", "cosine_and_sine({0}).x", halves="half_cosine({0})")
+tan = unary("tan", "The tangent of x radians.", "tangent({0})", halves="half_tangent({0})")
+arcsin = unary("arcsin", "The inverse sine.", "angle_of({0}, other_leg({0}))", halves="half_arc_sine({0})")
+arccos = unary("arccos", "The inverse cosine.", "angle_of(other_leg({0}), {0})", halves="half_arc_cosine({0})")
 arctan = unary("arctan", "The inverse tangent.", "angle_of({0}, 1.0)")
-sinh = unary("sinh", "The hyperbolic sine.", "hyperbolic_sine({0})")
+sinh = unary("sinh", "The hyperbolic sine.", "hyperbolic_sine({0})", halves="half_hyperbolic_sine({0})")
 cosh = unary("cosh", "The hyperbolic cosine.", "hyperbolic_cosine({0})")
 tanh = unary("tanh", "The hyperbolic tangent.", "hyperbolic_tangent({0})")
-arcsinh = unary("arcsinh", "The inverse hyperbolic sine.", "area_sine({0})")
-arccosh = unary("arccosh", "The inverse hyperbolic cosine.", "area_cosine({0})")
-arctanh = unary("arctanh", "The inverse hyperbolic tangent.", "area_tangent({0})")
+arcsinh = unary("arcsinh", "The inverse hyperbolic sine.", "area_sine({0})", halves="half_area_sine({0})")
+arccosh = unary("arccosh", "The inverse hyperbolic cosine.", "area_cosine({0})", halves="half_area_cosine({0})")
+arctanh = unary("arctanh", "The inverse hyperbolic tangent.", "area_tangent({0})", halves="half_area_tangent({0})")
 
 rsqrt = activation("rsqrt", "1 / sqrt(x).", "inverse_square_root({0})")
 erf = activation("erf", "The error function.", "error_function({0})")
 erfc = activation("erfc", "1 - erf(x), accurate for large x.", "error_complement({0})")
-erfinv = activation("erfinv", "The inverse of erf.", "inverse_error_function({0})")
+erfinv = activation(
+    "erfinv", "The inverse of erf.", "inverse_error_function({0})", halves="half_inverse_error_function({0})"
+)
 relu = activation("relu", "max(x, 0); NaN stays NaN.", "select({0}, 0.0, is_negative({0}))", "max({0}, 0)")
 relu6 = activation("relu6", "x, limited to [0, 6].", "keep_nan({0}, clamp({0}, 0.0, 6.0))", "clamp({0}, 0, 6)")
 sigmoid = activation("sigmoid", "1 / (1 + exp(-x)).", "logistic({0})")
@@ -111,19 +131,19 @@ hardsigmoid = activation("hardsigmoid", "relu6(x + 3) / 6.", "hard_logistic({0})
 hardswish = activation("hardswish", "x * hardsigmoid(x).", "{0} * hard_logistic({0})")
 
 
-def _with_settings(name: str, formula: str) -> Op:
+def _with_settings(name: str, floats: str, halves: str | None = None) -> Op:
     """A float op of one array, whose attributes follow it in the formula as float32."""
-    rule = Rule(name, formula)
+    rule = Rule(name, floats, halves=halves)
 
     def expression(shape: Shape, input: View, **settings: float) -> Term:
-        dtype, _ = rule.choose(input.dtype)
+        dtype, formula = rule.choose(input.dtype)
         return Expr(formula, (spread(input, shape, dtype), *map(Scalar.of, settings.values())), dtype)
 
     return elementwise_op(name, lambda input, **_: rule.check(input), expression)
 
 
 LEAKY_RELU = _with_settings("leaky_relu", _LEAKY)
-SOFTPLUS = _with_settings("softplus", "soft_plus({0}, {1}, {2})")
+SOFTPLUS = _with_settings("softplus", "soft_plus({0}, {1}, {2})", "half_soft_plus({0}, {1}, {2})")
 _GELU_FORMS = {"none": Rule("gelu", "gelu_by_erf({0})"), "tanh": Rule("gelu", "gelu_by_tanh({0})")}
 GELU = elementwise_op(
     "gelu",

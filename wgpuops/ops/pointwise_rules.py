@@ -117,9 +117,9 @@ def unary(
     return function
 
 
-def activation(name: str, summary: str, floats: str, ints: str | None = None) -> Activation:
+def activation(name: str, summary: str, floats: str, ints: str | None = None, **rule: Any) -> Activation:
     """A unary op whose argument has PyTorch's name."""
-    op = Rule(name, floats, ints).op()
+    op = Rule(name, floats, ints, **rule).op()
 
     def function(input: ArrayLike) -> Array:
         return apply(op, operand(name, input))

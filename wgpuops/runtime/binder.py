@@ -7,7 +7,7 @@ caught here, at the call that made them.
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from wgpuops.runtime.commands import Command, Handle, Range
+from wgpuops.runtime.commands import Command, Handle, Range, Run
 from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError, ShaderError
 from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch
 from wgpuops.runtime.memory import Storage
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from wgpuops.runtime.native import Gpu
 
 MAX_COMMANDS = 4096
+# The buffers and commands that the kept runs list between them.
+MAX_RUN_ENTRIES = 8 * MAX_COMMANDS
 # WebGPU's default limits on a uniform binding.
 MAX_PARAMS_BYTES = 64 << 10
 PARAMS_ALIGNMENT = 256
@@ -31,6 +33,9 @@ class Binder:
 
         # Keyed by the launch and its buffers. The key keeps the buffers' addresses from being reused.
         self.commands: dict[tuple[object, ...], Command] = {}
+        # Likewise for all the launches of a call, which makes a repeated call one lookup.
+        self.runs: dict[tuple[object, ...], Run] = {}
+        self._run_entries = 0
         self._gpu = gpu
         self._capabilities = capabilities
         self._pipelines = pipelines
@@ -40,6 +45,18 @@ class Binder:
         self._params_end = MAX_PARAMS_BYTES
         # Binding zero bytes aborts, so these stand in: one to read, one to write.
         self._empty = [gpu.buffer(EMPTY_BINDING_BYTES, native.ARRAY_USAGE) for _ in range(2)]
+
+    def forget(self) -> None:
+        """Let go of every buffer that is held for reuse."""
+        self.commands.clear()
+        self.runs.clear()
+        self._run_entries = 0
+
+    def keep(self, key: tuple[object, ...], commands: list[Command]) -> None:
+        if self._run_entries >= MAX_RUN_ENTRIES:
+            self.forget()
+        self._run_entries += len(key) + len(commands)
+        self.runs[key] = Run.of(commands)
 
     def command(self, device: "Device", launch: Launch, storages: Sequence[Any]) -> Command:
         try:
@@ -74,7 +91,7 @@ class Binder:
             return Command(pipeline.handle, group, *launch.grid, self._capabilities.max_work, buffers)
         command = Command(pipeline.handle, group, *launch.grid, launch.work, buffers)
         if len(self.commands) >= MAX_COMMANDS:
-            self.commands.clear()
+            self.forget()
         self.commands[launch, *buffers] = command
         return command
 

@@ -18,3 +18,16 @@ class Command(NamedTuple):
     z: int
     work: int
     buffers: tuple[Handle, ...]
+
+
+class Run(NamedTuple):
+    """Commands that are queued together, with the totals of their work and their buffers."""
+
+    commands: list[Command]
+    work: int
+    buffers: set[Handle]
+
+    @classmethod
+    def of(cls, commands: list[Command]) -> "Run":
+        buffers = {buffer for command in commands for buffer in command.buffers}
+        return cls(commands, sum(command.work for command in commands), buffers)

@@ -147,12 +147,21 @@ class Device:
     def run(self, launches: Iterable[Launch], storages: Sequence[Storage | None]) -> None:
         """Queue the launches, in order. A binding's slot is an index into `storages`."""
         live = self._live or self.open()
+        launches = tuple(launches)
+        key = (launches, *[each and each.buffer for each in storages])
         with live.lock:
+            if (known := live.binder.runs.get(key)) is not None:
+                live.stream.extend(known)
+                return
+            commands = []
             for launch in launches:
                 if launch.watched and self.must_watch(launch):
                     self._run_watched(launch, launch.watched, storages)
                 else:
-                    live.stream.add(live.binder.command(self, launch, storages))
+                    commands.append(live.binder.command(self, launch, storages))
+                    live.stream.add(commands[-1])
+            if len(commands) == len(launches) and not any(each and each.shared for each in storages):
+                live.binder.keep(key, commands)
 
     def must_watch(self, launch: Launch) -> bool:
         """Whether `run` has to wait for the launch, to learn if its loops were cut short."""
@@ -245,7 +254,7 @@ class Device:
                 # Other code may keep the buffer in a bind group, so it never returns to the pool.
                 live.on_drop(storage.lease, None)
                 live.pool.disown(storage.buffer, storage.capacity)
-                live.binder.commands.clear()
+                live.binder.forget()
                 storage.packed.clear()
                 storage.shared = True
             return live.gpu.lend(storage.buffer, storage.capacity)

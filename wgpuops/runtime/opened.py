@@ -68,5 +68,5 @@ class OpenDevice:
 
     def trim(self) -> None:
         self.stream.wait()
-        self.binder.commands.clear()
+        self.binder.forget()
         self.pool.drop_idle()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpuops.runtime.commands import Command, Copy, Handle
+from wgpuops.runtime.commands import Command, Copy, Handle, Run
 from wgpuops.runtime.native import Clock, Gpu, Staging, handle_of, object_of, on_drop
 from wgpuops.sizes import round_up
 
@@ -62,6 +62,18 @@ class Stream:
         self.busy.update(command.buffers)
         self.commands.append(command)
         if len(self.commands) >= BATCH_COMMANDS or (work >= self._batch_work and not self._is_well_fed()):
+            self.flush()
+
+    def extend(self, run: Run) -> None:
+        commands, work, buffers = run
+        if self._work + work >= self._batch_work or len(commands) > BATCH_COMMANDS:
+            for command in commands:
+                self.add(command)
+            return
+        self._work += work
+        self.busy |= buffers
+        self.commands += commands
+        if len(self.commands) >= BATCH_COMMANDS:
             self.flush()
 
     def _is_well_fed(self) -> bool:

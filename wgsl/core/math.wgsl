@@ -14,3 +14,5 @@ by their bits, and take their exact steps in integers.
 {% include "math/error_function.wgsl" %}
 
 {% include "math/activations.wgsl" %}
+
+{% include "math/halves.wgsl" %}

@@ -44,6 +44,19 @@ fn times_sign_of(y: f32, x: f32) -> f32 { return from_bits(bitcast<u32>(y) ^ (bi
 // Integers in the order of the floats, denormals included, with both zeros as 0.
 fn float_rank(x: f32) -> i32 { return select(i32(magnitude_bits(x)), -i32(magnitude_bits(x)), has_sign(x)); }
 
+// Integers in the order of the floats, turned so that -infinity is the least and NaNs of either sign are greatest.
+// An integer maximum of these keeps NaN, at half the cost of testing for it.
+fn rising_key(x: f32) -> i32 { return mirror_negatives(bitcast<i32>(x)) - 0x7fffff; }
+
+fn from_rising_key(key: i32) -> f32 { return bitcast<f32>(mirror_negatives(key + 0x7fffff)); }
+
+// The same for a minimum: infinity is the greatest, and NaNs are least.
+fn falling_key(x: f32) -> i32 { return mirror_negatives(bitcast<i32>(x)) + 0x7fffff; }
+
+fn from_falling_key(key: i32) -> f32 { return bitcast<f32>(mirror_negatives(key - 0x7fffff)); }
+
+fn mirror_negatives(bits: i32) -> i32 { return bits ^ ((bits >> 31u) & 0x7fffffff); }
+
 // Two of these multiply without rounding.
 fn top_12_bits(x: f32) -> f32 { return from_bits(bitcast<u32>(x) & 0xfffff000u); }
 

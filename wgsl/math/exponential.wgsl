@@ -30,11 +30,13 @@ fn logarithm_tail(t: f32) -> f32 {
     return s * (s2 * ({{ polynomial("s2", [2 / 3, 2 / 5, 2 / 7, 2 / 9]) }}) - t);
 }
 
-fn logarithm_from_parts(x: f32, parts: vec2<f32>) -> f32 {
-    let finite = parts.y * {{ LN2 }} + (parts.x + logarithm_tail(parts.x));
+// `finite`, unless x is zero, negative or not finite.
+fn logarithm_or_limit(x: f32, finite: f32) -> f32 {
     let special = select(select(x, minus_infinity(), !is_nonzero(x)), not_a_number(), is_negative(x));
     return select(special, finite, bitcast<u32>(x) - 1u < 0x7f7fffffu);
 }
+
+fn logarithm_from_parts(x: f32, parts: vec2<f32>) -> f32 { return logarithm_or_limit(x, parts.y * {{ LN2 }} + (parts.x + logarithm_tail(parts.x))); }
 
 fn logarithm(x: f32) -> f32 { return logarithm_from_parts(x, logarithm_parts(x)); }
 
@@ -69,9 +71,12 @@ fn float_power(x: f32, y: f32) -> f32 {
         let factors = select(vec4(1.0), vec4(x, square, fourth, fourth * fourth), wanted);
         return factors.x * factors.y * factors.z * factors.w;
     }
-    if (bitcast<u32>(y) == 0x3f000000u) & (bitcast<u32>(x) - 0x00800000u < 0x7f000000u) { return sqrt(x); }
+    let is_usual = (bitcast<u32>(x) - 0x00800000u < 0x7f000000u) & (magnitude_bits(y) < 0x53800000u);
+    if is_usual & (bitcast<u32>(y) == 0x3f000000u) { return sqrt(x); }
+    let magnitude = magnitude_power(x, exponent);
+    if is_usual { return magnitude; }
     let limit = select(0.0, infinity(), is_nonzero(x) != has_sign(y));
-    let size = select(limit, magnitude_power(x, exponent), is_nonzero(x) & is_finite(x));
+    let size = select(limit, magnitude, is_nonzero(x) & is_finite(x));
     let odd = whole & (floor(0.5 * exponent) != 0.5 * exponent);
     let undefined = !neither_nan(x, y) | (is_negative(x) & is_finite(x) & !whole);
     let result = select(select(size, times_sign_of(size, x), odd), not_a_number(), undefined);

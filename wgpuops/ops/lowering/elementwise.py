@@ -14,7 +14,7 @@ from wgpuops.ops.view import Shape, View
 from wgpuops.sizes import ceil_div, next_power_of_two
 
 # Below this many elements, another dispatch or a tiled walk costs more than it saves.
-_SMALL = 1 << 14
+SMALL = 1 << 14
 # Independent loads that each thread keeps in flight once the device is full.
 _ITEMS = 4
 
@@ -57,7 +57,7 @@ def items_per_thread(builder: Builder, moves: int) -> int:
 
 def _compute_window(builder: Builder, operands: Operands) -> None:
     out, *inputs = operands["out"].views
-    if out.size > _SMALL:
+    if out.size > SMALL:
         # A last axis of a few lanes fills no memory sector, so the one before it counts as well.
         for inner in (1, 2) if out.ndim > 2 and out.shape[-1] <= 4 else (1,):
             seen = [view.transpose(range(out.ndim + 1 - inner)) for view in inputs]

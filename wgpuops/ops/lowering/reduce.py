@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from wgpuops.ops.dtypes import FLOAT32, INT32, wgsl_type
-from wgpuops.ops.expression import Sink, Term, rearrange, views
+from wgpuops.ops.expression import Expr, Result, Sink, Term, rearrange, views
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Labelled, Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
@@ -21,6 +21,8 @@ _MOST_LOADS = 512
 # Fewer than this are quicker than the extra dispatch that splitting needs.
 _FEW_LOADS = 32
 _LOADS_WHEN_COMPARING = 16
+# Floats are compared as integers; see wgsl/math/bits.wgsl.
+_KEYS = {"max": "rising_key({0})", "min": "falling_key({0})"}
 # The halves of a paired state: where each comes from, and where it goes.
 _HALVES = (("source", "out"), ("second", "second_out"))
 
@@ -38,6 +40,9 @@ def reduce(
 
     "argmax" and "softmax" reduce pairs (see wgsl/reduce.wgsl); without `second`, that half is the position.
     """
+    if sink and how in _KEYS and term.dtype.kind == "f":
+        sink = sink.after(Expr(f"from_{_KEYS[how]}", (Result(INT32),), term.dtype))
+        term = Expr(_KEYS[how], (term,), INT32)
     largest = max(views(term), key=lambda view: view.unbroadcast().size)
     kept = [axis for axis in range(largest.ndim) if axis not in axes]
     kept_order = [axis for axis in largest.order if axis not in axes]

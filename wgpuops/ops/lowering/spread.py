@@ -68,5 +68,6 @@ def spread(builder: Builder, sink: Sink, x: View, weight: View, window: Window) 
             planar=planar,
             block=block,
             unrolled=unrolled,
+            clamped=False,
             spread=window.stride,
         )

@@ -96,4 +96,5 @@ def _launch(builder: Builder, operands: Operands, window: Window, how: Stencil, 
         planar=planar,
         block=block,
         unrolled=unrolled,
+        clamped=how == "max" and window.dilation == (1, 1),
     )
