@@ -62,9 +62,11 @@ fn finish(head: Offsets, query: u32, column: u32, sums: vec4<f32>, total: f32) {
         workgroupBarrier();
 {% for load in loads %}
         staged[(copied.y + {{ load * teams_count }}u) * 9u + copied.x] = ahead{{ load }};
-        ahead{{ load }} = {{ name }}_quad(head, {{ first }} + copied.y + {{ load * teams_count }}u, {{ 32 * chunk }}u + 4u * copied.x);
 {% endfor %}
         workgroupBarrier();
+{% for load in loads %}
+        ahead{{ load }} = {{ name }}_quad(head, {{ first }} + copied.y + {{ load * teams_count }}u, {{ 32 * chunk }}u + 4u * copied.x);
+{% endfor %}
 {%- endmacro %}
 fn run(group: u32, thread: u32) {
     let head = along_b(origin(), group % p.b);

@@ -202,3 +202,11 @@ def test_division_rounds_as_numpy_does_but_for_near_ties(rng):
     quotients = wo.divide(a, -b).numpy()
     np.testing.assert_array_max_ulp(quotients, a / -b, 1)
     assert np.mean(quotients != a / -b) < 1e-4
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, np.bool_])
+@pytest.mark.parametrize("shape", [(131, 259), (2, 67, 301), (1001, 17), (17, 1001), (5001, 15)])
+def test_large_transposes_with_odd_sides(shape, dtype):
+    x = sample(shape, dtype).swapaxes(-1, -2)
+    assert_array_equal(wo.copy(wo.array(x)).numpy(), x)
+    assert_array_equal(wo.reshape(wo.array(x), -1).numpy(), x.ravel())

@@ -88,8 +88,10 @@ def _lower_conv2d(
     sink = sink.rearrange(batched)
     sink = sink.after(plus(RESULT, bias and bias.along(1, sink.view.shape)))
     window = _window(weight, stride, padding, dilation)
-    if algorithm == "auto":
+    if algorithm != "direct":
         offered = algorithms(builder.capabilities, sink.view.shape, weight.shape, window, groups)
+        if algorithm == "winograd":
+            offered = [name for name in offered if name in TILE_SIDES] or [algorithm]
         algorithm = builder.choose("algorithm", offered)
     if algorithm in TILE_SIDES and weight.size:
         winograd(builder, sink, batched(x), weight, window, groups, TILE_SIDES[algorithm])
@@ -114,8 +116,8 @@ def conv2d(
     """Cross-correlate (N, C, H, W) images with an (O, C / groups, rows, columns) weight.
 
     `padding` is a number, (height, width), ((top, bottom), (left, right)), "same" or "valid". A 1x1 weight may be a
-    `Quantized`. `algorithm="winograd"` takes 3x3 and 5x5 kernels at stride 1; "auto" uses it where it is quicker,
-    with tiles of up to 4 x 4 outputs. A NaN or an infinity in the input may then spoil its whole tile.
+    `Quantized`. `algorithm="winograd"` takes 3x3 and 5x5 kernels at stride 1; "auto" uses it where it is quicker.
+    It works on tiles of up to 4 x 4 outputs, and a NaN or an infinity in the input may spoil its whole tile.
     """
     op = "conv2d"
     named = isinstance(padding, str)

@@ -26,7 +26,8 @@ MAX_POSITION = 1 << 21
 # The square of this fits 32 bits.
 MAX_BINS = 65_535
 # By the number of taps. A taller strip reuses more rows, and scatters a workgroup's stores more widely.
-_TALLEST_STRIP = {1: 4, 2: 4, 4: 8}
+# Half the bytes leave arithmetic as the limit, and then twice the height pays.
+_TALLEST_STRIP = {1: 2, 2: 4, 4: 8}
 _TALLEST_SINGLE_COLUMN = 16
 # Rows read beyond a position: two taps, and one for rounding.
 _MARGIN = 3
@@ -127,6 +128,8 @@ def _resize(builder: Builder, sink: Sink, input: View, taps: int, params: dict[s
         height, across = part.size("y"), ceil_div(part.size("x"), 4 if lane_label == "x" else 1)
         columns = part.size("b") * across * part.size("c") // (4 if lane_label == "c" else 1)
         tallest = _TALLEST_STRIP[taps] if lane_label else _TALLEST_SINGLE_COLUMN
+        if taps > 1 and input.dtype.itemsize == 2:
+            tallest *= 2
         tallest = min(max(columns * height // (2 * builder.capabilities.parallel_threads), 1), tallest)
         strips = ceil_div(height, tallest)
         launch(
@@ -217,9 +220,7 @@ def _lower_roi_pool(
     limits, (height, width) = builder.capabilities, input.shape[2:]
     channels_last = sink.view.fastest_axis == 1
     # A box may be any size, so one bin may be the whole image.
-    trips_by_unroll = {
-        unroll: height * (ceil_div(width, unroll) + 2) + 2 for unroll in (4 if channels_last else 2, 8, 64, 256)
-    }
+    trips_by_unroll = {unroll: height * (ceil_div(width, unroll) + 2) + 2 for unroll in (4, 8, 64, 256)}
     unroll = next((unroll for unroll, trips in trips_by_unroll.items() if trips <= limits.max_loop_trips), 256)
     trips = trips_by_unroll[unroll]
     for part in windows(builder, Operands.of(images=(input, "NcYX"), boxes=(boxes, "kF"), out=(sink, "kcyx")), "kc"):

@@ -118,7 +118,7 @@ fn multiply_share(stage: u32, first_quad: u32, mine: vec2<u32>) {
 {% endfor %}
 }
 
-{% set strip = 8 if threads_across % 8 == 0 else threads_across %}
+{% set strip = 8 if threads_across % 8 == 0 and width == 4 else threads_across %}
 // Neighbouring threads form a compact patch, so a subgroup reads few distinct blocks.
 fn block_of(member: u32) -> vec2<u32> {
     return vec2(member % {{ strip }}u + member / {{ strip * threads_down }}u * {{ strip }}u, member / {{ strip }}u % {{ threads_down }}u);
@@ -209,12 +209,16 @@ fn run(group: u32, given_thread: u32) {
 {% endif %}
 }
 
+// A thread stays in its own rows. One at a time, it takes every {{ threads_across }}th column of a row's quads.
 fn finish_staged(batch: Offsets, corner: vec2<u32>, thread: u32, first_quad: u32, quads: u32) {
+    let member = thread % {{ team }}u;
+    let mine = block_of(member);
     for (var quad = thread / {{ team }}u; quad < quads; quad += {{ tile.slices }}u) {
+        let start = corner + vec2(0u, mine.y * 4u) + reach_of(first_quad + quad);
+        let first = (quad * {{ threads }}u + member - mine.x) * 4u;
 {% for pass in range(4 // width) %}
-        let index{{ pass }} = (thread % {{ team }}u + {{ pass * team }}u) * {{ width }}u;
-        let place{{ pass }} = corner + block_of(index{{ pass }} / 4u) * 4u + vec2(index{{ pass }} % 4u, 0u) + reach_of(first_quad + quad);
-        finish(batch, place{{ pass }}, total_at(quad * {{ 4 * threads }}u + index{{ pass }}));
+{% set column = "mine.x * 4u" if width == 4 else "mine.x + %du" % (pass * threads_across) %}
+        finish(batch, start + vec2({{ column }}, 0u), total_at(first + {{ column }}));
 {% endfor %}
     }
 }

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from wgpuops.ops.dtypes import DType
+from wgpuops.ops.dtypes import DType, wgsl_type
 from wgpuops.ops.expression import Sink, Term, cast
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Operands
@@ -96,6 +96,9 @@ def _compute_tiles(builder: Builder, operands: Operands, input_axis: int, inner:
     tile_height = min(next_power_of_two(height), max(64 if lanes == 4 else 32, area // next_power_of_two(width)))
     tile_width = area // tile_height
     across, down = ceil_div(width, tile_width), ceil_div(height, tile_height)
+    # Single elements, each from a line of its own, would be too many requests for the cache.
+    all_cross = not any(view.strides[-1] == 1 for view in operands["out"].views[1:])
+    is_staged = lanes == 1 and all_cross and 16 <= tile_height <= 64
     params = {
         "run": min(32 // lanes, tile_width),
         "tile_height": tile_height,
@@ -112,4 +115,5 @@ def _compute_tiles(builder: Builder, operands: Operands, input_axis: int, inner:
         params=params,
         width=lanes,
         items=_ITEMS,
+        staged=is_staged and wgsl_type(sink.value.dtype),
     )

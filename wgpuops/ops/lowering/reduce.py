@@ -126,7 +126,10 @@ def _reduce_window(builder: Builder, operands: Operands, how: Reduction, first_p
     parts = ceil_div(loads, _MOST_LOADS)
     if loads > _FEW_LOADS:
         parts = max(parts, min(wanted_threads // (outputs * team), 2 * loads // _FEW_LOADS))
-    depth = round_up(ceil_div(length, parts), team * _ITEMS)
+    # Comparisons keep a thread from its next loads, so it takes more at once where each is a single element.
+    is_slow = how not in ("sum", "prod") and r_width * o_width == 1 and loads >= 4 * _ITEMS
+    items = 2 * _ITEMS if is_slow else _ITEMS
+    depth = round_up(ceil_div(length, parts), team * items)
     parts = ceil_div(length, depth)
 
     partials = _partials(builder, operands, how, parts) if parts > 1 else {}
@@ -154,7 +157,7 @@ def _reduce_window(builder: Builder, operands: Operands, how: Reduction, first_p
         sinks=sinks,
         r_width=r_width,
         o_width=o_width,
-        items=_ITEMS,
+        items=items,
     )
     if partials:
         _finish(builder, operands, partials, how)

@@ -65,19 +65,19 @@ class Entry(NamedTuple):
 
 
 TILES = {
-    Tile(128, 128, 8, 16, 8, stages=2): Entry(0.88, Use.ALIGNED),
+    Tile(128, 128, 8, 16, 8, stages=2): Entry(0.92, Use.ALIGNED),
     Tile(64, 128, 16, 8, 8): Entry(0.81, Use.RAGGED),
     Tile(48, 64, 32, 12, 4, slices=2): Entry(0.79, Use.ALIGNED),
     Tile(64, 128, 32, 8, 8, slices=4): Entry(0.77, Use.ALIGNED),
-    Tile(128, 64, 8, 8, 8): Entry(0.77, Use.PLANNED),
+    Tile(128, 64, 16, 8, 8): Entry(0.79, Use.PLANNED),
     Tile(64, 64, 16, 8, 4): Entry(0.74, Use.RAGGED),
     Tile(32, 64, 32, 8, 4, slices=2): Entry(0.72, Use.ALIGNED),
+    Tile(84, 72, 16, 12, 4): Entry(0.72, Use.PLANNED),
     Tile(32, 128, 16, 8, 4): Entry(0.71, Use.PLANNED),
     Tile(64, 80, 16, 8, 4): Entry(0.66, Use.PLANNED),
     Tile(32, 32, 64, 8, 4, slices=4): Entry(0.66, Use.PLANNED),
     Tile(64, 32, 16, 8, 4): Entry(0.64, Use.ALIGNED),
     Tile(64, 96, 8, 4, 12): Entry(0.64, Use.PLANNED),
-    Tile(112, 72, 8, 8, 8): Entry(0.60, Use.PLANNED),
     Tile(32, 32, 128, 8, 4, slices=8): Entry(0.56, Use.PLANNED),
     Tile(32, 32, 16, 4, 4): Entry(0.50, Use.ALIGNED),
     Tile(16, 32, 64, 4, 4, slices=4): Entry(0.47, Use.RAGGED),
