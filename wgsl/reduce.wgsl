@@ -73,15 +73,21 @@ fn run(group: u32, thread: u32) {
     let at = along_s(along_o(origin(), min(output, p.o - {{ o_width }}u)), part);
     let stop = min(p.r, (part + 1u) * p.depth);
     let step = p.team * {{ r_width }}u;
-    var total = array<{{ state }}, {{ o_width }}>({{ (["identity()"] * o_width) | join(", ") }});
-    for (var index = part * p.depth + member_of(thread) * {{ r_width }}u; index < stop; index += {{ items }}u * step) {
+    let first = part * p.depth + member_of(thread) * {{ r_width }}u;
+    var start = identity();
+{% if second == "position" %}
+    // If no key is greater than the least, the first stands.
+    if first < stop { start.y = i32(p.first_position + first); }
+{% endif %}
+    var total = array<{{ state }}, {{ o_width }}>({{ (["start"] * o_width) | join(", ") }});
+    for (var index = first; index < stop; index += {{ items }}u * step) {
 {% for item in range(items) %}
         let item{{ item }} = fetch(at, index + {{ item }}u * step, stop);
 {% endfor %}
 {% for lane in range(o_width) %}
 {% set names = [] %}
 {% for item in range(items) %}{% set _ = names.append("item%d[%d]" % (item, lane)) %}{% endfor %}
-        total[{{ lane }}] = combine(total[{{ lane }}], {{ paired(names) }});
+        total[{{ lane }}] = combine{{ "_in_order" if second == "position" }}(total[{{ lane }}], {{ paired(names) }});
 {% endfor %}
     }
     total = across_team(thread, total);

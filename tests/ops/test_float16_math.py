@@ -6,9 +6,10 @@ from numpy.testing import assert_array_equal
 
 import wgpuops as wo
 from support.calls import Call
+from support.elementwise_cases import COMPARISONS
 
 EVERY_HALF = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
-OWN_FUNCTIONS = "sin cos tan arcsin arccos sinh arcsinh arccosh arctanh log1p erfinv softplus"
+OWN_FUNCTIONS = "sin cos tan arcsin arccos sinh arcsinh arccosh arctanh expm1 log1p erfinv softplus"
 
 
 def rank(x):
@@ -51,8 +52,8 @@ def test_power(others):
     assert_array_equal(wo.power(EVERY_HALF, 2).numpy(), wo.square(EVERY_HALF).numpy())
 
 
-@pytest.mark.parametrize("op", ["mod", "floor_divide"])
-def test_remainders_are_exact(op, others):
+@pytest.mark.parametrize("op", ["mod", "floor_divide", *COMPARISONS])
+def test_remainders_and_comparisons_are_exact(op, others):
     for a, b in ((EVERY_HALF, others), (others, EVERY_HALF)):
         with np.errstate(all="ignore"):
             expected = getattr(np, op)(a, b)

@@ -163,3 +163,18 @@ def test_unfit_buffers_and_arrays_are_refused():
             call()
     with wo.use(wo.current_device().reopen()), pytest.raises(ValueError, match="another wgpu device"):
         wo.from_buffer(buffer, (1,))
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, wo.compile])
+def test_the_last_elements_of_a_borrowed_buffer_that_ends_within_a_vector(wrap):
+    row, ones = np.arange(1, 7, dtype=np.float32), np.ones((9, 9, 6), np.float32)
+    x = wo.from_buffer(wo.current_device().wgpu.create_buffer_with_data(data=row, usage=USAGE), 6)
+    products = wrap(
+        lambda x: (
+            wo.broadcast_to(x, (20, 6)) @ ones[0].T,
+            ones[..., 0].reshape(27, 3) @ wo.broadcast_to(x, (3, 6)),
+            wo.conv2d(x.reshape(1, 6, 1, 1), np.ones((8, 6, 3, 3), np.float32), padding=1),
+        )
+    )
+    for product, expected in zip(products(x), (21, 3 * row, 21), strict=True):
+        assert_array_equal(product.numpy(), np.broadcast_to(expected, product.shape))

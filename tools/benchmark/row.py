@@ -68,8 +68,7 @@ class Row:
 
     @property
     def sampling(self) -> Sampling:
-        # A median, since the better of two would favour a library whose times are noisy.
-        return Sampling(3, 0.03 if self.group in ("headline", "onnx") else 0.008)
+        return Sampling(3, 0.03) if self.group in ("headline", "onnx") else Sampling(2, 0.01)
 
     @property
     def operands(self) -> list[Data]:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tools.benchmark.contenders import CONTENDERS
-from tools.benchmark.contenders.trial import Settings, Trial, Unsupported, medians
+from tools.benchmark.contenders.trial import Settings, Trial, Unsupported, estimates
 from tools.benchmark.row import Row, sample
 
 # There is a process to each core already.
@@ -67,7 +67,7 @@ class Service:
         def start(variant: str, make: Callable[[], Trial]) -> dict[str, Any]:
             began = time.perf_counter()
             trial = make()
-            trials[variant] = trial, medians(trial.run, row.sampling.seconds * trial.stretch)
+            trials[variant] = trial, estimates(trial.run, row.sampling.seconds * trial.stretch, trial.pick)
             output, trial.output = trial.output, np.empty(0)
             return {"shape": output.shape, "sample": sample(output), "preparation": time.perf_counter() - began}
 

@@ -99,7 +99,9 @@ floor = unary("floor", "Round down.", "round_down({0})", "{0}", "{0}")
 round = unary("round", "Round to the nearest whole number, halves to even.", "round({0})", "{0}")
 
 exp = unary("exp", "e ** x.", "exponential({0})")
-expm1 = unary("expm1", "exp(x) - 1, accurate near zero.", "exponential_minus_one({0})")
+expm1 = unary(
+    "expm1", "exp(x) - 1, accurate near zero.", "exponential_minus_one({0})", halves="half_exponential_minus_one({0})"
+)
 log = unary("log", "The natural logarithm.", "logarithm({0})")
 log1p = unary(
     "log1p", "log(1 + x), accurate near zero.", "logarithm_of_one_plus({0})", halves="half_logarithm_of_one_plus({0})"

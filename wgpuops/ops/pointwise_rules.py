@@ -144,4 +144,7 @@ def binary(
 
 
 def comparison(name: str, summary: str, floats: str, symbol: str) -> Callable[[ArrayLike, ArrayLike], Array]:
-    return binary(name, summary, floats, f"{{0}} {symbol} {{1}}", gives=BOOL)
+    plain = f"{{0}} {symbol} {{1}}"
+    # No float16 is so small that a GPU would flush it to zero, so only NaN needs care.
+    halves = f"select({str(symbol == '!=').lower()}, {plain}, neither_nan({{0}}, {{1}}))"
+    return binary(name, summary, floats, plain, gives=BOOL, halves=halves)

@@ -17,6 +17,7 @@ from wgpuops.runtime.commands import Command
 from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from wgpuops.runtime.launch import Binding, Capabilities, Launch, Shader
 from wgpuops.runtime.memory import Storage, size_class
+from wgpuops.sizes import round_up
 
 if TYPE_CHECKING:
     from wgpuops.runtime.opened import OpenDevice
@@ -153,15 +154,27 @@ class Device:
             if (known := live.binder.runs.get(key)) is not None:
                 live.stream.extend(known)
                 return
-            commands = []
+            commands, shares = [], any(each and each.shared for each in storages)
             for launch in launches:
                 if launch.watched and self.must_watch(launch):
                     self._run_watched(launch, launch.watched, storages)
                 else:
-                    commands.append(live.binder.command(self, launch, storages))
+                    commands.append(
+                        live.binder.command(self, launch, self._padded(launch, storages) if shares else storages)
+                    )
                     live.stream.add(commands[-1])
-            if len(commands) == len(launches) and not any(each and each.shared for each in storages):
+            if len(commands) == len(launches) and not shares:
                 live.binder.keep(key, commands)
+
+    def _padded(self, launch: Launch, storages: Sequence[Storage | None]) -> list[Storage | None]:
+        """The library may read a last vector that hangs over a borrowed buffer's end, so it gets a longer copy."""
+        live, padded = self.open(), list(storages)
+        for slot, offset, size, writable in launch.bindings if launch.shader.trusted else ():
+            if (short := padded[slot]) and short.shared and not writable and offset + size > short.capacity:
+                live.gpu.check_usable(short.buffer)
+                copy = padded[slot] = self.allocate(round_up(short.capacity, 16))
+                live.stream.flush([(short.buffer, 0, copy.buffer, 0, short.capacity)])
+        return padded
 
     def must_watch(self, launch: Launch) -> bool:
         """Whether `run` has to wait for the launch, to learn if its loops were cut short."""

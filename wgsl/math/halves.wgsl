@@ -54,6 +54,10 @@ fn half_arc_cosine(x: f32) -> f32 {
     return select(not_a_number(), select(angle, {{ PI }} - angle, has_sign(x)), magnitude_bits(x) <= 0x3f800000u);
 }
 
+fn half_exponential_minus_one(x: f32) -> f32 {
+    return keep_nan(x, select(exp(clamp(x, -12.0, 12.0)) - 1.0, x * (1.0 + 0.5 * x), abs(x) < 0x1p-7f));
+}
+
 fn half_hyperbolic_sine(x: f32) -> f32 {
     let grown = exp(min(abs(x), 12.0));
     return odd_from_size(x, 0.5 * (grown - 1.0 / grown));

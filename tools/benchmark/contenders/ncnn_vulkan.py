@@ -1,6 +1,7 @@
 """ncnn on Vulkan. Python cannot hold its GPU arrays, so an op's time is what more copies of it add to a network."""
 
 import math
+import statistics
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -107,4 +108,4 @@ def _op(row: Row) -> Trial:
     run_short, run_long = stream(partial(extract, short)), stream(partial(extract, long))
     output = restorers[0](extract(checked))
     run_long(1)
-    return Trial(lambda count: run_long(count) - run_short(count), output, extra, stretch=0.5)
+    return Trial(lambda count: run_long(count) - run_short(count), output, extra, stretch=0.5, pick=statistics.median)

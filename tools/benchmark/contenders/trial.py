@@ -38,6 +38,8 @@ class Trial:
     copies: int = 1
     # A library that waits for the GPU in coarse steps needs longer samples.
     stretch: float = 1.0
+    # Which of its samples counts. A stall can only add to a time, unless that is the difference of two.
+    pick: Callable[[list[float]], float] = min
 
 
 Variants = dict[str, Callable[[], Trial]]
@@ -60,8 +62,8 @@ def from_host(call: Callable[[], Tensor]) -> Trial:
     return Trial(stream(call), call())
 
 
-def medians(run: Callable[[int], float], least: float) -> Iterator[float]:
-    """Takes a sample of at least `least` seconds each time, and gives the median seconds per run so far."""
+def estimates(run: Callable[[int], float], least: float, pick: Callable[[list[float]], float]) -> Iterator[float]:
+    """Takes a sample of at least `least` seconds each time, and gives the seconds per run from those so far."""
     # The first run after a pause may allocate memory or wake the driver.
     run(count := 1)
     for _ in range(8):
@@ -72,13 +74,13 @@ def medians(run: Callable[[int], float], least: float) -> Iterator[float]:
         taken = run(count)
     samples = [taken]
     while True:
-        yield statistics.median_low(samples) / count
+        yield pick(samples) / count
         samples.append(run(count))
 
 
 def seconds_per_run(run: Callable[[int], float], least: float = 0.01) -> float:
     """The median of three samples."""
-    return next(itertools.islice(medians(run, least), 2, None))
+    return next(itertools.islice(estimates(run, least, statistics.median), 2, None))
 
 
 def copies_per_graph(row: Row) -> int:

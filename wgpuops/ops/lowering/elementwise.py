@@ -92,13 +92,16 @@ def _compute_tiles(builder: Builder, operands: Operands, input_axis: int, inner:
     operands = Operands.of(out=(sink, labels)).merged()
     lanes = operands.lanes("i")
     width, height = operands.size("i") // lanes, operands.size("j")
-    area = THREADS * _ITEMS
-    tile_height = min(next_power_of_two(height), max(64 if lanes == 4 else 32, area // next_power_of_two(width)))
-    tile_width = area // tile_height
-    across, down = ceil_div(width, tile_width), ceil_div(height, tile_height)
+    tile_height = min(
+        next_power_of_two(height), max(64 if lanes == 4 else 32, THREADS * _ITEMS // next_power_of_two(width))
+    )
     # Single elements, each from a line of its own, would be too many requests for the cache.
     all_cross = not any(view.strides[-1] == 1 for view in operands["out"].views[1:])
     is_staged = lanes == 1 and all_cross and 16 <= tile_height <= 64
+    # Longer runs leave fewer sectors partly written.
+    items = 2 * _ITEMS if is_staged and width >= THREADS else _ITEMS
+    tile_width = THREADS * items // tile_height
+    across, down = ceil_div(width, tile_width), ceil_div(height, tile_height)
     params = {
         "run": min(32 // lanes, tile_width),
         "tile_height": tile_height,
@@ -114,6 +117,6 @@ def _compute_tiles(builder: Builder, operands: Operands, input_axis: int, inner:
         lanes={"out": "i"} if lanes == 4 else None,
         params=params,
         width=lanes,
-        items=_ITEMS,
+        items=items,
         staged=is_staged and wgsl_type(sink.value.dtype),
     )

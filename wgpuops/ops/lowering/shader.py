@@ -74,8 +74,7 @@ class _Interface:
             self.params |= {f"{label}_size{position}": size for position, size in enumerate(operands.sizes(label))}
 
     def _bind(self, name: str, view: View, each: Labelled, lane_label: str | None, writable: bool) -> None:
-        offset, size = bound_range(view, self.limits)
-        self.bindings.append(Binding(view.slot, offset, size, writable))
+        offset, _ = bound_range(view, self.limits)
         self.params[f"{name}_offset"] = view.offset - offset // view.dtype.itemsize
         for label in dict.fromkeys(each.labels):
             axes = each.axes(label)
@@ -89,6 +88,9 @@ class _Interface:
             axis = each.axes(lane_label)[-1]
             mode = "vector" if view.holds_vectors(axis) else "strided" if view.strides[axis] else "splat"
             self.params[f"{name}_lane"] = view.strides[axis]
+        # Just what the shader reaches, so that the runtime sees when that passes the end of a borrowed buffer.
+        reach = round_up(max(view.span[1], view.span[0] + 1), 4 if mode == "vector" else 1) * view.dtype.itemsize
+        self.bindings.append(Binding(view.slot, offset, round_up(reach, 4) - offset, writable))
         self.accesses.append(
             Access(name, view.dtype.name, wgsl_type(view.dtype), 8 * view.dtype.itemsize, mode, writable)
         )
