@@ -5,7 +5,9 @@ Labels: i, the output's fastest axis; j, an input's fastest axis; b, the rest.
 #}
 {% if staged %}
 // Evaluates an expression tile by tile: read along j, turned in workgroup memory, and written along i.
-var<workgroup> turned: array<{{ staged }}, {{ threads * items + threads // 4 }}>;
+{# NVIDIA's driver garbles an array of bool here. #}
+{% set held = "u32" if staged == "bool" else staged %}
+var<workgroup> turned: array<{{ held }}, {{ threads * items + threads // 4 }}>;
 
 // The padding puts a column's elements in different banks.
 fn slot_of(within: vec2<u32>) -> u32 { return within.y * (p.tile_width + 1u) + within.x; }
@@ -26,7 +28,7 @@ fn run(group: u32, thread: u32) {
 {% for item in range(items) %}
     let index{{ item }} = thread + {{ item * threads }}u;
     let read{{ item }} = vec2(index{{ item }} >> firstTrailingBit(p.tile_height), index{{ item }} & (p.tile_height - 1u));
-    turned[slot_of(read{{ item }})] = read_out(offsets_of(plane, corner + read{{ item }}));
+    turned[slot_of(read{{ item }})] = {{ held }}(read_out(offsets_of(plane, corner + read{{ item }})));
 {% endfor %}
     workgroupBarrier();
 {% endif %}
@@ -34,7 +36,7 @@ fn run(group: u32, thread: u32) {
     let within{{ item }} = within_tile(thread + {{ item * threads }}u);
     let place{{ item }} = (corner + within{{ item }}) * vec2({{ width }}u, 1u);
     let at{{ item }} = offsets_of(plane, place{{ item }});
-    let value{{ item }} = {{ "turned[slot_of(within%d)]" % item if staged else "read_out(at%d)" % item }};
+    let value{{ item }} = {{ "%s(turned[slot_of(within%d)])" % (staged, item) if staged else "read_out(at%d)" % item }};
 {% endfor %}
 {% for item in range(items) %}
     if all(place{{ item }} < vec2(p.i, p.j)) { store_out(at{{ item }}.out, value{{ item }}); }

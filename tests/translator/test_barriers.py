@@ -1,5 +1,7 @@
 """Barriers and subgroup functions under control flow that WGSL would not take as it stands."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -211,3 +213,39 @@ def test_simdgroup_matrices(rng):
     out = np.zeros((16, 8), np.float32)
     translated("metal", source)(out, a, b, grid=64, workgroup=64)
     np.testing.assert_array_equal(out, 2 * (a @ b.T + 1))
+
+
+SHARED_BOOLEANS = {
+    "opencl": """
+    typedef struct { bool odd; bool small; int number; } Item;
+    kernel void k(global int* out, local bool* given) {
+        local bool flags[64]; local Item items[64];
+        int t = get_local_id(0);
+        flags[t] = t % 3 == 0; given[t] = t % 5 == 0;
+        Item own = {t % 2 == 1, t < 7, t};
+        items[t] = own;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        int u = 63 - t;
+        out[u] = flags[u] + 2 * given[u] + 4 * items[u].odd + 8 * items[u].small + 16 * items[u].number;
+    }""",
+    "glsl": """#version 450
+    layout(local_size_x = 64) in;
+    layout(binding = 0) buffer Out { int result[]; };
+    shared bool flags[64]; shared bvec3 triples[64];
+    void main() {
+        int t = int(gl_LocalInvocationID.x), u = 63 - t;
+        flags[t] = t % 3 == 0; triples[t] = bvec3(t % 5 == 0, t % 2 == 1, t < 7);
+        barrier();
+        ivec3 three = ivec3(triples[u]);
+        result[u] = int(flags[u]) + 2 * three.x + 4 * three.y + 8 * three.z + 16 * u;
+    }""",
+}
+
+
+@pytest.mark.parametrize("language", SHARED_BOOLEANS)
+def test_booleans_in_workgroup_memory(language):
+    kernel, out, t = translated(language, SHARED_BOOLEANS[language]), np.zeros(64, np.int32), np.arange(64)
+    kernel(out, *[wo.Local(64)] * (language == "opencl"), grid=64, workgroup=64)
+    assert out.tolist() == ((t % 3 == 0) + 2 * (t % 5 == 0) + 4 * (t % 2) + 8 * (t < 7) + 16 * t).tolist()
+    # Only NVIDIA's driver would show the fault.
+    assert not re.search(r"var<workgroup>.*(bool|Item)", kernel.wgsl)

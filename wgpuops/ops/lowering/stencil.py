@@ -21,6 +21,11 @@ _BLOCKS: dict[bool, tuple[Pair, ...]] = {
     False: ((4, 2), (4, 1), (2, 2), (2, 1), (1, 1), (7, 2)),
     True: ((8, 1), (4, 1), (2, 1), (1, 1)),
 }
+# Windows that are a stride apart share fewer pixels, so smaller blocks do better.
+_STRIDED_BLOCKS: dict[bool, tuple[Pair, ...]] = {
+    False: ((1, 1), (2, 1), (2, 2), (4, 1)),
+    True: ((2, 2), (2, 1), (1, 1), (4, 1)),
+}
 # Past 3 x 3 the loads set the time, so sharing them down a column wins however few threads that leaves.
 _FEW_TAPS, _WIDE_WINDOW_BLOCKS = 9, ((4, 1), (4, 2), (2, 2), (1, 1))
 _MOST_UNROLLED_TAPS = 49
@@ -77,7 +82,9 @@ def _launch(builder: Builder, operands: Operands, window: Window, how: Stencil, 
 
     block, unrolled = (1, 1), None
     if how != "adaptive_mean" and window.taps <= _MOST_UNROLLED_TAPS:
-        blocks = sorted(_BLOCKS[planar], key=is_too_large) if window.taps <= _FEW_TAPS else _WIDE_WINDOW_BLOCKS
+        is_strided = window.stride != (1, 1) and (planar or width == 4)
+        table = _STRIDED_BLOCKS if is_strided else _BLOCKS
+        blocks = sorted(table[planar], key=is_too_large) if window.taps <= _FEW_TAPS else _WIDE_WINDOW_BLOCKS
         block = builder.choose("block", blocks)
         unrolled = uses(block)
     counted = {"first_counted": -(1 << 31)} if count_padding else {"first_counted": 0, "right": 0, "bottom": 0}

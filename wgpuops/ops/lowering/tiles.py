@@ -74,6 +74,7 @@ TILES = {
     Tile(32, 64, 32, 8, 4, slices=2): Entry(0.72, Use.ALIGNED),
     Tile(84, 72, 16, 12, 4): Entry(0.72, Use.PLANNED),
     Tile(32, 128, 16, 8, 4): Entry(0.71, Use.PLANNED),
+    Tile(64, 64, 8, 8, 4): Entry(0.69, Use.PLANNED),
     Tile(64, 80, 16, 8, 4): Entry(0.66, Use.PLANNED),
     Tile(32, 32, 64, 8, 4, slices=4): Entry(0.66, Use.PLANNED),
     Tile(64, 32, 16, 8, 4): Entry(0.64, Use.ALIGNED),

@@ -19,6 +19,8 @@ def new_region(b: Builder, key: Hashable, name: str, type_: Type, space: str, ru
     if space == "storage" and isinstance(type_, Array) and not form.flat:
         same_stride = layout.stride(type_, rule) == layout.stride(type_, "wgsl")
         form.flat = not (same_stride and layout.same_in_wgsl(type_.element, rule))
+    if space == "workgroup" and type_ != types.BOOL and types.BOOL in layout.scalars_in(type_):
+        form.flat = True  # wgpu packs booleans a byte apart, and NVIDIA's driver then loses what threads write there
     variable = ir.Variable(name if space == "function" else b.namer.claim(name), type_, space)
     variable.overflows, variable.atomic = form.overflows, form.atomic is not None
     region = Region(variable, type_, form, rule, members={key: layout.size(type_, "c")})
