@@ -20,13 +20,16 @@ fn added(a: f32, b: f32) -> f32 { return a + b; }
 
 {{ teams.across("team_max", "f32", tile.queries, "max") }}
 {{ teams.across("team_sum", "f32", tile.queries, "added") }}
+{# What is fetched ahead is widened only when it is staged, since a conversion would wait for its load. #}
+{% set narrow = native_half and accesses | selectattr("name", "in", ["key", "value"]) | map(attribute="bits") | max == 16 %}
 {% for name, label in [("query", "i"), ("key", "j"), ("value", "j")] %}
+{% set held = "vec4<f16>" if narrow and name != "query" else "vec4<f32>" %}
 // Four columns of one row, or zeros past either edge.
-fn {{ name }}_quad(head: Offsets, row: u32, column: u32) -> vec4<f32> {
+fn {{ name }}_quad(head: Offsets, row: u32, column: u32) -> {{ held }} {
 {% if name in vectors %}
     let start = along_{{ label }}(head, row).{{ name }} + column * p.{{ name }}_D;
-    var quad = vec4<f32>();
-    if (row < p.{{ label }}) & (column < p.{{ name }}_size_D) { quad = load_{{ name }}(start); }
+    var quad = {{ held }}();
+    if (row < p.{{ label }}) & (column < p.{{ name }}_size_D) { quad = {{ held }}(load_{{ name }}(start)); }
     return quad;
 {% else %}
     // Clamped loads: with a branch around each, SwiftShader takes minutes to compile this kernel.
@@ -34,7 +37,7 @@ fn {{ name }}_quad(head: Offsets, row: u32, column: u32) -> vec4<f32> {
     let columns = column + vec4(0u, 1u, 2u, 3u);
     let at = start + min(columns, vec4(p.{{ name }}_size_D - 1u)) * p.{{ name }}_D;
     let quad = vec4(load_{{ name }}(at.x), load_{{ name }}(at.y), load_{{ name }}(at.z), load_{{ name }}(at.w));
-    return select(vec4<f32>(), quad, columns < vec4(select(0u, p.{{ name }}_size_D, row < p.{{ label }})));
+    return {{ held }}(select(vec4<f32>(), quad, columns < vec4(select(0u, p.{{ name }}_size_D, row < p.{{ label }}))));
 {% endif %}
 }
 
@@ -61,7 +64,7 @@ fn finish(head: Offsets, query: u32, column: u32, sums: vec4<f32>, total: f32) {
 {% macro advance(name, first, chunk) %}
         workgroupBarrier();
 {% for load in loads %}
-        staged[(copied.y + {{ load * teams_count }}u) * 9u + copied.x] = ahead{{ load }};
+        staged[(copied.y + {{ load * teams_count }}u) * 9u + copied.x] = vec4<f32>(ahead{{ load }});
 {% endfor %}
         workgroupBarrier();
 {% for load in loads %}

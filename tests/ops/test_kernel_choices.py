@@ -84,3 +84,11 @@ def test_every_gemm_tile(monkeypatch, tile):
             monkeypatch.setattr("wgpuops.ops.lowering.gemm.tilings", lambda *_, parts=parts: [Tiling(tile, parts)])
             check(Call("matmul", sample((rows, inner)), sample((inner, columns), seed=1)), "dense", layout)
         device.programs.clear()
+
+
+@pytest.mark.parametrize("parallel_threads", [16, 1 << 20])
+def test_one_quantized_row_on_narrow_and_wide_devices(parallel_threads):
+    x = sample((1, 2304))
+    with wo.use(checked_device(parallel_threads=parallel_threads)):
+        weight = wo.quantize(sample((37, 2304), seed=1), 4)
+        assert_close(wo.linear(x, weight), Call("linear", x, weight.dequantize().numpy()).expected())

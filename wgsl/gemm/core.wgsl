@@ -153,8 +153,12 @@ fn run(group: u32, given_thread: u32) {
 {% call(side, name, index, guarded) each_load() %}
     {{ guarded % ("stage_%s(0u, place_%s, first_%s);" % (side, name, name)) }}
 {% endcall %}
-{# Short of registers, a compiler puts loads off until their use is near, but not past a barrier. #}
-{% set loads_first = tile.thread_rows * tile.thread_columns >= 64 %}
+{#
+Short of registers, a compiler puts loads off until their use is near, but not past a barrier. Float16 patches are
+converted in the branch that loads them, so the barrier would wait for those.
+#}
+{% set converts_at_once = native_half and a_loader.template == "gemm/patches.wgsl" %}
+{% set loads_first = tile.thread_rows * tile.thread_columns >= 64 and not converts_at_once %}
 {% if not loads_first %}
     workgroupBarrier();
 {% endif %}

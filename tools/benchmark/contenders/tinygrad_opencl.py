@@ -57,6 +57,10 @@ def _trial(row: Row, settings: Settings, beam: int = 0) -> Trial:
     path = Path(tempfile.mkdtemp(dir=settings.scratch), "row.onnx")
     path.write_bytes(onnx_model(program).SerializeToString())
     runner = OnnxRunner(path)
+    if row.op == "cumsum":
+        # To read an axis that is a bare constant, it would build a program for the host, which needs clang.
+        axes = {name: value for name, value in runner.graph_values.items() if value is not None}
+        runner.graph_values |= {name: value.reshape(1).clone(Device.DEFAULT) for name, value in axes.items()}
     Tensor.realize(*[value for value in runner.graph_values.values() if value is not None] or [Tensor([0])])
 
     @TinyJit

@@ -50,14 +50,19 @@ def multiply_quantized(
             hook = Loader("gemm/quantized.wgsl", along_k=False, vector=True, settings=Quantization(bits))
             gemm(builder, part, b=hook, lanes=lanes, params=params)
             continue
-        at_once, width, team = 1 if m == 1 else 4, part.lanes("n"), THREADS * 4 // PANEL
+        at_once, width = 1 if m == 1 else 4, part.lanes("n")
+        groups = ceil_div(n, PANEL) * ceil_div(m, at_once)
+        # With panels enough to fill the device, smaller workgroups all run at once and exchange less.
+        threads = THREADS // 2 if m == 1 and groups * THREADS >= 3 * builder.capabilities.parallel_threads else THREADS
+        team = threads * 4 // PANEL
         launch(
             builder,
             "quantized/rows",
             part,
-            groups=ceil_div(n, PANEL) * ceil_div(m, at_once),
+            groups=groups,
+            threads=threads,
             lanes=lanes | ({} if k % span else {"a": "k"}) | ({"out": "n"} if width == 4 else {}),
-            params=params | {"team": team, "team_stride": THREADS // team},
+            params=params | {"team": team, "team_stride": threads // team},
             flops=product_work(part),
             trips=ceil_div(k, team * span) + team,
             quantization=Quantization(bits),

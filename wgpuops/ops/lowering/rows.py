@@ -19,9 +19,8 @@ from wgpuops.sizes import ceil_div, next_power_of_two
 RowOp = Literal["softmax", "masked_softmax", "log_softmax", "layer_norm", "rms_norm"]
 
 # The moves that a thread may hold in registers, for each width. Each count is another pipeline.
+# Any more spill, which can be several times slower than reading the row twice.
 _ITEM_COUNTS = {4: (1, 2, 4, 8), 1: (4, 8, 20, 32)}
-# The largest workgroups may hold twice as many. Some then spill to the cache, which still beats a second pass.
-_SPILLING = 2
 _USUAL_ITEMS = {4: 4, 1: 20}
 # Rows that lie side by side are read this many at once, which fills a memory sector.
 _NEIGHBOURS = 8
@@ -52,7 +51,6 @@ def normalize_rows(builder: Builder, sink: Sink, x: View, axes: Sequence[int], h
     rows_at_once = min(next_power_of_two(operands.size("o")), _NEIGHBOURS) if side_by_side else 1
     most_items = _ITEM_COUNTS[width][-1]
     threads = THREADS if length * rows_at_once <= THREADS * most_items else 1024
-    most_items *= 1 if side_by_side else _SPILLING
     fits = threads <= limits.max_invocations and 4 * operands.size("r") * _NEIGHBOURS <= limits.max_binding_bytes
     if not fits or length * rows_at_once > threads * most_items:
         _in_passes(builder, sink, x, axes, how, eps)
@@ -60,7 +58,7 @@ def normalize_rows(builder: Builder, sink: Sink, x: View, axes: Sequence[int], h
     # With few rows, spread each over more threads: the time is then latency, not bandwidth.
     usual = _USUAL_ITEMS[width] if x.size >= 16 * limits.parallel_threads else _ITEM_COUNTS[width][0]
     team = min(next_power_of_two(ceil_div(length, usual)), threads // rows_at_once)
-    items = next(count for count in (*_ITEM_COUNTS[width], most_items) if count * team >= length)
+    items = next(count for count in _ITEM_COUNTS[width] if count * team >= length)
     for part in windows(builder, operands, "o"):
         launch(
             builder,
