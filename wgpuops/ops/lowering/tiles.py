@@ -57,7 +57,7 @@ class Use(IntEnum):
 
 
 class Entry(NamedTuple):
-    # Its speed on a full device, as a share of the arithmetic peak.
+    # Its speed as a share of the arithmetic peak, before the model's other costs.
     speed: float
     # Eager calls share pipelines, so they keep to a few tiles. A size that is no multiple of four needs
     # shader variants of its own, and has fewer still. A plan's shaders are its own anyway.
@@ -65,11 +65,12 @@ class Entry(NamedTuple):
 
 
 TILES = {
-    Tile(128, 128, 8, 16, 8, stages=2): Entry(0.92, Use.ALIGNED),
+    Tile(128, 128, 8, 16, 8, stages=2): Entry(0.93, Use.ALIGNED),
     Tile(64, 128, 16, 8, 8): Entry(0.81, Use.RAGGED),
+    Tile(128, 64, 16, 8, 8): Entry(0.79, Use.PLANNED),
+    Tile(96, 64, 32, 12, 4, slices=2): Entry(0.79, Use.PLANNED),
     Tile(48, 64, 32, 12, 4, slices=2): Entry(0.79, Use.ALIGNED),
     Tile(64, 128, 32, 8, 8, slices=4): Entry(0.77, Use.ALIGNED),
-    Tile(128, 64, 16, 8, 8): Entry(0.79, Use.PLANNED),
     Tile(64, 64, 16, 8, 4): Entry(0.74, Use.RAGGED),
     Tile(32, 64, 32, 8, 4, slices=2): Entry(0.72, Use.ALIGNED),
     Tile(84, 72, 16, 12, 4): Entry(0.72, Use.PLANNED),
