@@ -7,13 +7,11 @@ from pathlib import Path
 from tools.benchmark import tables
 from tools.benchmark.chart import chart
 from tools.benchmark.contenders import OURS
-from tools.benchmark.results import Json, dumps, load
+from tools.benchmark.results import Json, dumps
 from tools.benchmark.summary import lines_of
 from tools.benchmark.targets import NOISE, headline_verdicts, sweep_verdicts
 
 DOCS = Path(__file__).parents[2] / "docs"
-# The headline rows and the probes, from a short run with a record of its own.
-HEADLINE_RECORD = DOCS / "performance-headline.json"
 SECTION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -24,22 +22,21 @@ def _run(record: Json) -> str:
 
 def generated_files(record: Json, page: str) -> dict[str, str]:
     """`record` is a run of every row."""
-    short = load(HEADLINE_RECORD)
-    headline = [line for line in lines_of(short).values() if line.row["group"] in ("headline", "onnx")]
-    extra = [line for line in lines_of(short).values() if line.row["group"] == "extra"]
     lines = lines_of(record).values()
+    headline = [line for line in lines if line.row["group"] in ("headline", "onnx")]
+    extra = [line for line in lines if line.row["group"] == "extra"]
     sweep = [line for line in lines if line.row["group"] in ("drawn", "ops") and not math.isnan(line.peer)]
     lost = sorted((line for line in sweep if line.speedup < 1 / NOISE), key=lambda line: line.speedup)
-    gpu = short["contenders"][OURS]["version"].partition(" on ")[2]
+    gpu = record["contenders"][OURS]["version"].partition(" on ")[2]
     sections = {
         "headline": tables.times(headline + extra),
-        "targets": tables.targets(short, judge=headline_verdicts),
-        "other": tables.other_figures(short),
+        "targets": tables.targets(record, judge=headline_verdicts),
+        "other": tables.other_figures(record),
         "sweep": tables.targets(record, judge=sweep_verdicts),
         "classes": tables.classes(record),
         "lost": tables.times(lost) if lost else "None.",
         "rest": tables.times(line for line in sweep if line not in lost),
-        "run": f"{_run(short)}\n\n{_run(record)}",
+        "run": _run(record),
     }
     return {
         "performance.md": SECTION.sub(lambda found: f"{found[1]}{sections[found[2]]}\n{found[3]}", page),

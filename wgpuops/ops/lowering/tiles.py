@@ -65,7 +65,7 @@ class Entry(NamedTuple):
 
 
 TILES = {
-    Tile(128, 128, 8, 16, 8, stages=2): Entry(0.93, Use.ALIGNED),
+    Tile(128, 128, 8, 16, 8, stages=2): Entry(0.935, Use.ALIGNED),
     Tile(64, 128, 16, 8, 8): Entry(0.81, Use.RAGGED),
     Tile(128, 64, 16, 8, 8): Entry(0.79, Use.PLANNED),
     Tile(96, 64, 32, 12, 4, slices=2): Entry(0.79, Use.PLANNED),
