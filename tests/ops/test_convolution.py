@@ -98,3 +98,12 @@ def test_what_lies_beside_the_last_channels_is_not_read(algorithm):
     x, weight = pixels.transpose(0, 3, 1, 2), sample((9, 10, 3, 3), seed=1)
     result = wo.conv2d(wo.array(pixels).transpose(0, 3, 1, 2)[:, :10], weight, algorithm=algorithm)
     assert_close(result, Call("conv2d", x[:, :10], weight).expected())
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(16, 1), (19, 1), (18, 2)])
+@pytest.mark.parametrize("kernel", [3, 5])
+def test_uneven_phases_share_one_copy_of_the_input(channels, groups, kernel):
+    x, weight = sample((2, channels, 9, 10)), sample((channels, 9, kernel, kernel), seed=1)
+    call = Call("conv_transpose2d", x, weight, stride=2, padding=1, groups=groups)
+    check(call)
+    assert sum(any(binding.slot == 0 for binding in launch.bindings) for launch in lower(call)[1]) == 1

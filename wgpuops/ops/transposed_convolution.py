@@ -20,7 +20,7 @@ from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand, optional
 from wgpuops.ops.expression import RESULT, Scalar, Sink, plus
 from wgpuops.ops.lowering.builder import Builder
-from wgpuops.ops.lowering.convolve import convolve, convolve_phases, has_even_phases
+from wgpuops.ops.lowering.convolve import convolve, convolve_phases, has_even_phases, with_vector_channels
 from wgpuops.ops.lowering.elementwise import compute, dense_copy
 from wgpuops.ops.lowering.gemm import multiply
 from wgpuops.ops.lowering.sliding import Pair, Window, batched, channels_last_order
@@ -117,8 +117,8 @@ def _lower(
     rows, columns = (list(_phases(window, axis, size[axis])) for axis in (0, 1))
     if len(rows) < min(stride[0], size[0]) or len(columns) < min(stride[1], size[1]):
         compute(builder, sink, Scalar.of(0.0))
-    if len(rows) * len(columns) > 1 and x.shape[1] // groups % 4 == 0 and not x.holds_vectors(1):
-        x = dense_copy(builder, x, CHANNELS_LAST)  # Or else each phase would make its own.
+    if len(rows) * len(columns) > 1:
+        x = with_vector_channels(builder, x.unflatten(1, groups))  # Or else each phase would make its own copy.
     for row, column in product(rows, columns):
         part, taps = sink, weight.unflatten(0, groups).swap(1, 2)
         for axis, phase in ((-2, row), (-1, column)):

@@ -30,12 +30,13 @@ class _Patches(NamedTuple):
 def convolve(builder: Builder, sink: Sink, x: View, weight: View, window: Window, groups: int) -> None:
     """`x` is [N, C, H, W], `weight` [O, C / groups, rows, columns] and the sink [N, O, height, width].
 
-    The weight may have its groups as a first axis of their own.
+    `x` and the weight may have their groups as an axis of their own.
     """
     if not weight.size:
         compute(builder, sink, Scalar.of(0.0))
         return
-    x, weight = x.unflatten(1, groups), weight.unflatten(0, groups) if weight.ndim == 4 else weight
+    x = x.unflatten(1, groups) if x.ndim == 4 else x
+    weight = weight.unflatten(0, groups) if weight.ndim == 4 else weight
     sink = sink.rearrange(lambda view: view.unflatten(1, groups))
     _, outputs, channels, _, _ = weight.shape
     if channels == 1 and outputs < _FEW_OUTPUTS:
@@ -121,7 +122,7 @@ def _multiply_patches(
     for part in windows(
         builder, operands, "in" if phases else "ibn", lambda part: 2 * part.view("out").size * part.size("k")
     ):
-        image, (height, width) = _in_vectors(builder, part.view("a")), part.view("out").shape[-2:]
+        image, (height, width) = with_vector_channels(builder, part.view("a")), part.view("out").shape[-2:]
         channels, in_vectors = image.shape[2], image.holds_vectors(2)
         sizes = {"out_height": height, "out_width": width, "padded_channels": round_up(channels, 4)}
         gemm(
@@ -137,7 +138,7 @@ def _multiply_patches(
         )
 
 
-def _in_vectors(builder: Builder, x: View) -> View:
+def with_vector_channels(builder: Builder, x: View) -> View:
     """Each pixel is read once for every tap and tile, which soon repays a copy with its channels in whole vectors."""
     channels = x.shape[2]
     shape = (*x.shape[:2], round_up(channels, 4), *x.shape[3:])
