@@ -10,15 +10,14 @@ from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import INT32, promote, wgsl_type
 from wgpuops.ops.expression import Expr, Sink, Term
 from wgpuops.ops.lowering.builder import Builder
-from wgpuops.ops.lowering.elementwise import items_per_thread
+from wgpuops.ops.lowering.elementwise import launch_moves
 from wgpuops.ops.lowering.join import join
 from wgpuops.ops.lowering.operands import Operands
-from wgpuops.ops.lowering.shader import THREADS, bound_range, launch
+from wgpuops.ops.lowering.shader import bound_range
 from wgpuops.ops.lowering.windows import widest_axis, windows
 from wgpuops.ops.node import Op
 from wgpuops.ops.shaping import reshape
 from wgpuops.ops.view import View, dense
-from wgpuops.sizes import ceil_div
 
 
 class OutOfRangeError(ValueError, IndexError):
@@ -110,17 +109,14 @@ def _take_window(builder: Builder, operands: Operands, first: int, rows: int) ->
         lane_label, lanes = "c", {"x": "c", "out": "c"}
     elif operands.size("c") == 1 and operands.lanes("k") == 4 and not first:
         lane_label, lanes = "k", {"indices": "k", "out": "k"}
-    moves = count // (4 if lanes else 1)
-    items = items_per_thread(builder, moves)
-    launch(
+    launch_moves(
         builder,
         "take",
         operands,
-        groups=ceil_div(moves, THREADS * items),
+        4 if lanes else 1,
         lanes=lanes,
         params={"count": count, "first": first, "rows": rows},
         type=wgsl_type(operands.view("x").dtype),
-        items=items,
         lane_label=lane_label,
         partial=bool(first),
     )

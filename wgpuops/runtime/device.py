@@ -153,18 +153,21 @@ class Device:
         with live.lock:
             if (known := live.binder.runs.get(key)) is not None:
                 live.stream.extend(known)
-                return
-            commands, shares = [], any(each and each.shared for each in storages)
-            for launch in launches:
-                if launch.watched and self.must_watch(launch):
-                    self._run_watched(launch, launch.watched, storages)
-                else:
-                    commands.append(
-                        live.binder.command(self, launch, self._padded(launch, storages) if shares else storages)
-                    )
-                    live.stream.add(commands[-1])
-            if len(commands) == len(launches) and not shares:
+            elif commands := self._bind_and_queue(launches, storages):
                 live.binder.keep(key, commands)
+
+    def _bind_and_queue(self, launches: Sequence[Launch], storages: Sequence[Storage | None]) -> list[Command] | None:
+        """The commands, if queuing them again is all that a repeat of this call needs."""
+        live, commands = self.open(), []
+        shares = any(each and each.shared for each in storages)
+        for launch in launches:
+            if launch.watched and self.must_watch(launch):
+                self._run_watched(launch, launch.watched, storages)
+            else:
+                bound = self._padded(launch, storages) if shares else storages
+                commands.append(live.binder.command(self, launch, bound))
+                live.stream.add(commands[-1])
+        return commands if len(commands) == len(launches) and not shares else None
 
     def _padded(self, launch: Launch, storages: Sequence[Storage | None]) -> list[Storage | None]:
         """The library may read a last vector that hangs over a borrowed buffer's end, so it gets a longer copy."""

@@ -8,12 +8,10 @@ from typing import NamedTuple
 from wgpuops.ops.dtypes import wgsl_type
 from wgpuops.ops.expression import Sink, Term, rearrange
 from wgpuops.ops.lowering.builder import Builder
-from wgpuops.ops.lowering.elementwise import compute, items_per_thread
+from wgpuops.ops.lowering.elementwise import compute, launch_moves
 from wgpuops.ops.lowering.operands import Operands
-from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import MAX_INDEX, oversized
 from wgpuops.ops.view import View
-from wgpuops.sizes import ceil_div
 
 
 class _Axis(NamedTuple):
@@ -61,22 +59,20 @@ def pad_into(builder: Builder, sink: Sink, x: View, before: Sequence[int], mode:
     width = operands.lanes("i")
     runs = width == 4 and not axes[-1].changes and axes[-1].size % 4 == 0
     lanes = {"out": "i", "fill": "i"} if width == 4 else {}
-    items = items_per_thread(builder, sink.view.size // width)
     params: dict[str, int] = {}
     for letter, axis in zip(letters, axes, strict=True):
         params |= {f"before_{letter}": axis.before, f"padded_{letter}": axis.padded_size}
-    launch(
+    launch_moves(
         builder,
         "pad",
         operands,
-        groups=ceil_div(sink.view.size, width * THREADS * items),
+        width,
         lanes=lanes | {"x": letters[-1]} if runs else lanes,
         params=params,
         mode=mode,
         letters=letters,
         padded="".join(letter for letter, axis in zip(letters, axes, strict=True) if axis.changes),
         type=wgsl_type(x.dtype),
-        items=items,
         width=width,
         runs=runs,
     )

@@ -51,8 +51,15 @@ def dense_copy(
     return result
 
 
-def items_per_thread(builder: Builder, moves: int) -> int:
+def _items_per_thread(builder: Builder, moves: int) -> int:
     return _ITEMS if moves >= _ITEMS * builder.capabilities.parallel_threads else 1
+
+
+def launch_moves(builder: Builder, template: str, operands: Operands, width: int, /, **settings: Any) -> None:
+    """Launch a kernel that writes the whole output `width` elements at a time, with `items` moves for each thread."""
+    moves = operands.view("out").size // width
+    items = _items_per_thread(builder, moves)
+    launch(builder, template, operands, groups=ceil_div(moves, THREADS * items), items=items, **settings)
 
 
 def _compute_window(builder: Builder, operands: Operands) -> None:
@@ -73,7 +80,7 @@ def _compute_window(builder: Builder, operands: Operands) -> None:
     count = operands.size("i") // lanes
     # One 16-byte move for each thread already fills the memory bus, if finding its place needs no division.
     is_plain = lanes == 4 and out.ndim == 1 and any(view.dtype.itemsize == 4 and view.strides[0] for view in inputs)
-    items = 1 if is_plain else items_per_thread(builder, count)
+    items = 1 if is_plain else _items_per_thread(builder, count)
     launch(
         builder,
         "elementwise",

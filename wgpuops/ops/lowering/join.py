@@ -7,9 +7,8 @@ from itertools import accumulate
 from wgpuops.ops.dtypes import DType, wgsl_type
 from wgpuops.ops.expression import Sink, cast
 from wgpuops.ops.lowering.builder import Builder
-from wgpuops.ops.lowering.elementwise import SMALL, compute, items_per_thread
+from wgpuops.ops.lowering.elementwise import SMALL, compute, launch_moves
 from wgpuops.ops.lowering.operands import Operands
-from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import MAX_INDEX, oversized
 from wgpuops.ops.view import View
 from wgpuops.sizes import ceil_div
@@ -66,17 +65,14 @@ def _launch(builder: Builder, operands: Operands, dtype: DType) -> None:
         lane_label, lanes = "c", dict.fromkeys(operands, "c")
     elif operands.size("c") == 1 and all(each.shape[joined] % 4 == 0 for each in sources):
         lane_label, lanes = "k", dict.fromkeys(operands, "K") | {"out": "k"}
-    moves = count // (4 if lanes else 1)
-    items = items_per_thread(builder, moves)
-    launch(
+    launch_moves(
         builder,
         "join",
         operands,
-        groups=ceil_div(moves, THREADS * items),
+        4 if lanes else 1,
         lanes=lanes,
         params={"count": count},
         type=wgsl_type(dtype),
         count=len(sources),
-        items=items,
         lane_label=lane_label,
     )
