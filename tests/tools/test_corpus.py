@@ -7,6 +7,7 @@ import pytest
 import wgpuops as wo
 from support.backends import ROOT, require_module, require_program
 from support.original_backends import require_backend
+from tools.browser import CHROMIUM_NAMES
 from tools.corpus import compilers, inputs
 from tools.corpus.__main__ import main
 from wgpuops.crosscheck.backends import Program
@@ -37,7 +38,7 @@ def test_a_wrong_translation_is_a_mismatch():
 @pytest.mark.slow
 def test_the_compilers_complain_of_what_they_should():
     require_program("naga")
-    require_program(*compilers.CHROMIUM_NAMES)
+    require_program(*CHROMIUM_NAMES)
     require_module("playwright")
     head = "@compute @workgroup_size(2) fn main(@builtin(local_invocation_index) i: u32)"
     shaders = [f"{head} {{ {body} }}" for body in ("", "let x: u32 = 1.5;", "if i == 0 { workgroupBarrier(); }")]

@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome")
+from tools import browser
+
 _COMPILE_ALL = """async (shaders) => {
   const device = await (await navigator.gpu.requestAdapter()).requestDevice();
   const complaints = [];
@@ -48,13 +49,10 @@ def naga(shaders: Sequence[str]) -> list[str | None]:
 
 def chromium(shaders: Sequence[str]) -> list[str | None]:
     """Chromium's compiler, which unlike naga checks that barriers are in uniform control flow."""
-    from playwright.sync_api import sync_playwright
-
-    program = _find(next(filter(shutil.which, CHROMIUM_NAMES), "chromium"), "install Chromium")
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as folder, browser.chromium() as running:
         # WebGPU is offered only to secure pages, which a file is and about:blank is not.
         (blank := Path(folder, "blank.html")).touch()
-        page = playwright.chromium.launch(executable_path=program, args=["--enable-unsafe-webgpu"]).new_page()
+        page = running.new_page()
         page.goto(blank.as_uri())
         return list(page.evaluate(_COMPILE_ALL, list(shaders)))
 

@@ -47,9 +47,13 @@ class Plan:
         """The buffers that hold a call's intermediate values."""
         return bound_slots(self.launches) - self.resident - {view.slot for view in (*self.inputs, *self.outputs)}
 
+    @property
+    def is_worth_specialising(self) -> bool:
+        return len({(launch.shader, launch.params) for launch in self.launches}) <= MAX_SPECIALISED
+
     def specialised(self) -> "Plan":
         """The same plan with each call's shapes and strides written into its shaders."""
-        if len({(launch.shader, launch.params) for launch in self.launches}) > MAX_SPECIALISED:
+        if not self.is_worth_specialising:
             return self
         return replace(self, launches=tuple(map(specialised, self.launches)))
 

@@ -54,8 +54,10 @@ class Model:
                 known |= zip(port.shape or (), np.shape(given[port.name]), strict=False)
         known |= sizes or {}
         generator = np.random.default_rng(0)
-        made = {port.name: self._example(port, known, generator) for port in self.inputs if port.name not in given}
-        return {port.name: (made | given)[port.name] for port in self.inputs} | given
+        return {
+            port.name: given[port.name] if port.name in given else self._example(port, known, generator)
+            for port in self.inputs
+        } | given
 
     def _example(self, port: Port, known: dict[Any, int], generator: np.random.Generator) -> HostArray:
         if port.shape is None or port.name in self._settings:

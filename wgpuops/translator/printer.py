@@ -199,8 +199,8 @@ class _Printer:
             for x in sizes
         ]
 
-    def _block(self, block: Sequence[ir.Statement], indent: int = 1) -> None:
-        with self._scoped(indent):
+    def _block(self, block: Sequence[ir.Statement]) -> None:
+        with self._scoped():
             self._statements(block)
 
     def _statements(self, block: Sequence[ir.Statement]) -> None:

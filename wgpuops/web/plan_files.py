@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from wgpuops.graph import Constant, Graph, plan
-from wgpuops.graph.planning import MAX_SPECIALISED, bound_slots
+from wgpuops.graph.planning import bound_slots
 from wgpuops.ops.kernels.running import KERNEL
 from wgpuops.ops.lowering.templates import overridable
 from wgpuops.ops.node import Node
@@ -42,7 +42,7 @@ def plan_files(recording: Recording, *, specialise: bool = True) -> tuple[Json, 
         planned = plan(_with_features_allowed(without_unread_data(recording.graph)), LIMITS)
     except DeviceError as error:
         raise DeviceError(f"export: this does not fit what every browser offers: {error}") from error
-    specialise &= len({(launch.shader, launch.params) for launch in planned.launches}) <= MAX_SPECIALISED
+    specialise &= planned.is_worth_specialising
     tables = _Tables(planned.sizes)
     setup = tables.commands(planned.setup, specialise=False)
     launches = tables.commands(planned.launches, specialise=specialise)

@@ -34,9 +34,8 @@ class Recording:
         graph = self.graph
         if devices():
             device = current_device()
-            offered = {"f16": device.capabilities.f16, "subgroups": device.capabilities.subgroup_size > 1}
             dispatches = [node.attributes["dispatch"] for node in graph.nodes if node.op is KERNEL]
-            if all(offered[feature] for dispatch in dispatches for feature in dispatch.features):
+            if not any(dispatch.missing_features(device.capabilities) for dispatch in dispatches):
                 executable = Executable(graph, device, weakref.WeakValueDictionary(), tune=False)
                 storages = executable.replay().run(self.inputs)
                 return [Array(storages[slot], view).numpy() for slot, view in executable.outputs], device.name

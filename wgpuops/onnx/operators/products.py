@@ -15,7 +15,7 @@ from wgpuops.ops.arguments import broadcast_shapes
 
 
 def swap_last(x: Array) -> Array:
-    return x.transpose(*range(x.ndim - 2), -1, -2) if x.ndim > 1 else x
+    return x.swapaxes(-1, -2) if x.ndim > 1 else x
 
 
 @operator("MatMul")

@@ -11,7 +11,7 @@ from wgpuops import ops
 from wgpuops.onnx.operators.elementwise import divide
 from wgpuops.onnx.operators.registry import Static, Value, along, integers, laid_along, operator, precise
 from wgpuops.ops import Array
-from wgpuops.ops.arguments import axis_index, axis_indices
+from wgpuops.ops.arguments import axis_index
 
 Axes = tuple[int, ...]
 
@@ -117,7 +117,7 @@ def arg_min(xp: Any, x: Value, *, axis: int, keepdims: int, select_last_index: i
 
 def over_rows(x: Array, axis: int, opset: int, function: Callable[[Array, int], Array]) -> Array:
     """Before opset 13, Softmax and its kin take all the axes from `axis` on as one row."""
-    (axis,) = axis_indices("axis", [axis], x.shape)
+    axis = axis_index("axis", axis, x.shape)
     if opset >= 13 or math.prod(x.shape[axis + 1 :]) == 1:
         return function(x, axis)
     return function(x.reshape((*x.shape[:axis], math.prod(x.shape[axis:]))), axis).reshape(x.shape)

@@ -65,10 +65,12 @@ class Dispatch:
         for what, needed, limit in limits:
             if needed > limit:
                 raise DeviceError(f"{name}: needs {needed} {what}; this device allows {limit}")
+        if missing := self.missing_features(capabilities):
+            raise DeviceError(f"{name}: needs the {missing[0]} feature, which this device does not have")
+
+    def missing_features(self, capabilities: Capabilities) -> list[str]:
         offered = {"f16": capabilities.f16, "subgroups": capabilities.subgroup_size > 1}
-        for feature in self.features:
-            if not offered[feature]:
-                raise DeviceError(f"{name}: needs the {feature} feature, which this device does not have")
+        return [feature for feature in self.features if not offered[feature]]
 
 
 def as_axes(sizes: int | Sequence[int], smallest: int, where: str) -> tuple[int, ...]:

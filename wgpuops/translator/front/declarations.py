@@ -296,7 +296,7 @@ class DeclarationParser(ExpressionParser, ABC):
             start = self.token
             base = self.dimensions(self.base_type())
             self.modifiers(qualifiers, attributes)
-            space = next((space for space in ("device", "constant", "workgroup") if space in qualifiers), "thread")
+            space = dialects.address_space(qualifiers)
             at, type_ = self.declarator(base, qualifiers, attributes)
             if isinstance(type_, syntax.ArrayOf) and self.language != "glsl":
                 type_ = syntax.PointerTo(type_.at, type_.element, space)

@@ -31,6 +31,11 @@ QUALIFIERS: dict[Language, dict[str, str]] = {
 ADDRESS_SPACES = ("device", "constant", "workgroup", "thread")
 INTEGER_WORDS = ("signed", "unsigned", "char", "short", "int", "long")
 
+
+def address_space(qualifiers: set[str]) -> str:
+    return next((space for space in ADDRESS_SPACES if space in qualifiers), "thread")
+
+
 _C_SCALARS = {"bool": BOOL, "char": I8, "uchar": U8, "short": I16, "ushort": U16, "int": I32, "uint": U32}
 _C_SCALARS |= {"long": I64, "ulong": U64, "half": F16, "float": F32, "double": DOUBLE}
 _SIZED = {f"{'u' * (s.kind == 'uint')}int{s.bits}_t": s for s in (I8, U8, I16, U16, I32, U32, I64, U64)}

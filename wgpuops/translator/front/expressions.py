@@ -147,7 +147,7 @@ class ExpressionParser(TokenStream):
         while self.peek() in ("*", "&", "&&"):
             at = self.take()
             if at.text == "*":
-                space = next((space for space in dialects.ADDRESS_SPACES if space in qualifiers), "thread")
+                space = dialects.address_space(qualifiers)
                 type_ = syntax.PointerTo(at, type_, space)
                 qualifiers -= {"const", *dialects.ADDRESS_SPACES}
             else:
@@ -167,7 +167,7 @@ class ExpressionParser(TokenStream):
         self, type_: TypeSyntax, qualifiers: set[str], attributes: syntax.Attributes
     ) -> tuple[Token | None, TypeSyntax]:
         """The declared name, if there is one, and its whole type."""
-        space = next((space for space in dialects.ADDRESS_SPACES if space in qualifiers), "thread")
+        space = dialects.address_space(qualifiers)
         type_ = self.pointers(type_, qualifiers, attributes)
         if self.peek() == "(" and self.peek(1) in ("*", "&"):
             self.take()

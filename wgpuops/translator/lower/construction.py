@@ -264,7 +264,7 @@ def default(b: Builder, type_: Type) -> ir.Expression | None:
         return padded(b, type_, [], vectors.share(b, item))
     if not isinstance(type_, Struct) or b.scope.language != "metal":
         return None
-    has_default = overloads.best(b, overloads.functions(_constructors(b, type_)), [])
+    has_default = overloads.best(b, _constructors(b, type_), [])
     return _run_constructor(b, type_, []) if has_default else _struct(b, type_, {})
 
 

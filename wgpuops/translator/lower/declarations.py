@@ -84,7 +84,7 @@ def _pointer(b: Builder, name: str, address: Address) -> Value:
 def parameter(b: Builder, declaration: syntax.Variable, value: Value) -> Value:
     """A parameter as a variable of the function's own. A later pass drops the copy if nothing changes it."""
     if isinstance(value, Address):
-        return _pointer(b, declaration.name, value) if declaration.name in b.scope.assigned else value
+        return _cursor(b, declaration.name, value) if declaration.name in b.scope.assigned else value
     if not isinstance(value, ir.Expression):
         return value
     return _local(b, declaration, value.type, value)

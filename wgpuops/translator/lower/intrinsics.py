@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from wgpuops.translator import ir, layout, types
-from wgpuops.translator.front import dialects, syntax
+from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
     arithmetic,
     calls,
@@ -15,6 +15,7 @@ from wgpuops.translator.lower import (
     memory,
     overloads,
     pointers,
+    resolve,
     vectors,
     words,
 )
@@ -89,13 +90,6 @@ def call(b: Builder, name: str, given: list[Entity], arguments: list[Value]) -> 
     return _opencl_family(b, name, arguments) if b.scope.language == "opencl" else None
 
 
-def _opencl_type(b: Builder, name: str) -> Type | None:
-    type_ = dialects.TYPES["opencl"].get(name)
-    if type_ is not None and types.scalar_of(type_) == types.DOUBLE:
-        raise b.fail("WGSL has no double; use float")
-    return type_
-
-
 def _opencl_family(b: Builder, name: str, arguments: list[Value]) -> Value | None:
     def library(function: str, *given: Entity) -> Value:
         return calls.call(b, name, overloads.functions(b.library.find(function)), arguments, list(given))
@@ -109,9 +103,9 @@ def _opencl_family(b: Builder, name: str, arguments: list[Value]) -> Value | Non
         return library(f"block_{found[1]}", unit, constants.integer(int(found[2] or 1)))
     if len(arguments) != 1:
         return None
-    if name.startswith("as_") and (type_ := _opencl_type(b, name[3:])):
+    if name.startswith("as_") and (type_ := resolve.builtin_type(b, name[3:])):
         return words.reinterpret(b, expressions.read(b, arguments[0]), type_)
-    if (found := _CONVERSION.fullmatch(name)) and (type_ := _opencl_type(b, found[1])):
+    if (found := _CONVERSION.fullmatch(name)) and (type_ := resolve.builtin_type(b, found[1])):
         value = expressions.read(b, arguments[0])
         source, target = arithmetic.scalar_in(b, value), types.scalar_of(type_)
         if target is None or types.width_of(type_) != types.width_of(value.type):
@@ -246,6 +240,4 @@ def _atomic(b: Builder, function: str, address: Address, values: list[Value]) ->
     outcome = vectors.snapshot(b, ir.Call(types.Opaque("outcome"), arguments, function), "outcome")
     previous = words.bitcast(ir.Member(word.type, (outcome,), "old_value"), type_)
     exchanged = arithmetic.convert(b, ir.Member(BOOL, (outcome,), "exchanged"), type_)
-    return vectors.assemble(
-        types.with_scalar(Vector(BOOL, 2), arithmetic.scalar_in(b, previous)), [previous, exchanged]
-    )
+    return vectors.assemble(Vector(arithmetic.scalar_in(b, previous), 2), [previous, exchanged])

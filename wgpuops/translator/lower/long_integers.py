@@ -55,8 +55,8 @@ def fits(value: ir.Expression, compared: bool = False) -> bool:
     return isinstance(value, ir.Construct | ir.Call) and all(map(fits, value.operands))
 
 
-def require_fit(b: Builder, value: ir.Expression, use: str, compared: bool = False) -> None:
-    if not fits(value, compared):
+def require_fit(b: Builder, value: ir.Expression, use: str) -> None:
+    if not fits(value):
         raise _refusal(b, use)
 
 

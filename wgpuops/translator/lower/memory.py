@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
+from wgpuops.sizes import ceil_div
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.lower import arithmetic, constants, long_integers, pointers, vectors, words
 from wgpuops.translator.lower.builder import Builder
@@ -28,7 +29,7 @@ def new_region(b: Builder, key: Hashable, name: str, type_: Type, space: str, ru
     keeps_vector = space == "function" and isinstance(type_, Vector) and type_.width <= 4 and type_.scalar == word
     if form.flat and not keeps_vector:
         is_sized = not isinstance(type_, Array) or type_.length is not None
-        variable.type = Array(word, -(-layout.size(type_, rule) // 4) if is_sized else None)
+        variable.type = Array(word, ceil_div(layout.size(type_, rule), 4) if is_sized else None)
     return region
 
 

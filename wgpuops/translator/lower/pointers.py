@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
-from wgpuops.sizes import round_up
+from wgpuops.sizes import ceil_div, round_up
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.lower import arithmetic, constants, expressions, memory
 from wgpuops.translator.lower.builder import Builder
@@ -126,7 +126,7 @@ def pooled(b: Builder, key: Hashable, name: str, type_: Type, space: str) -> Raw
     # Each starts where any type may.
     sizes = [round_up(size, 16) for size in members.values()]
     if leader not in b.pools:
-        whole = Array(element, -(-sum(sizes) // layout.size(element, "c")))
+        whole = Array(element, ceil_div(sum(sizes), layout.size(element, "c")))
         b.pools[leader] = memory.new_region(b, ("pool", leader), f"{name}_and_others", whole, space)
         b.pools[leader].members = members
     region = b.pools[leader]

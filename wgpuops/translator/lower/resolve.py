@@ -119,10 +119,15 @@ def named_type(b: Builder, name: syntax.Name) -> Type:
         return _declared_type(b, declared, template_arguments(b, name))
     if _is_builtin_template(b, name):
         return _builtin_template(b, name.text, template_arguments(b, name) or [])
-    type_ = types.AUTO if name.text == "auto" else dialects.TYPES[b.scope.language].get(name.text)
+    type_ = types.AUTO if name.text == "auto" else builtin_type(b, name.text)
     if type_ is None:
         raise unknown(b, name, "type")
-    if types.scalar_of(type_) == types.DOUBLE:
+    return type_
+
+
+def builtin_type(b: Builder, name: str) -> Type | None:
+    type_ = dialects.TYPES[b.scope.language].get(name)
+    if type_ is not None and types.scalar_of(type_) == types.DOUBLE:
         raise b.fail("WGSL has no double; use float")
     return type_
 

@@ -72,6 +72,11 @@ def _guard_to_return(body: _Block, analysis: Uniformity) -> bool:
     return True
 
 
+def _assigns_local(statement: ir.Statement) -> bool:
+    target = ir.root(statement.values[0]) if isinstance(statement, ir.Assign) else None
+    return target is not None and target.space == "function"
+
+
 def _both(left: ir.Expression, symbol: str, right: ir.Expression) -> ir.Expression:
     return ir.Operator(BOOL, (left, right), symbol)
 
@@ -149,12 +154,8 @@ class _Masker:
         elif statement.blocks and not varies:
             statement.blocks = [self._inside(each) for each in statement.blocks]
             result.append(statement)
-        elif isinstance(statement, ir.Assign) and not self.analysis.control[statement].varies:
-            target = ir.root(statement.values[0])
-            if target is not None and target.space == "function" and not varies:
-                result.append(statement)
-            else:
-                self._guarded(statement, result)
+        elif not varies and _assigns_local(statement):
+            result.append(statement)
         else:
             self._guarded(statement, result)
 
@@ -181,22 +182,25 @@ class _Masker:
             self.masking = True
             (self._masked_if if isinstance(statement, ir.If) else self._masked_loop)(statement, result)
         else:
-            inner = [self.analysis.level[each].varies for each in ir.statements([statement]) if self._steers(each)]
-            if isinstance(statement, ir.Loop):
-                self.masking |= any(inner)  # the next round comes after them
             if level == Level.SHARED and statement.values:
                 statement.values = [_vote(statement.values[0])]
-            may_empty = isinstance(statement, ir.Loop) and any(
-                isinstance(each, ir.Return) and self.analysis.control[each].varies
-                for each in ir.statements([statement])
-            )
-            self.loops += [None] * isinstance(statement, ir.Loop)
-            statement.blocks = [self._block(each) for each in statement.blocks]
             if isinstance(statement, ir.Loop):
-                self.loops.pop()
-            if may_empty:
-                statement.blocks[0].insert(0, ir.If([opposite(_vote(self.running))], [[ir.Break()], []]))
+                self._common_loop(statement)
+            else:
+                statement.blocks = [self._block(each) for each in statement.blocks]
             result.append(statement)
+
+    def _common_loop(self, loop: ir.Loop) -> None:
+        """One that all threads go round together."""
+        inside = list(ir.statements([loop]))
+        # The next round comes after whatever masks threads in this one.
+        self.masking |= any(self.analysis.level[each].varies for each in inside if self._steers(each))
+        may_empty = any(isinstance(each, ir.Return) and self.analysis.control[each].varies for each in inside)
+        self.loops.append(None)
+        loop.blocks = [self._block(each) for each in loop.blocks]
+        self.loops.pop()
+        if may_empty:
+            loop.blocks[0].insert(0, ir.If([opposite(_vote(self.running))], [[ir.Break()], []]))
 
     def _steers(self, statement: ir.Statement) -> bool:
         if statement.blocks:
