@@ -57,7 +57,7 @@ def assert_matches_original(
     from wgpuops.crosscheck.pairing import PairedCall, program_of
     from wgpuops.translator.profiles import load_profile
     from wgpuops.translator.sources import read_sources
-    from wgpuops.translator.translation import translate
+    from wgpuops.translator.translation import as_folders, translate
 
     translation = translate(path, defines=defines, include_dirs=include_dirs, profile=profile, language=language)
     kernel = translation[name]
@@ -69,7 +69,7 @@ def assert_matches_original(
             workgroup = stand_in.workgroup_for(grid, workgroup, constants)
         kernel = changed or kernel
     source, siblings = translation.sources[name], read_sources(path, language)
-    program = program_of(source, siblings, load_profile(profile), defines, include_dirs)
+    program = program_of(source, siblings, load_profile(profile), defines, as_folders(include_dirs))
     call = PairedCall.of(kernel, arguments, grid, workgroup, constants)
     actual = call.run_translation(stand_in)
     for original in _original_outcomes(program, call):

@@ -114,3 +114,14 @@ def test_a_port_written_by_hand_is_checked_too():
     check_saxpy(np.ones_like(X), wgsl=port)
     with pytest.raises(AssertionError, match="100 of 100 values differ"):
         check_saxpy(np.ones_like(X), wgsl=port.replace("+=", "="))
+
+
+@pytest.mark.parametrize("given", [str, lambda folder: folder, lambda folder: [folder]])
+def test_one_include_folder_needs_no_list(tmp_path, given):
+    require_backend("opencl")
+    (tmp_path / "headers").mkdir()
+    (tmp_path / "headers/n.h").write_text("#define N 7\n")
+    (tmp_path / "k.cl").write_text('#include "n.h"\nkernel void f(global int* out) { out[0] = N; }')
+    folders = given(tmp_path / "headers")
+    arrays = assert_matches_original(tmp_path / "k.cl", "f", np.zeros(1, np.int32), grid=1, include_dirs=folders)
+    assert arrays["out"].tolist() == [7]

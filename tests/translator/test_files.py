@@ -177,3 +177,11 @@ def test_bad_usage(arguments, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(write(tmp_path / "k.cl", GOOD).parent)
     assert main(["translate", *arguments]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_host_file_is_not_needed_once_it_is_read(tmp_path):
+    host = tmp_path / "host.cpp"
+    host.write_text('// Copyright Someone\nconst char* source = "__kernel void k(__global int* o) { o[0] = 1; }";\n')
+    translation = wo.translate(host)
+    host.unlink()
+    assert "// Copyright Someone" in translation["k"].wgsl

@@ -5,6 +5,7 @@ import pytest
 
 from support.backends import require_module, require_program
 from support.translating import translated
+from wgpuops.translator.errors import TranslationError
 
 FRAMES = {
     "opencl": "{before}\n__kernel void k(__global int* out, __global const int* n) {{\n{body}\n}}",
@@ -299,6 +300,65 @@ case(
      "true ^^ n[1] > 0": 0, "mix(1, 2, n[1] > 0)": 2, "bitfieldExtract(-n[2], 0, 4)": -2, "float(ivec2(n[3], 1))": 3},
     "struct P { vec2 at; int id; };",
 )  # fmt: skip
+
+case(
+    "a switch is one scope",
+    "opencl",
+    """int t = 5, got = 0;
+    switch (n[1]) { case 0:; int t = n[9]; typedef char Small; got = t; break;
+    case 1: t = 2; got = (Small)(t + 256); }""",
+    {"t": 5, "got": 2},
+)
+case(
+    "a label stays with its statement",
+    "opencl",
+    "int a = 0, b = 0; if (n[0]) here: a = 5; while (b < 3) again: b++; { last: }",
+    {"a": 0, "b": 3},
+)
+case(
+    "unsigned preprocessor arithmetic",
+    "opencl",
+    "",
+    {"UNSIGNED": 1, "SIGNED": 1},
+    """#if ~0u > 0xffff && -1 > 0u && (1 ? -1 : 0u) > 0 && -2u / 2 == 0x7fffffffffffffff && 0xffffffffffffffff == -1
+    #define UNSIGNED 1
+    #endif
+    #if -1 < 0 && (-8 >> 1u) == -4 && (1u > 0) - 2 < 0 && !0u - 2 < 0 && (1 ? 1 : 1 / 0)
+    #define SIGNED 1
+    #endif""",
+)
+case(
+    "both sides give a recursive constexpr its type",
+    "metal",
+    "",
+    {"10 * last(0)": 5, "10 * last(3)": 5, "100 * halved(2)": 12},
+    """constexpr float last(int n) { return n > 0 ? last(n - 1) : (n == 0 ? 1 : 2.0f) / 2; }
+    constexpr float halved(int n) { return (n > 0 ? halved(n - 1) : 1) / 2; }""",
+)
+
+
+def test_default_layouts_add_up():
+    source = """#version 450
+    layout(local_size_x = 1) in; layout(std140) buffer; layout(column_major) buffer;
+    layout(binding = 0) buffer Spaced { int spaced[2]; };
+    void main() { spaced[1] = 7; }"""
+    out = np.zeros(8, np.int32)
+    translated("glsl", source)(out, grid=1)
+    assert out.tolist() == [0, 0, 0, 0, 7, 0, 0, 0]
+
+
+def test_blocks_on_one_binding_must_agree_on_where_things_lie():
+    before = "layout(std140, binding = 1) readonly buffer Spaced { int spaced[4]; };"
+    with pytest.raises(TranslationError, match="another layout"):
+        translated("glsl", FRAMES["glsl"].format(before=before, body="result[0] = spaced[1];"))
+
+
+def test_a_row_major_default_reaches_a_block_that_names_its_packing():
+    source = FRAMES["glsl"].format(
+        before="layout(row_major) buffer; layout(std430, binding = 2) buffer M { mat2 m; };", body="m[0][1] = 1.0;"
+    )
+    with pytest.raises(TranslationError, match="row-major"):
+        translated("glsl", source)
 
 
 @pytest.mark.parametrize(("language", "source", "expected"), CASES.values(), ids=CASES)

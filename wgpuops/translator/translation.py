@@ -89,10 +89,8 @@ def translate(
     """
     if (path is None) == (source is None):
         raise TypeError("translate takes either a path or source=, and not both")
-    if isinstance(include_dirs, str | os.PathLike):
-        include_dirs = [include_dirs]
     sources = [_text_source(source or "", language)] if path is None else read_sources(path, language)
-    host, folders = load_profile(profile), [Path(each) for each in include_dirs]
+    host, folders = load_profile(profile), as_folders(include_dirs)
     units, unread = [], []
     for each in sources:
         try:
@@ -116,3 +114,7 @@ def _text_source(text: str, language: str | None) -> Source:
     if chosen is None:
         raise ValueError("cannot tell the language of this source; pass language='opencl', 'metal' or 'glsl'")
     return Source("<source>", "source", chosen, text)
+
+
+def as_folders(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(each) for each in paths]

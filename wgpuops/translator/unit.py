@@ -113,6 +113,8 @@ class Unit:
     ) -> None:
         assert source.language is not None
         self.source = source
+        comments = _LEADING_COMMENTS.match(read_text(source.path) if source.lines else source.text)
+        self._notice = comments[0] if comments and _LICENCE_WORDS.search(comments[0]) else ""
         self._library, names, macros = _library(source.language)
         preprocessor = Preprocessor(include_dirs, macros)
         with _deep_stack(start_of(source)):
@@ -157,9 +159,8 @@ class Unit:
 
     def _header(self, name: str) -> str:
         lines = [f"The kernel {name} of {Path(self.source.path).name}, translated by wgpuops."]
-        comments = _LEADING_COMMENTS.match(read_text(self.source.path) if self.source.lines else self.source.text)
-        if comments and _LICENCE_WORDS.search(comments[0]):
-            notice = [line for line in comments[0].splitlines() if not line.lstrip().startswith("#version")]
+        if self._notice:
+            notice = [line for line in self._notice.splitlines() if not line.lstrip().startswith("#version")]
             lines += ["", *(re.sub(r"^\s*(//+|/\*+|\*+(?!/)) ?|\s*\*+/\s*$", "", line) for line in notice)]
         # WGSL ends a line at more characters than C does; splitlines knows them all.
         return "".join(f"// {line}".rstrip() + "\n" for line in "\n".join(lines).strip().splitlines()) + "\n"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 from wgpuops.translator import limits
 from wgpuops.translator.front import syntax
@@ -79,7 +80,7 @@ class Parser(DeclarationParser):
             raise at.error(f"'{at.text}' must stand directly inside its switch")
         if at.kind == "name" and self.peek(1) == ":":
             self.position += 2  # a label, which nothing can jump to
-            return []
+            return [] if self.peek() in ("}", "case", "default") else self._statement()
         if self._at_declaration():
             return list(self._declaration(local=True))
         return self._ended(syntax.Evaluate(at, self.expression()))
@@ -133,7 +134,7 @@ class Parser(DeclarationParser):
         return syntax.Loop(at, [start], syntax.Binary(at, "<", index, count), syntax.Unary(at, "++", index), body)
 
     def _switch(self, at: Token) -> syntax.Switch:
-        switch = syntax.Switch(at, self._condition(), [])
+        switch, starts = syntax.Switch(at, self._condition(), [], []), []
         self.expect("{")
         with self._scope():
             while not self.accept("}"):
@@ -142,9 +143,25 @@ class Parser(DeclarationParser):
                     self.expect(":")
                     if not switch.cases or switch.cases[-1][1]:
                         switch.cases.append(([], []))
+                        starts.append(self.position)
                     switch.cases[-1][0].append(label)
                 elif switch.cases:
                     switch.cases[-1][1].extend(self._statement())
                 else:
                     raise self.unexpected("'case'")
+        last_use = {self.tokens[each].text: each for each in range(min(starts, default=self.position), self.position)}
+        passed: list[syntax.Declaration] = []
+        for start, (_, statements) in zip(starts, switch.cases, strict=True):
+            passed = [each for each in passed if last_use.get(each.name, start) >= start]
+            switch.skipped.append(passed)
+            passed = [*passed, *(_jumped_over(each) for each in statements if isinstance(each, syntax.Declaration))]
         return switch
+
+
+def _jumped_over(declaration: syntax.Declaration) -> syntax.Declaration:
+    """A jump past a variable leaves it declared, but does not run its initialiser."""
+    if isinstance(declaration, syntax.Variable) and declaration.qualifiers.isdisjoint(
+        ("static", "constant", "constexpr")
+    ):
+        return replace(declaration, initial=None)
+    return declaration

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from wgpuops.translator import limits
 from wgpuops.translator.front import syntax
@@ -101,7 +102,7 @@ class Preprocessor:
         parser = ExpressionParser([*tokens, rest[-1]._replace(kind="end", text="")], "opencl", syntax.Names())
         condition = parser.expression()
         parser.expect("")
-        return _evaluate(condition) != 0
+        return _evaluate(condition).value != 0
 
     def _directive(self, name: Token, rest: list[Token], depth: int) -> None:
         if name.text in ("define", "undef", "extension") and (not rest or rest[0].kind != "name"):
@@ -257,22 +258,43 @@ def _bind(name: Token, macro: Macro, given: list[list[Token]]) -> dict[str, list
     return dict(zip(parameters, given, strict=False))
 
 
-def _evaluate(node: syntax.Expression) -> int:
+class _Integer(NamedTuple):
+    value: int
+    unsigned: bool = False
+
+
+def _wrapped(value: int, unsigned: bool) -> _Integer:
+    """A condition is worked out in 64 bits."""
+    return _Integer(value % 2**64 if unsigned else (value + 2**63) % 2**64 - 2**63, unsigned)
+
+
+def _evaluate(node: syntax.Expression, reached: bool = True) -> _Integer:
+    """What is not `reached` cannot fail, but still has a type."""
     match node:
         case syntax.Number(value=int(value)):
-            return value
-        case syntax.Unary(operator="!" | "-" | "+" | "~" as sign):
-            value = _evaluate(node.operand)
-            return {"!": int(not value), "-": -value, "+": value, "~": ~value}[sign]
+            return _wrapped(value, "u" in node.suffix or value >= 2**63)
+        case syntax.Unary(operator="!"):
+            return _Integer(not _evaluate(node.operand, reached).value)
+        case syntax.Unary(operator="-" | "+" | "~" as sign):
+            value, unsigned = _evaluate(node.operand, reached)
+            return _wrapped({"-": -value, "+": value, "~": ~value}[sign], unsigned)
         case syntax.Conditional():
-            return _evaluate(node.then if _evaluate(node.condition) else node.otherwise)
+            holds = bool(_evaluate(node.condition, reached).value)
+            then, otherwise = _evaluate(node.then, reached and holds), _evaluate(node.otherwise, reached and not holds)
+            return _wrapped((then if holds else otherwise).value, then.unsigned or otherwise.unsigned)
         case syntax.Binary(operator="&&"):
-            return int(bool(_evaluate(node.left) and _evaluate(node.right)))
+            return _Integer(bool(_evaluate(node.left, reached).value and _evaluate(node.right, reached).value))
         case syntax.Binary(operator="||"):
-            return int(bool(_evaluate(node.left) or _evaluate(node.right)))
+            return _Integer(bool(_evaluate(node.left, reached).value or _evaluate(node.right, reached).value))
         case syntax.Binary() if node.operator in _OPERATORS:
-            left, right = _evaluate(node.left), _evaluate(node.right)
-            if right == 0 and node.operator in "/%":
-                raise node.at.error("division by zero in a preprocessor condition")
-            return (_OPERATORS[node.operator](left, right) + 2**64) % 2**65 - 2**64
-    raise node.at.error("a preprocessor condition must be an integer expression")
+            left, right = _evaluate(node.left, reached), _evaluate(node.right, reached)
+            unsigned = left.unsigned or (right.unsigned and node.operator not in ("<<", ">>"))
+            if right.value == 0 and node.operator in "/%":
+                if reached:
+                    raise node.at.error("division by zero in a preprocessor condition")
+                return _Integer(0, unsigned)
+            result = _OPERATORS[node.operator](*(_wrapped(each.value, unsigned).value for each in (left, right)))
+            return _wrapped(result, unsigned and not isinstance(result, bool))
+    if reached:
+        raise node.at.error("a preprocessor condition must be an integer expression")
+    return _Integer(0)

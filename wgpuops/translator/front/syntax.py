@@ -289,6 +289,8 @@ class Switch(Statement):
     selector: Expression
     # Each run of labels (None is `default`) with the statements up to the next label.
     cases: list[tuple[list[Expression | None], list[Statement]]]
+    # For each case, what the cases before it declare and it may use.
+    skipped: list[list[Declaration]]
 
 
 @dataclass(eq=False)

@@ -90,6 +90,8 @@ class Arguments:
         """Another GLSL block at the same binding."""
         if not isinstance(earlier, Raw):
             raise self.b.fail("only buffer blocks can share a binding")
+        if layout.describe(argument.type, argument.rule) != layout.describe(argument.type, earlier.region.rule):
+            raise self.b.fail(f"'{argument.name}' shares a binding with a block that has another layout")
         return replace(earlier, type=argument.type)
 
     def _at(self, field: ir.Member | None) -> int | None:

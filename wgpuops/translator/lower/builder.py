@@ -82,8 +82,10 @@ class Builder:
         self.sized: set[Region] = set()
         # In a `for` loop's step.
         self.stepping = False
-        # Working out a constexpr function, whose recursion ends only if the other side of `?:` is left alone.
-        self.in_constexpr = False
+        # The functions being inlined, and those whose calls are now on a side of `?:` that is lowered for its type
+        # alone. A constexpr function's recursion ends only because those calls are not followed.
+        self.inlining: frozenset[object] = frozenset()
+        self.unreached: frozenset[object] = frozenset()
         self.block_type = Struct("Arguments", wgsl_name=self.namer.claim("Arguments"), is_uniform=True)
         self.parameters = ir.Variable(self.namer.claim("args"), self.block_type, "uniform")
         self.active = ir.Variable(self.namer.claim("running"), types.BOOL, "private", ir.Literal(types.BOOL, 1))
@@ -159,6 +161,15 @@ class Builder:
 
     def grid_parameter(self, name: str) -> ir.Member:
         return self.parameter(name, types.U32 if name == "axes" else UINT3)
+
+    @contextmanager
+    def following(self, inlining: frozenset[object], unreached: frozenset[object]) -> Iterator[None]:
+        outer = self.inlining, self.unreached
+        self.inlining, self.unreached = inlining, unreached
+        try:
+            yield
+        finally:
+            self.inlining, self.unreached = outer
 
     def has_grid_parameter(self, name: str) -> bool:
         return (name, None) in self._fields

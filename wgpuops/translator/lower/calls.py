@@ -67,15 +67,16 @@ def invoke(b: Builder, match: Match, arguments: Sequence[Value], this: Value | N
     result: Value
     if function.parse_body is None and match.owner.in_library:
         result = intrinsics.native(b, match, [expressions.read(b, each) for each in passed])
+    elif function in b.unreached:
+        if match.result == types.AUTO:
+            raise b.fail(f"the type of '{function.name}' is not known yet")
+        result = constants.zero(match.result)
     elif _is_inlined(match, passed):
-        outer, b.in_constexpr = (
-            b.in_constexpr,
-            "constexpr" in function.qualifiers and match.declaration.body.mentions[function.name] > 0,
-        )
-        result = _inline(b, match, passed, this)
-        b.in_constexpr = outer
+        with b.following(b.inlining | {function}, b.unreached):
+            result = _inline(b, match, passed, this)
     else:
-        result = _call_instance(b, match, passed, this)
+        with b.following(frozenset(), frozenset()):
+            result = _call_instance(b, match, passed, this)
     for target, copy in copies:
         memory.store(b, target, arithmetic.convert(b, memory.load(b, copy), target.type))
     if match.of_halves and isinstance(result, ir.Expression) and types.scalar_of(result.type) == types.F32:

@@ -175,16 +175,15 @@ class Lowering:
         for declared in self.request.globals:
             declaration = declared.declaration
             if isinstance(declaration, syntax.Variable) and _is_default_layout(declaration):
-                defaults[declaration.qualifiers & _BLOCKS] = declaration.attributes
+                kind = declaration.qualifiers & _BLOCKS
+                defaults[kind] = _with_defaults(declaration.attributes, defaults.get(kind, {}))
                 continue
             if isinstance(declaration, syntax.Broken) and declaration.qualifiers & _BLOCKS:
                 raise declaration.error
             if isinstance(declaration, syntax.Variable) and declaration.qualifiers & _BLOCKS:
                 b.visit(declaration)
                 attributes = declaration.attributes
-                inherited = defaults.get(declaration.qualifiers & _BLOCKS, {})
-                if "push_constant" not in attributes and attributes.keys().isdisjoint(_RULES):
-                    attributes |= inherited
+                attributes |= _with_defaults(attributes, defaults.get(declaration.qualifiers & _BLOCKS, {}))
                 if "buffer_reference" in attributes or "row_major" in attributes:
                     raise b.fail("WGSL has no buffer references or row-major matrices")
                 place = [resolve.attribute(b, attributes, key) for key in ("set", "binding")]
@@ -316,6 +315,13 @@ class Lowering:
             first_group_at=at("first_group"),
             axes_at=at("axes"),
         )
+
+
+def _with_defaults(own: syntax.Attributes, defaults: syntax.Attributes) -> syntax.Attributes:
+    """The packing and the order of matrices are each inherited unless given. Push constants have their own packing."""
+    choices = ({*_RULES, "push_constant"}, {"row_major", "column_major"})
+    replaced = {name for names in choices if not names.isdisjoint(own) for name in names}
+    return {name: value for name, value in defaults.items() if name not in replaced} | own
 
 
 def _is_default_layout(declaration: syntax.Variable) -> bool:

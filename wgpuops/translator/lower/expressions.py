@@ -290,16 +290,17 @@ def _conditional(b: Builder, node: syntax.Conditional) -> Value:
 
     condition = condition_of(b, chooser)
     known = constants.known(condition)
-    if known is not None and (b.scope.in_library or b.in_constexpr):
+    if known is not None and b.scope.in_library:
         return evaluate(b, node.then if known else node.otherwise)
     blocks: list[list[ir.Statement]] = [[], []]
     sides = []
     for block, side in zip(blocks, (node.then, node.otherwise), strict=True):
+        is_reached = known is None or bool(known) == (side is node.then)
         try:
-            with b.writing(block):
+            with b.writing(block), b.following(b.inlining, b.unreached if is_reached else b.inlining):
                 sides.append(evaluate(b, side))
         except TranslationError:
-            if known is None or bool(known) == (side is node.then):
+            if is_reached:
                 raise
             return evaluate(b, node.then if known else node.otherwise)  # as in `p ? *p : 0` for a null p
     b.visit(node)

@@ -125,6 +125,7 @@ def _switch(b: Builder, node: syntax.Switch) -> None:
             seen.add(value)
         # WGSL has no falling through, so a case takes a copy of those that it runs into.
         with b.within(), b.writing() as body, _inside(b, "switch"):
+            block(b, node.skipped[i])
             for _, statements in node.cases[i:]:
                 if not ir.falls_through(body):
                     break
