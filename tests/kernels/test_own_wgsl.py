@@ -258,3 +258,39 @@ def test_a_long_loop_is_right_or_refused():
             assert count(np.uint32([0, 1]), 100_000).tolist() == [100_000, 1]
         except wo.DeviceError as error:
             assert "65,535 iterations" in str(error)
+
+
+OUT = "@group(0) @binding(0) var<storage, read_write> y: array<i32>;"
+MAIN = "@compute @workgroup_size(%s) fn main(@builtin(local_invocation_index) i: u32)"
+
+
+@pytest.mark.parametrize(
+    ("declarations", "value", "constants", "expected"),
+    [
+        ("override n = 4u;", "i32(n + i)", {"n": 3}, 3),
+        ("override a = 4u; override n = a * 2;", "i32(n + i)", {"n": 3}, 3),
+        ("override a = 1.5; override n = a * 2;", "i32(n / 2 * 10)", {"n": 3}, 15),
+        ("override a = 1.5; override n = max(a, 2);", "i32(n * 10)", {"n": 2.5}, 25),
+        ("override a = 1.5; override n = i32(a) << 1u;", "n", {"n": -3}, -3),
+        ("override a = 1.5; override n = a > 1 && !false;", "i32(n)", {"n": False}, 0),
+        ("override n = 0xef;", "n", {"n": -3}, -3),
+    ],
+)
+def test_an_override_without_a_type_keeps_its_own(declarations, value, constants, expected):
+    kernel, out = wo.kernel(f"{OUT} {declarations} {MAIN % 1} {{ y[0] = {value}; }}"), np.zeros(1, np.int32)
+    kernel(out, grid=1, constants=constants)
+    assert out[0] == expected
+
+
+def test_an_untyped_workgroup_size_that_the_body_reads():
+    out = np.zeros(4, np.int32)
+    wo.kernel(f"{OUT} override n = 4u; {MAIN % 'n'} {{ y[i] = i32(n + i); }}")(out, grid=4, workgroup=4)
+    assert out.tolist() == [4, 5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("before", "value", "features"),
+    [("fn subgroupSum() -> i32 { return 1; }", "subgroupSum()", ()), ("", "quadBroadcast(1, 0u)", ("subgroups",))],
+)
+def test_only_the_built_in_functions_need_subgroups(before, value, features):
+    assert wo.kernel(f"{OUT} {before} {MAIN % 4} {{ y[i] = {value}; }}").interface.features == features

@@ -3,7 +3,7 @@
 import ast
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from wgpuops.ops.kernels.interface import Layout, Member, Record, Repeated
@@ -23,6 +23,12 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.BitOr: operator.or_,
 }
 _FUNCTIONS: dict[str, Callable[..., int]] = {"u32": int, "i32": int, "min": min, "max": max}
+# Beside a later one of these, a literal of an earlier one takes that type.
+_GIVING_WAY = ("bool", "i32", "u32", "f32", "f16")
+_LITERAL = re.compile(r"(?<![\w.])(0[xX][\da-fA-F.]+(?:[pP][-+]?\d+)?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)([fhiu]?)")
+_SUBGROUP_USE = re.compile(
+    r"\b(?:subgroup[A-Z]\w*|quad(?:Broadcast|Swap\w+))\s*\(|@builtin\(\s*(?:subgroup_\w+|num_subgroups)"
+)
 _ATTRIBUTE = re.compile(r"\s*@\s*(\w+)\s*(\(?)")
 _HEAD = re.compile(r"\s*(\w+)\s*(?:<([^>]*)>)?\s*(\w*)\s*")
 
@@ -77,6 +83,7 @@ class Module:
         self.declarations = {declaration.name: declaration for declaration in _declarations(code)}
         self._shapes: dict[str, Shape] = {}
         self._integers: dict[str, int] = {}
+        self._types: dict[str, str] = {}
 
     def used_by(self, name: str) -> list[Declaration]:
         """Every declaration that `name` may depend on, in the module's order."""
@@ -124,8 +131,42 @@ class Module:
         edits = {}
         for name, value in values.items():
             if found := self.declarations.get(name):
-                edits[found.rest_start, found.end] = f": {found.type} = {value};" if found.type else f" = {value};"
+                type_text = self.type_of(found) if found.keyword == "override" else found.type
+                edits[found.rest_start, found.end] = f": {type_text} = {value};" if type_text else f" = {value};"
         return self.edited(edits)
+
+    def type_of(self, found: Declaration) -> str:
+        """The type that is written, or else that of the scalar initialiser."""
+        if found.type:
+            return found.type
+        if found.name not in self._types:
+            text = _LITERAL.sub(_literal_type, re.sub(r"\bbitcast\s*<\s*(\w+)\s*>", r"\1", found.initialiser))
+            text = re.sub(r"!(?!=)", " not ", text.replace("&&", " and ").replace("||", " or "))
+            try:
+                self._types[found.name] = self._scalar_type(ast.parse(" ".join(text.split()), mode="eval").body)
+            except (SyntaxError, KeyError, ValueError, RecursionError):
+                raise ValueError(f"cannot work out the type of {found.name}; write it out") from None
+        return self._types[found.name]
+
+    def _scalar_type(self, node: ast.expr) -> str:
+        match node:
+            case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()) | ast.Name(id="true" | "false"):
+                return "bool"
+            case ast.Name(id=name) | ast.Call(func=ast.Name(id=name)) if name in SCALARS:
+                return name
+            case ast.Name(id=name):
+                return self.type_of(self.declarations[name])
+            case ast.UnaryOp(operand=first) | ast.BinOp(left=first, op=ast.LShift() | ast.RShift()):
+                return self._scalar_type(first)
+            case ast.BinOp(left=left, right=right):
+                return max(map(self._scalar_type, (left, right)), key=_GIVING_WAY.index)
+            case ast.Call(args=arguments):
+                return max(map(self._scalar_type, arguments[:2]), key=_GIVING_WAY.index)
+        raise KeyError(node)
+
+    def uses_subgroups(self, declarations: Iterable[Declaration]) -> bool:
+        uses = (found[0] for each in declarations for found in _SUBGROUP_USE.finditer(each.rest))
+        return any(use.rstrip("( \t\n") not in self.declarations for use in uses)
 
     def edited(self, replacements: Mapping[tuple[int, int], str]) -> str:
         """The text with each (start, end) span replaced. Lines keep their numbers."""
@@ -262,3 +303,8 @@ def _split(text: str) -> list[str]:
             items.append(text[start : mark.start()])
             start = mark.end()
     return [item.strip() for item in [*items, text[start:]] if item.strip()]
+
+
+def _literal_type(literal: re.Match[str]) -> str:
+    is_whole = re.fullmatch(r"\d+|0[xX][\da-fA-F]+", literal[1])
+    return _SUFFIXES.get(literal[2], "i32" if is_whole else "f32")

@@ -1,9 +1,7 @@
 """The interface of a compute shader that a user wrote in WGSL."""
 
-import re
-
 from wgpuops.ops.kernels.interface import Argument, Buffer, Constant, Interface, Layout, Record, Repeated, Value
-from wgpuops.ops.kernels.module import SCALARS, Declaration, Module, split_type
+from wgpuops.ops.kernels.module import Declaration, Module, split_type
 from wgpuops.ops.kernels.values import size_of
 from wgpuops.sizes import round_up
 
@@ -45,7 +43,7 @@ def reflect(wgsl: str, entry_point: str | None = None) -> tuple[str, Interface]:
     x, y, z = (size if size in overrides else module.integer(size) for size in module.workgroup_size(entry_point))
     has_default = all(overrides[size].initialiser for size in (x, y, z) if isinstance(size, str))
     width, height, depth = map(module.integer, module.workgroup_size(entry_point)) if has_default else (0, 0, 0)
-    calls_subgroups = any(re.search(r"\bsubgroup[A-Z]\w*\s*\(|\(\s*(num_)?subgroup", found.rest) for found in used)
+    calls_subgroups = module.uses_subgroups(used)
     has_f16 = any("f16" in directive for directive in module.directives)
     return module.edited(edits), Interface(
         name=entry_point,
@@ -128,13 +126,6 @@ def _smallest_size(layout: Layout) -> int:
 
 
 def _constant(module: Module, found: Declaration, is_workgroup_size: bool) -> Constant:
-    if found.type:
-        scalar = str(module.shape(found.type).layout)
-    elif found.initialiser in ("true", "false"):
-        scalar = "bool"
-    elif re.search(r"\.|\d[fe]\b|\bf32\b", found.initialiser) and "0x" not in found.initialiser:
-        scalar = SCALARS["f32"]
-    else:
-        scalar = SCALARS["u32" if re.search(r"\du\b|\bu32\b", found.initialiser) else "i32"]
+    scalar = str(module.shape(module.type_of(found)).layout)
     number = module.integer(found.attributes["id"]) if "id" in found.attributes else None
     return Constant(found.name, number, scalar, found.name, required=not found.initialiser and not is_workgroup_size)
