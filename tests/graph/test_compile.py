@@ -249,3 +249,9 @@ def test_the_dask_example_matches_one_large_batch(scheduler):
     images = example["make_images"](20)
     expected = example["embed"].function(images.compute()).numpy()
     assert_allclose(example["embed_all"](images).compute(scheduler=scheduler, num_workers=2), expected, atol=1e-5)
+
+
+def test_numbers_in_nested_dataclasses_keep_their_kind():
+    holder = dataclasses.make_dataclass("Holder", ["value"], frozen=True)
+    scaled, x = wo.compile(lambda x, outer: x * outer.value.value), np.full(1, 3, np.int32)
+    assert [scaled(x, holder(holder(factor))).dtype for factor in (4, 4.0)] == [np.int32, np.float32]

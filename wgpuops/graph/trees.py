@@ -70,6 +70,11 @@ def settings(structure: Any) -> Iterator[object]:
             yield from settings(child)
 
 
+def _is_hashed_by_fields(value: Any) -> bool:
+    hashing: object = type(value).__hash__
+    return dataclasses.is_dataclass(type(value)) and hashing not in (None, object.__hash__)
+
+
 def _exact(value: Any) -> Any:
     kind = type(value)
     if isinstance(value, float | np.floating):
@@ -78,9 +83,17 @@ def _exact(value: Any) -> Any:
         return kind, (tuple if isinstance(value, tuple) else frozenset)(map(_exact, value))
     if kind is slice:
         return kind, _exact((value.start, value.stop, value.step))
-    if dataclasses.is_dataclass(kind) and kind.__hash__ not in (None, object.__hash__):
+    if _is_hashed_by_fields(value):
         compared = [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
-        return kind, value, tuple(_exact(each) for each in compared if isinstance(each, Number | tuple | frozenset))
+        return (
+            kind,
+            value,
+            tuple(
+                _exact(each)
+                for each in compared
+                if isinstance(each, Number | tuple | frozenset | slice) or _is_hashed_by_fields(each)
+            ),
+        )
     return kind, value
 
 
