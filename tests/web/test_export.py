@@ -267,3 +267,14 @@ def test_images_are_recognised(shape, dtype, low, high, wanted):
     [given], [returned] = displays(recording.record(wo.copy, (x,), {}), [x], {}, None)
     assert given["display"] | wanted == given["display"]
     assert returned["display"] == {key: value for key, value in given["display"].items() if key != "guessed"}
+
+
+def test_a_display_for_an_input_leaves_an_output_of_the_same_name_alone():
+    for example, show in [
+        (np.float32([1]), {"x": Slider(0, 2)}),
+        (np.ones((3, 8, 8), np.float32), {0: Image(0.5, 0.5)}),
+    ]:
+        recorded = recording.record(lambda x: {"x": x.reshape(-1) * 2}, (example,), {})
+        inputs, outputs = displays(recorded, None, show, None)
+        assert inputs[0]["display"]["kind"] == type(*show.values()).__name__.lower()
+        assert outputs[0]["display"]["kind"] in ("numbers", "scores")

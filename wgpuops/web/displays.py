@@ -61,26 +61,32 @@ def displays(
     """The inputs and the outputs, each with its display. What `show` leaves open is guessed from the example."""
     graph, names = recording.graph, [*recording.input_names, *recording.output_names]
     by_position = dict(enumerate(recording.input_names))
+    # An input and an output may share a name. A position is the input's alone, and so is a slider.
+    for_outputs = {
+        key: each for key, each in show.items() if not (key in recording.input_names and type(each) is Slider)
+    }
     show = {by_position.get(key, key): display for key, display in show.items()}
     if unknown := [name for name in show if name not in names]:
         raise ValueError(f"export: show names {unknown[0]!r}, but the inputs and outputs are {', '.join(names)}")
     inputs, outputs = ports(recording.input_names, graph.inputs), ports(recording.output_names, graph.outputs)
     photo = None
     for port, view, values in zip(inputs, graph.inputs, recording.inputs, strict=True):
-        display = show.get(port["name"]) or _guess_input(view, values)
+        chosen = show.get(port["name"])
+        is_for_output = isinstance(chosen, Scores) and port["name"] in recording.output_names
+        display = chosen if chosen and not is_for_output else _guess_input(view, values)
         port["display"] = describe(display, port["name"], view, is_input=True)
         if isinstance(display, Image):
             photo = photo or port["display"]
-            port["display"]["guessed"] = port["name"] not in show and view.dtype.kind == "f"
+            port["display"]["guessed"] = display is not chosen and view.dtype.kind == "f"
 
     if labels is not None:
         scored = [port["name"] for port in outputs if _row_length(port["shape"]) == len(labels)]
         if not scored:
             shapes = ", ".join(f"{port['name']} {list(port['shape'])}" for port in outputs)
             raise ValueError(f"export: there are {len(labels)} labels, but no output is a row of that many: {shapes}")
-        show = {**dict.fromkeys(scored, Scores(labels)), **show}
+        for_outputs = {**dict.fromkeys(scored, Scores(labels)), **for_outputs}
     for index, (port, view) in enumerate(zip(outputs, graph.outputs, strict=True)):
-        display = show.get(port["name"]) or _guess_output(view, expected[index] if expected else None, photo)
+        display = for_outputs.get(port["name"]) or _guess_output(view, expected[index] if expected else None, photo)
         port["display"] = describe(display, port["name"], view, is_input=False)
     return inputs, outputs
 
