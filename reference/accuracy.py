@@ -1,7 +1,7 @@
 """The one measure of error, and its limits."""
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 # Element by element, a smaller value is held to an absolute error: a GPU's sin and log promise no more.
 SMALL_VALUE = 0.1
@@ -25,9 +25,16 @@ def max_error(
     It is infinite if the shapes differ or a NaN or an infinity is out of place. An expected value too large for
     `actual`'s dtype is met by an infinity.
     """
-    actual, wanted = np.asarray(actual), np.asarray(expected, np.float64)
-    if actual.shape != wanted.shape:
+    if np.shape(actual) != np.shape(expected):
         return np.inf
+    return float(np.max(element_errors(actual, expected, elementwise=elementwise, small=small), initial=0.0))
+
+
+def element_errors(
+    actual: ArrayLike, expected: ArrayLike, *, elementwise: bool = False, small: float = SMALL_VALUE
+) -> NDArray[np.float64]:
+    """Each element's error, as `max_error` measures it."""
+    actual, wanted = np.asarray(actual), np.asarray(expected, np.float64)
     is_float = actual.dtype.kind == "f"
     with np.errstate(all="ignore"):
         stored = wanted.astype(actual.dtype) if is_float else wanted
@@ -37,5 +44,4 @@ def max_error(
         # Below the smallest normal number a float has no relative precision.
         least = float(np.finfo(actual.dtype).tiny) if is_float else 1.0
         scale = np.maximum(size, max(small, least)) if elementwise else np.max(size, initial=least)
-        worst = float(np.max(error / scale, initial=0.0))
-    return np.inf if np.isnan(worst) else worst
+        return np.where(np.isnan(error), np.inf, error / scale)

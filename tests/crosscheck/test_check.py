@@ -177,3 +177,8 @@ def test_without_its_backend_a_pinned_original_uses_the_recording_and_an_edited_
     monkeypatch.setattr(originals, "fingerprint", Recordings().fingerprint)
     (row,) = check(select(["eltwise_add"]), originals)
     assert (row.op.status, row.live, row.note) == ("pass", False, "used the recordings for metal: install clang")
+
+
+def test_an_overflow_that_both_sides_share_hides_no_other_difference():
+    found = compare(np.float16([np.inf, 1.5]), np.array([1e6, 1.0]), 2e-3, elementwise=False, names=("A", "B"))
+    assert found.mismatch.startswith("1 of 2 values differ")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpuops.reference.accuracy import SMALL_VALUE, max_error
+from wgpuops.reference.accuracy import element_errors
 
 
 class Comparison(NamedTuple):
@@ -20,17 +20,10 @@ def compare(
     """`names` say who gave `actual` and who gave `expected`."""
     if actual.shape != expected.shape:
         return Comparison(np.inf, f"{names[0]} has shape {actual.shape} and {names[1]} has {expected.shape}")
-    error = max_error(actual, expected, elementwise=elementwise)
+    errors = element_errors(actual, expected, elementwise=elementwise)
+    error = float(np.max(errors, initial=0.0))
     if error <= limit:
         return Comparison(error, None)
-    scale = (
-        SMALL_VALUE
-        if elementwise
-        else float(np.max(np.abs(expected, dtype=float), where=np.isfinite(expected), initial=0))
-    )
-    errors = np.zeros(actual.shape)
-    for index in np.ndindex(actual.shape):
-        errors[index] = max_error(actual[index], expected[index], elementwise=True, small=scale)
     worst = tuple(map(int, np.unravel_index(np.argmax(errors), errors.shape)))
     return Comparison(
         error,
