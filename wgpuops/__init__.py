@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 from wgpuops import ops
+from wgpuops.kernels import Kernel, Local, kernel
 from wgpuops.ops import *  # noqa: F403
 from wgpuops.runtime import Device, DeviceError, current_device, devices, use
 
@@ -19,7 +20,7 @@ _LAZY: dict[str, str] = {
     "verify": "wgpuops.graph",
 }
 
-__all__ = ["Device", "DeviceError", "current_device", "devices", "use"]
+__all__ = ["Device", "DeviceError", "Kernel", "Local", "current_device", "devices", "kernel", "use"]
 __all__ += ops.__all__
 
 

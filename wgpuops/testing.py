@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from numpy.typing import NDArray
 
+from wgpuops import kernels
 from wgpuops.extras import needs_extra
-from wgpuops.ops import kernels
-from wgpuops.ops.kernels import Axes
+from wgpuops.kernels import Axes
 from wgpuops.runtime import Device, current_device, devices, use
 from wgpuops.runtime.selection import default_device
 

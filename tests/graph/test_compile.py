@@ -15,6 +15,7 @@ import wgpuops as wo
 from support.backends import ROOT, require_module
 from wgpuops.graph import compiled as compiled_module
 from wgpuops.runtime import replay
+from wgpuops.runtime.selection import reopen
 
 X = np.arange(-3, 9, dtype=np.float32).reshape(3, 4)
 Pair = collections.namedtuple("Pair", "low high")
@@ -134,7 +135,7 @@ def test_an_array_changed_during_the_trace_is_read_as_it_was_at_each_use():
 def test_traces_share_their_weights(rng):
     weight = rng.standard_normal((256, 256), np.float32)
     f = wo.compile(lambda x: wo.softmax(wo.softmax(x)) + (wo.array(weight) * 2)[: len(x)])
-    with wo.use(wo.current_device().reopen()) as device:
+    with wo.use(reopen(wo.current_device())) as device:
         for rows in range(1, compiled_module.MAX_REPLAYS + 3):
             f(np.ones((rows, 256))).numpy()
         assert weight.nbytes <= device.memory.used < 1.25 * weight.nbytes

@@ -8,6 +8,7 @@ import wgpuops as wo
 from wgpuops.graph import interpret, plan, trace
 from wgpuops.reference import max_error
 from wgpuops.runtime import Capabilities
+from wgpuops.runtime.selection import reopen
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((2, 8, 6, 6), np.float32)
@@ -71,7 +72,7 @@ def test_fusion_stops_at_the_limit_on_bindings():
     result = planned(lambda *arrays: sum(arrays), *arrays)
     assert max(len(launch.bindings) for launch in result.launches) == 8
     assert len(result.launches) == 4
-    with wo.use(wo.current_device().reopen(Capabilities(), poison=True)):
+    with wo.use(reopen(wo.current_device(), Capabilities(), poison=True)):
         assert_array_equal(wo.compile(lambda *arrays: sum(arrays))(*arrays).numpy(), [2**20 - 1] * 5)
 
 
@@ -116,7 +117,7 @@ def test_fusing_lets_no_driver_cancel_a_value_against_itself(function):
 
 
 def test_an_array_past_the_largest_buffer_is_refused_before_it_is_lowered(monkeypatch):
-    monkeypatch.setattr("wgpuops.graph.fusion.Step.lower", None)
+    monkeypatch.setattr("wgpuops.graph.fusion.FusedStep.lower", None)
     with pytest.raises(wo.DeviceError, match="needs 4,000,000,000,000 bytes"):
         planned(lambda x: x[:, None] * x, np.ones(10**6, np.float32))
 
@@ -142,6 +143,6 @@ def test_arrays_larger_than_a_binding_are_windowed():
     def f(x):
         return wo.relu(residual_block(x) - 1)
 
-    with wo.use(wo.current_device().reopen(max_binding_bytes=2560, poison=True)):
+    with wo.use(reopen(wo.current_device(), max_binding_bytes=2560, poison=True)):
         x = np.concatenate([X, X + 1])
         assert_allclose(wo.compile(f)(x).numpy(), interpret(trace(f, x), [x])[0], atol=1e-4)

@@ -10,6 +10,7 @@ from wgpuops.graph import interpret, plan, trace
 from wgpuops.graph.planning import bound_slots, written_slots
 from wgpuops.reference import max_error
 from wgpuops.runtime import Capabilities
+from wgpuops.runtime.selection import reopen
 
 
 def weights(seed, *shape):
@@ -71,7 +72,7 @@ def build(program, picked):
 
 @pytest.fixture(scope="module", params=["full", "portable"])
 def device(request):
-    return wo.current_device().reopen(Capabilities() if request.param == "portable" else None, poison=True)
+    return reopen(wo.current_device(), Capabilities() if request.param == "portable" else None, poison=True)
 
 
 @settings(max_examples=settings().max_examples // 2)

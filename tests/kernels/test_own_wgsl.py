@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import wgpuops as wo
-from wgpuops.ops.kernels.interface import Interface
+from wgpuops.kernels.interface import Interface
 
 SAXPY = """
 struct Settings { a: f32, n: u32 }

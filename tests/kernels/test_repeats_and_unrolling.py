@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wgpuops as wo
-from wgpuops.ops.kernels.unrolling import unrolled
+from wgpuops.kernels.unrolling import unrolled
 
 SHADER = """
 @group(0) @binding(0) var<storage, read_write> y: array<i32>;

@@ -10,6 +10,7 @@ from numpy import inf, nan
 import wgpuops as wo
 from support.original_backends import require_backend
 from support.random_kernels import SUFFIXES
+from wgpuops.runtime.selection import reopen
 from wgpuops.testing import assert_matches_original
 
 FLOATS = np.array([0.5, 1.5, 2.5, -2.5, -7, 3, -2, 0, nan, inf, 0.49999997, 100, 3e9, 1e-8, 1e9, 7], np.float32)
@@ -223,7 +224,7 @@ def test_more_buffers_than_a_browser_binds(run):
     source = f"__kernel void k({inputs}__global float* a, __global float* b) {{ a[1] = {total}; b[0] = a[0]; }}"
     arrays = [np.arange(11 + index, dtype=np.float32) * index for index in range(13)]
     arrays[11] += 5
-    with wo.use(wo.current_device().reopen(max_storage_buffers=8)):
+    with wo.use(reopen(wo.current_device(), max_storage_buffers=8)):
         *_, a, b = run("opencl", source, *arrays, grid=1)
     assert (a[1], b[0], b[1]) == (385, 5, 12)
 

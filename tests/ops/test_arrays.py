@@ -12,6 +12,7 @@ import wgpuops as wo
 from support import image_strategies, strategies
 from support.calls import ALL_DTYPES, Call, f32, i32, sample
 from support.running import LAYOUTS, check, check_drawn, layouts, place
+from wgpuops.runtime.selection import reopen
 
 
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
@@ -150,5 +151,5 @@ def test_a_result_serves_where_python_wants_a_number():
 
 
 def test_copies_stay_on_their_device():
-    x = wo.array([1.0], device=wo.current_device().reopen())
+    x = wo.array([1.0], device=reopen(wo.current_device()))
     assert [(each.device, each.item()) for each in (copy.copy(x), copy.deepcopy(x))] == [(x.device, 1)] * 2

@@ -7,6 +7,7 @@ import wgpuops as wo
 from support.calls import assert_close, f32, i32
 from support.running import checked_device
 from wgpuops.runtime import Capabilities
+from wgpuops.runtime.selection import reopen
 
 CASES = {
     "tracel-ai/burn#520": (lambda: wo.tanh(f32(44, 45, 1000, -1000)), [1, 1, 1, -1]),
@@ -40,7 +41,7 @@ def test_more_workgroups_than_one_axis_of_a_grid_holds():
 
 def test_an_array_larger_than_the_default_binding():
     """softwiredtech/stable-diffusion-webgpu#1"""
-    with wo.use(wo.current_device().reopen(Capabilities())):
+    with wo.use(reopen(wo.current_device(), Capabilities())):
         assert ((wo.zeros(2**25 + 1) + 1).numpy() == 1).all()
 
 
@@ -49,7 +50,7 @@ def test_a_long_chain_of_products_is_not_lost_to_a_watchdog(rng):
     """ggml-org/llama.cpp#21724"""
     size, count = (512, 60) if wo.current_device().kind == "software" else (4096, 600)
     start = rng.standard_normal((size, size), np.float32)
-    with wo.use(wo.current_device().reopen()):
+    with wo.use(reopen(wo.current_device())):
         x, identity = wo.array(start), wo.array(np.eye(size))
         for _ in range(count):
             x = x @ identity

@@ -25,10 +25,10 @@ def each_candidate(monkeypatch, decision, **limits):
     monkeypatch.setattr(Builder, "choose", forced)
     with wo.use(checked_device(**limits)):
         while index < len(offered):
-            wo.current_device().programs.clear()
+            wo.current_device().lowered.clear()
             yield
             index += 1
-        wo.current_device().programs.clear()
+        wo.current_device().lowered.clear()
     assert len(offered) > 1
 
 
@@ -83,7 +83,7 @@ def test_every_gemm_tile(monkeypatch, tile):
         ]:
             monkeypatch.setattr("wgpuops.ops.lowering.gemm.tilings", lambda *_, parts=parts: [Tiling(tile, parts)])
             check(Call("matmul", sample((rows, inner)), sample((inner, columns), seed=1)), "dense", layout)
-        device.programs.clear()
+        device.lowered.clear()
 
 
 @pytest.mark.parametrize("parallel_threads", [16, 1 << 20])

@@ -8,6 +8,7 @@ from support import strategies
 from support.calls import FLOATS, Call, assert_close, f32, sample
 from support.running import layouts, place
 from wgpuops.reference import DEFINITIONS
+from wgpuops.runtime.selection import reopen
 
 dequantize = DEFINITIONS["dequantize"]
 
@@ -65,7 +66,7 @@ def test_a_convolution_in_groups_dequantises_once_on_the_device_of_its_input(mon
     x, weight = sample((1, 8, 3, 3)), wo.quantize(sample((6, 4, 1, 1)))
     expected = Call("conv2d", x, weight.dequantize().numpy(), groups=2).expected()
     assert_close(wo.compile(wo.conv2d)(x, weight, groups=2), expected)
-    elsewhere = wo.array(x, device=wo.current_device().reopen())
+    elsewhere = wo.array(x, device=reopen(wo.current_device()))
     for _ in range(2):
         assert_close(wo.conv2d(elsewhere, weight, groups=2), expected)
         monkeypatch.setattr("wgpuops.ops.quantized.decode", None)

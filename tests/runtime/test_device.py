@@ -23,6 +23,7 @@ from wgpuops.runtime import (
     memory,
     stream,
 )
+from wgpuops.runtime.selection import reopen
 
 ADD = Shader(
     "add",
@@ -55,7 +56,7 @@ def run(device, launch, source):
 
 @pytest.fixture(scope="module")
 def device():
-    return current_device().reopen(Capabilities())
+    return reopen(current_device(), Capabilities())
 
 
 @given(st.binary(max_size=70), st.data())
@@ -166,7 +167,7 @@ def test_size_classes_waste_little(nbytes):
 
 def test_idle_memory_is_reused_bounded_and_can_be_given_back(monkeypatch):
     monkeypatch.setattr(memory, "IDLE_ALLOWANCE", 1 << 20)
-    device = current_device().reopen()
+    device = reopen(current_device())
     for _ in range(10):
         device.allocate(1 << 20)
     assert device.memory == (0, 1 << 20)
@@ -199,7 +200,7 @@ def test_timing_runs_each_launch_and_gives_it_a_time(device):
 
 
 def test_poison_shows_unwritten_memory_and_stray_writes():
-    device = current_device().reopen(poison=True)
+    device = reopen(current_device(), poison=True)
     assert np.isnan(words(device.allocate(8)).view(np.float16)).all()
     assert np.isnan(words(device.allocate(8)).view(np.float32)).all()
     source = device.upload(np.zeros(4, np.uint32))
@@ -210,7 +211,7 @@ def test_poison_shows_unwritten_memory_and_stray_writes():
 
 
 def test_a_lost_device_raises_and_never_gives_numbers():
-    device = current_device().reopen()
+    device = reopen(current_device())
     result = run(device, add(3), device.upload(np.zeros(3, np.uint32)))
     device.wgpu.destroy()
     for call in (lambda: words(result), device.wait, lambda: device.allocate(4)):

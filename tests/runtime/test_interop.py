@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import wgpuops as wo
 from support.backends import require_module
+from wgpuops.runtime.selection import reopen
 
 X = np.linspace(0.5, 3, 12, dtype=np.float32).reshape(3, 4)
 USAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
@@ -161,7 +162,7 @@ def test_unfit_buffers_and_arrays_are_refused():
     ]:
         with pytest.raises(error, match=message):
             call()
-    with wo.use(wo.current_device().reopen()), pytest.raises(ValueError, match="another wgpu device"):
+    with wo.use(reopen(wo.current_device())), pytest.raises(ValueError, match="another wgpu device"):
         wo.from_buffer(buffer, (1,))
 
 

@@ -13,6 +13,7 @@ import wgpu
 import wgpuops as wo
 from wgpuops.cli import main
 from wgpuops.runtime import Capabilities, adapters, find_device, selection
+from wgpuops.runtime.selection import reopen
 
 
 @pytest.fixture
@@ -94,7 +95,7 @@ def test_without_a_driver_the_error_says_what_to_install(machine, monkeypatch, c
 
 
 def test_arrays_from_two_devices_do_not_mix_until_moved():
-    other = wo.current_device().reopen()
+    other = reopen(wo.current_device())
     here, there = wo.array([1.0]), wo.array([2.0], device=other)
     for function in (wo.add, wo.compile(wo.add)):
         with pytest.raises(ValueError, match="different devices"):

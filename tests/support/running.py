@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 import wgpuops as wo
 from support.calls import assert_result
-from wgpuops.runtime.selection import default_device
+from wgpuops.runtime.selection import default_device, reopen
 
 
 @functools.cache
 def checked_device(**limits):
     """The default adapter with poisoned memory and guard zones, and with any of its capabilities changed."""
-    return default_device().reopen(poison=True, **limits)
+    return reopen(default_device(), poison=True, **limits)
 
 
 def _view_into_larger(x, key, shape):

@@ -17,9 +17,10 @@ import wgpuops as wo
 from tools.benchmark import networks
 from tools.benchmark.contenders.trial import WARM_UP_SECONDS, Unsupported, seconds_per_run, stream
 from tools.benchmark.floors import heat, measure_floors, plain_dispatch_seconds
-from tools.benchmark.program import Value, program_of
+from tools.benchmark.listing import Value, listing_of
 from tools.benchmark.row import NETWORKS, Data, Row, values
 from wgpuops.reference import DEFINITIONS
+from wgpuops.runtime.selection import reopen
 
 Figures = dict[str, float]
 IMAGE = Data((1, 3, 224, 224), dtype="float32")
@@ -74,8 +75,8 @@ def pipelines(_: Path) -> Figures:
 
 def _largest_live_set(network: str) -> int:
     """The most bytes of arrays that are still needed at any op, with batch norms folded away."""
-    program = program_of(Row(network, network, (IMAGE,)))
-    sizes = [program.inputs[0].nbytes]
+    listing = listing_of(Row(network, network, (IMAGE,)))
+    sizes = [listing.inputs[0].nbytes]
 
     def define(op: str) -> Callable[..., Any]:
         def sized(*args: Any, **kwargs: Any) -> Any:
@@ -85,8 +86,8 @@ def _largest_live_set(network: str) -> int:
 
         return sized
 
-    program.run(define, program.inputs)
-    steps = list(enumerate(program.steps, start=1))
+    listing.run(define, listing.inputs)
+    steps = list(enumerate(listing.steps, start=1))
     last_use = {arg.number: number for number, step in steps for arg in step.args if isinstance(arg, Value)}
     return max(sum(sizes[old] for old in range(now + 1) if last_use.get(old, old) >= now) for now, _ in steps)
 
@@ -94,7 +95,7 @@ def _largest_live_set(network: str) -> int:
 def peak_memory(_: Path) -> Figures:
     figures: Figures = {}
     for name in NETWORKS:
-        with wo.use(wo.current_device().reopen()) as device:
+        with wo.use(reopen(wo.current_device())) as device:
             model = wo.compile(_network(name))
             for _call in range(3):
                 model(values(IMAGE)).numpy()

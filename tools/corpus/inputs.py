@@ -12,8 +12,8 @@ import numpy as np
 import wgpuops as wo
 from wgpuops.crosscheck import backends
 from wgpuops.crosscheck.pairing import PairedCall
-from wgpuops.ops.kernels.interface import Argument, Buffer, Image, Layout, LocalMemory, Record, Repeated, Value
-from wgpuops.ops.kernels.values import scalars_in, size_of
+from wgpuops.kernels.interface import Argument, Buffer, Image, Layout, LocalMemory, Record, Repeated, Value
+from wgpuops.kernels.values import scalars_in, size_of
 
 BUFFER_SCALARS = 1 << 16
 IMAGE_SIDE = 64

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from wgpuops import reference
 from wgpuops.crosscheck import backends
+from wgpuops.kernels import Axes, Kernel
+from wgpuops.kernels.arguments import buffer_data, is_same_array, one_per_argument, value_bytes
+from wgpuops.kernels.dispatch import as_axes
+from wgpuops.kernels.interface import Argument, Buffer, Image, Layout, Record, Repeated, Value
+from wgpuops.kernels.values import from_bytes
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dtypes import host_array
-from wgpuops.ops.kernels import Axes, Kernel
-from wgpuops.ops.kernels.arguments import buffer_data, is_same_array, one_per_argument, value_bytes
-from wgpuops.ops.kernels.dispatch import as_axes
-from wgpuops.ops.kernels.interface import Argument, Buffer, Image, Layout, Record, Repeated, Value
-from wgpuops.ops.kernels.values import from_bytes
 from wgpuops.translator.profiles import Profile
 from wgpuops.translator.sources import Source
 

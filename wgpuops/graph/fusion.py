@@ -26,7 +26,7 @@ _CANCELLING = {
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class FusedStep:
     """Nodes that share one sink. `anchor` is the one that is not elementwise; its value is the sink's Result."""
 
     nodes: tuple[Node, ...]
@@ -34,7 +34,7 @@ class Step:
     anchor: Node | None
 
     @classmethod
-    def of(cls, node: Node) -> "Step":
+    def of(cls, node: Node) -> "FusedStep":
         if node.op.expression is None or not node.output.size:
             return cls((node,), Sink.into(node.output), node)
         term = node.op.expression(node.output.shape, *node.inputs, **node.attributes)
@@ -83,13 +83,13 @@ def _uncancellable(term: Term) -> Term:
     return Expr(term.formula, args, term.dtype)
 
 
-def fuse(graph: Graph, limits: Capabilities) -> list[Step]:
+def fuse(graph: Graph, limits: Capabilities) -> list[FusedStep]:
     """Works back from the outputs, adding each node to the step that all its readers are in."""
     varying, outputs = graph.varying, {view.slot for view in graph.outputs}
-    steps: list[Step] = []
+    steps: list[FusedStep] = []
     readers: defaultdict[int, set[int]] = defaultdict(set)
     for node in reversed(graph.nodes):
-        index, step = len(steps), Step.of(node)
+        index, step = len(steps), FusedStep.of(node)
         if step.output.slot not in outputs and len(readers[step.output.slot]) == 1:
             (reader_index,) = readers[step.output.slot]
             reader = steps[reader_index]
@@ -104,7 +104,7 @@ def fuse(graph: Graph, limits: Capabilities) -> list[Step]:
     return steps[::-1]
 
 
-def _fits(step: Step, limits: Capabilities) -> bool:
+def _fits(step: FusedStep, limits: Capabilities) -> bool:
     return (
         len(step.reads) + 1 <= limits.max_storage_buffers
         and len(step.nodes) <= MAX_NODES
@@ -112,7 +112,7 @@ def _fits(step: Step, limits: Capabilities) -> bool:
     )
 
 
-def _merged(producer: Step, reader: Step) -> Step | None:
+def _merged(producer: FusedStep, reader: FusedStep) -> FusedStep | None:
     slot = producer.output.slot
     if reader.anchor is not None and (producer.anchor is not None or slot in slots_read(reader.anchor)):
         return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from wgpuops.graph.fusion import Step, fuse
+from wgpuops.graph.fusion import FusedStep, fuse
 from wgpuops.graph.tracing import Constant, Graph
 from wgpuops.ops.lowering.templates import specialised
 from wgpuops.ops.view import View
@@ -80,7 +80,7 @@ def renumbered(launch: Launch, slots: Mapping[int, int]) -> Launch:
 
 
 def plan(
-    graph: Graph, limits: Capabilities, choose: Callable[[list[Step]], list[dict[str, str]]] | None = None
+    graph: Graph, limits: Capabilities, choose: Callable[[list[FusedStep]], list[dict[str, str]]] | None = None
 ) -> Plan:
     """`choose` is a tuner: for each step, it names the candidates to use in place of the defaults."""
     steps = fuse(graph, limits)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.graph import tuning_cache
-from wgpuops.graph.fusion import Step
+from wgpuops.graph.fusion import FusedStep
 from wgpuops.graph.planning import bound_slots, digest, recipe, split_setup
 from wgpuops.ops.dtypes import FLOAT32
 from wgpuops.ops.expression import Scalar, Sink
@@ -41,7 +41,7 @@ class _Candidate(NamedTuple):
     launches: list[Launch]
 
 
-def tune_steps(steps: list[Step], varying: set[int], device: Device) -> list[dict[str, str]]:
+def tune_steps(steps: list[FusedStep], varying: set[int], device: Device) -> list[dict[str, str]]:
     """The best choices for each step. Packing the slots that are not `varying` costs a call nothing."""
     tuners = [_Tuner(step, varying, device) for step in steps]
     distinct = {tuner.key: tuner for tuner in tuners if tuner.has_options}
@@ -62,7 +62,7 @@ def tune_steps(steps: list[Step], varying: set[int], device: Device) -> list[dic
 
 
 class _Tuner:
-    def __init__(self, step: Step, varying: set[int], device: Device) -> None:
+    def __init__(self, step: FusedStep, varying: set[int], device: Device) -> None:
         self.step = step
         self._device = device
         made = {node.output.slot for node in step.nodes}

@@ -9,7 +9,6 @@ from wgpuops.ops.creation import array, astype, copy, full, ones, zeros
 from wgpuops.ops.creation import contiguous_now as contiguous_now
 from wgpuops.ops.gathering import concatenate, take
 from wgpuops.ops.indexing import index as index
-from wgpuops.ops.kernels import Kernel, Local, kernel
 from wgpuops.ops.linear_algebra import linear, matmul
 from wgpuops.ops.normalization import batch_norm, layer_norm, log_softmax, rms_norm, softmax
 from wgpuops.ops.padding import pack, pad, unpack
@@ -24,7 +23,6 @@ from wgpuops.ops.sharing import from_buffer, to_buffer
 from wgpuops.ops.transposed_convolution import conv_transpose2d
 
 __all__ = ["Array", "array", "astype", "broadcast_to", "copy", "full", "ones", "reshape", "transpose", "zeros"]
-__all__ += ["Kernel", "Local", "kernel"]
 __all__ += ["from_buffer", "to_buffer"]
 __all__ += pointwise.__all__
 __all__ += ["argmax", "cumsum", "max", "mean", "min", "prod", "sum"]

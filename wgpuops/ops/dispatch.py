@@ -19,7 +19,7 @@ from wgpuops.runtime import Device, Storage, current_device
 ArrayLike: TypeAlias = Any
 Operand: TypeAlias = Array | NDArray[Any] | Scalar | None
 
-MAX_CACHED_PROGRAMS = 4096
+MAX_LOWERED = 4096
 
 
 class Interceptor(Protocol):
@@ -65,7 +65,7 @@ def describe(operands: Sequence[Operand]) -> tuple[Input, ...]:
     )
 
 
-class Program:
+class Lowered:
     """An op lowered for one set of views and attributes, ready to run again and again."""
 
     def __init__(self, output: View, builder: Builder) -> None:
@@ -113,12 +113,12 @@ def run_now(op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) 
     device = device_of(op.name, operands)
     inputs = describe(operands)
     key = (op, inputs, *attributes.values())
-    program: Program | None = device.programs.get(key)
-    if program is None:
-        program = Program(*lower_alone(op, inputs, attributes, device.capabilities))
-        if len(device.programs) >= MAX_CACHED_PROGRAMS:
-            device.programs.clear()
-        device.programs[key] = program
+    lowered: Lowered | None = device.lowered.get(key)
+    if lowered is None:
+        lowered = Lowered(*lower_alone(op, inputs, attributes, device.capabilities))
+        if len(device.lowered) >= MAX_LOWERED:
+            device.lowered.clear()
+        device.lowered[key] = lowered
     storages = [
         each.storage
         if isinstance(each, Array)
@@ -127,7 +127,7 @@ def run_now(op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) 
         else None
         for each in operands
     ]
-    return program.run(device, storages)
+    return lowered.run(device, storages)
 
 
 def apply(op: Op, *operands: Operand, **attributes: Any) -> Array:

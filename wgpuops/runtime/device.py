@@ -52,8 +52,8 @@ class Device:
         # "discrete", "integrated", "software" or "other".
         self.kind = adapters.kind_of(adapter)
         # For the layers above to cache in.
-        self.programs: dict[Any, Any] = {}
-        self._adapter = adapter
+        self.lowered: dict[Any, Any] = {}
+        self.adapter = adapter
         self._limited_to = capabilities
         self._wgpu_device = wgpu_device
         self._opening = threading.Lock()
@@ -78,7 +78,7 @@ class Device:
             if self._live is None:
                 from wgpuops.runtime.opened import OpenDevice
 
-                device = self._wgpu_device or adapters.open_adapter(self._adapter, self._limited_to)
+                device = self._wgpu_device or adapters.open_adapter(self.adapter, self._limited_to)
                 capabilities = self._limited_to or adapters.measure_capabilities(device)
                 self._live = self._opened = OpenDevice(device, capabilities, always_check=self._always_check)
                 self._live.gpu.on_loss = self._fail
@@ -104,16 +104,6 @@ class Device:
     @property
     def pipelines_built(self) -> int:
         return self.open().pipelines.built
-
-    def reopen(self, capabilities: Capabilities | None = None, *, poison: bool = False, **changes: Any) -> "Device":
-        """A separate device on the same adapter that keeps to the given capabilities, for tests.
-
-        With `poison`, new memory reads as NaN and a write past the end of an array raises.
-        """
-        from wgpuops.runtime.poison import PoisonedDevice
-
-        limited_to = replace(capabilities or self.capabilities, **changes)
-        return (PoisonedDevice if poison else Device)(self._adapter, limited_to)
 
     def allocate(self, nbytes: int) -> Storage:
         """Memory with unspecified contents."""

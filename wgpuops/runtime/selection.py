@@ -7,11 +7,13 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, Token
+from dataclasses import replace
 from typing import Any
 
 from wgpuops.runtime import adapters
 from wgpuops.runtime.device import FORKED, Device
 from wgpuops.runtime.errors import DeviceError
+from wgpuops.runtime.launch import Capabilities
 from wgpuops.runtime.poison import PoisonedDevice
 
 _lock = threading.RLock()
@@ -127,6 +129,15 @@ def find_device(wanted: Any) -> Device:
                 return device
     listing = "; ".join(f"{index}: {device.name} ({device.backend})" for index, device in enumerate(found))
     raise DeviceError(f"no device matches {wanted!r}. The devices are {listing}")
+
+
+def reopen(device: Device, capabilities: Capabilities | None = None, *, poison: bool = False, **changes: Any) -> Device:
+    """A separate device on the same adapter that keeps to the given capabilities.
+
+    With `poison`, new memory reads as NaN and a write past the end of an array raises.
+    """
+    limited_to = replace(capabilities or device.capabilities, **changes)
+    return (PoisonedDevice if poison else Device)(device.adapter, limited_to)
 
 
 def _adopt(wgpu_device: Any) -> Device:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal
 
-from wgpuops.ops.kernels import interface as interface
+from wgpuops.kernels import interface as interface
 from wgpuops.sizes import round_up
 from wgpuops.translator import types
 from wgpuops.translator.types import Array, Matrix, Scalar, Struct, Type, Vector

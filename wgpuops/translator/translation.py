@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from wgpuops.ops.kernels import Kernel
-from wgpuops.ops.kernels.interface import Interface
+from wgpuops.kernels import Kernel
+from wgpuops.kernels.interface import Interface
 from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front.tokens import start_of
 from wgpuops.translator.profiles import load_profile

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from wgpuops.ops.kernels.interface import Interface
+from wgpuops.kernels.interface import Interface
 from wgpuops.translator import ir, limits
 from wgpuops.translator.front import dialects, syntax
 from wgpuops.translator.front.parser import Parser

@@ -12,7 +12,7 @@ import numpy as np
 
 from wgpuops.graph import Constant, Graph, plan
 from wgpuops.graph.planning import bound_slots
-from wgpuops.ops.kernels.running import KERNEL
+from wgpuops.kernels.running import KERNEL
 from wgpuops.ops.lowering.templates import overridable
 from wgpuops.ops.node import Node
 from wgpuops.ops.view import View

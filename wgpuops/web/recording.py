@@ -13,9 +13,9 @@ from wgpuops.graph import Graph, interpret, trees
 from wgpuops.graph.compiled import Executable
 from wgpuops.graph.interpreter import is_defined
 from wgpuops.graph.tracing import trace_views
+from wgpuops.kernels.running import KERNEL
 from wgpuops.ops import Array
 from wgpuops.ops.dispatch import operand
-from wgpuops.ops.kernels.running import KERNEL
 from wgpuops.ops.view import dense
 from wgpuops.runtime import current_device, devices
 

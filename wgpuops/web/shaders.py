@@ -1,6 +1,6 @@
 """The few ways in which a browser's WGSL differs from wgpu's."""
 
-from wgpuops.ops.kernels.module import Module
+from wgpuops.kernels.module import Module
 
 
 def features_of(source: str) -> set[str]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tools.benchmark.contenders.trial import Settings
-from tools.benchmark.program import program_of
+from tools.benchmark.listing import listing_of
 from tools.benchmark.row import ONNX_FILE, Row, Tensor, sample, values
 from wgpuops.reference import DEFINITIONS, ELEMENTWISE
 
@@ -62,8 +62,8 @@ def expect(row: Row, settings: Settings) -> Expected:
 
         return counted
 
-    program = program_of(row)
-    result = program.run(define, program.inputs)
+    listing = listing_of(row)
+    result = listing.run(define, listing.inputs)
     return Expected(result.shape, sample(result), int(read + result.size * _itemsize(row, result)), flops)
 
 

@@ -1,4 +1,4 @@
-"""A program as ncnn's layers and weights. The numbered parameters are those of ncnn's operator reference."""
+"""A listing as ncnn's layers and weights. The numbered parameters are those of ncnn's operator reference."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -11,7 +11,7 @@ import numpy as np
 
 from tools.benchmark.contenders.ncnn_graph import Graph
 from tools.benchmark.contenders.trial import Settings, Trial, Unsupported, Variants, from_host, stream
-from tools.benchmark.program import program_of
+from tools.benchmark.listing import listing_of
 from tools.benchmark.row import Row, Tensor
 
 # These overwrite their input, and would copy one that is shared. Their copies go in a chain.
@@ -56,12 +56,12 @@ def _extract(net: Any, _weights: bytes, name: str, **inputs: Tensor) -> Tensor:
 
 
 def _model(row: Row) -> Trial:
-    program = program_of(row)
-    graph = Graph(program.inputs[0].shape)
+    listing = listing_of(row)
+    graph = Graph(listing.inputs[0].shape)
     source = graph.layer("Input", {})
-    result = program.run(graph.op, [source])
+    result = listing.run(graph.op, [source])
     extract = _load(graph, row.dtype)
-    return from_host(lambda: np.stack([extract(result, **{source: image}) for image in program.inputs[0]]))
+    return from_host(lambda: np.stack([extract(result, **{source: image}) for image in listing.inputs[0]]))
 
 
 def _one_image(row: Row, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
@@ -85,17 +85,17 @@ def _one_image(row: Row, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]
 
 
 def _op(row: Row) -> Trial:
-    program = program_of(row)
-    graph = Graph(program.inputs[0].shape)
+    listing = listing_of(row)
+    graph = Graph(listing.inputs[0].shape)
     graph.op(row.op)  # Refuses an unknown op before its operands are arranged.
-    images, restorers = zip(*(_one_image(row, x) for x in program.inputs), strict=True)
+    images, restorers = zip(*(_one_image(row, x) for x in listing.inputs), strict=True)
     sources, blank = [graph.constant(x) for x in images], graph.constant(np.zeros(1, np.float32))
 
     def branch(copies: int) -> str:
         """A one-element ticket that a layer which does nothing ties to the results. To read it is to run them."""
         ticket, inputs = blank, sources
         for copy in range(copies):
-            result = program.run(graph.op, inputs)
+            result = listing.run(graph.op, inputs)
             if graph.layers[-1].kind in IN_PLACE.split() and copy < copies - 1:
                 inputs = [result]
             else:
@@ -103,7 +103,7 @@ def _op(row: Row) -> Trial:
         return ticket
 
     extra = 8 if row.is_large else 32
-    checked, short, long = program.run(graph.op, sources), branch(1), branch(1 + extra)
+    checked, short, long = listing.run(graph.op, sources), branch(1), branch(1 + extra)
     extract = _load(graph, row.dtype)
     run_short, run_long = stream(partial(extract, short)), stream(partial(extract, long))
     output = restorers[0](extract(checked))

@@ -1,4 +1,4 @@
-"""A program as an ONNX model, for the peers that read those."""
+"""A listing as an ONNX model, for the peers that read those."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tools.benchmark.contenders.trial import Unsupported
-from tools.benchmark.program import Program
+from tools.benchmark.listing import Listing
 from tools.benchmark.row import Tensor
 
 OPSET, IR_VERSION = 21, 10
@@ -155,17 +155,17 @@ class Graph:
         return self.node("Gemm", x, weight, bias, transB=1)
 
 
-def onnx_model(program: Program, *, copies: int = 1, channels_last: bool = False) -> Any:
+def onnx_model(listing: Listing, *, copies: int = 1, channels_last: bool = False) -> Any:
     """Only the last of the `copies` is an output. With `channels_last`, so lie the model's inputs and its output."""
-    graph = Graph(program.inputs[-1])
-    arrays = [x.transpose(TO_CHANNELS_LAST) if channels_last else x for x in program.inputs]
+    graph = Graph(listing.inputs[-1])
+    arrays = [x.transpose(TO_CHANNELS_LAST) if channels_last else x for x in listing.inputs]
     declared = [
         helper.make_tensor_value_info(f"input{index}", helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for index, x in enumerate(arrays)
     ]
     inputs = [graph.transpose(x.name, TO_CHANNELS_FIRST) if channels_last else x.name for x in declared]
     for _ in range(copies):
-        result = program.run(graph.op, inputs)
+        result = listing.run(graph.op, inputs)
         result = graph.transpose(result, TO_CHANNELS_LAST) if channels_last else result
     constants = [tensor for _, tensor in graph.constants.values()]
     body = helper.make_graph(graph.nodes, "row", declared, [helper.make_empty_tensor_value_info(result)], constants)

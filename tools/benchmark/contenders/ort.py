@@ -21,7 +21,7 @@ from tools.benchmark.contenders.trial import (
     onnx_path,
     stream,
 )
-from tools.benchmark.program import program_of
+from tools.benchmark.listing import listing_of
 from tools.benchmark.row import ONNX_FILE, Row, Tensor
 
 # The provider runs these channels-last, and would transpose each input and output that is not.
@@ -58,8 +58,8 @@ def variants(row: Row, settings: Settings) -> Variants:
     if row.op == ONNX_FILE:
         model, inputs = str(onnx_path(row.args[0], settings.scratch)), onnx_inputs(row.args[0])
     else:
-        program = program_of(row)
-        model, inputs = onnx_model(program).SerializeToString(), {"input0": program.inputs[0]}
+        listing = listing_of(row)
+        model, inputs = onnx_model(listing).SerializeToString(), {"input0": listing.inputs[0]}
     return {"plain": partial(_plain_model, model, inputs), "captured": partial(_captured_model, model, inputs)}
 
 
@@ -103,10 +103,10 @@ def _bind(session: Any, inputs: dict[str, Tensor]) -> tuple[Any, list[Any], Any,
 
 
 def _op(row: Row) -> Trial:
-    program, copies, channels_last = program_of(row), copies_per_graph(row), row.op in CHANNELS_LAST_OPS
-    model = onnx_model(program, copies=copies, channels_last=channels_last).SerializeToString()
+    listing, copies, channels_last = listing_of(row), copies_per_graph(row), row.op in CHANNELS_LAST_OPS
+    model = onnx_model(listing, copies=copies, channels_last=channels_last).SerializeToString()
     session = _session(model, capture=True, copies=copies)
-    arrays = [x.transpose(TO_CHANNELS_LAST) if channels_last else x for x in program.inputs]
+    arrays = [x.transpose(TO_CHANNELS_LAST) if channels_last else x for x in listing.inputs]
     binding, _, output, array = _bind(session, {f"input{index}": x for index, x in enumerate(arrays)})
     # ORT has no call that only waits, but reading anything back does.
     ticket = session.create_ortvalue_from_shape_and_type([1], np.float32, "webgpu")

@@ -18,7 +18,7 @@ from tools.benchmark.contenders.trial import (
     onnx_inputs,
     stream,
 )
-from tools.benchmark.program import program_of
+from tools.benchmark.listing import listing_of
 from tools.benchmark.row import ONNX_FILE, Row, Tensor
 
 DEVICE = "cuda"
@@ -63,9 +63,9 @@ def release() -> None:
 def variants(row: Row, settings: Settings) -> Variants:
     if row.op == ONNX_FILE:
         return {"graph": partial(_module, row.args[0])}
-    found: Variants = {"graph": partial(_program, row, torch.contiguous_format)}
+    found: Variants = {"graph": partial(_listed, row, torch.contiguous_format)}
     if row.channels_last or row.is_model:
-        found["graph, channels last"] = partial(_program, row, torch.channels_last)
+        found["graph, channels last"] = partial(_listed, row, torch.channels_last)
     return found
 
 
@@ -93,8 +93,8 @@ def _from_host(replay: Callable[[], None], arrays: list[Tensor], inputs: list[An
 
 
 @torch.no_grad()
-def _program(row: Row, layout: torch.memory_format) -> Trial:
-    program, constants = program_of(row), {}
+def _listed(row: Row, layout: torch.memory_format) -> Trial:
+    listing, constants = listing_of(row), {}
 
     def upload(array: Tensor) -> Any:
         tensor = torch.from_numpy(array).to(DEVICE)
@@ -112,11 +112,11 @@ def _program(row: Row, layout: torch.memory_format) -> Trial:
         return lambda *args, **kwargs: function(*map(resident, args), **kwargs)
 
     # A model's input arrives from the host in C order, and changes layout on the GPU.
-    inputs = [upload(x).contiguous() if row.is_model else upload(x) for x in program.inputs]
+    inputs = [upload(x).contiguous() if row.is_model else upload(x) for x in listing.inputs]
     copies = copies_per_graph(row)
-    replay, result = _capture(partial(program.run, op, inputs), copies)
+    replay, result = _capture(partial(listing.run, op, inputs), copies)
     if row.is_model:
-        return _from_host(replay, program.inputs, inputs, result)
+        return _from_host(replay, listing.inputs, inputs, result)
     return Trial(stream(replay, torch.cuda.synchronize), result.cpu().numpy(), copies)
 
 

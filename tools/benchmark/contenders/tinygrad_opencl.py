@@ -17,7 +17,7 @@ from tinygrad.nn.onnx import OnnxRunner
 
 from tools.benchmark.contenders.onnx_graph import onnx_model
 from tools.benchmark.contenders.trial import Settings, Trial, Variants, from_host
-from tools.benchmark.program import program_of
+from tools.benchmark.listing import listing_of
 from tools.benchmark.row import Row
 
 BEAM_WIDTH = 2
@@ -53,9 +53,9 @@ def _searched(row: Row, settings: Settings) -> Trial:
 
 
 def _trial(row: Row, settings: Settings, beam: int = 0) -> Trial:
-    program = program_of(row)
+    listing = listing_of(row)
     path = Path(tempfile.mkdtemp(dir=settings.scratch), "row.onnx")
-    path.write_bytes(onnx_model(program).SerializeToString())
+    path.write_bytes(onnx_model(listing).SerializeToString())
     runner = OnnxRunner(path)
     if row.op == "cumsum":
         # To read an axis that is a bare constant, it would build a program for the host, which needs clang.
@@ -68,10 +68,10 @@ def _trial(row: Row, settings: Settings, beam: int = 0) -> Trial:
         (result,) = runner({f"input{index}": x for index, x in enumerate(inputs)}).values()
         return result.contiguous().realize()
 
-    resident = [] if row.is_model else [Tensor(x).realize() for x in program.inputs]
+    resident = [] if row.is_model else [Tensor(x).realize() for x in listing.inputs]
     with Context(BEAM=beam, PARALLEL=max(1, (os.cpu_count() or 1) // 3) if beam else 0):
         if row.is_model:
-            return from_host(lambda: forward(Tensor(program.inputs[0])).numpy())
+            return from_host(lambda: forward(Tensor(listing.inputs[0])).numpy())
         forward(*resident)
         output = forward(*resident).numpy()
 

@@ -23,7 +23,7 @@ _FEW_KEYS = 256
 _SCORE_BYTES = 64 << 20
 
 
-class Tile(NamedTuple):
+class ScoreTile(NamedTuple):
     """The scores that each thread of the fused kernel holds."""
 
     queries: int
@@ -43,7 +43,7 @@ class Tile(NamedTuple):
 
 
 # The first is quickest once it gives the device enough workgroups, and the second until then.
-_TILES = (Tile(2, 4), Tile(1, 4), Tile(4, 8), Tile(1, 8))
+_TILES = (ScoreTile(2, 4), ScoreTile(1, 4), ScoreTile(4, 8), ScoreTile(1, 8))
 
 
 def attend(
@@ -96,7 +96,7 @@ def _chunks(operands: Operands) -> tuple[int, int]:
     return ceil_div(operands.view("key").shape[-1], _CHUNK), ceil_div(operands.size("e"), _CHUNK)
 
 
-def _candidates(builder: Builder, operands: Operands, causal: bool) -> list[Tile | None]:
+def _candidates(builder: Builder, operands: Operands, causal: bool) -> list[ScoreTile | None]:
     """Tiles for the fused kernel and None for separate steps, the likely winner first."""
     limits, chunks = builder.capabilities, _chunks(operands)
     heads, queries, keys = map(operands.size, "bij")

@@ -174,7 +174,7 @@ def launch(
     shader, names = render(template, len(interface.bindings), tuple(variables.items()))
     rows = ceil_div(groups, MAX_GRID)
     columns = ceil_div(groups, rows)
-    values = {**interface.params, "groups": groups, "grid_columns": columns, **(params or {})}
+    values = {**interface.params, "groups": groups, "grid_columns": columns, "zero": 0, **(params or {})}
     # Negative strides and offsets wrap, and so does the arithmetic on them.
     words = [
         Scalar.of(value).bits if isinstance(value, float) else value & 0xFFFFFFFF

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from wgpuops.ops.kernels import interface as described
+from wgpuops.kernels import interface as described
 from wgpuops.runtime.launch import Capabilities
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.front import syntax

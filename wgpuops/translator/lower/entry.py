@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from wgpuops.ops.kernels import interface as described
+from wgpuops.kernels import interface as described
 from wgpuops.sizes import round_up
 from wgpuops.translator import ir, layout, limits, types
 from wgpuops.translator.errors import TranslationError

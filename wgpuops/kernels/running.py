@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wgpuops.kernels.arguments import Operand, write_back
+from wgpuops.kernels.dispatch import Dispatch
 from wgpuops.ops.arrays import Array, is_sole_holder
 from wgpuops.ops.creation import astype, contiguous_now
 from wgpuops.ops.dispatch import apply, device_of, interceptor
 from wgpuops.ops.dtypes import DType
 from wgpuops.ops.expression import Sink
-from wgpuops.ops.kernels.arguments import Operand, write_back
-from wgpuops.ops.kernels.dispatch import Dispatch
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Op

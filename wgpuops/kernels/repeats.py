@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from wgpuops.kernels.arguments import Local, Operand
+from wgpuops.kernels.dispatch import Dispatch
+from wgpuops.kernels.interface import Interface, Value
 from wgpuops.ops.arrays import Array
-from wgpuops.ops.kernels.arguments import Local, Operand
-from wgpuops.ops.kernels.dispatch import Dispatch
-from wgpuops.ops.kernels.interface import Interface, Value
 
 MAX_REMEMBERED = 256
 _MAX_ITEMS, _MAX_DEPTH = 256, 4

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wgpuops.ops.kernels import running
-from wgpuops.ops.kernels.arguments import alias_groups, bind, one_per_argument
-from wgpuops.ops.kernels.dispatch import (
+from wgpuops.kernels import running
+from wgpuops.kernels.arguments import alias_groups, bind, one_per_argument
+from wgpuops.kernels.dispatch import (
     Dispatch,
     Size,
     as_axes,
@@ -20,9 +20,9 @@ from wgpuops.ops.kernels.dispatch import (
     three_axes,
     workgroup_values,
 )
-from wgpuops.ops.kernels.interface import Interface
-from wgpuops.ops.kernels.reflection import reflect
-from wgpuops.ops.kernels.repeats import Repeats, call_key
+from wgpuops.kernels.interface import Interface
+from wgpuops.kernels.reflection import reflect
+from wgpuops.kernels.repeats import Repeats, call_key
 from wgpuops.runtime.launch import Shader
 from wgpuops.sizes import ceil_div
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from wgpuops.ops.kernels.interface import Layout, Member, Record, Repeated
+from wgpuops.kernels.interface import Layout, Member, Record, Repeated
 from wgpuops.sizes import round_up
 
 SCALARS = {"f32": "float32", "f16": "float16", "i32": "int32", "u32": "uint32", "bool": "bool"}

@@ -18,16 +18,16 @@ class Value:
     number: int
 
 
-class Step(NamedTuple):
+class Line(NamedTuple):
     op: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
 
 @dataclass
-class Program:
+class Listing:
     inputs: list[Tensor]
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Line] = field(default_factory=list)
 
     def run(self, ops: Callable[[str], Callable[..., Any]], inputs: Sequence[Any]) -> Any:
         """Call `ops(name)` for each step. Constants arrive as NumPy arrays."""
@@ -46,29 +46,29 @@ class Program:
 class _Recorder:
     """Stands in for wgpuops in an example's forward function."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
 
     def __getattr__(self, op: str) -> Callable[..., Value]:
         return partial(self.record, op)
 
     def record(self, op: str, *args: Any, **kwargs: Any) -> Value:
-        self.program.steps.append(Step(op, args, kwargs))
-        return Value(len(self.program.inputs) + len(self.program.steps) - 1)
+        self.listing.steps.append(Line(op, args, kwargs))
+        return Value(len(self.listing.inputs) + len(self.listing.steps) - 1)
 
     def batch_norm(self, _: Value, mean: Tensor, variance: Tensor, weight: Tensor, bias: Tensor) -> Value:
         """Folded into the convolution just before, as each peer's own converter would do."""
-        op, (x, kernel), options = self.program.steps.pop()
+        op, (x, kernel), options = self.listing.steps.pop()
         gain = weight / np.sqrt(variance + 1e-5)
         return self.record(op, x, kernel * gain[:, None, None, None], bias - mean * gain, **options)
 
 
-def program_of(row: Row) -> Program:
-    program = Program([values(data) for data in row.operands if not data.constant])
+def listing_of(row: Row) -> Listing:
+    listing = Listing([values(data) for data in row.operands if not data.constant])
     if row.op in NETWORKS:
-        networks.forward(row.op)(networks.random_weights(row.op), Value(0), _Recorder(program))
+        networks.forward(row.op)(networks.random_weights(row.op), Value(0), _Recorder(listing))
     else:
-        inputs = map(Value, range(len(program.inputs)))
+        inputs = map(Value, range(len(listing.inputs)))
         operands = [values(data) if data.constant else next(inputs) for data in row.operands]
-        program.steps.append(Step(row.op, tuple(row.arguments(operands)), row.kwargs))
-    return program
+        listing.steps.append(Line(row.op, tuple(row.arguments(operands)), row.kwargs))
+    return listing

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wgpuops.ops.kernels import loop_limit
-from wgpuops.ops.kernels.interface import Constant, Interface
-from wgpuops.ops.kernels.module import Module
-from wgpuops.ops.kernels.unrolling import unrolled
-from wgpuops.ops.kernels.values import to_scalar
+from wgpuops.kernels import loop_limit
+from wgpuops.kernels.interface import Constant, Interface
+from wgpuops.kernels.module import Module
+from wgpuops.kernels.unrolling import unrolled
+from wgpuops.kernels.values import to_scalar
 from wgpuops.runtime.errors import DeviceError
 from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch, Shader
 from wgpuops.sizes import ceil_div

@@ -1,8 +1,8 @@
 """The interface of a compute shader that a user wrote in WGSL."""
 
-from wgpuops.ops.kernels.interface import Argument, Buffer, Constant, Interface, Layout, Record, Repeated, Value
-from wgpuops.ops.kernels.module import Declaration, Module, split_type
-from wgpuops.ops.kernels.values import size_of
+from wgpuops.kernels.interface import Argument, Buffer, Constant, Interface, Layout, Record, Repeated, Value
+from wgpuops.kernels.module import Declaration, Module, split_type
+from wgpuops.kernels.values import size_of
 from wgpuops.sizes import round_up
 
 _GRID_MEMBERS = {(name, Repeated("uint32", 3, 4)) for name in ("first_group", "group_count")}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wgpuops.ops.kernels.interface import Layout, Record, Repeated
+from wgpuops.kernels.interface import Layout, Record, Repeated
 from wgpuops.sizes import round_up
 
 

@@ -6,7 +6,7 @@ Once a thread has used up its iterations every loop runs once, so a last loop th
 import functools
 import re
 
-from wgpuops.ops.kernels.module import Module
+from wgpuops.kernels.module import Module
 from wgpuops.runtime.launch import Shader
 
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wgpuops.kernels.interface import Buffer, Image, Interface, LocalMemory, Record, Value
+from wgpuops.kernels.values import from_bytes, lies_as, scalars_in, to_bytes
 from wgpuops.ops.arguments import integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import astype
 from wgpuops.ops.dtypes import host_array
-from wgpuops.ops.kernels.interface import Buffer, Image, Interface, LocalMemory, Record, Value
-from wgpuops.ops.kernels.values import from_bytes, lies_as, scalars_in, to_bytes
 from wgpuops.sizes import ceil_div, round_up
 
 # Pointers to these are how kernels take packed or untyped data.
