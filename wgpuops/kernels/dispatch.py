@@ -13,8 +13,9 @@ from wgpuops.kernels.interface import Constant, Interface
 from wgpuops.kernels.module import Module
 from wgpuops.kernels.unrolling import unrolled
 from wgpuops.kernels.values import to_scalar
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.errors import DeviceError
-from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch, Shader
+from wgpuops.runtime.launch import MAX_GRID, Binding, Launch, Shader
 from wgpuops.sizes import ceil_div
 
 Size = tuple[int, int, int]

@@ -17,7 +17,8 @@ from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Op
 from wgpuops.ops.view import Shape, View, dense
-from wgpuops.runtime.launch import Binding, Capabilities
+from wgpuops.runtime.capabilities import Capabilities
+from wgpuops.runtime.launch import Binding
 from wgpuops.sizes import round_up
 
 _WORD: DType = np.dtype(np.uint32)

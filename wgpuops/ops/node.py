@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from wgpuops.ops.expression import Scalar, Sink, Term
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.view import View
-from wgpuops.runtime.launch import Capabilities
+from wgpuops.runtime.capabilities import Capabilities
 
 Input: TypeAlias = View | Scalar | None
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.commands import Command
 from wgpuops.runtime.errors import DeviceError
-from wgpuops.runtime.launch import Capabilities, Shader
+from wgpuops.runtime.launch import Shader
 
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _KIND_ORDER = ["discrete", "integrated", "other", "software"]

@@ -7,9 +7,10 @@ caught here, at the call that made them.
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.commands import Command, Handle, Range, Run
 from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError, ShaderError
-from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch
+from wgpuops.runtime.launch import MAX_GRID, Binding, Launch
 from wgpuops.runtime.memory import Storage
 from wgpuops.runtime.pipelines import Pipeline, Pipelines
 from wgpuops.sizes import round_up

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.runtime import adapters
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.commands import Command
 from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError
-from wgpuops.runtime.launch import Binding, Capabilities, Launch, Shader
+from wgpuops.runtime.launch import Binding, Launch, Shader
 from wgpuops.runtime.memory import Storage, size_class
 from wgpuops.sizes import round_up
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from wgpuops.runtime import native
 from wgpuops.runtime.binder import Binder
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.commands import Handle
 from wgpuops.runtime.errors import OutOfMemoryError
-from wgpuops.runtime.launch import Capabilities
 from wgpuops.runtime.memory import Pool
 from wgpuops.runtime.pipelines import Pipelines
 from wgpuops.runtime.stream import Stream

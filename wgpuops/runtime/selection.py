@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import Any
 
 from wgpuops.runtime import adapters
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.device import FORKED, Device
 from wgpuops.runtime.errors import DeviceError
-from wgpuops.runtime.launch import Capabilities
 from wgpuops.runtime.poison import PoisonedDevice
 
 _lock = threading.RLock()

@@ -5,8 +5,9 @@ from typing import NamedTuple, TypeVar
 
 from wgpuops.ops.dtypes import DType
 from wgpuops.ops.view import View, dense
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.errors import DeviceError
-from wgpuops.runtime.launch import Capabilities, Launch
+from wgpuops.runtime.launch import Launch
 
 Candidate = TypeVar("Candidate")
 

@@ -10,8 +10,9 @@ from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Labelled, Operands
 from wgpuops.ops.lowering.templates import render
 from wgpuops.ops.view import View
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.errors import DeviceError
-from wgpuops.runtime.launch import MAX_GRID, Binding, Capabilities, Launch
+from wgpuops.runtime.launch import MAX_GRID, Binding, Launch
 from wgpuops.sizes import ceil_div, round_up
 
 THREADS = 256

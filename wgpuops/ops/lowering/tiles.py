@@ -5,7 +5,7 @@ from functools import lru_cache
 from math import cbrt
 from typing import NamedTuple
 
-from wgpuops.runtime.launch import Capabilities
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.sizes import ceil_div, round_up
 
 

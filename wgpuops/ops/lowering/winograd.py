@@ -19,7 +19,7 @@ from wgpuops.ops.lowering.sliding import Window, band_of
 from wgpuops.ops.lowering.tiles import DISPATCH_CYCLES, cycles, tilings
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import CHANNELS_LAST, Shape, View, dense
-from wgpuops.runtime.launch import Capabilities
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.sizes import ceil_div, round_up
 
 Matrix = tuple[tuple[float, ...], ...]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from wgpuops.kernels import interface as described
-from wgpuops.runtime.launch import Capabilities
+from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import arithmetic, constants, memory
