@@ -18,7 +18,11 @@ from wgpuops.runtime.selection import reopen
 
 @pytest.fixture
 def machine(monkeypatch):
-    """Adapters as a laptop with two GPUs lists them. None is ever opened."""
+    """Adapters as a laptop with two GPUs lists them. Opening one does nothing, unless it has a `refusal`."""
+
+    def open_or_refuse(device):
+        if hasattr(device.adapter, "refusal"):
+            raise wo.DeviceError(f"{device.name} could not be opened: {device.adapter.refusal}")
 
     def adapter(name, kind, backend):
         return SimpleNamespace(info={"device": name, "adapter_type": kind, "backend_type": backend, "description": ""})
@@ -31,6 +35,7 @@ def machine(monkeypatch):
         adapter("GeForce RTX 4090", "DiscreteGPU", "Vulkan"),
     ]
     monkeypatch.setattr(wgpu, "gpu", SimpleNamespace(enumerate_adapters_sync=lambda: found))
+    monkeypatch.setattr(selection.Device, "open", open_or_refuse)
     monkeypatch.setattr(adapters, "_vulkan_if_enough", list)
     monkeypatch.setattr(selection, "_devices", [])
     monkeypatch.setattr(selection, "_devices_pid", None)
@@ -75,6 +80,19 @@ def test_use_holds_for_the_process_and_a_block_for_its_thread(machine):
         assert wo.current_device() is devices[2]
         assert pool.submit(wo.current_device).result() is devices[1]
     assert wo.current_device() is devices[1]
+
+
+def test_an_adapter_that_does_not_open_gives_way_to_the_next(machine):
+    machine[4].refusal = "no driver"
+    assert wo.current_device() is find_device("rtx") is wo.devices()[1]
+    assert find_device(0) is wo.devices()[0]
+
+
+def test_the_warning_about_software_says_why_no_gpu_opened(machine):
+    for adapter in machine[1:]:
+        adapter.refusal = "too old"
+    with pytest.warns(RuntimeWarning, match="Iris Xe could not be opened: too old.*llvmpipe"):
+        wo.current_device()
 
 
 def test_a_software_adapter_is_named_once(machine):

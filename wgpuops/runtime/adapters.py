@@ -13,17 +13,16 @@ import numpy as np
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.commands import Command
 from wgpuops.runtime.errors import DeviceError
+from wgpuops.runtime.families import family_of
 from wgpuops.runtime.launch import Shader
 
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _KIND_ORDER = ["discrete", "integrated", "other", "software"]
-_BACKEND_ORDER = ["Vulkan", "Metal", "D3D12"]
+# On a Mac, Vulkan is a layer over Metal. wgpu-py compiles for Direct3D 12 with FXC, which has no float16 or subgroups.
+_BACKEND_ORDER = ["Metal", "Vulkan", "D3D12"]
 _PARALLEL_THREADS = {"discrete": 65_536, "integrated": 16_384, "other": 32_768, "software": 1024}
 # Where Linux, and Linux under Windows, show that a GPU can render.
 _GPU_FILES = ("/dev/dri/renderD128", "/dev/dxg")
-_INTEL = 0x8086
-# Intel's compiler picks a subgroup size for each shader, 8 at least; AMD's picks 32 or 64.
-_INTEL_SUBGROUP, _LARGEST_SUBGROUP = 8, 32
 # Metal's 31 buffer slots also hold the uniform and wgpu's own table of sizes.
 _MOST_STORAGE_BUFFERS = 29
 _PROBED_TRIPS = 70_000
@@ -127,6 +126,8 @@ def measure_capabilities(device: Any) -> Capabilities:
     if limits["max-compute-invocations-per-workgroup"] < Capabilities.max_invocations:
         raise DeviceError(f"{device.adapter.info['device']} does not meet WebGPU's minimum limits for compute shaders")
     subgroup_size, loops_are_cut = _probe(device, _PROBED_TRIPS if kind == "software" else 0)
+    family = family_of(device.adapter.info)
+    through_metal = sys.platform == "darwin" and kind != "software"
     return Capabilities(
         max_binding_bytes=limits["max-storage-buffer-binding-size"] // 256 * 256,
         # Shaders index bytes with 32 bits.
@@ -139,8 +140,19 @@ def measure_capabilities(device: Any) -> Capabilities:
         subgroup_size=subgroup_size,
         max_loop_trips=Capabilities.max_loop_trips if loops_are_cut else 1 << 30,
         parallel_threads=_PARALLEL_THREADS[kind],
-        max_work=1 << 38 if kind == "discrete" else Capabilities.max_work,
+        max_work=_max_work(kind),
+        fixed_subgroups=family.fixed_subgroups and subgroup_size > 1,
+        registers=family.registers,
+        heavy_invocations=Capabilities.heavy_invocations if through_metal else family.heavy_invocations,
+        drops_dispatches=through_metal,
+        clears_workgroup_memory=False,
     )
+
+
+def _max_work(kind: str) -> int:
+    """Windows resets a GPU after 2 s in one submission. Its figures take that long at 9 and 34 GFLOPS."""
+    on_windows = Capabilities.max_work * (4 if kind == "discrete" else 1)
+    return on_windows if sys.platform == "win32" else 4 * on_windows
 
 
 def portable_capabilities(adapter: Any) -> Capabilities:
@@ -149,13 +161,18 @@ def portable_capabilities(adapter: Any) -> Capabilities:
 
 
 def _probe(device: Any, trips: int) -> tuple[int, bool]:
-    """The subgroup size and whether long loops are cut short, neither of which the adapter reports."""
+    """A subgroup size and whether long loops are cut short, neither of which the adapter reports.
+
+    The size is 1 unless subgroups are runs of consecutive threads, as many as the built-in value says.
+    """
     subgroups = "subgroup" in device.features
     if not subgroups and not trips:
         return 1, False
-    inputs = "@builtin(subgroup_invocation_id) lane: u32"
+    inputs = "@builtin(subgroup_invocation_id) lane: u32, @builtin(subgroup_size) size: u32"
     source = _PROBE.replace("TRIPS", f"{trips}u").replace("SUBGROUP_INPUTS", inputs if subgroups else "")
-    source = source.replace("SUBGROUP_FACTS", "subgroupAdd(1u), lane" if subgroups else "1u, 0u")
+    source = source.replace(
+        "SUBGROUP_FACTS", "select(1u, size, subgroupAdd(1u) == size), lane" if subgroups else "1u, 0u"
+    )
     from wgpuops.runtime import native
 
     gpu = native.Gpu(device)
@@ -171,5 +188,4 @@ def _probe(device: Any, trips: int) -> tuple[int, bool]:
     size = max(1, int(sizes.min()))
     if not np.array_equal(lanes, np.arange(_PROBE_THREADS) % size):
         size = 1
-    most = _INTEL_SUBGROUP if device.adapter.info["vendor_id"] == _INTEL else _LARGEST_SUBGROUP
-    return min(size, most), bool(made.min() < trips)
+    return size, bool(made.min() < trips)

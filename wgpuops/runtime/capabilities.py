@@ -14,11 +14,25 @@ class Capabilities:
     max_invocations: int = 256
     workgroup_bytes: int = 16 << 10
     f16: bool = False
-    # Runs of this many consecutive threads are sure to share a subgroup; 1 without the feature.
+    # The subgroup size that one shader ran with; 1 without the feature. See `fixed_subgroups`.
     subgroup_size: int = 1
     # Loop iterations that one invocation may make in all; Mesa 22 silently stops after 65,535.
     max_loop_trips: int = 65_000
     # Roughly how many threads it takes to keep the device busy.
     parallel_threads: int = 32_768
     # Arithmetic operations that one submission may hold without risking a driver's watchdog.
-    max_work: int = 1 << 36
+    max_work: int = 1 << 34
+    # Whether every shader runs with `subgroup_size`. If not, a shader must read its own from the built-in value.
+    fixed_subgroups: bool = False
+    # The 32-bit registers that a thread may use, and the threads that a workgroup may have when each uses that many.
+    registers: int = 104
+    heavy_invocations: int = 256
+    # Metal skips a dispatch without a word if its shader needs too many registers for its workgroup size.
+    drops_dispatches: bool = False
+    # Browsers clear workgroup memory first, and naga's way of doing so compiles slowly for an array of many elements.
+    clears_workgroup_memory: bool = True
+
+    @property
+    def library_invocations(self) -> int:
+        """The largest workgroup that is sure to run, and to run well, whatever its shader does."""
+        return min(self.max_invocations, self.heavy_invocations)

@@ -83,7 +83,7 @@ def on_device(device: Any) -> Iterator[None]:
 
 
 def current_device() -> Device:
-    """The device of the innermost `with use(...)`, else of the last `use`, else WGPUOPS_DEVICE, else the fastest."""
+    """The device of the innermost `with use(...)`, else of the last `use`, else the default."""
     scoped = _scoped.get()
     if scoped is not None:
         return scoped
@@ -97,8 +97,9 @@ def current_device() -> Device:
         if first:
             _choices.append(Choice(device))
     if first and device.kind == "software" and not os.environ.get("WGPUOPS_DEVICE"):
+        refused = "".join(f" ({_refusal(each)})" for each in devices()[: devices().index(device)])
         warnings.warn(
-            f"no GPU was found, so wgpuops runs on the CPU through {device.name}, which is slow."
+            f"no GPU was found{refused}, so wgpuops runs on the CPU through {device.name}, which is slow."
             " Set WGPUOPS_DEVICE=software to choose that without this warning.",
             RuntimeWarning,
             stacklevel=2,
@@ -107,7 +108,26 @@ def current_device() -> Device:
 
 
 def default_device() -> Device:
-    return find_device(os.environ.get("WGPUOPS_DEVICE", "").strip() or 0)
+    """That of WGPUOPS_DEVICE, else the fastest that opens."""
+    wanted = os.environ.get("WGPUOPS_DEVICE", "").strip()
+    return find_device(wanted) if wanted else _first_that_opens(devices())
+
+
+def _first_that_opens(candidates: list[Device]) -> Device:
+    """A driver may list an adapter and then refuse it. If all do, the first is left to say why when it is used."""
+    if not candidates:
+        raise adapters.no_adapter()
+    if len(candidates) == 1:
+        return candidates[0]
+    return next((device for device in candidates if _refusal(device) is None), candidates[0])
+
+
+def _refusal(device: Device) -> DeviceError | None:
+    try:
+        device.open()
+    except DeviceError as error:
+        return error
+    return None
 
 
 def find_device(wanted: Any) -> Device:
@@ -124,9 +144,9 @@ def find_device(wanted: Any) -> Device:
         return found[int(wanted)]
     # A number may be part of a name, such as 4090, but a single digit is an index.
     if isinstance(wanted, str) and len(wanted) > 1 and words:
-        for device in found:
-            if all(word in f"{device.name} {device.backend} {device.kind}".lower() for word in words):
-                return device
+        described = {device: f"{device.name} {device.backend} {device.kind}".lower() for device in found}
+        if matching := [device for device, text in described.items() if all(word in text for word in words)]:
+            return _first_that_opens(matching)
     listing = "; ".join(f"{index}: {device.name} ({device.backend})" for index, device in enumerate(found))
     raise DeviceError(f"no device matches {wanted!r}. The devices are {listing}")
 
