@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wgpuops as wo
+from wgpuops.kernels.module import Module
 from wgpuops.kernels.unrolling import unrolled
 
 SHADER = """
@@ -42,7 +43,7 @@ def run(loop):
 )
 def test_loops(loop, is_unrolled, expected):
     assert run(loop)[0] == expected
-    assert is_unrolled in (None, "for" not in unrolled(loop))
+    assert is_unrolled in (None, "for" not in unrolled(Module(f"fn f() {{ {loop}\n}}")))
 
 
 @given(st.integers(0, 40), st.sampled_from(["<", "<=", ">", ">=", "!="]), st.integers(0, 40), st.data())

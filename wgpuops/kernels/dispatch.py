@@ -138,7 +138,7 @@ def specialise(wgsl: str, entry_point: str, values: tuple[tuple[str, str], ...])
         workgroup_bytes = module.workgroup_bytes(entry_point)
     except ValueError:
         workgroup_bytes = 0
-    faster = unrolled(module.code)
+    faster = unrolled(module)
     source = module.text if faster == module.code else faster
     shader = Shader(entry_point, source, entry_point, custom_layout=module.has_custom_layout())
     return shader, workgroup, workgroup_bytes

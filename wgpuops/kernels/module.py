@@ -3,10 +3,13 @@
 import ast
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 from wgpuops.kernels.interface import Layout, Member, Record, Repeated
+from wgpuops.kernels.tokens import Token, closing, spelling, split, tokenize
 from wgpuops.sizes import round_up
 
 SCALARS = {"f32": "float32", "f16": "float16", "i32": "int32", "u32": "uint32", "bool": "bool"}
@@ -25,12 +28,11 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 _FUNCTIONS: dict[str, Callable[..., int]] = {"u32": int, "i32": int, "min": min, "max": max}
 # Beside a later one of these, a literal of an earlier one takes that type.
 _GIVING_WAY = ("bool", "i32", "u32", "f32", "f16")
-_LITERAL = re.compile(r"(?<![\w.])(0[xX][\da-fA-F.]+(?:[pP][-+]?\d+)?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)([fhiu]?)")
-_SUBGROUP_USE = re.compile(
-    r"\b(?:subgroup[A-Z]\w*|quad(?:Broadcast|Swap\w+))\s*\(|@builtin\(\s*(?:subgroup_\w+|num_subgroups)"
-)
-_ATTRIBUTE = re.compile(r"\s*@\s*(\w+)\s*(\(?)")
-_HEAD = re.compile(r"\s*(\w+)\s*(?:<([^>]*)>)?\s*(\w*)\s*")
+_LITERAL = re.compile(r"(0[xX][\da-fA-F.]+(?:[pP][-+]?\d+)?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)([fhiu]?)")
+_SUBGROUP_WORD = re.compile(r"subgroup[A-Z]\w*|quad(?:Broadcast|Swap\w+)")
+_SUBGROUP_BUILTIN = re.compile(r"subgroup_\w+|num_subgroups")
+_KEYWORDS = ("var", "fn", "struct", "alias", "const", "override")
+_PYTHON_WORDS = {"!": "not", "&&": "and", "||": "or"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ class Declaration:
     start: int
     rest_start: int
     end: int
+    # All of its tokens, and the position among them of the first after the name.
+    tokens: Sequence[Token]
+    after_name: int
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Its tokens, other than the names of members after a dot."""
+        return frozenset(token.text for before, token in pairwise(self.tokens) if before.text != ".")
 
     @property
     def type(self) -> str:
@@ -57,11 +67,10 @@ class Declaration:
     @property
     def fields(self) -> list[tuple[dict[str, str], str, str]]:
         """The attributes, name and type of each of a struct's members or a function's parameters."""
-        inside = self.rest.strip()[1:-1] if self.keyword == "struct" else self.rest.partition("{")[0].strip()[1:-1]
-        fields = []
-        for text in _split(inside):
-            attributes, position = _attributes(text, 0)
-            name, _, type_text = text[position:].partition(":")
+        rest, fields = self.tokens[self.after_name :], []
+        for item in split(rest[1 : closing(rest, 0)] if rest[0].text in ("(", "{") else []):
+            attributes, position = _attributes(item)
+            name, _, type_text = spelling(item[position:]).partition(":")
             fields.append((attributes, name.strip(), type_text.strip()))
         return fields
 
@@ -78,9 +87,10 @@ class Shape:
 class Module:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.code = code = _blank_comments(text)
-        self.directives = re.findall(r"^\s*enable\s([^;]*);", code, re.MULTILINE)
-        self.declarations = {declaration.name: declaration for declaration in _declarations(code)}
+        self.tokens, self.code = tokenize(text)
+        items = list(_items(self.tokens, self.code))
+        self.directives = [spelling(item[1:-1]) for item in items if item[0].text == "enable"]
+        self.declarations = {found.name: found for item in items if (found := _declaration(item, self.code))}
         self._shapes: dict[str, Shape] = {}
         self._integers: dict[str, int] = {}
         self._types: dict[str, str] = {}
@@ -89,9 +99,7 @@ class Module:
         """Every declaration that `name` may depend on, in the module's order."""
         seen, pending = {name}, [name]
         while pending:
-            declaration = self.declarations[pending.pop()]
-            text = " ".join([declaration.rest, *declaration.attributes.values()])
-            found = (set(re.findall(r"(?<![\w.])\w+", text)) & self.declarations.keys()) - seen
+            found = {word for word in self.declarations[pending.pop()].words if word in self.declarations} - seen
             seen |= found
             pending += found
         return [declaration for declaration in self.declarations.values() if declaration.name in seen]
@@ -140,10 +148,9 @@ class Module:
         if found.type:
             return found.type
         if found.name not in self._types:
-            text = _LITERAL.sub(_literal_type, re.sub(r"\bbitcast\s*<\s*(\w+)\s*>", r"\1", found.initialiser))
-            text = re.sub(r"!(?!=)", " not ", text.replace("&&", " and ").replace("||", " or "))
+            text = _as_python(found.initialiser, _literal_type)
             try:
-                self._types[found.name] = self._scalar_type(ast.parse(" ".join(text.split()), mode="eval").body)
+                self._types[found.name] = self._scalar_type(ast.parse(text, mode="eval").body)
             except (SyntaxError, KeyError, ValueError, RecursionError):
                 raise ValueError(f"cannot work out the type of {found.name}; write it out") from None
         return self._types[found.name]
@@ -165,8 +172,13 @@ class Module:
         raise KeyError(node)
 
     def uses_subgroups(self, declarations: Iterable[Declaration]) -> bool:
-        uses = (found[0] for each in declarations for found in _SUBGROUP_USE.finditer(each.rest))
-        return any(use.rstrip("( \t\n") not in self.declarations for use in uses)
+        return any(
+            (after.text == "(" and _SUBGROUP_WORD.fullmatch(token.text) and token.text not in self.declarations)
+            or (token.text == "builtin" and _SUBGROUP_BUILTIN.fullmatch(next_.text))
+            for each in declarations
+            if "subgroup" in each.rest or "quad" in each.rest
+            for token, after, next_ in zip(each.tokens, each.tokens[1:], each.tokens[2:], strict=False)
+        )
 
     def edited(self, replacements: Mapping[tuple[int, int], str]) -> str:
         """The text with each (start, end) span replaced. Lines keep their numbers."""
@@ -177,7 +189,7 @@ class Module:
         return "".join([*pieces, self.text[position:]])
 
     def integer(self, expression: str) -> int:
-        python = re.sub(r"\b(0[xX][0-9a-fA-F]+|\d+)[iu]\b", r"\1", " ".join(expression.split()))
+        python = _as_python(expression, lambda literal: literal[1] if literal[2] in "iu" else literal[0])
         try:
             return self._evaluate(ast.parse(python, mode="eval").body)
         except (SyntaxError, KeyError, TypeError, ZeroDivisionError, RecursionError):
@@ -191,6 +203,8 @@ class Module:
                 if name not in self._integers:
                     self._integers[name] = self.integer(self.declarations[name].initialiser)
                 return self._integers[name]
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return -self._evaluate(operand)
             case ast.BinOp(left=left, op=op, right=right):
                 return _OPERATORS[type(op)](self._evaluate(left), self._evaluate(right))
             case ast.Call(func=ast.Name(id=name), args=arguments):
@@ -245,64 +259,55 @@ def _array_shape(element: Shape, count: int) -> Shape:
     return Shape(Repeated(element.layout, count, stride), count * stride, element.alignment)
 
 
-def _blank_comments(text: str) -> str:
-    """The text with spaces in place of comments, which nest in WGSL."""
-    pieces, depth, in_line = [], 0, False
-    for piece in re.split(r"(/\*|\*/|//|\n)", text):
-        if piece == "\n":
-            in_line = False
-        elif not in_line:
-            depth += piece == "/*"
-            in_line = piece == "//" and not depth
-        pieces.append(" " * len(piece) if (depth or in_line) and piece != "\n" else piece)
-        depth -= bool(depth) and piece == "*/" and not in_line
-    return "".join(pieces)
-
-
-def _declarations(code: str) -> Iterator[Declaration]:
+def _items(tokens: Sequence[Token], code: str) -> Iterator[Sequence[Token]]:
+    """The tokens of each directive and declaration."""
     start = depth = 0
-    for mark in re.finditer(r"[{};]", code):
-        depth += {"{": 1, "}": -1, ";": 0}[mark[0]]
-        if depth == 0:
-            text = code[start : mark.end()]
-            attributes, position = _attributes(text, 0)
-            if (head := _HEAD.match(text, position)) and head[1] in (
-                "var",
-                "fn",
-                "struct",
-                "alias",
-                "const",
-                "override",
-            ):
-                first = start + len(text) - len(text.lstrip())
-                space, rest = tuple(_split(head[2] or "")), head.end(3)
-                yield Declaration(head[1], head[3], attributes, space, text[rest:], first, start + rest, mark.end())
-            start = mark.end()
-    if rest_of_file := code[start:].strip():
-        line = code.count("\n", 0, code.index(rest_of_file[0], start)) + 1
+    for position, token in enumerate(tokens):
+        if token.text in "{};":
+            depth += {"{": 1, "}": -1, ";": 0}[token.text]
+            if depth == 0:
+                yield tokens[start : position + 1]
+                start = position + 1
+    if start < len(tokens):
+        line = code.count("\n", 0, tokens[start].start) + 1
         raise ValueError(f"the WGSL declaration that starts on line {line} is never closed")
 
 
-def _attributes(text: str, position: int) -> tuple[dict[str, str], int]:
-    attributes = {}
-    while match := _ATTRIBUTE.match(text, position):
-        position, depth = match.end(), len(match[2])
-        while depth and position < len(text):
-            depth += (text[position] == "(") - (text[position] == ")")
-            position += 1
-        attributes[match[1]] = text[match.end() : position - 1].strip()
+def _declaration(tokens: Sequence[Token], code: str) -> Declaration | None:
+    attributes, position = _attributes(tokens)
+    if position + 2 >= len(tokens) or (keyword := tokens[position].text) not in _KEYWORDS:
+        return None
+    name, space = position + 1, []
+    if tokens[name].text == "<":
+        name = next((i + 1 for i in range(name, len(tokens) - 2) if tokens[i].text == ">"), name)
+        space = [spelling(item) for item in split(tokens[position + 2 : name - 1])]
+    start, rest, end = tokens[0].start, tokens[name].end, tokens[-1].end
+    return Declaration(
+        keyword, tokens[name].text, attributes, tuple(space), code[rest:end], start, rest, end, tokens, name + 1
+    )
+
+
+def _attributes(tokens: Sequence[Token]) -> tuple[dict[str, str], int]:
+    """Those that the tokens start with, and the position after them."""
+    attributes, position = {}, 0
+    while position + 2 < len(tokens) and tokens[position].text == "@":
+        end = closing(tokens, position + 2) if tokens[position + 2].text == "(" else position + 1
+        attributes[tokens[position + 1].text] = spelling(tokens[position + 3 : end])
+        position = end + 1
     return attributes, position
 
 
 def _split(text: str) -> list[str]:
-    """The items between commas that no bracket encloses."""
-    items, start, depth = [], 0, 0
-    for mark in re.finditer(r"\((?:[^()]*)\)|<<|[(),<>]", text):
-        depth += (mark[0] in ("(", "<")) - (mark[0] in (")", ">"))
-        if mark[0] == "," and depth <= 0:
-            items.append(text[start : mark.start()])
-            start = mark.end()
-    return [item.strip() for item in [*items, text[start:]] if item.strip()]
+    return [spelling(item) for item in split(tokenize(text)[0])]
+
+
+def _as_python(expression: str, literal: Callable[[re.Match[str]], str]) -> str:
+    """A constant expression in Python's syntax, with `bitcast<T>` as `T`."""
+    words = [
+        literal(number) if (number := _LITERAL.fullmatch(text)) else _PYTHON_WORDS.get(text, text)
+        for text, _, _ in tokenize(expression)[0]
+    ]
+    return re.sub(r"bitcast < (\w+) >", r"\1", " ".join(words)).replace("> >", ">>").replace("> =", ">=")
 
 
 def _literal_type(literal: re.Match[str]) -> str:
