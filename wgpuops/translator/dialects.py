@@ -1,4 +1,7 @@
-"""The words that each language reserves, and what they mean."""
+"""All that tells one source language from another, as data. No other code asks which language it is reading."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from wgpuops.translator import types
 from wgpuops.translator.sources import Language
@@ -16,7 +19,7 @@ _OPENCL_QUALIFIERS = {"global": "device", "local": "workgroup", "private": "thre
     "constant kernel generic read_only write_only read_write"
 )
 # Each spelling's meaning, in one vocabulary.
-QUALIFIERS: dict[Language, dict[str, str]] = {
+_QUALIFIERS: dict[Language, dict[str, str]] = {
     "opencl": _C_QUALIFIERS
     | _OPENCL_QUALIFIERS
     | {f"__{word}": meaning for word, meaning in _OPENCL_QUALIFIERS.items()}
@@ -51,7 +54,7 @@ _GLSL_VECTORS = {"": F32, "i": I32, "u": U32, "b": BOOL, "d": DOUBLE, "f16": F16
 _GLSL_VECTORS |= {f"{s.kind[0]}{s.bits}": s for s in _SIZED.values()}
 _GLSL_MATRICES = {"": F32, "f16": F16, "f32": F32, "d": DOUBLE}
 
-TYPES: dict[Language, dict[str, Type]] = {
+_TYPES: dict[Language, dict[str, Type]] = {
     "opencl": {
         **_C_TYPES,
         **{f"image{n}d_t": types.Image(n) for n in (1, 2, 3)},
@@ -97,3 +100,83 @@ METAL_OVERLOADED = _same(
     "abs all any ceil clamp cos cross distance dot exp exp2 floor fma fmax fmin fmod length log log2 max min mix "
     "normalize pow round rsqrt saturate select sign sin sqrt tan tanh transpose trunc"
 )
+
+
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    name: Language
+    # Each spelling's meaning, in one vocabulary.
+    qualifiers: Mapping[str, str]
+    types: Mapping[str, Type]
+    type_templates: tuple[str, ...] = ()
+    function_templates: tuple[str, ...] = ()
+    # Its own files in `library`, and the namespaces that its standard functions are in.
+    library: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
+    overloaded: Mapping[str, str] = field(default_factory=dict)
+
+    # C's pointers, casts, `sizeof`, `unsigned long` and arrays that decay; and C++ on top of that.
+    is_c: bool = True
+    is_cpp: bool = False
+    # How a kernel gets its arguments: as "parameters" in order, as parameters with "attributes", or as global "blocks".
+    arguments: str = "parameters"
+    # `(float2)(x, y)`, whose lanes must all be given; `.lo` and `.s0`; names such as `convert_int4_sat`.
+    has_vector_literals: bool = False
+    has_lane_groups: bool = False
+    has_name_families: bool = False
+    has_implicit_int: bool = False
+    # A comparison gives an int, or for vectors a mask of all ones.
+    truths_are_integers: bool = False
+    # Scalars narrower than int compute as int.
+    promotes: bool = True
+    # Vectors convert implicitly as their lanes do, and a scalar can be swizzled.
+    converts_vectors: bool = False
+    evaluates_in_order: bool = False
+    # `%` takes the divisor's sign, and `==` gives one truth for a whole vector, array or struct.
+    has_floored_remainder: bool = False
+    compares_wholes: bool = False
+    # Each thread has its own copy of a global variable.
+    has_private_globals: bool = False
+
+
+OPENCL = Dialect(
+    "opencl",
+    _QUALIFIERS["opencl"],
+    _TYPES["opencl"],
+    library=("opencl",),
+    has_vector_literals=True,
+    has_lane_groups=True,
+    has_name_families=True,
+    has_implicit_int=True,
+    truths_are_integers=True,
+)
+METAL = Dialect(
+    "metal",
+    _QUALIFIERS["metal"],
+    _TYPES["metal"],
+    type_templates=(*METAL_TYPE_TEMPLATES, *METAL_TEXTURES),
+    function_templates=("as_type", "__lanes", "__is_float", "__texels"),
+    library=("metal", "simdgroup_matrices"),
+    namespaces=("metal", "fast", "precise", "std", "simd"),
+    overloaded=METAL_OVERLOADED,
+    is_cpp=True,
+    arguments="attributes",
+)
+GLSL = Dialect(
+    "glsl",
+    _QUALIFIERS["glsl"],
+    _TYPES["glsl"],
+    type_templates=GLSL_TYPE_TEMPLATES,
+    library=("glsl",),
+    is_c=False,
+    arguments="blocks",
+    promotes=False,
+    converts_vectors=True,
+    evaluates_in_order=True,
+    has_floored_remainder=True,
+    compares_wholes=True,
+    has_private_globals=True,
+)
+DIALECTS = {each.name: each for each in (OPENCL, METAL, GLSL)}
+# The standard functions of every language are written in this one.
+LIBRARY = METAL

@@ -8,8 +8,9 @@ from functools import cache
 from pathlib import Path
 
 from wgpuops.kernels.interface import Interface
-from wgpuops.translator import ir, limits
-from wgpuops.translator.front import dialects, syntax
+from wgpuops.translator import dialects, ir, limits
+from wgpuops.translator.dialects import Dialect
+from wgpuops.translator.front import syntax
 from wgpuops.translator.front.parser import Parser
 from wgpuops.translator.front.preprocess import Macro, Preprocessor
 from wgpuops.translator.front.tokens import Token, start_of
@@ -19,16 +20,10 @@ from wgpuops.translator.passes.barriers import make_uniform
 from wgpuops.translator.passes.chains import cut_chains
 from wgpuops.translator.passes.tidy import tidy
 from wgpuops.translator.printer import print_module
-from wgpuops.translator.sources import Language, Source, read_text
+from wgpuops.translator.sources import Source, read_text
 
 _LIBRARY = Path(__file__).with_name("library")
 _COMMON_FILES = ("core", "integers", "long_integers", "trigonometry", "maths", "atomics", "images", "subgroups")
-_STANDARD_NAMESPACES = ("metal", "fast", "precise", "std", "simd")
-_TYPE_TEMPLATES: dict[Language, Sequence[str]] = {
-    "metal": (*dialects.METAL_TYPE_TEMPLATES, *dialects.METAL_TEXTURES),
-    "glsl": dialects.GLSL_TYPE_TEMPLATES,
-    "opencl": (),
-}
 _LEADING_COMMENTS = re.compile(r"(?>(?:\s*+(?://[^\n]*|/\*.*?\*/|#version[^\n]*))*)", re.DOTALL)
 _LICENCE_WORDS = re.compile(r"copyright|licen[cs]e|\(c\)|©|SPDX", re.IGNORECASE)
 # Python frames for source nested up to the limits.
@@ -47,20 +42,20 @@ def _deep_stack(at: Token) -> Iterator[None]:
         sys.setrecursionlimit(outer)
 
 
-def _builtin_names(language: Language) -> syntax.Names:
+def _builtin_names(dialect: Dialect) -> syntax.Names:
     names = syntax.Names()
-    for name in (*dialects.TYPES[language], *(["auto"] if language == "metal" else [])):
+    for name in (*dialect.types, *["auto"] * dialect.is_cpp):
         names.declare(name, is_type=True)
-    for name in _TYPE_TEMPLATES[language]:
+    for name in dialect.type_templates:
         names.declare(name, is_type=True, is_template=True)
-    for name in ("as_type", "__lanes", "__is_float", "__texels") if language == "metal" else ():
+    for name in dialect.function_templates:
         names.declare(name, is_template=True)
     return names
 
 
-def _parse(tokens: list[Token], language: Language, names: syntax.Names, source: Source) -> list[syntax.Declaration]:
+def _parse(tokens: list[Token], dialect: Dialect, names: syntax.Names, source: Source) -> list[syntax.Declaration]:
     end = tokens[-1]._replace(kind="end", text="") if tokens else start_of(source)
-    return Parser([*tokens, end], language, names).declarations()
+    return Parser([*tokens, end], dialect, names).declarations()
 
 
 def _library_source(name: str) -> Source:
@@ -72,29 +67,29 @@ def _library_scope(files: Sequence[str], names: syntax.Names, scope: Scope) -> S
     preprocessor = Preprocessor()
     for name in ("macros", "shorthand", *files):
         preprocessor.read(source := _library_source(name))
-    scope.declare(_parse(preprocessor.tokens, "metal", names, source))
+    scope.declare(_parse(preprocessor.tokens, dialects.LIBRARY, names, source))
     return scope
 
 
 @cache
 def _common_library() -> tuple[Scope, syntax.Names]:
-    names = _builtin_names("metal")
+    names = _builtin_names(dialects.LIBRARY)
     return _library_scope(_COMMON_FILES, names, Scope()), names
 
 
 @cache
-def _library(language: Language) -> tuple[Scope, syntax.Names, dict[str, Macro]]:
+def _library(dialect: Dialect) -> tuple[Scope, syntax.Names, dict[str, Macro]]:
     """The standard functions, which are written in Metal's dialect, and the predefined macros."""
     common, common_names = _common_library()
     scope, names = Scope(), syntax.Names(common_names)
     scope.usings.append(common)
-    _library_scope([language, *["simdgroup_matrices"] * (language == "metal")], names, scope)
-    for name in _STANDARD_NAMESPACES if language == "metal" else ():
+    _library_scope(dialect.library, names, scope)
+    for name in dialect.namespaces:
         scope.bind(name, scope)
     preprocessor = Preprocessor()
-    preprocessor.read(Source("", "", language, f"#define __{language.upper()}__"))
+    preprocessor.read(Source("", "", dialect.name, f"#define __{dialect.name.upper()}__"))
     preprocessor.read(_library_source("macros"))
-    return scope, names if language == "metal" else _builtin_names(language), preprocessor.macros
+    return scope, names if dialect.is_cpp else _builtin_names(dialect), preprocessor.macros
 
 
 def _definitions(defines: Mapping[str, object]) -> Source:
@@ -112,17 +107,17 @@ class Unit:
         self, source: Source, preludes: Sequence[Source], defines: Mapping[str, object], include_dirs: Sequence[Path]
     ) -> None:
         assert source.language is not None
-        self.source = source
+        self.source, self.dialect = source, dialects.DIALECTS[source.language]
         comments = _LEADING_COMMENTS.match(read_text(source.path) if source.lines else source.text)
         self._notice = comments[0] if comments and _LICENCE_WORDS.search(comments[0]) else ""
-        self._library, names, macros = _library(source.language)
+        self._library, names, macros = _library(self.dialect)
         preprocessor = Preprocessor(include_dirs, macros)
         with _deep_stack(start_of(source)):
             for each in (_definitions(defines), *preludes, source):
                 preprocessor.read(each)
-            declarations = _parse(preprocessor.tokens, source.language, syntax.Names(names), source)
+            declarations = _parse(preprocessor.tokens, self.dialect, syntax.Names(names), source)
         scope = Scope(self._library)
-        scope.language, scope.in_library = source.language, False
+        scope.dialect, scope.in_library = self.dialect, False
         scope.declare(declarations)
         self._globals = list(_flattened(declarations, scope))
         self.kernels = {each.declaration.name: each for each in self._globals if self._is_kernel(each)}
@@ -140,7 +135,7 @@ class Unit:
         is_defined = isinstance(declaration, syntax.Function) and declaration.parse_body and not declaration.template
         if not is_defined and not (isinstance(declaration, syntax.Broken) and declaration.at.text != "template"):
             return False
-        return declaration.name == "main" if self.source.language == "glsl" else "kernel" in declaration.qualifiers
+        return declaration.name == "main" if self.dialect.arguments == "blocks" else "kernel" in declaration.qualifiers
 
     def translate(
         self, name: str, constants: Mapping[str | int, int | float], aliases: Sequence[Sequence[int]] = ()

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from wgpuops.translator import dialects
 from wgpuops.translator.errors import TranslationError
-from wgpuops.translator.front import dialects, syntax
+from wgpuops.translator.front import syntax
 from wgpuops.translator.front.expressions import ExpressionParser
 from wgpuops.translator.front.syntax import Declaration, Expression, TypeSyntax
 from wgpuops.translator.front.tokens import Token
@@ -64,14 +65,16 @@ class DeclarationParser(ExpressionParser, ABC):
                 break
             if token.text == "{" and at.text != "typedef" and self.peek(1) != ";":
                 break
-        name = "" if name in dialects.TYPES[self.language] else name
+        name = "" if name in self.dialect.types else name
         return syntax.Broken(at, name, error, qualifiers=frozenset(qualifiers))
 
     def _declaration(self, owner: str = "", local: bool = False) -> list[Declaration]:
-        at, cpp = self.token, self.language == "metal"
+        at, cpp = self.token, self.dialect.is_cpp
         if self.accept(";"):
             return []
-        if at.text in ("static_assert", "_Static_assert") or (at.text == "precision" and self.language == "glsl"):
+        if at.text in ("static_assert", "_Static_assert") or (
+            at.text == "precision" and self.dialect.arguments == "blocks"
+        ):
             while self.take().text != ";":
                 pass
             return []
@@ -153,7 +156,7 @@ class DeclarationParser(ExpressionParser, ABC):
         attributes: syntax.Attributes = {}
         self.modifiers(qualifiers, attributes)
         at = self.token
-        if self.language == "glsl" and self.accept(";"):  # layout(local_size_x = 64) in;
+        if self.dialect.arguments == "blocks" and self.accept(";"):  # layout(local_size_x = 64) in;
             return [syntax.Variable(at, "", self._void(), qualifiers=frozenset(qualifiers), attributes=attributes)]
         if owner and at.text == "~":
             raise at.error("destructors are not supported")
@@ -162,7 +165,11 @@ class DeclarationParser(ExpressionParser, ABC):
         if owner and self.accept("operator"):
             self.modifiers(set(), {})
             return [self._function(at, "#conversion", self.base_type(), qualifiers, attributes)]
-        is_block = self.language == "glsl" and self.peek(1) == "{" and not qualifiers.isdisjoint(("buffer", "uniform"))
+        is_block = (
+            self.dialect.arguments == "blocks"
+            and self.peek(1) == "{"
+            and not qualifiers.isdisjoint(("buffer", "uniform"))
+        )
         base = self._record(at, self.take().text, False, attributes) if is_block else self._defined_type(attributes)
         found: list[Declaration] = [base] if isinstance(base, Declaration) and not is_block else []
         if isinstance(base, syntax.Record) and self.peek() == ";" and (is_block or (owner and not base.name)):
@@ -225,7 +232,7 @@ class DeclarationParser(ExpressionParser, ABC):
     def _defined_type(self, attributes: syntax.Attributes) -> TypeSyntax:
         """A type that may be a struct or enum defined on the spot."""
         at, start = self.token, self.position
-        if at.text not in ("struct", "union", "enum") and (at.text != "class" or self.language != "metal"):
+        if at.text not in ("struct", "union", "enum") and (at.text != "class" or not self.dialect.is_cpp):
             return self.base_type()
         self.take()
         scoped = at.text == "enum" and (self.accept("class") or self.accept("struct"))
@@ -298,7 +305,7 @@ class DeclarationParser(ExpressionParser, ABC):
             self.modifiers(qualifiers, attributes)
             space = dialects.address_space(qualifiers)
             at, type_ = self.declarator(base, qualifiers, attributes)
-            if isinstance(type_, syntax.ArrayOf) and self.language != "glsl":
+            if isinstance(type_, syntax.ArrayOf) and self.dialect.is_c:
                 type_ = syntax.PointerTo(type_.at, type_.element, space)
             self.modifiers(set(), attributes)
             name = at.text if at else f"unnamed{len(parameters)}"
@@ -333,5 +340,5 @@ class DeclarationParser(ExpressionParser, ABC):
                 self.expect(";")
         own = qualifiers - {"const"} | ({"const"} & trailing)
         return syntax.Function(
-            at, name, result, parameters, self.language, parse_body, qualifiers=frozenset(own), attributes=attributes
+            at, name, result, parameters, parse_body, qualifiers=frozenset(own), attributes=attributes
         )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from wgpuops.translator import limits
-from wgpuops.translator.front import dialects, syntax
+from wgpuops.translator import dialects, limits
+from wgpuops.translator.front import syntax
 from wgpuops.translator.front.numbers import read_number
 from wgpuops.translator.front.stream import TokenStream
 from wgpuops.translator.front.syntax import Expression, TypeSyntax
@@ -25,7 +25,7 @@ class ExpressionParser(TokenStream):
     def name(self, is_template: bool = False) -> syntax.Name:
         qualifier = syntax.Name(self.token, "") if self.accept("::") else None
         while True:
-            is_template |= self.language == "metal" and self.accept("template")
+            is_template |= self.dialect.is_cpp and self.accept("template")
             at = self.token
             name = syntax.Name(at, self.identifier(), None, qualifier)
             if self.peek() == "<" and (is_template or self.names.kind(name.text)[1]):
@@ -95,7 +95,7 @@ class ExpressionParser(TokenStream):
                 self.position += 3
                 self._attribute_list(attributes, ")")
                 self.expect(")")
-            elif text == "layout" and self.language == "glsl" and self.peek(1) == "(":
+            elif text == "layout" and self.dialect.arguments == "blocks" and self.peek(1) == "(":
                 self.position += 2
                 self._attribute_list(attributes, ")")
             elif text == "alignas" and self.peek(1) == "(":
@@ -122,7 +122,7 @@ class ExpressionParser(TokenStream):
             self.take()
             self.expect("(")
             return syntax.TypeOf(at, self._enclosed(")"))
-        if at.text in dialects.INTEGER_WORDS and self.language != "glsl":
+        if at.text in dialects.INTEGER_WORDS and self.dialect.is_c:
             words = []
             while self.peek() in dialects.INTEGER_WORDS:
                 words.append(self.take().text)
@@ -138,7 +138,7 @@ class ExpressionParser(TokenStream):
 
     def _is_implicit_int(self) -> bool:
         """OpenCL compilers still take C89's `const count`."""
-        if self.language != "opencl" or self.token.kind != "name" or self.peek(-1) != "const":
+        if not self.dialect.has_implicit_int or self.token.kind != "name" or self.peek(-1) != "const":
             return False
         return self.peek(1) in (",", ")", "=") and not self.at_type()
 
@@ -184,7 +184,7 @@ class ExpressionParser(TokenStream):
             qualifiers -= {"const", *dialects.ADDRESS_SPACES}
             return name, syntax.PointerTo(sign, type_, space)
         name = self.take() if self.token.kind == "name" and self.peek() != "operator" else None
-        if name is not None and name.text in dialects.INTEGER_WORDS and self.language != "glsl":
+        if name is not None and name.text in dialects.INTEGER_WORDS and self.dialect.is_c:
             raise name.error(f"expected a name, but found '{name.text}'")
         if self.peek() == "[":
             self.modifiers(set(), attributes)
@@ -287,13 +287,13 @@ class ExpressionParser(TokenStream):
             self.take()
             operand = self._operand()
             return syntax.Unary(at, at.text, self._note_assigned(operand) if at.text in ("++", "--") else operand)
-        if at.text == "sizeof" and self.language != "glsl":
+        if at.text == "sizeof" and self.dialect.is_c:
             self.take()
             return syntax.SizeOf(at, self._parenthesised_type() or syntax.TypeOf(at, self._operand()))
-        if at.text == "(" and self.language != "glsl" and (type_ := self._parenthesised_type()):
+        if at.text == "(" and self.dialect.is_c and (type_ := self._parenthesised_type()):
             if self.peek() == "{":
                 return self._postfix(syntax.Cast(at, type_, [self._braces()]))
-            if self.peek() == "(" and self.language == "opencl" and self._holds_comma():
+            if self.peek() == "(" and self.dialect.has_vector_literals and self._holds_comma():
                 self.take()
                 return self._postfix(syntax.Cast(at, type_, self.arguments(")")))
             return syntax.Cast(at, type_, [self._operand()])
@@ -343,7 +343,7 @@ class ExpressionParser(TokenStream):
                 base = syntax.Unary(at, "*", value) if at.text == "->" else value
                 is_template = self.peek() == "template" or (self.peek(1) == "<" and self._calls_template())
                 name = self.name() if is_template else syntax.Name(self.token, self.identifier())
-                if name.text == "operator" and self.language == "metal":
+                if name.text == "operator" and self.dialect.is_cpp:
                     name.text += self.operator_symbol()
                 value = syntax.Member(name.at, base, name)
             elif self.accept("++") or self.accept("--"):
@@ -379,7 +379,7 @@ class ExpressionParser(TokenStream):
             self.close_angle()
             self.expect("(")
             return syntax.Cast(at, type_, [self._enclosed(")")])
-        if at.text == "[" and self.language == "metal":
+        if at.text == "[" and self.dialect.is_cpp:
             raise at.error("lambdas are not supported; use a function")
         if at.kind != "name" and at.text != "::":
             raise self.unexpected("an expression")

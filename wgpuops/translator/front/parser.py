@@ -17,7 +17,7 @@ class Parser(DeclarationParser):
     blocks = 0
 
     def _body_at(self, position: int, names: syntax.Names) -> syntax.Body:
-        parser = Parser(self.tokens, self.language, names)
+        parser = Parser(self.tokens, self.dialect, names)
         parser.position = position
         initialisers = {}
         while parser.accept(":") or parser.accept(","):
@@ -116,7 +116,7 @@ class Parser(DeclarationParser):
 
     def _at_range(self) -> bool:
         texts = (self.peek(ahead) for ahead in range(16))
-        return self.language == "metal" and next((x for x in texts if x in (":", "=", ";", "?")), "") == ":"
+        return self.dialect.is_cpp and next((x for x in texts if x in (":", "=", ";", "?")), "") == ":"
 
     def _for_each(self, at: Token) -> syntax.Loop:
         """`for (T x : items)`, as a loop over indices."""

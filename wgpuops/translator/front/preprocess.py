@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from wgpuops.translator import limits
+from wgpuops.translator import dialects, limits
 from wgpuops.translator.front import syntax
 from wgpuops.translator.front.expressions import ExpressionParser
 from wgpuops.translator.front.tokens import Token, pasted, start_of, token_lines
@@ -99,7 +99,7 @@ class Preprocessor:
             token._replace(kind="number", text=str(int(token.text == "true"))) if token.kind == "name" else token
             for token in self._expand(rest, in_condition=True)
         ]
-        parser = ExpressionParser([*tokens, rest[-1]._replace(kind="end", text="")], "opencl", syntax.Names())
+        parser = ExpressionParser([*tokens, rest[-1]._replace(kind="end", text="")], dialects.OPENCL, syntax.Names())
         condition = parser.expression()
         parser.expect("")
         return _evaluate(condition).value != 0

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wgpuops.translator import limits
+from wgpuops.translator import dialects, limits
 from wgpuops.translator.errors import TranslationError
-from wgpuops.translator.front import dialects, syntax
+from wgpuops.translator.front import syntax
 from wgpuops.translator.front.tokens import Token
-from wgpuops.translator.sources import Language
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
@@ -15,11 +14,11 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 class TokenStream:
     """`tokens` ends with a token of kind "end"."""
 
-    def __init__(self, tokens: list[Token], language: Language, names: syntax.Names) -> None:
-        self.tokens, self.language, self.names = tokens, language, names
+    def __init__(self, tokens: list[Token], dialect: dialects.Dialect, names: syntax.Names) -> None:
+        self.tokens, self.dialect, self.names = tokens, dialect, names
         self.position = self.depth = 0
         self.assigned: set[str] = set()
-        self.qualifier_words = dialects.QUALIFIERS[language]
+        self.qualifier_words = dialect.qualifiers
         self._in_template_arguments = False
         self._half_of_shift_taken = False
 

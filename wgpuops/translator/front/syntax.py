@@ -9,7 +9,6 @@ from functools import cached_property
 
 from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front.tokens import Token
-from wgpuops.translator.sources import Language
 
 Attributes = dict[str, list["Expression"]]
 
@@ -239,7 +238,6 @@ class Body:
 class Function(Declaration):
     result: TypeSyntax
     parameters: list[Variable]
-    language: Language
     parse_body: Callable[[], Body] | None
 
     @cached_property

@@ -8,8 +8,8 @@ from wgpuops.kernels import interface as described
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.front import syntax
-from wgpuops.translator.lower import arithmetic, constants, memory
-from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower import arithmetic, constants, memory, regions
+from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.values import Address, Raw, Region, Texture, Typed, Value
 from wgpuops.translator.types import BOOL, F32, I32, U32, Array, Image, Matrix, Pointer, Scalar, Struct, Type, Vector
 
@@ -49,8 +49,8 @@ def _element(type_: Type) -> Type:
 
 
 class Arguments:
-    def __init__(self, b: Builder, aliases: Sequence[Sequence[int]]) -> None:
-        self.b = b
+    def __init__(self, cx: Context, aliases: Sequence[Sequence[int]]) -> None:
+        self.cx = cx
         self._aliased = {position: min(group) for group in aliases for position in group}
         self._regions: dict[int, Region] = {}
         self._local: dict[int, Region] = {}
@@ -59,8 +59,8 @@ class Arguments:
         self.offsets: dict[str, int] = {}
 
     def add(self, argument: Argument) -> Value:
-        b, position, type_ = self.b, len(self._describers), argument.type
-        b.visit(argument.declaration)
+        cx, position, type_ = self.cx, len(self._describers), argument.type
+        cx.visit(argument.declaration)
         if isinstance(type_, Image):
             return self._image(argument, type_, position)
         if isinstance(type_, Pointer) and type_.space == "workgroup":
@@ -68,64 +68,64 @@ class Arguments:
         if isinstance(type_, Pointer):
             return replace(self._buffer(argument, type_.target, position), type=type_)
         if isinstance(type_, types.Opaque):
-            raise b.fail(f"a kernel cannot take a {type_}")
-        form = b.facts.forms[argument.declaration, "argument"]
+            raise cx.fail(f"a kernel cannot take a {type_}")
+        form = cx.facts.forms[argument.declaration, "argument"]
         is_small = layout.size(type_, "wgsl") <= 4096
         is_cast = form.flat and argument.kind == "constant" and isinstance(type_, Struct | Array)
         if argument.kind != "reference" and _fits_uniform(type_) and is_small and not is_cast:
             place: Value = self._value(argument)
             needs_copy = form.copied or form.flat
         else:
-            place = memory.target_of(b, self._buffer(argument, type_, position))
+            place = memory.target_of(cx, self._buffer(argument, type_, position))
             needs_copy = argument.kind == "value"
         if not needs_copy:
             return place
-        value = memory.load(b, place) if isinstance(place, Typed | Raw) else place
+        value = memory.load(cx, place) if isinstance(place, Typed | Raw) else place
         assert isinstance(value, ir.Expression)
-        if argument.kind == "value" or b.scope.language != "glsl":
-            return memory.new_local(b, argument.declaration, argument.name, type_, value)
-        raise b.fail(f"'{argument.name}' is a uniform, and cannot be written")
+        if argument.kind == "value" or cx.dialect.arguments != "blocks":
+            return memory.new_local(cx, argument.declaration, argument.name, type_, value)
+        raise cx.fail(f"'{argument.name}' is a uniform, and cannot be written")
 
     def view(self, argument: Argument, earlier: Value) -> Value:
         """Another GLSL block at the same binding."""
         if not isinstance(earlier, Raw):
-            raise self.b.fail("only buffer blocks can share a binding")
+            raise self.cx.fail("only buffer blocks can share a binding")
         if layout.describe(argument.type, argument.rule) != layout.describe(argument.type, earlier.region.rule):
-            raise self.b.fail(f"'{argument.name}' shares a binding with a block that has another layout")
+            raise self.cx.fail(f"'{argument.name}' shares a binding with a block that has another layout")
         return replace(earlier, type=argument.type)
 
     def _at(self, field: ir.Member | None) -> int | None:
         return None if field is None else self.offsets.get(field.name)
 
     def _value(self, argument: Argument) -> Value:
-        b, type_ = self.b, argument.type
+        cx, type_ = self.cx, argument.type
         stored = U32 if type_ == BOOL else type_
-        field = b.parameter(argument.name, stored, argument.declaration)
+        field = cx.parameter(argument.name, stored, argument.declaration)
         original, held = layout.describe(type_, argument.rule), layout.describe(stored, "wgsl")
         self._describers.append(lambda: described.Value(argument.name, original, held, self._at(field)))
         if type_ == BOOL:
-            return memory.new_local(b, argument.declaration, argument.name, BOOL, arithmetic.convert(b, field, BOOL))
-        return Typed(type_, Region(b.parameters, type_, b.facts.forms[argument.declaration, "argument"]), field)
+            return memory.new_local(cx, argument.declaration, argument.name, BOOL, arithmetic.convert(cx, field, BOOL))
+        return Typed(type_, Region(cx.parameters, type_, cx.facts.forms[argument.declaration, "argument"]), field)
 
     def _storage(self, argument: Argument, element: Type, position: int) -> tuple[Address, ir.Member | None]:
         """Where the argument starts, and the uniform that says so if it shares its binding."""
-        b = self.b
-        is_packed = position in b.facts.packed and position not in self._aliased
-        leader = b.facts.packed[position] if is_packed else self._aliased.get(position, position)
+        cx = self.cx
+        is_packed = position in cx.facts.packed and position not in self._aliased
+        leader = cx.facts.packed[position] if is_packed else self._aliased.get(position, position)
         if leader not in self._regions:
             name = "packed_buffers" if is_packed else argument.name
             key = ("storage", leader, is_packed, str(element))
-            self._regions[leader] = memory.new_region(b, key, name, Array(element, None), "storage", argument.rule)
+            self._regions[leader] = regions.new_region(cx, key, name, Array(element, None), "storage", argument.rule)
         region = self._regions[leader]
         region.positions.append(position)
         if region.rule != argument.rule and not isinstance(element, Scalar | Vector):
-            raise b.fail(f"'{argument.name}' must share a binding with a buffer that has another layout")
+            raise cx.fail(f"'{argument.name}' must share a binding with a buffer that has another layout")
         if region.type != Array(element, None):
-            memory.flatten(b, region)
+            regions.flatten(cx, region)
         if not is_packed:
-            return Address(Pointer(element, "device"), region, memory.ZERO), None
-        start = b.parameter(f"{argument.name}_start", U32, position)
-        offset = memory.advance(b, region, memory.ZERO, start, _stride(region))
+            return Address(Pointer(element, "device"), region, regions.ZERO), None
+        start = cx.parameter(f"{argument.name}_start", U32, position)
+        offset = regions.advance(cx, region, regions.ZERO, start, _stride(region))
         return Address(Pointer(element, "device"), region, offset), start
 
     def _buffer(self, argument: Argument, target: Type, position: int) -> Address:
@@ -136,7 +136,7 @@ class Arguments:
             variable = region.variable
             if start is not None and self._at(start) is None:
                 return described.Buffer(argument.name, element, None, False)
-            size = self.b.parameter(f"{variable.name}_bytes", U32, region) if region in self.b.sized else None
+            size = self.cx.parameter(f"{variable.name}_bytes", U32, region) if region in self.cx.sized else None
             return described.Buffer(
                 argument.name,
                 element,
@@ -155,13 +155,13 @@ class Arguments:
         return address.region
 
     def _image(self, argument: Argument, type_: Image, position: int) -> Texture:
-        b = self.b
+        cx = self.cx
         if type_.scalar is not None:
-            b.facts.texels[position] = types.held_in(type_.scalar)
-        scalar = b.facts.texels.get(position, F32)
+            cx.facts.texels[position] = types.held_in(type_.scalar)
+        scalar = cx.facts.texels.get(position, F32)
         address, start = self._storage(argument, Vector(scalar, 4), position)
         variable = self._region_of(address).variable
-        size = b.parameter(f"{argument.name}_size", types.vector(I32, type_.dimensions), position)
+        size = cx.parameter(f"{argument.name}_size", types.vector(I32, type_.dimensions), position)
 
         def describe() -> described.Image:
             binding = None if start is not None and self._at(start) is None else variable.binding
@@ -176,23 +176,23 @@ class Arguments:
         return Texture(type_, argument.name, position, address, size)
 
     def _local_memory(self, argument: Argument, type_: Pointer, position: int) -> Address:
-        b = self.b
+        cx = self.cx
         element = types.U8 if type_.target == types.VOID else type_.target
-        length = ir.Variable(b.namer.claim(f"{argument.name}_length"), U32, "override", constants.unsigned(1))
-        leader = b.facts.packed.get(position, position)
-        start: ir.Expression = memory.ZERO
+        length = ir.Variable(cx.namer.claim(f"{argument.name}_length"), U32, "override", constants.unsigned(1))
+        leader = cx.facts.packed.get(position, position)
+        start: ir.Expression = regions.ZERO
         if leader == position:
             key = (argument.declaration, "workgroup")
-            self._local[leader] = memory.new_region(b, key, argument.name, Array(element, None), "workgroup")
+            self._local[leader] = regions.new_region(cx, key, argument.name, Array(element, None), "workgroup")
         region = self._local[leader]
         region.positions.append(position)
         if region.type != Array(element, None):
-            memory.flatten(b, region)
+            regions.flatten(cx, region)
         if (before := region.variable.length) is not None:
             step = 4 if region.form.flat else region.grain
-            start = memory.advance(b, region, start, ir.name(before), step)
-            total = arithmetic.binary(b, "+", ir.name(before), ir.name(length))
-            region.variable.length = ir.Variable(b.namer.claim(f"{argument.name}_end"), U32, "override", total)
+            start = regions.advance(cx, region, start, ir.name(before), step)
+            total = arithmetic.binary(cx, "+", ir.name(before), ir.name(length))
+            region.variable.length = ir.Variable(cx.namer.claim(f"{argument.name}_end"), U32, "override", total)
         else:
             region.variable.length = length
         size = 4 if region.form.flat else layout.size(element, "c")
@@ -215,17 +215,17 @@ class Arguments:
             group.sort(key=lambda region: -kinds.count((region.type, region.rule)))
             if excess > 0 and len(group) > 1:
                 positions = [position for region in group[: excess + 1] for position in region.positions]
-                self.b.facts.packed |= dict.fromkeys(positions, min(positions))
-                self.b.revise()
+                self.cx.facts.packed |= dict.fromkeys(positions, min(positions))
+                self.cx.revise()
                 return
 
     def describe(self, used: set[ir.Variable]) -> tuple[described.Argument, ...]:
         """Numbers the bindings in use. The uniform must already have lost its unused fields."""
         self._used = used
         bound = [region.variable for region in self._regions.values() if region.variable in used]
-        for binding, variable in enumerate([*bound, self.b.parameters]):
+        for binding, variable in enumerate([*bound, self.cx.parameters]):
             variable.binding = binding
-        block = self.b.block_type
+        block = self.cx.block_type
         self.offsets = {f.wgsl_name: at for f, at in zip(block.fields, layout.offsets(block, "wgsl"), strict=True)}
         return tuple(describe() for describe in self._describers)
 

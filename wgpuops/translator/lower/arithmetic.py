@@ -5,64 +5,64 @@ after each step that could leave it.
 """
 
 from wgpuops.translator import ir, types
-from wgpuops.translator.lower import calls, constants, long_integers, vectors
-from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower import constants, long_integers, vectors
 from wgpuops.translator.lower.constants import COMPARISONS
+from wgpuops.translator.lower.context import Context
 from wgpuops.translator.types import BOOL, F16, F32, I32, U32, Matrix, Scalar, Type, Vector
 
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
-def scalar_in(b: Builder, value: ir.Expression) -> Scalar:
+def scalar_in(cx: Context, value: ir.Expression) -> Scalar:
     scalar = types.scalar_of(value.type)
     if scalar is None:
-        raise b.fail(f"expected a number or a vector, but this is a {value.type}")
+        raise cx.fail(f"expected a number or a vector, but this is a {value.type}")
     return scalar
 
 
-def convert(b: Builder, value: ir.Expression, target: Type) -> ir.Expression:
+def convert(cx: Context, value: ir.Expression, target: Type) -> ir.Expression:
     """To another type of the same shape, or from a scalar to every lane of a vector."""
     if value.type == target:
         return value
     source, scalar = types.scalar_of(value.type), types.scalar_of(target)
     if source and scalar and isinstance(value.type, Scalar) and isinstance(target, Vector):
-        return vectors.splat(b, convert(b, value, scalar), target.width)
+        return vectors.splat(cx, convert(cx, value, scalar), target.width)
     if source is None or scalar is None or types.with_scalar(value.type, scalar) != target:
-        raise b.fail(f"cannot convert {value.type} to {target}")
+        raise cx.fail(f"cannot convert {value.type} to {target}")
     if (known := constants.known_lanes(value)) is not None:
         return vectors.constant(target, known)
-    return vectors.piecewise(b, target, lambda type_, each: _convert(b, each, type_, source, scalar), value)
+    return vectors.piecewise(cx, target, lambda type_, each: _convert(cx, each, type_, source, scalar), value)
 
 
-def with_lanes(b: Builder, value: ir.Expression, scalar: Scalar) -> ir.Expression:
-    return convert(b, value, types.with_scalar(value.type, scalar))
+def with_lanes(cx: Context, value: ir.Expression, scalar: Scalar) -> ir.Expression:
+    return convert(cx, value, types.with_scalar(value.type, scalar))
 
 
-def _convert(b: Builder, value: ir.Expression, type_: Type, source: Scalar, target: Scalar) -> ir.Expression:
+def _convert(cx: Context, value: ir.Expression, type_: Type, source: Scalar, target: Scalar) -> ir.Expression:
     if target.kind == "bool":
         if not long_integers.fits(value):
-            return long_integers.binary(b, "!=", value, constants.zero(value.type))
+            return long_integers.binary(cx, "!=", value, constants.zero(value.type))
         return _mask_condition(value) or ir.Operator(type_, (value, vectors.filled(value.type, 0)), "!=")
     if target.kind == "float":
-        long_integers.require_fit(b, value, "a conversion to float")
+        long_integers.require_fit(cx, value, "a conversion to float")
     if source.kind == "float" and target.bits == 64:
-        raise b.fail("WGSL has no 64-bit integers, and a float may not fit in 32 bits")
+        raise cx.fail("WGSL has no 64-bit integers, and a float may not fit in 32 bits")
     if source.kind == "float" and target.is_integer and target.bits < 32:
         value = ir.Convert(types.with_scalar(type_, I32), (value,))
     widens = source.kind == "bool" or (source.is_integer and source.bits < target.bits)
     converted = ir.Convert(type_, (value,))
     keeps_value = widens and target.is_integer and (source.kind, target.kind) != ("int", "uint")
-    return converted if keeps_value or (widens and target == F16) else normalise(b, converted)
+    return converted if keeps_value or (widens and target == F16) else normalise(cx, converted)
 
 
-def normalise(b: Builder, value: ir.Expression) -> ir.Expression:
+def normalise(cx: Context, value: ir.Expression) -> ir.Expression:
     """Wraps or rounds a 32-bit result to its own narrower type. Not for wide vectors."""
-    scalar = scalar_in(b, value)
+    scalar = scalar_in(cx, value)
     if scalar.bits >= 32 or scalar == BOOL:
         return value
     if scalar == F16:
         held = ir.Convert(types.with_scalar(value.type, F32), (value,))
-        return ir.Convert(value.type, (calls.library(b, "round_to_half", held),))
+        return ir.Convert(value.type, (cx.call("round_to_half", held),))
     if scalar.kind == "uint":
         return ir.Operator(value.type, (value, vectors.filled(value.type, (1 << scalar.bits) - 1)), "&")
     return ir.Call(value.type, (value, constants.unsigned(0), constants.unsigned(scalar.bits)), "extractBits")
@@ -75,20 +75,20 @@ def common_scalar(left: Scalar, right: Scalar) -> Scalar:
     )
 
 
-def _promoted(b: Builder, type_: Type) -> Type:
+def _promoted(cx: Context, type_: Type) -> Type:
     scalar = types.scalar_of(type_)
     if scalar is None or scalar.kind == "float" or scalar.bits >= 32:
         return type_
-    promotes = scalar == BOOL or (isinstance(type_, Scalar) and b.scope.language != "glsl")
+    promotes = scalar == BOOL or (isinstance(type_, Scalar) and cx.dialect.promotes)
     return types.with_scalar(type_, I32) if promotes else type_
 
 
-def common_type(b: Builder, left: Type, right: Type) -> Type:
+def common_type(cx: Context, left: Type, right: Type) -> Type:
     """What two scalars or vectors are both converted to."""
     if left == right:
         return left
     if not isinstance(left, Scalar | Vector) or not isinstance(right, Scalar | Vector):
-        raise b.fail(f"cannot combine {left} with {right}")
+        raise cx.fail(f"cannot combine {left} with {right}")
     if isinstance(left, Scalar):
         left, right = right, left
     if isinstance(left, Scalar) and isinstance(right, Scalar):
@@ -96,77 +96,77 @@ def common_type(b: Builder, left: Type, right: Type) -> Type:
     assert isinstance(left, Vector)
     if isinstance(right, Vector):
         if left.width != right.width:
-            raise b.fail(f"cannot combine {left} with {right}")
+            raise cx.fail(f"cannot combine {left} with {right}")
         return Vector(common_scalar(left.scalar, right.scalar), left.width)
     outranks = left.scalar == BOOL or (right.kind == "float" and left.scalar.kind != "float")
-    return Vector(common_scalar(left.scalar, right), left.width) if outranks or b.scope.language == "glsl" else left
+    return Vector(common_scalar(left.scalar, right), left.width) if outranks or cx.dialect.converts_vectors else left
 
 
-def binary(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
-    left_scalar, right_scalar = scalar_in(b, left), scalar_in(b, right)
+def binary(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
+    left_scalar, right_scalar = scalar_in(cx, left), scalar_in(cx, right)
     if isinstance(left.type, Matrix) or isinstance(right.type, Matrix):
-        return _matrix_operator(b, symbol, left, right)
+        return _matrix_operator(cx, symbol, left, right)
     if symbol in ("<<", ">>"):
-        return _shift(b, symbol, convert(b, left, _promoted(b, left.type)), right)
+        return _shift(cx, symbol, convert(cx, left, _promoted(cx, left.type)), right)
     if left_scalar == right_scalar == BOOL and symbol in ("&", "|", "^", "==", "!="):
-        type_, symbol = common_type(b, left.type, right.type), "!=" if symbol == "^" else symbol
+        type_, symbol = common_type(cx, left.type, right.type), "!=" if symbol == "^" else symbol
     else:
-        type_ = common_type(b, _promoted(b, left.type), _promoted(b, right.type))
+        type_ = common_type(cx, _promoted(cx, left.type), _promoted(cx, right.type))
     if type_ == types.SIZE and symbol == "*" and any((constants.known(x) or 0) >= 2**16 for x in (left, right)):
         type_ = types.U64  # this is a hash, not an index
     scalar = types.scalar_of(type_) or left_scalar
     if scalar.kind == "float" and symbol in ("%", "&", "|", "^"):
-        raise b.fail(f"'{symbol}' needs integers, not {type_}")
+        raise cx.fail(f"'{symbol}' needs integers, not {type_}")
     if symbol in ("+", "-", "*", "/"):  # WGSL mixes vectors and scalars in these
-        left, right = with_lanes(b, left, scalar), with_lanes(b, right, scalar)
+        left, right = with_lanes(cx, left, scalar), with_lanes(cx, right, scalar)
     else:
-        left, right = convert(b, left, type_), convert(b, right, type_)
+        left, right = convert(cx, left, type_), convert(cx, right, type_)
     are_known = constants.known(left) is not None and constants.known(right) is not None
     looks_at_all_bits = (symbol in COMPARISONS or symbol in ("/", "%")) and not are_known
     if looks_at_all_bits and not all(long_integers.fits(each, symbol in COMPARISONS) for each in (left, right)):
-        return long_integers.binary(b, symbol, left, right)
+        return long_integers.binary(cx, symbol, left, right)
     result = types.with_scalar(type_, BOOL) if symbol in COMPARISONS else type_
-    return vectors.piecewise(b, result, lambda each, x, y: _apply(b, symbol, each, x, y), left, right)
+    return vectors.piecewise(cx, result, lambda each, x, y: _apply(cx, symbol, each, x, y), left, right)
 
 
-def _apply(b: Builder, symbol: str, type_: Type, left: ir.Expression, right: ir.Expression) -> ir.Expression:
-    scalar, width = scalar_in(b, left), types.width_of(type_)
+def _apply(cx: Context, symbol: str, type_: Type, left: ir.Expression, right: ir.Expression) -> ir.Expression:
+    scalar, width = scalar_in(cx, left), types.width_of(type_)
     left_lanes, right_lanes = constants.known_lanes(left), constants.known_lanes(right)
     if (
         symbol == "%"
         and scalar.kind == "int"
         and not (left_lanes and right_lanes and min(left_lanes + right_lanes) >= 0)
     ):
-        if b.scope.language == "glsl":
-            return calls.library(b, "modulo", left, right)
+        if cx.dialect.has_floored_remainder:
+            return cx.call("modulo", left, right)
         if not (left_lanes and right_lanes):
-            held = (with_lanes(b, each, I32) for each in (left, right))
-            return convert(b, calls.library(b, "signed_remainder", *held), type_)
+            held = (with_lanes(cx, each, I32) for each in (left, right))
+            return convert(cx, cx.call("signed_remainder", *held), type_)
     if left_lanes and right_lanes:
         pairs = zip(left_lanes * (width // len(left_lanes)), right_lanes * (width // len(right_lanes)), strict=True)
         folded = [constants.fold(symbol, scalar, x, y) for x, y in pairs]
         if None not in folded:
             return vectors.constant(type_, [each for each in folded if each is not None])
     if scalar.kind == "float" and symbol in ("==", "!=") and left == right:
-        is_nan = calls.library(b, "is_nan", left)  # a driver would fold the comparison away
-        return is_nan if symbol == "!=" else negation(b, is_nan)
+        is_nan = cx.call("is_nan", left)  # a driver would fold the comparison away
+        return is_nan if symbol == "!=" else negation(cx, is_nan)
     if (scalar.is_integer and symbol in ("/", "%") and not (right_lanes and all(right_lanes))) or (
         constants.is_static(left) and (symbol, scalar.kind) in (("-", "uint"), ("/", "float"))
     ):
-        right = vectors.pin(b, right)
+        right = vectors.pin(cx, right)
     if scalar.is_integer and (right.type, symbol, constants.known(right)) in ((type_, "+", 0), (type_, "*", 1)):
         return left
     result = ir.Operator(type_, (left, right), symbol)
     stays_in_range = symbol in ("&", "|", "^", "%") or (symbol == "/" and scalar.kind == "uint")
-    return result if stays_in_range else normalise(b, result)
+    return result if stays_in_range else normalise(cx, result)
 
 
-def _shift(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
-    scalar = scalar_in(b, left)
-    if not scalar.is_integer or scalar_in(b, right).kind == "float":
-        raise b.fail(f"'{symbol}' needs integers, not {left.type} and {right.type}")
-    left = vectors.splat(b, left, types.width_of(right.type))
-    right = convert(b, right, types.with_scalar(left.type, U32))
+def _shift(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
+    scalar = scalar_in(cx, left)
+    if not scalar.is_integer or scalar_in(cx, right).kind == "float":
+        raise cx.fail(f"'{symbol}' needs integers, not {left.type} and {right.type}")
+    left = vectors.splat(cx, left, types.width_of(right.type))
+    right = convert(cx, right, types.with_scalar(left.type, U32))
     if (counts := constants.known_lanes(right)) is not None:
         counts = [int(count) % scalar.bits for count in counts]
         if (values := constants.known_lanes(left)) is not None:
@@ -176,29 +176,29 @@ def _shift(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -
         right = vectors.constant(right.type, counts)
     elif scalar.bits <= 32:
         # WGSL wraps a 32-bit count too, but naga leaves that to the driver.
-        right = binary(b, "&", right, constants.unsigned(scalar.bits - 1))
+        right = binary(cx, "&", right, constants.unsigned(scalar.bits - 1))
     if scalar.bits == 64 and (counts is None or max(counts) > 31):
-        raise b.fail("WGSL has no 64-bit integers, and this shift may reach the high bits of one")
+        raise cx.fail("WGSL has no 64-bit integers, and this shift may reach the high bits of one")
     if symbol == ">>" and counts is not None and not long_integers.fits(left):
-        return long_integers.shift_right(b, left, int(counts[0]))
+        return long_integers.shift_right(cx, left, int(counts[0]))
 
     def apply(type_: Type, value: ir.Expression, count: ir.Expression) -> ir.Expression:
-        result = ir.Operator(type_, (value, vectors.pin(b, count) if counts is None else count), symbol)
-        return normalise(b, result) if symbol == "<<" else result
+        result = ir.Operator(type_, (value, vectors.pin(cx, count) if counts is None else count), symbol)
+        return normalise(cx, result) if symbol == "<<" else result
 
-    return vectors.piecewise(b, left.type, apply, left, right)
+    return vectors.piecewise(cx, left.type, apply, left, right)
 
 
-def _matrix_operator(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
-    shaped = [scalar_in(b, each) for each in (left, right) if not isinstance(each.type, Scalar)]
+def _matrix_operator(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
+    shaped = [scalar_in(cx, each) for each in (left, right) if not isinstance(each.type, Scalar)]
     scalar = common_scalar(shaped[0], shaped[-1])
-    left, right = with_lanes(b, left, scalar), with_lanes(b, right, scalar)
+    left, right = with_lanes(cx, left, scalar), with_lanes(cx, right, scalar)
     x, y = left.type, right.type
     result: Type | None = None
     if isinstance(x, Scalar) or isinstance(y, Scalar) or (symbol != "*" and x == y):
         result = x if isinstance(x, Matrix) else y
         if symbol == "/" or (symbol in ("+", "-") and x != y):
-            return vectors.piecewise(b, result, lambda _, *pair: binary(b, symbol, *pair), left, right)
+            return vectors.piecewise(cx, result, lambda _, *pair: binary(cx, symbol, *pair), left, right)
     elif symbol == "*" and isinstance(x, Matrix) and isinstance(y, Matrix) and x.columns == y.rows:
         result = Matrix(scalar, y.columns, x.rows)
     elif symbol == "*" and isinstance(x, Matrix) and y == Vector(scalar, x.columns):
@@ -206,34 +206,34 @@ def _matrix_operator(b: Builder, symbol: str, left: ir.Expression, right: ir.Exp
     elif symbol == "*" and isinstance(y, Matrix) and x == Vector(scalar, y.rows):
         result = Vector(scalar, y.columns)
     if result is None or symbol not in ("+", "-", "*"):
-        raise b.fail(f"cannot apply '{symbol}' to {x} and {y}")
-    return convert(b, ir.Operator(types.with_scalar(result, F32), (left, right), symbol), result)
+        raise cx.fail(f"cannot apply '{symbol}' to {x} and {y}")
+    return convert(cx, ir.Operator(types.with_scalar(result, F32), (left, right), symbol), result)
 
 
-def unary(b: Builder, symbol: str, value: ir.Expression) -> ir.Expression:
+def unary(cx: Context, symbol: str, value: ir.Expression) -> ir.Expression:
     """`+`, `-` or `~`."""
-    value = convert(b, value, _promoted(b, value.type))
-    scalar = scalar_in(b, value)
+    value = convert(cx, value, _promoted(cx, value.type))
+    scalar = scalar_in(cx, value)
     if symbol == "~" and not scalar.is_integer:
-        raise b.fail(f"'~' needs an integer, not {value.type}")
+        raise cx.fail(f"'~' needs an integer, not {value.type}")
     if symbol == "+":
         return value
     if (known := constants.known_lanes(value)) is not None:
         return vectors.constant(value.type, [-each if symbol == "-" else ~int(each) for each in known])
     if symbol == "-" and scalar.kind == "uint":
-        return binary(b, "-", constants.literal(scalar, 0), value)
+        return binary(cx, "-", constants.literal(scalar, 0), value)
 
     def apply(type_: Type, each: ir.Expression) -> ir.Expression:
         result = ir.Operator(type_, (each,), symbol)
-        return normalise(b, result) if scalar.is_integer else result
+        return normalise(cx, result) if scalar.is_integer else result
 
-    return vectors.piecewise(b, value.type, apply, value)
+    return vectors.piecewise(cx, value.type, apply, value)
 
 
-def negation(b: Builder, condition: ir.Expression) -> ir.Expression:
+def negation(cx: Context, condition: ir.Expression) -> ir.Expression:
     if (known := constants.known_lanes(condition)) is not None:
         return vectors.constant(condition.type, [not each for each in known])
-    return vectors.piecewise(b, condition.type, lambda _, each: opposite(each), condition)
+    return vectors.piecewise(cx, condition.type, lambda _, each: opposite(each), condition)
 
 
 def opposite(condition: ir.Expression) -> ir.Expression:
@@ -246,12 +246,12 @@ def opposite(condition: ir.Expression) -> ir.Expression:
     return ir.Operator(condition.type, (condition,), "!")
 
 
-def mask(b: Builder, condition: ir.Expression, bits: int) -> ir.Expression:
+def mask(cx: Context, condition: ir.Expression, bits: int) -> ir.Expression:
     """OpenCL's form of a vector of truths: all ones for true."""
     if not isinstance(condition.type, Vector):
         return condition
     type_ = Vector(types.integer(bits, signed=True), condition.type.width)
-    return vectors.select(b, condition, vectors.filled(type_, -1), vectors.filled(type_, 0))
+    return vectors.select(cx, condition, vectors.filled(type_, -1), vectors.filled(type_, 0))
 
 
 def _mask_condition(value: ir.Expression) -> ir.Expression | None:
@@ -262,15 +262,15 @@ def _mask_condition(value: ir.Expression) -> ir.Expression | None:
     return None
 
 
-def chooses(b: Builder, value: ir.Expression) -> ir.Expression:
+def chooses(cx: Context, value: ir.Expression) -> ir.Expression:
     """The condition of `?:` or `select`. For a vector of integers that is each lane's top bit."""
-    scalar = scalar_in(b, value)
+    scalar = scalar_in(cx, value)
     if not isinstance(value.type, Vector) or not scalar.is_integer:
-        return with_lanes(b, value, BOOL)
+        return with_lanes(cx, value, BOOL)
     signed = types.integer(scalar.bits, signed=True)
     return vectors.piecewise(
-        b,
+        cx,
         Vector(BOOL, value.type.width),
-        lambda _, each: _mask_condition(each) or binary(b, "<", with_lanes(b, each, signed), constants.integer(0)),
+        lambda _, each: _mask_condition(each) or binary(cx, "<", with_lanes(cx, each, signed), constants.integer(0)),
         value,
     )

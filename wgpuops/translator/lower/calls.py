@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from wgpuops.translator import ir, types
-from wgpuops.translator.front import dialects, syntax
+from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
     arithmetic,
     constants,
@@ -18,7 +18,7 @@ from wgpuops.translator.lower import (
     statements,
     vectors,
 )
-from wgpuops.translator.lower.builder import Builder, Frame
+from wgpuops.translator.lower.context import Context, Frame
 from wgpuops.translator.lower.overloads import Match
 from wgpuops.translator.lower.scopes import Declared, Entity, Scope
 from wgpuops.translator.lower.signature import Signature
@@ -28,67 +28,67 @@ from wgpuops.translator.types import F16, I32, VOID, Image, Pointer, Struct
 NOTHING = ir.Construct(VOID, ())
 
 
-def library(b: Builder, name: str, *arguments: Value, given: list[Entity] | None = None) -> ir.Expression:
+def library(cx: Context, name: str, *arguments: Value, given: list[Entity] | None = None) -> ir.Expression:
     """Calls a function of the standard library."""
-    with b.within(b.library):
-        return expressions.read(b, call(b, name, overloads.functions(b.library.find(name)), arguments, given))
+    with cx.within(cx.standard):
+        return memory.read(cx, call(cx, name, overloads.functions(cx.standard.find(name)), arguments, given))
 
 
 def call(
-    b: Builder,
+    cx: Context,
     name: str,
     candidates: Sequence[Declared],
     arguments: Sequence[Value],
     given: list[Entity] | None = None,
     this: Value | None = None,
 ) -> Value:
-    match = overloads.best(b, candidates, arguments, given)
-    competes = match is not None and match.cost and b.scope.language == "metal" and name in dialects.METAL_OVERLOADED
+    match = overloads.best(cx, candidates, arguments, given)
+    competes = match is not None and match.cost and name in cx.dialect.overloaded
     if (match is None or competes) and this is None:
-        standard = overloads.best(b, overloads.functions(b.library.find(name)), arguments, given)
+        standard = overloads.best(cx, overloads.functions(cx.standard.find(name)), arguments, given)
         match = standard if standard and (match is None or standard.cost < match.cost) else match
     if match is None:
-        raise b.fail(f"no '{name.lstrip('#')}' takes ({', '.join(str(each.type) for each in arguments)})")
-    return invoke(b, match, arguments, this)
+        raise cx.fail(f"no '{name.lstrip('#')}' takes ({', '.join(str(each.type) for each in arguments)})")
+    return invoke(cx, match, arguments, this)
 
 
-def invoke(b: Builder, match: Match, arguments: Sequence[Value], this: Value | None = None) -> Value:
+def invoke(cx: Context, match: Match, arguments: Sequence[Value], this: Value | None = None) -> Value:
     function = match.declaration
-    with b.within(match.scope):
-        defaults = [expressions.evaluate(b, p.initial) for p in function.parameters[len(arguments) :] if p.initial]
+    with cx.within(match.scope):
+        defaults = [expressions.evaluate(cx, p.initial) for p in function.parameters[len(arguments) :] if p.initial]
     values = [*arguments, *defaults]
     copies: list[tuple[Place, Place]] = []
-    passed = [_passed(b, match, i, values, copies) for i in range(len(values))]
+    passed = [_passed(cx, match, i, values, copies) for i in range(len(values))]
     if "static" in function.qualifiers:
         this = None
     elif isinstance(this, ir.Expression):
-        this = memory.new_local(b, (function, "this"), "object", this.type, this)
+        this = memory.new_local(cx, (function, "this"), "object", this.type, this)
 
     result: Value
     if function.parse_body is None and match.owner.in_library:
-        result = intrinsics.native(b, match, [expressions.read(b, each) for each in passed])
-    elif function in b.unreached:
+        result = intrinsics.native(cx, match, [memory.read(cx, each) for each in passed])
+    elif function in cx.unreached:
         if match.result == types.AUTO:
-            raise b.fail(f"the type of '{function.name}' is not known yet")
+            raise cx.fail(f"the type of '{function.name}' is not known yet")
         result = constants.zero(match.result)
     elif _is_inlined(match, passed):
-        with b.following(b.inlining | {function}, b.unreached):
-            result = _inline(b, match, passed, this)
+        with cx.following(cx.inlining | {function}, cx.unreached):
+            result = _inline(cx, match, passed, this)
     else:
-        with b.following(frozenset(), frozenset()):
-            result = _call_instance(b, match, passed, this)
+        with cx.following(frozenset(), frozenset()):
+            result = _call_instance(cx, match, passed, this)
     for target, copy in copies:
-        memory.store(b, target, arithmetic.convert(b, memory.load(b, copy), target.type))
+        memory.store(cx, target, arithmetic.convert(cx, memory.load(cx, copy), target.type))
     if match.of_halves and isinstance(result, ir.Expression) and types.scalar_of(result.type) == types.F32:
-        return arithmetic.with_lanes(b, result, F16)
+        return arithmetic.with_lanes(cx, result, F16)
     return result
 
 
-def _passed(b: Builder, match: Match, i: int, values: list[Value], copies: list[tuple[Place, Place]]) -> Value:
+def _passed(cx: Context, match: Match, i: int, values: list[Value], copies: list[tuple[Place, Place]]) -> Value:
     """An argument as its parameter takes it: a converted value, or a place."""
     parameter, type_, value = match.declaration.parameters[i], match.parameters[i], values[i]
     if isinstance(type_, Pointer) and overloads.writes_through(parameter):
-        raise b.fail("a reference to a pointer is not supported; pass the pointer, and return how far it moved")
+        raise cx.fail("a reference to a pointer is not supported; pass the pointer, and return how far it moved")
     if overloads.writes_through(parameter) and isinstance(value, Place):
         is_own = isinstance(value, Typed) and isinstance(value.reference, ir.Name) and value.region.variable.is_local
         if isinstance(parameter.type, syntax.ReferenceTo) and not isinstance(value, Lanes):
@@ -96,9 +96,9 @@ def _passed(b: Builder, match: Match, i: int, values: list[Value], copies: list[
         if is_own and value.type == type_ and values.count(value) == 1:
             return value
         # GLSL copies in and out.
-        value = memory.with_indices(value, lambda index: vectors.snapshot(b, index, "at"))
-        start = None if "out" in parameter.qualifiers else arithmetic.convert(b, memory.load(b, value), type_)
-        copies.append((value, memory.new_local(b, (parameter, "copy"), parameter.name, type_, start)))
+        value = memory.with_indices(value, lambda index: vectors.snapshot(cx, index, "at"))
+        start = None if "out" in parameter.qualifiers else arithmetic.convert(cx, memory.load(cx, value), type_)
+        copies.append((value, memory.new_local(cx, (parameter, "copy"), parameter.name, type_, start)))
         return copies[-1][1]
     if isinstance(parameter.type, syntax.ReferenceTo) and isinstance(value, Typed | Raw) and value.type == type_:
         others = [each for each in values if each is not value and isinstance(each, Typed | Raw | Address)]
@@ -106,10 +106,10 @@ def _passed(b: Builder, match: Match, i: int, values: list[Value], copies: list[
         if not is_small or any(each.region is value.region for each in others):
             return value
     if match.of_halves and isinstance(value.type, types.Scalar) and types.scalar_of(type_) == types.F32:
-        value = arithmetic.convert(b, expressions.read(b, value), F16)
-    value = construction.coerce(b, value, type_)
+        value = arithmetic.convert(cx, memory.read(cx, value), F16)
+    value = construction.coerce(cx, value, type_)
     if match.owner.in_library and isinstance(value, ir.Expression) and not match.declaration.name.startswith("vstore"):
-        long_integers.require_fit(b, value, f"'{match.declaration.name}'")
+        long_integers.require_fit(cx, value, f"'{match.declaration.name}'")
     return value
 
 
@@ -133,32 +133,32 @@ def _function_scope(match: Match, this: Value | None) -> Scope:
     return scope
 
 
-def _inline(b: Builder, match: Match, passed: list[Value], this: Value | None) -> Value:
+def _inline(cx: Context, match: Match, passed: list[Value], this: Value | None) -> Value:
     function = match.declaration
     body = function.body.statements
     last = body[-1] if body and isinstance(body[-1], syntax.Jump) else None
-    with b.resolving(object(), ""), b.within(_function_scope(match, this)) as scope:
+    with cx.resolving(object(), ""), cx.within(_function_scope(match, this)) as scope:
         for parameter, value in zip(function.parameters, passed, strict=True):
             if not match.owner.in_library and (not _is_one_return(body) or parameter.name in scope.assigned):
-                value = declarations.parameter(b, parameter, value)
+                value = declarations.parameter(cx, parameter, value)
             elif isinstance(value, ir.Expression) and function.body.mentions[parameter.name] > 1:
-                value = vectors.share(b, value, parameter.name)
+                value = vectors.share(cx, value, parameter.name)
             scope.bind(parameter.name, value)
-        with b.writing() as steps:
-            statements.block(b, body[:-1] if last else body)
+        with cx.writing() as steps:
+            statements.block(cx, body[:-1] if last else body)
         if ir.escapes(steps, (ir.Return,)):
-            raise b.fail("a function that returns a reference must do so once, at its end")
-        b.block += steps
+            raise cx.fail("a function that returns a reference must do so once, at its end")
+        cx.block += steps
         if last is None or last.value is None:
             return NOTHING
-        result = expressions.evaluate(b, last.value)
+        result = expressions.evaluate(cx, last.value)
         is_place = isinstance(function.result, syntax.ReferenceTo) or match.result == types.AUTO
-        return result if is_place else construction.coerce(b, result, match.result)
+        return result if is_place else construction.coerce(cx, result, match.result)
 
 
-def _call_instance(b: Builder, match: Match, passed: list[Value], this: Value | None) -> Value:
+def _call_instance(cx: Context, match: Match, passed: list[Value], this: Value | None) -> Value:
     function = match.declaration
-    signature = Signature(b)
+    signature = Signature(cx)
     inner_this = None if this is None else signature.add("object", this)
     inner: list[Value] = []
     for parameter, value in zip(function.parameters, passed, strict=True):
@@ -171,31 +171,31 @@ def _call_instance(b: Builder, match: Match, passed: list[Value], this: Value | 
         inner.append(signature.add(parameter.name, value))
     identity = (function, match.owner, *match.arguments)
     key = (*identity, *signature.key)
-    frame = b.instances.get(key)
+    frame = cx.instances.get(key)
     if frame is None:
-        revision = b.facts.revision
-        with b.resolving(identity, f"'{function.name}' calls itself, and WGSL has no recursion"):
-            frame = _write_instance(b, match, signature, inner, inner_this)
+        revision = cx.facts.revision
+        with cx.resolving(identity, f"'{function.name}' calls itself, and WGSL has no recursion"):
+            frame = _write_instance(cx, match, signature, inner, inner_this)
         # What it learnt about one caller's variables must be learnt about the next caller's too.
-        if b.facts.revision == revision or not signature.regions:
-            b.instances[key] = frame
+        if cx.facts.revision == revision or not signature.regions:
+            cx.instances[key] = frame
 
-    callee, caller = frame.function, b.frame.function
-    operands = (*signature.operands, *(b.thread_id(name) for name in frame.ids))
+    callee, caller = frame.function, cx.frame.function
+    operands = (*signature.operands, *(cx.thread_id(name) for name in frame.ids))
     result: ir.Expression = ir.Call(callee.result, operands, callee)
     caller.pure &= callee.pure
     caller.synchronises |= callee.synchronises
     if callee.result == VOID:
-        b.emit(ir.Evaluate([result]))
+        cx.emit(ir.Evaluate([result]))
         return NOTHING
     if not callee.pure:
-        result = vectors.snapshot(b, result, "result")
+        result = vectors.snapshot(cx, result, "result")
     if not isinstance(frame.result, Pointer):
         return result
     region = frame.returned.region
     if region is not None and region.variable.is_local:
         if region.variable not in callee.parameters:
-            raise b.fail(f"'{function.name}' returns a pointer to its own variable")
+            raise cx.fail(f"'{function.name}' returns a pointer to its own variable")
         position = callee.parameters.index(region.variable)
         region = next(r for r, seen in signature.regions.items() if seen.variable is signature.parameters[position])
     return Address(frame.result, region, result, may_be_null=True)
@@ -214,19 +214,19 @@ def _instance_name(match: Match, inner: list[Value]) -> str:
     return f"{name}_{shapes[0]}" if shapes else name
 
 
-def _write_instance(b: Builder, match: Match, signature: Signature, inner: list[Value], this: Value | None) -> Frame:
+def _write_instance(cx: Context, match: Match, signature: Signature, inner: list[Value], this: Value | None) -> Frame:
     declaration = match.declaration
     function = ir.Function("", VOID, signature.parameters, collective="collective" in declaration.attributes)
     frame = Frame(function, match.result)
     if isinstance(match.result, Image):
-        raise b.fail("a function cannot return an image")
-    with b.within(_function_scope(match, this), frame) as scope, b.writing(function.body):
+        raise cx.fail("a function cannot return an image")
+    with cx.within(_function_scope(match, this), frame) as scope, cx.writing(function.body):
         for parameter, value in zip(declaration.parameters, inner, strict=True):
             is_fixed = isinstance(value, ir.Literal)
-            scope.bind(parameter.name, value if is_fixed else declarations.parameter(b, parameter, value))
+            scope.bind(parameter.name, value if is_fixed else declarations.parameter(cx, parameter, value))
         if declaration.name == "#constructor" and isinstance(this, Typed | Raw):
-            construction.initialise_members(b, this, declaration.body.initialisers)
-        statements.block(b, declaration.body.statements)
+            construction.initialise_members(cx, this, declaration.body.initialisers)
+        statements.block(cx, declaration.body.statements)
     function.result = I32 if isinstance(frame.result, Pointer) else VOID if frame.result == types.AUTO else frame.result
     # naga wants a return even after a loop that only ends by returning.
     ends_in_loop = any(isinstance(each, ir.Loop) for each in ir.statements(function.body[-1:]))
@@ -234,78 +234,80 @@ def _write_instance(b: Builder, match: Match, signature: Signature, inner: list[
         function.body.append(ir.Return([constants.zero(function.result)]))
     function.parameters = [*function.parameters, *frame.ids.values()]
     owner = f"{this.type}_" if this is not None else ""
-    function.name = b.namer.claim(owner + _instance_name(match, inner))
+    function.name = cx.namer.claim(owner + _instance_name(match, inner))
     return frame
 
 
-def method(b: Builder, this: Value, name: str, arguments: Sequence[Value], given: list[Entity] | None = None) -> Value:
+def method(cx: Context, this: Value, name: str, arguments: Sequence[Value], given: list[Entity] | None = None) -> Value:
     assert isinstance(this.type, Struct)
-    return call(b, name, overloads.functions(b.structs[this.type].scope.members(name)), arguments, given, this)
+    return call(cx, name, overloads.functions(cx.structs[this.type].scope.members(name)), arguments, given, this)
 
 
-def user_operator(b: Builder, symbol: str, operands: Sequence[Value]) -> Value | None:
+def user_operator(cx: Context, symbol: str, operands: Sequence[Value]) -> Value | None:
     """The result of an overloaded operator, if there is one for these operands."""
-    structs = [each.type for each in operands if isinstance(each.type, Struct) and each.type in b.structs]
-    if not structs or b.scope.language != "metal":
+    structs = [each.type for each in operands if isinstance(each.type, Struct) and each.type in cx.structs]
+    if not structs or not cx.dialect.is_cpp:
         return None
     name = f"operator{symbol}"
     if operands[0].type is structs[0]:
         members = [
             each
-            for each in overloads.functions(b.structs[structs[0]].scope.members(name))
+            for each in overloads.functions(cx.structs[structs[0]].scope.members(name))
             if "friend" not in each.declaration.qualifiers
         ]
-        if match := overloads.best(b, members, operands[1:]):
-            return invoke(b, match, operands[1:], operands[0])
-    found = [each for scope in (b.scope, *(b.structs[s].scope for s in structs)) for each in scope.find(name)]
-    free = [each for each in overloads.functions(found) if not is_method(b, each)]
-    match = overloads.best(b, free, operands)
-    return invoke(b, match, operands) if match else None
+        if match := overloads.best(cx, members, operands[1:]):
+            return invoke(cx, match, operands[1:], operands[0])
+    found = [each for scope in (cx.scope, *(cx.structs[s].scope for s in structs)) for each in scope.find(name)]
+    free = [each for each in overloads.functions(found) if not is_method(cx, each)]
+    match = overloads.best(cx, free, operands)
+    return invoke(cx, match, operands) if match else None
 
 
-def is_method(b: Builder, declared: Declared) -> bool:
-    is_member = any(origin.scope is declared.scope for origin in b.structs.values())
+def is_method(cx: Context, declared: Declared) -> bool:
+    is_member = any(origin.scope is declared.scope for origin in cx.structs.values())
     return is_member and declared.declaration.qualifiers.isdisjoint(("static", "friend"))
 
 
-def evaluate_call(b: Builder, node: syntax.Call) -> Value:
+def evaluate_call(cx: Context, node: syntax.Call) -> Value:
     callee = node.callee
     if isinstance(callee, syntax.Member):
-        this = expressions.evaluate(b, callee.base)
-        arguments = expressions.evaluate_all(b, node.arguments)
-        b.visit(callee)
-        name, given = callee.name.text, resolve.template_arguments(b, callee.name)
+        this = expressions.evaluate(cx, callee.base)
+        arguments = expressions.evaluate_all(cx, node.arguments)
+        cx.visit(callee)
+        name, given = callee.name.text, resolve.template_arguments(cx, callee.name)
         if not isinstance(this.type, Struct):
-            return intrinsics.builtin_method(b, this, name, arguments)
-        if overloads.functions(b.structs[this.type].scope.members(name)):
-            return method(b, this, name, arguments, given)
+            return intrinsics.builtin_method(cx, this, name, arguments)
+        if overloads.functions(cx.structs[this.type].scope.members(name)):
+            return method(cx, this, name, arguments, given)
     elif isinstance(callee, syntax.Name):
-        found = resolve.lookup(b, callee)
-        if resolve.names_type(b, callee):
-            return construction.construct(b, resolve.named_type(b, callee), expressions.evaluate_all(b, node.arguments))
+        found = resolve.lookup(cx, callee)
+        if resolve.names_type(cx, callee):
+            return construction.construct(
+                cx, resolve.named_type(cx, callee), expressions.evaluate_all(cx, node.arguments)
+            )
         if not found or overloads.functions(found):
-            return _named_call(b, node, callee, overloads.functions(found))
-    operands = expressions.evaluate_all(b, [callee, *node.arguments])
-    b.visit(node)
-    result = user_operator(b, "()", operands)
+            return _named_call(cx, node, callee, overloads.functions(found))
+    operands = expressions.evaluate_all(cx, [callee, *node.arguments])
+    cx.visit(node)
+    result = user_operator(cx, "()", operands)
     if result is None:
-        raise b.fail(f"a {operands[0].type} cannot be called")
+        raise cx.fail(f"a {operands[0].type} cannot be called")
     return result
 
 
-def _named_call(b: Builder, node: syntax.Call, name: syntax.Name, candidates: list[Declared]) -> Value:
-    given = resolve.template_arguments(b, name)
-    arguments = expressions.evaluate_all(b, node.arguments)
-    b.visit(node)
-    is_standard = bool(candidates) and candidates[0].scope.in_library and not b.scope.in_library
-    if is_standard and b.scope.language == "opencl" and all(each.type == types.BOOL for each in arguments):
-        arguments = [construction.to_value(b, each, I32) for each in arguments]  # in C, a comparison gives an int
+def _named_call(cx: Context, node: syntax.Call, name: syntax.Name, candidates: list[Declared]) -> Value:
+    given = resolve.template_arguments(cx, name)
+    arguments = expressions.evaluate_all(cx, node.arguments)
+    cx.visit(node)
+    is_standard = bool(candidates) and candidates[0].scope.in_library and not cx.scope.in_library
+    if is_standard and cx.dialect.truths_are_integers and all(each.type == types.BOOL for each in arguments):
+        arguments = [construction.to_value(cx, each, I32) for each in arguments]  # in C, a comparison gives an int
     if not candidates:
-        if (result := intrinsics.call(b, name.text, given or [], arguments)) is not None:
+        if (result := intrinsics.call(cx, name.text, given or [], arguments)) is not None:
             return result
-        homes = [b.structs[each.type].scope for each in arguments if isinstance(each.type, Struct)]
+        homes = [cx.structs[each.type].scope for each in arguments if isinstance(each.type, Struct)]
         candidates = overloads.functions([each for scope in homes for each in scope.find(name.text)])
     if not candidates:
-        raise resolve.unknown(b, name, "function")
-    this = b.scope.this if b.scope.this is not None and is_method(b, candidates[0]) else None
-    return call(b, name.text, candidates, arguments, given, this)
+        raise resolve.unknown(cx, name, "function")
+    this = cx.scope.this if cx.scope.this is not None and is_method(cx, candidates[0]) else None
+    return call(cx, name.text, candidates, arguments, given, this)

@@ -6,17 +6,19 @@ into a buffer that was given its own type, it notes that in `Facts`, and the ker
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from wgpuops.translator import ir, limits, types
+from wgpuops.translator.dialects import Dialect
 from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import syntax
 from wgpuops.translator.front.tokens import Token
 from wgpuops.translator.lower.scopes import Declared, Entity, Scope
-from wgpuops.translator.lower.values import Form, Region, Target
+from wgpuops.translator.lower.values import Form, Region, Target, Value
 from wgpuops.translator.names import Namer
 from wgpuops.translator.types import Scalar, Struct, Type
 
@@ -58,10 +60,10 @@ class StructOrigin:
     targets: dict[str, Target] = field(default_factory=dict)
 
 
-class Builder:
+class Context(ABC):
     def __init__(self, kernel: Declared, name: str, library: Scope, facts: Facts) -> None:
         self.at: Token = kernel.declaration.at
-        self.scope, self.library, self.facts = kernel.scope, library, facts
+        self.scope, self.standard, self.facts = kernel.scope, library, facts
         self.namer = Namer()
         self.entry = self.frame = Frame(ir.Function(self.namer.claim(name), types.VOID), types.VOID)
         # What the entry point does before the kernel's own code.
@@ -91,6 +93,14 @@ class Builder:
         self.active = ir.Variable(self.namer.claim("running"), types.BOOL, "private", ir.Literal(types.BOOL, 1))
         self._field_namer = Namer()
         self._fields: dict[Hashable, ir.Member] = {}
+
+    @abstractmethod
+    def call(self, name: str, *arguments: Value, given: list[Entity] | None = None) -> ir.Expression:
+        """Calls a function of the standard library."""
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.scope.dialect
 
     def fail(self, reason: str) -> TranslationError:
         return self.at.error(reason)

@@ -11,15 +11,15 @@ from wgpuops.translator.lower import (
     calls,
     constants,
     construction,
-    expressions,
     memory,
     overloads,
     pointers,
+    regions,
     resolve,
     vectors,
     words,
 )
-from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.overloads import Match
 from wgpuops.translator.lower.scopes import Entity
 from wgpuops.translator.lower.values import Address, Raw, Texture, Value
@@ -32,7 +32,7 @@ _ROUNDINGS = {"rte": "rint", "rtp": "ceil", "rtn": "floor"}
 _THREAD_IDS = ("global_id", "local_id", "group_id", "local_index")
 
 
-def native(b: Builder, match: Match, arguments: list[ir.Expression]) -> ir.Expression:
+def native(cx: Context, match: Match, arguments: list[ir.Expression]) -> ir.Expression:
     """A library function with no body is WGSL's own."""
     renamed = match.declaration.attributes.get("wgsl")
     name = renamed[0].value if renamed and isinstance(renamed[0], syntax.Text) else match.declaration.name
@@ -42,11 +42,11 @@ def native(b: Builder, match: Match, arguments: list[ir.Expression]) -> ir.Expre
         return folded
     if name in ("any", "all") and vectors.is_wide(arguments[0].type):
         join = "|" if name == "any" else "&"
-        arguments = [reduce(lambda x, y: arithmetic.binary(b, join, x, y), vectors.parts(b, arguments[0]))]
+        arguments = [reduce(lambda x, y: arithmetic.binary(cx, join, x, y), vectors.parts(cx, arguments[0]))]
 
     def apply(type_: Type, *operands: ir.Expression) -> ir.Expression:
         if all(map(constants.is_static, operands)) and name not in ("min", "max"):
-            operands = (vectors.pin(b, operands[0]), *operands[1:])
+            operands = (vectors.pin(cx, operands[0]), *operands[1:])
         if name == "clamp" and all(map(constants.is_static, operands[1:])):
             low, high = (constants.known_lanes(each) for each in operands[1:])
             if not (low and high and max(low) <= min(high)):  # WGSL refuses constant bounds that cross
@@ -55,44 +55,44 @@ def native(b: Builder, match: Match, arguments: list[ir.Expression]) -> ir.Expre
 
     if isinstance(match.result, Matrix):
         return apply(match.result, *arguments)
-    return vectors.piecewise(b, match.result, apply, *arguments)
+    return vectors.piecewise(cx, match.result, apply, *arguments)
 
 
-def builtin_method(b: Builder, this: Value, name: str, arguments: Sequence[Value]) -> Value:
+def builtin_method(cx: Context, this: Value, name: str, arguments: Sequence[Value]) -> Value:
     if name in ("length", "size") and isinstance(this.type, Vector | Matrix | Array):
         count = types.element_of(this.type)[1]
-        return _run_time_length(b, this) if count is None else constants.integer(count)
-    candidates = overloads.functions(b.library.find(f"texture_{name}"))
+        return _run_time_length(cx, this) if count is None else constants.integer(count)
+    candidates = overloads.functions(cx.standard.find(f"texture_{name}"))
     if not isinstance(this, Texture) or not candidates:
-        raise b.fail(f"{this.type} has no function '{name}'")
-    return calls.call(b, name, candidates, [this, *arguments])
+        raise cx.fail(f"{this.type} has no function '{name}'")
+    return calls.call(cx, name, candidates, [this, *arguments])
 
 
-def _run_time_length(b: Builder, array: Value) -> ir.Expression:
+def _run_time_length(cx: Context, array: Value) -> ir.Expression:
     """A binding is padded, so WGSL's own arrayLength may be too large. The caller says how many bytes it gave."""
     start = constants.known(array.offset) if isinstance(array, Raw) else None
     if not isinstance(array, Raw) or not isinstance(array.type, Array) or start is None:
-        raise b.fail("this buffer shares its binding with others, so its length is not known; pass it")
+        raise cx.fail("this buffer shares its binding with others, so its length is not known; pass it")
     region = array.region
-    size: ir.Expression = arithmetic.convert(b, b.parameter(f"{region.variable.name}_bytes", U32, region), I32)
-    b.sized.add(region)
+    size: ir.Expression = arithmetic.convert(cx, cx.parameter(f"{region.variable.name}_bytes", U32, region), I32)
+    cx.sized.add(region)
     if start:
-        size = arithmetic.binary(b, "-", size, constants.integer(int(start) * region.grain))
-    return arithmetic.binary(b, "/", size, constants.integer(layout.stride(array.type, region.rule)))
+        size = arithmetic.binary(cx, "-", size, constants.integer(int(start) * region.grain))
+    return arithmetic.binary(cx, "/", size, constants.integer(layout.stride(array.type, region.rule)))
 
 
-def call(b: Builder, name: str, given: list[Entity], arguments: list[Value]) -> Value | None:
+def call(cx: Context, name: str, given: list[Entity], arguments: list[Value]) -> Value | None:
     """None if there is no such function."""
     if name == "as_type" and len(given) == len(arguments) == 1 and isinstance(given[0], Type):
-        return words.reinterpret(b, expressions.read(b, arguments[0]), given[0])
-    if b.scope.in_library and name.startswith("__"):
-        return _primitive(b, name[2:], given, arguments)
-    return _opencl_family(b, name, arguments) if b.scope.language == "opencl" else None
+        return words.reinterpret(cx, memory.read(cx, arguments[0]), given[0])
+    if cx.scope.in_library and name.startswith("__"):
+        return _primitive(cx, name[2:], given, arguments)
+    return _opencl_family(cx, name, arguments) if cx.dialect.has_name_families else None
 
 
-def _opencl_family(b: Builder, name: str, arguments: list[Value]) -> Value | None:
+def _opencl_family(cx: Context, name: str, arguments: list[Value]) -> Value | None:
     def library(function: str, *given: Entity) -> Value:
-        return calls.call(b, name, overloads.functions(b.library.find(function)), arguments, list(given))
+        return calls.call(cx, name, overloads.functions(cx.standard.find(function)), arguments, list(given))
 
     if found := _TRANSFER.fullmatch(name):
         width = int(found[4] or 1)
@@ -103,141 +103,141 @@ def _opencl_family(b: Builder, name: str, arguments: list[Value]) -> Value | Non
         return library(f"block_{found[1]}", unit, constants.integer(int(found[2] or 1)))
     if len(arguments) != 1:
         return None
-    if name.startswith("as_") and (type_ := resolve.builtin_type(b, name[3:])):
-        return words.reinterpret(b, expressions.read(b, arguments[0]), type_)
-    if (found := _CONVERSION.fullmatch(name)) and (type_ := resolve.builtin_type(b, found[1])):
-        value = expressions.read(b, arguments[0])
-        source, target = arithmetic.scalar_in(b, value), types.scalar_of(type_)
+    if name.startswith("as_") and (type_ := resolve.builtin_type(cx, name[3:])):
+        return words.reinterpret(cx, memory.read(cx, arguments[0]), type_)
+    if (found := _CONVERSION.fullmatch(name)) and (type_ := resolve.builtin_type(cx, found[1])):
+        value = memory.read(cx, arguments[0])
+        source, target = arithmetic.scalar_in(cx, value), types.scalar_of(type_)
         if target is None or types.width_of(type_) != types.width_of(value.type):
-            raise b.fail(f"no '{name}' takes a {value.type}")
+            raise cx.fail(f"no '{name}' takes a {value.type}")
         if target.kind == "float" and found[3] not in (None, "rte") and source.bits >= target.bits and source != target:
-            raise b.fail("WGSL cannot choose how a conversion to float rounds")
+            raise cx.fail("WGSL cannot choose how a conversion to float rounds")
         if source.kind == "float" and target.is_integer and found[3] in _ROUNDINGS:
-            value = calls.library(b, _ROUNDINGS[found[3]], value)
-        return _saturated(b, value, target) if found[2] and target.is_integer else arithmetic.convert(b, value, type_)
+            value = cx.call(_ROUNDINGS[found[3]], value)
+        return _saturated(cx, value, target) if found[2] and target.is_integer else arithmetic.convert(cx, value, type_)
     return None
 
 
-def _saturated(b: Builder, value: ir.Expression, target: Scalar) -> ir.Expression:
+def _saturated(cx: Context, value: ir.Expression, target: Scalar) -> ir.Expression:
     def range_of(scalar: Scalar) -> tuple[int, int]:
         low = -(1 << scalar.bits - 1) if scalar.kind == "int" else 0
         return low, low + (1 << scalar.bits) - 1
 
-    source = arithmetic.scalar_in(b, value)
+    source = arithmetic.scalar_in(cx, value)
     low, high = range_of(target)
     if source.kind == "float":
         bounds = (constants.literal(target, low), constants.literal(target, high))
-        return calls.library(b, "saturated", arithmetic.with_lanes(b, value, F32), *bounds, given=[target])
+        return cx.call("saturated", arithmetic.with_lanes(cx, value, F32), *bounds, given=[target])
     low, high = max(low, range_of(source)[0]), min(high, range_of(source)[1])
-    value = calls.library(b, "clamp", value, constants.literal(source, low), constants.literal(source, high))
-    return arithmetic.with_lanes(b, value, target)
+    value = cx.call("clamp", value, constants.literal(source, low), constants.literal(source, high))
+    return arithmetic.with_lanes(cx, value, target)
 
 
-def _primitive(b: Builder, name: str, given: list[Entity], arguments: list[Value]) -> Value:
+def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Value]) -> Value:
     if name in _THREAD_IDS:
-        return b.thread_id(name)
+        return cx.thread_id(name)
     if name in ("group_count", "axes"):
-        return b.grid_parameter(name)
+        return cx.grid_parameter(name)
     if name == "group_size":
-        return b.group_size()
+        return cx.group_size()
     if name == "subgroup_size":
-        return constants.unsigned(b.subgroup_size)
+        return constants.unsigned(cx.subgroup_size)
     if name == "running":
-        return ir.name(b.active)
+        return ir.name(cx.active)
     if name in ("barrier", "subgroup_barrier"):
-        b.orders_buffers |= any(constants.known(expressions.read(b, each)) != 0 for each in arguments)
-        b.emit(ir.Barrier(at=b.at, subgroup=name != "barrier"))
-        b.frame.function.pure, b.frame.function.synchronises = False, True
+        cx.orders_buffers |= any(constants.known(memory.read(cx, each)) != 0 for each in arguments)
+        cx.emit(ir.Barrier(at=cx.at, subgroup=name != "barrier"))
+        cx.frame.function.pure, cx.frame.function.synchronises = False, True
         return calls.NOTHING
     if name == "device_fence":
-        if constants.known(expressions.read(b, arguments[0])) != 0:
-            b.device_fence, b.orders_buffers = b.at, True
+        if constants.known(memory.read(cx, arguments[0])) != 0:
+            cx.device_fence, cx.orders_buffers = cx.at, True
         return calls.NOTHING
     if name == "group_fence":
-        b.orders_buffers = True
+        cx.orders_buffers = True
         return calls.NOTHING
     if name == "exchange":
-        return _exchange_memory(b)
+        return _exchange_memory(cx)
     if name == "select":
-        otherwise, then, chooser = (expressions.read(b, each) for each in arguments)
-        condition = arithmetic.chooses(b, chooser)
+        otherwise, then, chooser = (memory.read(cx, each) for each in arguments)
+        condition = arithmetic.chooses(cx, chooser)
         width = max(types.width_of(condition.type), types.width_of(then.type))
         if types.width_of(condition.type) not in (1, width) or types.width_of(then.type) not in (1, width):
-            raise b.fail(f"a {chooser.type} cannot choose between values of {then.type}")
-        return vectors.select(b, condition, vectors.splat(b, then, width), vectors.splat(b, otherwise, width))
+            raise cx.fail(f"a {chooser.type} cannot choose between values of {then.type}")
+        return vectors.select(cx, condition, vectors.splat(cx, then, width), vectors.splat(cx, otherwise, width))
     if name == "chooses":
-        return arithmetic.chooses(b, expressions.read(b, arguments[0]))
+        return arithmetic.chooses(cx, memory.read(cx, arguments[0]))
     if name == "mask":
-        like, condition = (expressions.read(b, each) for each in arguments)
-        return arithmetic.mask(b, condition, arithmetic.scalar_in(b, like).bits)
+        like, condition = (memory.read(cx, each) for each in arguments)
+        return arithmetic.mask(cx, condition, arithmetic.scalar_in(cx, like).bits)
     if name == "each_column":
-        pair = [expressions.read(b, each) for each in arguments]
-        return vectors.piecewise(b, pair[0].type, lambda _, x, y: arithmetic.binary(b, "*", x, y), *pair)
+        pair = [memory.read(cx, each) for each in arguments]
+        return vectors.piecewise(cx, pair[0].type, lambda _, x, y: arithmetic.binary(cx, "*", x, y), *pair)
     if name == "is_shared":
-        region = pointers.convert(b, arguments[0], pointers.ANY).region
+        region = pointers.convert(cx, arguments[0], pointers.ANY).region
         return constants.literal(BOOL, region is not None and region.variable.space == "workgroup")
     if name == "is_known":
-        return constants.literal(BOOL, constants.known(expressions.read(b, arguments[0])) is not None)
+        return constants.literal(BOOL, constants.known(memory.read(cx, arguments[0])) is not None)
     if name == "lanes":
         return constants.integer(types.width_of(given[0]) if isinstance(given[0], Type) else 1)
     if name == "is_float":
         scalar = types.scalar_of(given[0]) if isinstance(given[0], Type) else None
         return constants.literal(BOOL, scalar is not None and scalar.kind == "float")
     if isinstance(image := arguments[0], Texture):
-        return _image_primitive(b, name, image, given)
-    return _atomic(b, name, pointers.convert(b, arguments[0], pointers.ANY), arguments[1:])
+        return _image_primitive(cx, name, image, given)
+    return _atomic(cx, name, pointers.convert(cx, arguments[0], pointers.ANY), arguments[1:])
 
 
-def _exchange_memory(b: Builder) -> Value:
+def _exchange_memory(cx: Context) -> Value:
     """A word for each thread, through which a subgroup shares values."""
-    if "exchange" not in b.resolved:
-        region = memory.new_region(b, "exchange", "subgroup_exchange", Array(U32, None), "workgroup")
-        threads = reduce(lambda x, y: arithmetic.binary(b, "*", x, y), vectors.lanes(b, b.group_size()))
-        region.variable.length = ir.Variable(b.namer.claim("workgroup_threads"), U32, "override", threads)
-        b.resolved["exchange"] = memory.whole(region)
-    place = b.resolved["exchange"]
+    if "exchange" not in cx.resolved:
+        region = regions.new_region(cx, "exchange", "subgroup_exchange", Array(U32, None), "workgroup")
+        threads = reduce(lambda x, y: arithmetic.binary(cx, "*", x, y), vectors.lanes(cx, cx.group_size()))
+        region.variable.length = ir.Variable(cx.namer.claim("workgroup_threads"), U32, "override", threads)
+        cx.resolved["exchange"] = regions.whole(region)
+    place = cx.resolved["exchange"]
     assert isinstance(place, Value)
     return place
 
 
-def _image_primitive(b: Builder, name: str, image: Texture, given: list[Entity]) -> Value:
+def _image_primitive(cx: Context, name: str, image: Texture, given: list[Entity]) -> Value:
     if name == "size":
         return image.size
     if name == "layered":
         return constants.literal(BOOL, image.type.layered)
     assert isinstance(given[0], Scalar)
     scalar = types.held_in(given[0])
-    if image.position not in b.facts.texels and scalar != F32:
-        b.revise()
-    if b.facts.texels.setdefault(image.position, scalar) != scalar:
-        raise b.fail(f"'{image.name}' is used both as {scalar} and as {b.facts.texels[image.position]}")
+    if image.position not in cx.facts.texels and scalar != F32:
+        cx.revise()
+    if cx.facts.texels.setdefault(image.position, scalar) != scalar:
+        raise cx.fail(f"'{image.name}' is used both as {scalar} and as {cx.facts.texels[image.position]}")
     return Address(Pointer(Vector(scalar, 4)), image.texels.region, image.texels.offset)
 
 
-def _atomic(b: Builder, function: str, address: Address, values: list[Value]) -> Value:
+def _atomic(cx: Context, function: str, address: Address, values: list[Value]) -> Value:
     """`function` is WGSL's name. A float is passed as its bits."""
-    place: Raw = memory.target_of(b, address)
+    place: Raw = memory.target_of(cx, address)
     region, type_ = place.region, place.type
     if region.variable.space not in ("storage", "workgroup") or type_ not in (I32, U32, F32):
-        raise b.fail("WGSL's atomics work on 32-bit values in buffers and workgroup memory")
-    memory.flatten(b, region)
+        raise cx.fail("WGSL's atomics work on 32-bit values in buffers and workgroup memory")
+    regions.flatten(cx, region)
     if region.form.atomic is None:
         region.form.atomic = I32 if type_ == I32 else U32
-        b.revise()
+        cx.revise()
     if function in ("atomicMin", "atomicMax") and region.form.atomic != type_:
-        raise b.fail(f"'{region.variable.name}' is used both as signed and as unsigned atomics")
-    word = words.word_at(b, region, words.first_word(b, place))
-    operands = [words.bitcast(construction.to_value(b, each, type_), word.type) for each in values]
+        raise cx.fail(f"'{region.variable.name}' is used both as signed and as unsigned atomics")
+    word = words.word_at(cx, region, words.first_word(cx, place))
+    operands = [words.bitcast(construction.to_value(cx, each, type_), word.type) for each in values]
     arguments = (ir.Operator(word.type, (word,), "&"), *operands)
-    memory.note_write(b, region)
+    regions.note_write(cx, region)
     region.variable.read = True
-    b.uses_buffer_atomics |= region.variable.space == "storage" and function not in ("atomicLoad", "atomicStore")
+    cx.uses_buffer_atomics |= region.variable.space == "storage" and function not in ("atomicLoad", "atomicStore")
     if function == "atomicStore":
-        b.emit(ir.Evaluate([ir.Call(types.VOID, arguments, function)]))
+        cx.emit(ir.Evaluate([ir.Call(types.VOID, arguments, function)]))
         return calls.NOTHING
     if function != "atomicCompareExchangeWeak":
-        return words.bitcast(vectors.snapshot(b, ir.Call(word.type, arguments, function), "previous"), type_)
-    outcome = vectors.snapshot(b, ir.Call(types.Opaque("outcome"), arguments, function), "outcome")
+        return words.bitcast(vectors.snapshot(cx, ir.Call(word.type, arguments, function), "previous"), type_)
+    outcome = vectors.snapshot(cx, ir.Call(types.Opaque("outcome"), arguments, function), "outcome")
     previous = words.bitcast(ir.Member(word.type, (outcome,), "old_value"), type_)
-    exchanged = arithmetic.convert(b, ir.Member(BOOL, (outcome,), "exchanged"), type_)
-    return vectors.assemble(Vector(arithmetic.scalar_in(b, previous), 2), [previous, exchanged])
+    exchanged = arithmetic.convert(cx, ir.Member(BOOL, (outcome,), "exchanged"), type_)
+    return vectors.assemble(Vector(arithmetic.scalar_in(cx, previous), 2), [previous, exchanged])

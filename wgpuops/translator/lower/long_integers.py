@@ -7,8 +7,8 @@ Any other use of the high bits is refused.
 """
 
 from wgpuops.translator import ir, types
-from wgpuops.translator.lower import arithmetic, calls, constants, vectors
-from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower import arithmetic, constants, vectors
+from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.values import Form, Region
 
 WORDS = types.Vector(types.U32, 2)
@@ -55,91 +55,87 @@ def fits(value: ir.Expression, compared: bool = False) -> bool:
     return isinstance(value, ir.Construct | ir.Call) and all(map(fits, value.operands))
 
 
-def require_fit(b: Builder, value: ir.Expression, use: str) -> None:
+def require_fit(cx: Context, value: ir.Expression, use: str) -> None:
     if not fits(value):
-        raise _refusal(b, use)
+        raise _refusal(cx, use)
 
 
-def both_words(b: Builder, value: ir.Expression, use: str) -> ir.Expression:
+def both_words(cx: Context, value: ir.Expression, use: str) -> ir.Expression:
     """The whole value, low word first."""
-    scalar = arithmetic.scalar_in(b, value)
+    scalar = arithmetic.scalar_in(cx, value)
     if (number := constants.known(value)) is not None:
         return vectors.constant(WORDS, [number, int(number) >> 32])
     if isinstance(value, ir.Convert):
-        return both_words(b, value.operands[0], use)
+        return both_words(cx, value.operands[0], use)
     if fits(value):
-        low = arithmetic.convert(b, value, types.held_in(scalar) if scalar.is_integer else types.U32)
-        return (
-            calls.library(b, "widen", low)
-            if scalar.kind == "int"
-            else vectors.assemble(WORDS, [low, constants.unsigned(0)])
-        )
-    if isinstance(value, ir.Name) and value.variable in b.long_variables:
-        form, words = b.long_variables[value.variable]
+        low = arithmetic.convert(cx, value, types.held_in(scalar) if scalar.is_integer else types.U32)
+        return cx.call("widen", low) if scalar.kind == "int" else vectors.assemble(WORDS, [low, constants.unsigned(0)])
+    if isinstance(value, ir.Name) and value.variable in cx.long_variables:
+        form, words = cx.long_variables[value.variable]
         if words is None and not form.both_words:
             form.both_words = True
-            b.revise()
+            cx.revise()
         return words or constants.zero(WORDS)
     if isinstance(value, ir.Operator) and value.symbol in _FUNCTIONS:
-        operands = [both_words(b, each, use) for each in value.operands]
-        return calls.library(b, _FUNCTIONS[value.symbol], *[constants.zero(WORDS), *operands][-2:])
+        operands = [both_words(cx, each, use) for each in value.operands]
+        return cx.call(_FUNCTIONS[value.symbol], *[constants.zero(WORDS), *operands][-2:])
     if isinstance(value, ir.Operator) and value.symbol == "<<":
         factor = vectors.constant(WORDS, [1 << int(constants.known(value.operands[1]) or 0), 0])
-        return calls.library(b, "long_multiply", both_words(b, value.operands[0], use), factor)
+        return cx.call("long_multiply", both_words(cx, value.operands[0], use), factor)
     if isinstance(value, ir.Call) and value.function == "select":
-        otherwise, then = (both_words(b, each, use) for each in value.operands[:2])
-        return vectors.select(b, value.operands[2], then, otherwise)
-    raise _refusal(b, use)
+        otherwise, then = (both_words(cx, each, use) for each in value.operands[:2])
+        return vectors.select(cx, value.operands[2], then, otherwise)
+    raise _refusal(cx, use)
 
 
-def binary(b: Builder, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
+def binary(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
     """A comparison, `/` or `%` of values that may not fit."""
     if not isinstance(left.type, types.Scalar):
-        raise _refusal(b, f"'{symbol}'")
-    x, y = (both_words(b, each, f"'{symbol}'") for each in (left, right))
+        raise _refusal(cx, f"'{symbol}'")
+    x, y = (both_words(cx, each, f"'{symbol}'") for each in (left, right))
     if symbol in ("==", "!="):
-        return ir.Call(types.BOOL, (arithmetic.binary(b, symbol, x, y),), "all" if symbol == "==" else "any")
+        return ir.Call(types.BOOL, (arithmetic.binary(cx, symbol, x, y),), "all" if symbol == "==" else "any")
     if symbol in constants.COMPARISONS:
-        less = calls.library(b, f"{left.type}_less", *((x, y) if symbol in ("<", ">=") else (y, x)))
-        return arithmetic.negation(b, less) if "=" in symbol else less
-    x, y = (vectors.share(b, each) if symbol == "%" else each for each in (x, y))
-    words = calls.library(b, f"{left.type}_divide", x, y)
+        less = cx.call(f"{left.type}_less", *((x, y) if symbol in ("<", ">=") else (y, x)))
+        return arithmetic.negation(cx, less) if "=" in symbol else less
+    x, y = (vectors.share(cx, each) if symbol == "%" else each for each in (x, y))
+    words = cx.call(f"{left.type}_divide", x, y)
     if symbol == "%":
-        words = calls.library(b, "long_subtract", x, calls.library(b, "long_multiply", words, y))
-    return from_words(b, left.type, words, "quotient" if symbol == "/" else "rest")
+        words = cx.call("long_subtract", x, cx.call("long_multiply", words, y))
+    return from_words(cx, left.type, words, "quotient" if symbol == "/" else "rest")
 
 
-def shift_right(b: Builder, value: ir.Expression, count: int) -> ir.Expression:
+def shift_right(cx: Context, value: ir.Expression, count: int) -> ir.Expression:
     """By less than 32."""
     if not isinstance(value.type, types.Scalar):
-        raise _refusal(b, "'>>'")
-    words = calls.library(b, f"{value.type}_shift", both_words(b, value, "'>>'"), constants.unsigned(count))
-    return from_words(b, value.type, words, "shifted")
+        raise _refusal(cx, "'>>'")
+    words = cx.call(f"{value.type}_shift", both_words(cx, value, "'>>'"), constants.unsigned(count))
+    return from_words(cx, value.type, words, "shifted")
 
 
-def from_words(b: Builder, type_: types.Type, words: ir.Expression, name: str) -> ir.Expression:
-    words = vectors.snapshot(b, words, name)
-    low = b.temporary(type_, "low_bits", ir.Convert(type_, (vectors.lane(words, 0),)))
-    low.overflows, b.long_variables[low] = True, (Form(), words)
+def from_words(cx: Context, type_: types.Type, words: ir.Expression, name: str) -> ir.Expression:
+    words = vectors.snapshot(cx, words, name)
+    low = cx.temporary(type_, "low_bits", ir.Convert(type_, (vectors.lane(words, 0),)))
+    low.overflows, cx.long_variables[low] = True, (Form(), words)
     return ir.name(low)
 
 
-def follow(b: Builder, region: Region, value: ir.Expression | None, is_new: bool) -> None:
+def follow(cx: Context, region: Region, value: ir.Expression | None, is_new: bool) -> None:
     """Call before a variable is declared or assigned to, to keep both its words if something needs them."""
     if not (isinstance(region.type, types.Scalar) and is_long(region.type)) or region.form.flat:
         return
     variable, form = region.variable, region.form
     if variable.space != "function":
         if form.both_words:
-            raise _refusal(b, "a later comparison or division")
+            raise _refusal(cx, "a later comparison or division")
         return
-    words = both_words(b, value, "a later comparison or division") if form.both_words and value else None
+    words = both_words(cx, value, "a later comparison or division") if form.both_words and value else None
     if is_new:
-        kept = ir.name(b.temporary(WORDS, f"{variable.name}_words", words)) if form.both_words else None
-        b.long_variables[variable] = (form, kept)
-    elif words is not None and (target := b.long_variables[variable][1]) is not None:
-        b.emit(ir.Assign([target, words]))
+        kept = ir.name(cx.temporary(WORDS, f"{variable.name}_words", words)) if form.both_words else None
+        cx.long_variables[variable] = (form, kept)
+    elif words is not None and (target := cx.long_variables[variable][1]) is not None:
+        cx.emit(ir.Assign([target, words]))
 
 
-def _refusal(b: Builder, use: str) -> Exception:
-    return b.fail(f"WGSL has no 64-bit integers, and {use} needs the high bits of this one")
+def _refusal(cx: Context, use: str) -> Exception:
+    return cx.fail(f"WGSL has no 64-bit integers, and {use} needs the high bits of this one")

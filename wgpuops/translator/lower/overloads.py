@@ -8,7 +8,7 @@ from wgpuops.translator import ir, types
 from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import arithmetic, constants, resolve, templates
-from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.scopes import Declared, Entity, Scope
 from wgpuops.translator.lower.values import Listed, Place, Value
 from wgpuops.translator.types import F16, F32, I32, Array, Image, Matrix, Pointer, Scalar, Struct, Type, Vector
@@ -39,14 +39,14 @@ def writes_through(parameter: syntax.Variable) -> bool:
 
 
 def best(
-    b: Builder, candidates: Sequence[Declared], arguments: Sequence[Value], given: list[Entity] | None = None
+    cx: Context, candidates: Sequence[Declared], arguments: Sequence[Value], given: list[Entity] | None = None
 ) -> Match | None:
     """Standard functions are tried in the order written; the user's are ranked as C++ ranks them."""
     matches: list[Match] = []
     failure = None
     for candidate in candidates:
         try:
-            match = _match(b, candidate, arguments, given)
+            match = _match(cx, candidate, arguments, given)
         except TranslationError as error:
             failure = failure or (None if candidate.scope.in_library else error)
             continue
@@ -63,7 +63,7 @@ def _rank(match: Match) -> tuple[int, bool, int, bool]:
     return match.cost, function.parse_body is None, len(function.template or []), "const" in function.qualifiers
 
 
-def _match(b: Builder, candidate: Declared, arguments: Sequence[Value], given: list[Entity] | None) -> Match | None:
+def _match(cx: Context, candidate: Declared, arguments: Sequence[Value], given: list[Entity] | None) -> Match | None:
     function = candidate.declaration
     assert isinstance(function, syntax.Function)
     parameters = function.parameters
@@ -73,33 +73,33 @@ def _match(b: Builder, candidate: Declared, arguments: Sequence[Value], given: l
     if given is not None and function.pattern is None and len(given) > len(function.template or []):
         return None
     found = templates.unbound(function, given or [])
-    of_halves = candidate.scope.in_library and _unify(b, parameters, arguments, found)
+    of_halves = candidate.scope.in_library and _unify(cx, parameters, arguments, found)
     for parameter, argument in zip(parameters, arguments, strict=False):
         actual = argument.type
-        if isinstance(actual, Array) and isinstance(parameter.type, syntax.NamedType) and b.scope.language != "glsl":
+        if isinstance(actual, Array) and isinstance(parameter.type, syntax.NamedType) and cx.dialect.is_c:
             is_bare = parameter.type.name.text in found
             actual = Pointer(actual.element) if is_bare else actual
         if not isinstance(argument, Listed):
-            templates.deduce(b, parameter.type, actual, found)
-    scope, complete = templates.bound_scope(b, candidate, found)
-    with b.within(scope):
+            templates.deduce(cx, parameter.type, actual, found)
+    scope, complete = templates.bound_scope(cx, candidate, found)
+    with cx.within(scope):
         if function.pattern is not None and given is not None:
-            pattern = [resolve.template_argument(b, each) for each in function.pattern]
+            pattern = [resolve.template_argument(cx, each) for each in function.pattern]
             if not all(map(templates.same, pattern, given)):
                 return None
         elif function.pattern is not None and not parameters:
             return None
-        wanted = [resolve.type_of(b, parameter.type) for parameter in parameters]
+        wanted = [resolve.type_of(cx, parameter.type) for parameter in parameters]
         is_late = isinstance(function.result, syntax.TypeOf)  # it may name the parameters
-        result = types.AUTO if is_late else resolve.type_of(b, function.result)
-    costs = [_cost(b, *each) for each in zip(arguments, wanted, parameters, strict=False)]
+        result = types.AUTO if is_late else resolve.type_of(cx, function.result)
+    costs = [_cost(cx, *each) for each in zip(arguments, wanted, parameters, strict=False)]
     if None in costs or (function.template == [] and given is None and any(costs)):
         return None
     return Match(function, candidate.scope, scope, complete, wanted, result, sum(filter(None, costs)), of_halves)
 
 
 def _unify(
-    b: Builder, parameters: list[syntax.Variable], arguments: Sequence[Value], found: templates.Bindings
+    cx: Context, parameters: list[syntax.Variable], arguments: Sequence[Value], found: templates.Bindings
 ) -> bool:
     """In the standard library, F is any float type, I any integer type, T either, and B a truth.
 
@@ -114,12 +114,12 @@ def _unify(
         ]
         if not offered or found.get(letter) is not None:
             continue
-        type_ = reduce(lambda left, right: arithmetic.common_type(b, left, right), offered)
+        type_ = reduce(lambda left, right: arithmetic.common_type(cx, left, right), offered)
         scalar = types.scalar_of(type_)
         if scalar is None or isinstance(type_, Matrix) or (letter == "I" and scalar.kind == "float"):
-            raise b.fail("no match")
+            raise cx.fail("no match")
         if letter == "B" and scalar != types.BOOL:
-            raise b.fail("no match")
+            raise cx.fail("no match")
         if letter == "F":
             of_halves = scalar == F16
             type_ = types.with_scalar(type_, F32)
@@ -127,7 +127,7 @@ def _unify(
     return of_halves
 
 
-def _cost(b: Builder, argument: Value, wanted: Type, parameter: syntax.Variable) -> int | None:
+def _cost(cx: Context, argument: Value, wanted: Type, parameter: syntax.Variable) -> int | None:
     actual = argument.type
     if isinstance(wanted, Pointer):
         if isinstance(argument, ir.Expression):
@@ -147,13 +147,13 @@ def _cost(b: Builder, argument: Value, wanted: Type, parameter: syntax.Variable)
     if isinstance(argument, Listed):
         return 3
     if isinstance(wanted, Struct) or isinstance(actual, Struct):
-        makes = isinstance(wanted, Struct) and b.structs[wanted].scope.members("#constructor")
-        return 9 if makes or (isinstance(actual, Struct) and b.structs[actual].scope.members("#conversion")) else None
+        makes = isinstance(wanted, Struct) and cx.structs[wanted].scope.members("#constructor")
+        return 9 if makes or (isinstance(actual, Struct) and cx.structs[actual].scope.members("#conversion")) else None
     source, scalar = types.scalar_of(actual), types.scalar_of(wanted)
     if source is None or scalar is None:
         return None
     promotes = (scalar == I32 and source.bits < 32 and source.kind != "float") or (source, scalar) == (F16, F32)
     change = 0 if source == scalar else 1 if promotes else 3 if source.kind == "float" != scalar.kind else 2
     if types.with_scalar(actual, scalar) == wanted:
-        return change + 4 * (not isinstance(actual, Scalar) and b.scope.language != "glsl")
+        return change + 4 * (not isinstance(actual, Scalar) and not cx.dialect.converts_vectors)
     return 4 + change if isinstance(actual, Scalar) and isinstance(wanted, Vector) else None

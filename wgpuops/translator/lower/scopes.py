@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from wgpuops.translator.dialects import LIBRARY, Dialect
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower.values import Value
-from wgpuops.translator.sources import Language
 from wgpuops.translator.types import Type
 
 
@@ -33,7 +33,7 @@ class Scope:
         self.parent = parent
         self.names: dict[str, list[Entity]] = {}
         self.usings: list[Scope] = []
-        self.language: Language = parent.language if parent else "metal"
+        self.dialect: Dialect = parent.dialect if parent else LIBRARY
         self.in_library: bool = parent.in_library if parent else True
         # Of the enclosing function: the names it assigns to, and its object.
         self.assigned: set[str] = parent.assigned if parent else set()

@@ -8,10 +8,10 @@ from wgpuops.translator.lower import (
     arithmetic,
     constants,
     long_integers,
-    memory,
     pointers,
+    regions,
 )
-from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.values import Address, Raw, Region, Typed, Value
 from wgpuops.translator.types import I32
 
@@ -19,8 +19,8 @@ from wgpuops.translator.types import I32
 class Signature:
     """Splits arguments into what is known while translating, which picks the instance, and what is passed."""
 
-    def __init__(self, b: Builder) -> None:
-        self.b = b
+    def __init__(self, cx: Context) -> None:
+        self.cx = cx
         self.key: list[Hashable] = []
         self.parameters: list[ir.Variable] = []
         self.operands: list[ir.Expression] = []
@@ -37,8 +37,8 @@ class Signature:
     def _offset(self, name: str, offset: ir.Expression) -> ir.Expression:
         if constants.known(offset) == 0:
             self.key.append("zero")
-            return memory.ZERO
-        return self.value(f"{name}_offset", arithmetic.convert(self.b, offset, I32))
+            return regions.ZERO
+        return self.value(f"{name}_offset", arithmetic.convert(self.cx, offset, I32))
 
     def _region(self, name: str, region: Region) -> Region:
         if not region.variable.is_local:
@@ -60,7 +60,7 @@ class Signature:
         self.key.append(reference.name if isinstance(reference, ir.Member) else "[]")
         base, *index = reference.operands
         inner = self._reference(name, base, region)
-        indices = [self.value(f"{name}_index", arithmetic.convert(self.b, each, I32)) for each in index]
+        indices = [self.value(f"{name}_index", arithmetic.convert(self.cx, each, I32)) for each in index]
         return replace(reference, operands=(inner, *indices))
 
     def add(self, name: str, value: Value) -> Value:

@@ -4,29 +4,31 @@ from collections.abc import Callable, Sequence
 
 from wgpuops.translator import ir, types
 from wgpuops.translator.lower import constants, long_integers
-from wgpuops.translator.lower.builder import Builder
+from wgpuops.translator.lower.context import Context
 from wgpuops.translator.types import Matrix, Scalar, Type, Vector
 
 
-def snapshot(b: Builder, value: ir.Expression, name: str = "value") -> ir.Expression:
+def snapshot(cx: Context, value: ir.Expression, name: str = "value") -> ir.Expression:
     """The value as it is now, whatever is assigned later."""
     if constants.known_lanes(value) is not None:
         return value
-    variable = b.temporary(value.type, name, value)
+    variable = cx.temporary(value.type, name, value)
     variable.overflows = not long_integers.fits(value)
     return ir.name(variable)
 
 
-def share(b: Builder, value: ir.Expression, name: str = "value") -> ir.Expression:
+def share(cx: Context, value: ir.Expression, name: str = "value") -> ir.Expression:
     """The value in a form that is cheap to use twice."""
-    return value if _is_cheap(value) else snapshot(b, value, name)
+    return value if _is_cheap(value) else snapshot(cx, value, name)
 
 
-def pin(b: Builder, value: ir.Expression) -> ir.Expression:
+def pin(cx: Context, value: ir.Expression) -> ir.Expression:
     """The value in a form that WGSL works out only when the shader runs."""
     if not constants.is_static(value):
         return value
-    variable = b.temporary(value.type, f"{value.variable.name}_value" if isinstance(value, ir.Name) else "value", value)
+    variable = cx.temporary(
+        value.type, f"{value.variable.name}_value" if isinstance(value, ir.Name) else "value", value
+    )
     variable.pinned, variable.overflows = True, not long_integers.fits(value)
     return ir.name(variable)
 
@@ -47,12 +49,12 @@ def is_wide(type_: Type) -> bool:
     return types.width_of(type_) > 4
 
 
-def splat(b: Builder, value: ir.Expression, width: int) -> ir.Expression:
+def splat(cx: Context, value: ir.Expression, width: int) -> ir.Expression:
     if width == 1 or not isinstance(value.type, Scalar):
         return value
     if width <= 4:
         return ir.Construct(Vector(value.type, width), (value,))
-    return ir.Construct(Vector(value.type, width), (splat(b, share(b, value), 4),) * (width // 4))
+    return ir.Construct(Vector(value.type, width), (splat(cx, share(cx, value), 4),) * (width // 4))
 
 
 def assemble(type_: Type, lanes_: Sequence[ir.Expression]) -> ir.Expression:
@@ -89,8 +91,8 @@ def part(value: ir.Expression, index: int) -> ir.Expression:
     return ir.Index(type_, (value, constants.integer(index)))
 
 
-def parts(b: Builder, value: ir.Expression) -> list[ir.Expression]:
-    value = value if isinstance(value, ir.Construct) else share(b, value)
+def parts(cx: Context, value: ir.Expression) -> list[ir.Expression]:
+    value = value if isinstance(value, ir.Construct) else share(cx, value)
     count = value.type.columns if isinstance(value.type, Matrix) else types.width_of(value.type) // 4
     return [part(value, i) for i in range(count)]
 
@@ -112,17 +114,17 @@ def lane(value: ir.Expression, index: int) -> ir.Expression:
     return ir.Member(value.type.scalar, (value,), "xyzw"[index])
 
 
-def lanes(b: Builder, value: ir.Expression) -> list[ir.Expression]:
+def lanes(cx: Context, value: ir.Expression) -> list[ir.Expression]:
     """Every scalar of a scalar, vector or matrix."""
     if is_wide(value.type) or isinstance(value.type, Matrix):
-        return [each for piece in parts(b, value) for each in lanes(b, piece)]
+        return [each for piece in parts(cx, value) for each in lanes(cx, piece)]
     width = types.width_of(value.type)
     if width > 1 and not (isinstance(value, ir.Construct) and len(value.operands) == width):
-        value = share(b, value)
+        value = share(cx, value)
     return [lane(value, i) for i in range(width)]
 
 
-def swizzle(b: Builder, value: ir.Expression, indices: Sequence[int]) -> ir.Expression:
+def swizzle(cx: Context, value: ir.Expression, indices: Sequence[int]) -> ir.Expression:
     assert isinstance(value.type, Vector)
     type_ = types.vector(value.type.scalar, len(indices))
     is_listed = isinstance(value, ir.Construct) and len(value.operands) == len(set(indices)) == len(indices)
@@ -132,11 +134,11 @@ def swizzle(b: Builder, value: ir.Expression, indices: Sequence[int]) -> ir.Expr
         and not is_whole
         and (is_wide(value.type) or len(indices) > 4 or isinstance(value, ir.Construct))
     ):
-        value = share(b, value)
+        value = share(cx, value)
     return assemble(type_, [lane(value, i) for i in indices])
 
 
-def element(b: Builder, value: ir.Expression, index: ir.Expression) -> ir.Expression:
+def element(cx: Context, value: ir.Expression, index: ir.Expression) -> ir.Expression:
     """`value[index]`, of a vector, matrix or array."""
     assert isinstance(value.type, Vector | Matrix | types.Array)
     type_, count = types.element_of(value.type)
@@ -147,26 +149,28 @@ def element(b: Builder, value: ir.Expression, index: ir.Expression) -> ir.Expres
         if isinstance(defined := constants.definition(value), ir.Construct):
             return defined.operands[int(number)] if defined.operands else constants.zero(type_)
     else:
-        index = pin(b, index)
+        index = pin(cx, index)
     if isinstance(value.type, Vector) and is_wide(value.type):
-        index = share(b, index, "lane")
+        index = share(cx, index, "lane")
         four = ir.Literal(index.type, 4)
         value = ir.Index(Vector(value.type.scalar, 4), (value, ir.Operator(index.type, (index, four), "/")))
         index = ir.Operator(index.type, (index, ir.Literal(index.type, 3)), "&")
     return ir.Index(type_, (value, index))
 
 
-def piecewise(b: Builder, result: Type, apply: Callable[..., ir.Expression], *operands: ir.Expression) -> ir.Expression:
+def piecewise(
+    cx: Context, result: Type, apply: Callable[..., ir.Expression], *operands: ir.Expression
+) -> ir.Expression:
     """Calls `apply(type, *operands)` on each part of a wide vector or a matrix, or once on anything else."""
     if not is_wide(result) and not isinstance(result, Matrix):
         return apply(result, *operands)
     assert isinstance(result, Vector | Matrix)
     count, width = (result.columns, result.rows) if isinstance(result, Matrix) else (result.width // 4, 4)
-    split = [[share(b, each)] * count if isinstance(each.type, Scalar) else parts(b, each) for each in operands]
+    split = [[share(cx, each)] * count if isinstance(each.type, Scalar) else parts(cx, each) for each in operands]
     return ir.Construct(result, tuple(apply(Vector(result.scalar, width), *each) for each in zip(*split, strict=True)))
 
 
-def select(b: Builder, condition: ir.Expression, then: ir.Expression, otherwise: ir.Expression) -> ir.Expression:
+def select(cx: Context, condition: ir.Expression, then: ir.Expression, otherwise: ir.Expression) -> ir.Expression:
     if (chosen := constants.known(condition)) is not None:
         return then if chosen else otherwise
-    return piecewise(b, then.type, lambda type_, *three: ir.Call(type_, three, "select"), otherwise, then, condition)
+    return piecewise(cx, then.type, lambda type_, *three: ir.Call(type_, three, "select"), otherwise, then, condition)
