@@ -10,6 +10,8 @@ from wgpuops.crosscheck.backends.interface import Call, Outcome
 
 # A multiple of every driver's alignment for a range within a buffer.
 GUARD_BYTES = 16384
+# NumPy has no bfloat16, so a layout marks one with this.
+BFLOAT = np.dtype("V2")
 
 
 class Scalar(NamedTuple):
@@ -89,6 +91,11 @@ def _match(name: str, value: Any, layout: Layout) -> Iterator[tuple[str, Any, Sc
 def _convert(name: str, number: Any, dtype: np.dtype[Any]) -> NDArray[np.uint8]:
     if not isinstance(number, int | float | np.number | np.bool_):
         raise TypeError(f"{name} takes a number, not {type(number).__name__}")
+    if dtype == BFLOAT:
+        word = int(np.float32(number).view(np.uint32))
+        return np.array([0x7FC0 if number != number else (word + 0x7FFF + (word >> 16 & 1)) >> 16], "<u2").view(
+            np.uint8
+        )
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         if not (float(number).is_integer() and limits.min <= int(number) <= limits.max):
@@ -99,12 +106,10 @@ def _convert(name: str, number: Any, dtype: np.dtype[Any]) -> NDArray[np.uint8]:
 class Guarded:
     """An array's bytes between two guard zones. A backend runs the kernel on `block` and copies the result back."""
 
-    def __init__(self, name: str, array: NDArray[Any], position: int) -> None:
+    def __init__(self, name: str, array: NDArray[Any], filling: int) -> None:
         self.name, self.nbytes = name, array.nbytes
         self._dtype, self._shape = array.dtype, array.shape
-        # The filling is NaN as half and as float, so a stray read shows in the result. It differs between arrays, so
-        # copying one guard zone into another shows too.
-        self._filling = np.full(GUARD_BYTES + -(-array.nbytes // 16) * 8, 0x7F81 + position % 63, "<u2").view(np.uint8)
+        self._filling = np.full(GUARD_BYTES + -(-array.nbytes // 16) * 8, filling, "<u2").view(np.uint8)
         self.block = self._filling.copy()
         self.block[GUARD_BYTES : GUARD_BYTES + self.nbytes] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
@@ -127,7 +132,8 @@ class Buffers:
     """The array arguments of one call. An array passed twice is one buffer."""
 
     def __init__(self, call: Call) -> None:
-        self._arguments = call.arguments
+        self._arguments, self._probe = call.arguments, call.probe
+        self._locals: list[Guarded] = []
         self._by_identity: dict[int, Guarded] = {}
         self.images: dict[int, NDArray[Any]] = {}
 
@@ -135,8 +141,19 @@ class Buffers:
         array = self._arguments[position]
         check_elements(name, array, element)
         if id(array) not in self._by_identity:
-            self._by_identity[id(array)] = Guarded(name, array, position)
+            self._by_identity[id(array)] = Guarded(name, array, self._filling(position))
         return self._by_identity[id(array)]
+
+    def local(self, position: int, name: str) -> Guarded:
+        """Workgroup memory, for a backend that keeps it on the host. Metal rounds its size up to 16 bytes."""
+        size = -(-self._arguments[position].nbytes // 16) * 16
+        self._locals.append(Guarded(name, np.zeros(size, np.uint8), self._filling(position)))
+        return self._locals[-1]
+
+    def _filling(self, position: int) -> int:
+        # This is NaN as half and as float, so a stray read shows in the result. It differs between arrays, so copying
+        # one guard zone into another shows too.
+        return 0 if self._probe == "surroundings" else 0x7F81 + position % 63
 
     def image(self, position: int, name: str, dimensions: int = 2) -> NDArray[Any]:
         """A copy of the pixels, channels last, for the backend to update in place."""
@@ -147,11 +164,12 @@ class Buffers:
         self.images[position] = np.array(array, order="C")
         return self.images[position].reshape(*array.shape[:dimensions], -1)
 
-    def outcome(self, backend: str) -> Outcome:
+    def outcome(self, backend: str, finding: str | None = None) -> Outcome:
         arrays = {
             position: self._by_identity[id(argument)].contents()
             for position, argument in enumerate(self._arguments)
             if id(argument) in self._by_identity
         }
-        stray = tuple(sentence for guarded in self._by_identity.values() for sentence in guarded.stray_writes())
-        return Outcome(backend, dict(sorted((arrays | self.images).items())), stray)
+        blocks = [*self._by_identity.values(), *self._locals]
+        stray = tuple(sentence for guarded in blocks for sentence in guarded.stray_writes())
+        return Outcome(backend, dict(sorted((arrays | self.images).items())), stray, finding)

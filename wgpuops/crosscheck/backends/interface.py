@@ -4,13 +4,19 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
 from wgpuops.translator.sources import Language, parse_language
 
 Extent = tuple[int, int, int]
+# Ways of running a call that change nothing that a sound kernel can see. A backend does as much of each as it can.
+#   order: the threads and workgroups take their turns in the opposite order.
+#   memory: variables and workgroup memory hold other bytes until the kernel writes them.
+#   surroundings: other bytes lie around the arrays.
+#   watch: a tool looks for races and undefined operations, and reports in `Outcome.finding`.
+Probe = Literal["order", "memory", "surroundings", "watch"]
 
 _MACRO_HEAD = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
 
@@ -76,6 +82,7 @@ class Call:
     workgroup: Extent | None
     constants: Mapping[str | int, float]
     dimensions: int = 3
+    probe: Probe | None = None
 
     def groups(self, workgroup: Extent) -> Extent:
         """How many whole workgroups cover the grid."""
@@ -90,6 +97,8 @@ class Outcome:
     """Each array argument as the kernel left it, by its position."""
     stray_writes: tuple[str, ...]
     """One sentence for each side of an array that the kernel wrote beyond."""
+    finding: str | None = None
+    """What the kernel was seen to do wrong, as the rest of a sentence about it: empty if nothing, None if unwatched."""
 
 
 class Backend(Protocol):

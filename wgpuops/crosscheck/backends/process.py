@@ -22,6 +22,7 @@ from wgpuops.crosscheck.backends.interface import (
     KernelFailure,
     LocalMemory,
     Outcome,
+    Probe,
     Program,
 )
 from wgpuops.translator.sources import Language, parse_language
@@ -38,6 +39,7 @@ def run(
     workgroup: int | Sequence[int] | None = None,
     constants: Mapping[Any, float] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    probe: Probe | None = None,
 ) -> Outcome:
     """Compiles and runs one kernel on its language's backend. The arguments themselves are left unchanged.
 
@@ -53,6 +55,7 @@ def run(
         None if workgroup is None else _extent("workgroup", workgroup, least=1),
         dict(constants or {}),
         max(np.size(grid), 1 if workgroup is None else np.size(workgroup)),
+        probe,
     )
     child = _children[program.language]
     outcome: Outcome = child.ask((program, call), f"{kernel} in {program.name}", timeout)

@@ -1,28 +1,26 @@
 // Calls a kernel with untyped arguments, and reports the layout of its parameter types to the backend.
 #pragma once
-#include "threads.h"
+#include "packing.h"
+#include "simd_matrices.h"
+#include "textures.h"
 
 namespace metal {
+namespace shim {
 
-enum class access { sample, read, write, read_write };
-
-// Pixels are always four floats, ints or uints here. Reading outside gives zero and writing outside does nothing.
-template <class T, access = access::sample> struct texture2d {
-    using Stored = vec<conditional_t<is_floating_point_v<T>, float, conditional_t<is_signed_v<T>, int, uint>>, 4, true>;
-    Stored* pixels;
-    uint width, height;
-    uint get_width(uint = 0) const { return width; }
-    uint get_height(uint = 0) const { return height; }
-    template <class I> bool holds(vec<I, 2> at) const { return at[0] < width && at[1] < height; }
-    template <class I> vec<T, 4> read(vec<I, 2> at, uint = 0) const {
-        return holds(at) ? vec<T, 4>(pixels[at[1] * width + at[0]]) : vec<T, 4>(0);
-    }
-    template <class I> void write(vec<T, 4> colour, vec<I, 2> at, uint = 0) const {
-        if (holds(at)) pixels[at[1] * width + at[0]] = Stored(colour);
-    }
+// A function constant. The backend gives its value when the library is loaded.
+struct Constant {
+    long whole = 0;
+    double real = 0;
+    bool is_defined;
+    Constant(const char* name, int index) : is_defined(shim_constant(name, index, &whole, &real)) {}
+    template <class T> T as() const { return is_integral_v<element_t<T>> ? T(whole) : T(float(real)); }
 };
 
-namespace shim {
+// Follows the declaration of each threadgroup variable, which has become a static one.
+template <class T> void share(T& variable, const char* name) {
+    static_assert(!is_pointer_v<T>, "declare a pointer apart from the threadgroup variables");
+    shim_share((void*)&variable, sizeof(T), name);
+}
 
 template <class T> struct parameter {
     using pointee = T;
@@ -41,7 +39,8 @@ template <class... P> void call(void (*kernel)(P...), void** slots) {
     __make_integer_seq<indices, int, sizeof...(P)>::call(kernel, slots);
 }
 
-// Events: 'p' starts a parameter, '{' a struct, '[' a sequence and ')' ends either; 'f', 'i', 'u' and 'b' are numbers.
+// Events: 'p' starts a parameter, '{' a struct, '[' a sequence and ')' ends either; 'f', 'i', 'u', 'b' and 'V' (bfloat)
+// are numbers. 't' follows a texture with its number of axes, and 's' gives the index in a parameter's attribute.
 typedef void (*Report)(char event, const char* name, long offset, long size);
 
 struct Describer {
@@ -65,7 +64,7 @@ struct Describer {
         if constexpr (__is_enum(T)) {
             describe(name, reinterpret_cast<const __underlying_type(T)&>(value));
         } else if constexpr (Number<T>) {
-            char kind = is_floating_point_v<T> ? 'f' : is_same_v<T, bool> ? 'b' : is_signed_v<T> ? 'i' : 'u';
+            char kind = Bfloat<T> ? 'V' : is_floating_point_v<T> ? 'f' : is_same_v<T, bool> ? 'b' : is_signed_v<T> ? 'i' : 'u';
             report(kind, name, (const char*)&value - origin, sizeof(T));
         } else {
             report('{', name, 0, 0);
@@ -76,13 +75,15 @@ struct Describer {
 };
 
 template <class T> void describe_parameter(Report report, T*) {
-    using Sized = conditional_t<is_same_v<T, void>, char, T>;
-    alignas(Sized) static char sample[sizeof(Sized)];
-    report('p', "", 0, sizeof(Sized));
-    Describer{report, sample}.describe("", *(const Sized*)sample);
-}
-template <class T, access A> void describe_parameter(Report report, texture2d<T, A>*) {
-    describe_parameter(report, (typename texture2d<T, A>::Stored*)nullptr);
+    if constexpr (requires { T::shim_axes; }) {
+        describe_parameter(report, (typename T::Stored*)nullptr);
+        report('t', "", 0, T::shim_axes);
+    } else {
+        using Sized = conditional_t<is_same_v<T, void>, char, T>;
+        alignas(Sized) static char sample[sizeof(Sized)];
+        report('p', "", 0, sizeof(Sized));
+        Describer{report, sample}.describe("", *(const Sized*)sample);
+    }
 }
 template <class... P> void describe(void (*)(P...), Report report) {
     (describe_parameter(report, (typename parameter<P>::pointee*)nullptr), ...);
@@ -90,3 +91,12 @@ template <class... P> void describe(void (*)(P...), Report report) {
 
 }  // namespace shim
 }  // namespace metal
+
+#if __has_feature(thread_sanitizer) && __clang_major__ < 16
+// This clang copies a struct by calling memcpy itself, which the watcher would not see.
+#define SHIM_QUOTED(text) #text
+#define SHIM_SYMBOL(prefix, name) __asm__(SHIM_QUOTED(prefix) name)
+extern "C" void* __tsan_memcpy(void* to, const void* from, size_t size);
+extern "C" void* shim_copy(void* to, const void* from, size_t size) SHIM_SYMBOL(__USER_LABEL_PREFIX__, "memcpy");
+extern "C" void* shim_copy(void* to, const void* from, size_t size) { return __tsan_memcpy(to, from, size); }
+#endif

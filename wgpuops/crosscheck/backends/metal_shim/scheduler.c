@@ -1,53 +1,97 @@
 // Runs a grid on one CPU thread. The threads of a group are coroutines that give way at barriers and SIMD functions.
+#undef _FORTIFY_SOURCE  // It forbids a jump to another stack.
 #define _XOPEN_SOURCE 700
 #define _DEFAULT_SOURCE
 #define _DARWIN_C_SOURCE
+#include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
 #include "scheduler.h"
+#include "watcher.h"
 
-enum { STACK_BYTES = 1 << 19, STACK_GUARD_BYTES = 1 << 16, MAX_THREADS = 1024 };
-enum State { NEW, READY, AT_BARRIER, AT_SIMD_CALL, FINISHED };
+enum { STACK_BYTES = 1 << 20, STACK_GUARD_BYTES = 1 << 16, MAX_THREADS = 1024, MAX_CALL_DEPTH = 64, MAX_SHARED = 256 };
+enum { MAX_SIMDS = MAX_THREADS / SHIM_SIMD_WIDTH };
+enum State { READY, AT_BARRIER, AT_SIMD_CALL, FINISHED };
+
+// Where a thread waits: the return addresses on its stack, innermost first.
+struct Site { unsigned depth; char* calls[MAX_CALL_DEPTH]; };
 
 struct Thread {
-    ucontext_t context;
+    jmp_buf place;
     char* stack;
+    void** outermost_frame;
     enum State state;
-    unsigned site;
+    struct Site site;
     char value[SHIM_LANE_BYTES];
 };
 
-// In the order of BUILTINS in metal_source.py.
+// In the order of BUILTINS in metal_kernels.py.
 enum {
     POSITION_IN_GRID, POSITION_IN_GROUP, GROUP_POSITION, THREADS_PER_GRID, THREADS_PER_GROUP, GROUPS_PER_GRID,
-    INDEX_IN_GROUP, INDEX_IN_SIMD, SIMD_INDEX, THREADS_PER_SIMD, SIMDS_PER_GROUP, INDEX_IN_QUAD, QUAD_INDEX, BUILTINS
+    INDEX_IN_GROUP, INDEX_IN_SIMD, SIMD_INDEX, THREADS_PER_SIMD, SIMDS_PER_GROUP, INDEX_IN_QUAD, QUAD_INDEX,
+    QUADS_PER_GROUP, GRID_ORIGIN, BUILTINS
 };
 unsigned shim_builtins[BUILTINS][3];
+int (*shim_constant)(const char* name, int index, long* whole, double* real);
 
+// As _Dispatch in metal_cpu.py.
+struct Memory { char* start; unsigned long size; const char* name; int is_shared; };
+struct Dispatch {
+    void (*kernel)(void**);
+    void** arguments;
+    struct Memory* memories;
+    unsigned memory_count, groups[3], size[3];
+    int backwards, filling, watched;
+};
+
+static const struct Dispatch* dispatch;
 static struct Thread threads[MAX_THREADS];
-static struct shim_exchange exchanges[MAX_THREADS / SHIM_SIMD_WIDTH];
-static ucontext_t scheduler;
-static unsigned current;
-static void (*entry)(void**);
-static void** slots;
+static struct shim_exchange exchanges[MAX_SIMDS];
+static jmp_buf scheduler;
+static unsigned current, count, first_of_group, time_now, barrier_time, simd_times[MAX_SIMDS], shared_count;
+static void* shared[MAX_SHARED];
 
+// A jump, unlike swapcontext, makes no system call.
 static void give_way(enum State state) {
+    shim_settle_write();
     threads[current].state = state;
-    swapcontext(&threads[current].context, &scheduler);
+    if (!_setjmp(threads[current].place)) _longjmp(scheduler, 1);
 }
 
 void shim_barrier(void) { give_way(AT_BARRIER); }
 
 unsigned shim_lane(void) { return current % SHIM_SIMD_WIDTH; }
 
-const struct shim_exchange* shim_meet(const void* value, unsigned size, unsigned site) {
-    memcpy(threads[current].value, value, size);
-    threads[current].site = site;
+const struct shim_exchange* shim_meet(const void* value, unsigned size) {
+    struct Thread* thread = &threads[current];
+    memcpy(thread->value, value, size);
+    thread->site.depth = 0;
+    for (void** frame = __builtin_frame_address(0); frame != thread->outermost_frame; frame = frame[0]) {
+        if (thread->site.depth == MAX_CALL_DEPTH) abort();
+        thread->site.calls[thread->site.depth++] = frame[1];
+    }
     give_way(AT_SIMD_CALL);
     return &exchanges[current / SHIM_SIMD_WIDTH];
+}
+
+void shim_share(void* start, unsigned long size, const char* name) {
+    for (unsigned i = 0; i < shared_count; i++)
+        if (shared[i] == start) return;
+    if (shared_count == MAX_SHARED) abort();
+    shared[shared_count++] = memset(start, dispatch->filling, size);
+    if (dispatch->watched) shim_watch(start, size, name);
+}
+
+struct moment shim_now(void) { return (struct moment){first_of_group + current + 1, time_now}; }
+
+int shim_is_concurrent(struct moment earlier) {
+    unsigned other = earlier.thread - 1 - first_of_group, simd = current / SHIM_SIMD_WIDTH;
+    if (!earlier.thread || other == current) return 0;
+    if (other >= count) return 1;
+    return earlier.time >= barrier_time && (other / SHIM_SIMD_WIDTH != simd || earlier.time >= simd_times[simd]);
 }
 
 static void set_builtins(void) {
@@ -64,36 +108,45 @@ static void set_builtins(void) {
     b[QUAD_INDEX][0] = current / 4;
 }
 
-static void run_thread(void) {
-    set_builtins();
-    entry(slots);
-    threads[current].state = FINISHED;
+// A coroutine serves its place in every group of every dispatch.
+static void serve(void) {
+    threads[current].outermost_frame = __builtin_frame_address(0);
+    for (;;) {
+        set_builtins();
+        dispatch->kernel(dispatch->arguments);
+        give_way(FINISHED);
+    }
 }
 
 static void resume(struct Thread* thread) {
-    if (thread->state == NEW) {
-        if (!thread->stack) {
-            thread->stack = mmap(0, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-            if (thread->stack == MAP_FAILED) abort();
-            mprotect(thread->stack, STACK_GUARD_BYTES, PROT_NONE);
-        }
-        getcontext(&thread->context);
-        thread->context.uc_stack.ss_sp = thread->stack;
-        thread->context.uc_stack.ss_size = STACK_BYTES;
-        thread->context.uc_link = &scheduler;
-        makecontext(&thread->context, run_thread, 0);
-    }
-    swapcontext(&scheduler, &thread->context);
+    static ucontext_t start;
+    if (_setjmp(scheduler)) return;
+    if (thread->stack) _longjmp(thread->place, 1);
+    thread->stack = mmap(0, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (thread->stack == MAP_FAILED) abort();
+    mprotect(thread->stack, STACK_GUARD_BYTES, PROT_NONE);
+    getcontext(&start);
+    start.uc_stack.ss_sp = thread->stack;
+    start.uc_stack.ss_size = STACK_BYTES;
+    makecontext(&start, serve, 0);
+    setcontext(&start);
+}
+
+// Code that is not optimised lies in the order of its source.
+static long compare_sites(const struct Site* a, const struct Site* b) {
+    for (unsigned i = a->depth, j = b->depth; i-- && j--;)
+        if (a->calls[i] != b->calls[j]) return a->calls[i] - b->calls[j];
+    return 0;
 }
 
 // Where lanes have diverged, those at the earliest place in the source go first, so that they catch the others up.
-static int release_simd_call(struct Thread* lanes, unsigned count, struct shim_exchange* exchange) {
-    unsigned site = ~0u;
-    for (unsigned i = 0; i < count; i++)
-        if (lanes[i].state == AT_SIMD_CALL && lanes[i].site < site) site = lanes[i].site;
+static int release_simd_call(struct Thread* lanes, unsigned width, struct shim_exchange* exchange) {
+    const struct Site* earliest = 0;
+    for (unsigned i = 0; i < width; i++)
+        if (lanes[i].state == AT_SIMD_CALL && (!earliest || compare_sites(&lanes[i].site, earliest) < 0)) earliest = &lanes[i].site;
     exchange->active = 0;
-    for (unsigned i = 0; i < count; i++) {
-        if (lanes[i].state != AT_SIMD_CALL || lanes[i].site != site) continue;
+    for (unsigned i = 0; i < width; i++) {
+        if (lanes[i].state != AT_SIMD_CALL || compare_sites(&lanes[i].site, earliest)) continue;
         exchange->active |= 1u << i;
         memcpy(exchange->values[i], lanes[i].value, SHIM_LANE_BYTES);
         lanes[i].state = READY;
@@ -101,43 +154,51 @@ static int release_simd_call(struct Thread* lanes, unsigned count, struct shim_e
     return exchange->active != 0;
 }
 
-static int release(unsigned count) {
+static int release(void) {
     int released = 0;
-    for (unsigned first = 0; first < count; first += SHIM_SIMD_WIDTH) {
-        unsigned lanes = count - first < SHIM_SIMD_WIDTH ? count - first : SHIM_SIMD_WIDTH;
-        released |= release_simd_call(threads + first, lanes, exchanges + first / SHIM_SIMD_WIDTH);
+    time_now++;
+    for (unsigned first = 0, simd = 0; first < count; first += SHIM_SIMD_WIDTH, simd++) {
+        unsigned width = count - first < SHIM_SIMD_WIDTH ? count - first : SHIM_SIMD_WIDTH;
+        if (release_simd_call(threads + first, width, exchanges + simd)) simd_times[simd] = time_now, released = 1;
     }
     if (released) return 1;
     // A barrier does not wait for threads that have returned.
+    barrier_time = time_now;
     for (unsigned i = 0; i < count; i++)
         if (threads[i].state == AT_BARRIER) threads[i].state = READY, released = 1;
     return released;
 }
 
-static void run_group(unsigned count, int cooperative) {
-    if (!cooperative) {
-        for (current = 0; current < count; current++) run_thread();
-        return;
-    }
-    for (unsigned i = 0; i < count; i++) threads[i].state = NEW;
+static void run_group(unsigned long number) {
+    first_of_group = number * count;
+    for (int axis = 0; axis < 3; number /= dispatch->groups[axis++]) shim_builtins[GROUP_POSITION][axis] = number % dispatch->groups[axis];
+    shared_count = 0;
+    for (struct Memory* memory = dispatch->memories; memory < dispatch->memories + dispatch->memory_count; memory++)
+        if (memory->is_shared) shim_share(memory->start, memory->size, memory->name);
+    for (unsigned i = 0; i < count; i++) threads[i].state = READY;
     do {
-        for (current = 0; current < count; current++)
-            if (threads[current].state <= READY) resume(&threads[current]);
-    } while (release(count));
+        for (unsigned i = 0; i < count; i++) {
+            current = dispatch->backwards ? count - 1 - i : i;
+            if (threads[current].state == READY) resume(&threads[current]);
+        }
+    } while (release());
 }
 
-void shim_dispatch(void (*kernel)(void**), void** arguments, const unsigned* groups, const unsigned* size, int cooperative) {
-    unsigned (*b)[3] = shim_builtins, *group = b[GROUP_POSITION], count = size[0] * size[1] * size[2];
-    entry = kernel;
-    slots = arguments;
+void shim_dispatch(const struct Dispatch* given) {
+    unsigned (*b)[3] = shim_builtins;
+    unsigned long groups = 1;
+    dispatch = given;
+    count = 1;
     for (int axis = 0; axis < 3; axis++) {
-        b[THREADS_PER_GROUP][axis] = size[axis];
-        b[GROUPS_PER_GRID][axis] = groups[axis];
-        b[THREADS_PER_GRID][axis] = groups[axis] * size[axis];
+        count *= b[THREADS_PER_GROUP][axis] = given->size[axis];
+        groups *= b[GROUPS_PER_GRID][axis] = given->groups[axis];
+        b[THREADS_PER_GRID][axis] = given->groups[axis] * given->size[axis];
     }
     b[THREADS_PER_SIMD][0] = SHIM_SIMD_WIDTH;
     b[SIMDS_PER_GROUP][0] = (count + SHIM_SIMD_WIDTH - 1) / SHIM_SIMD_WIDTH;
-    for (group[2] = 0; group[2] < groups[2]; group[2]++)
-        for (group[1] = 0; group[1] < groups[1]; group[1]++)
-            for (group[0] = 0; group[0] < groups[0]; group[0]++) run_group(count, cooperative);
+    b[QUADS_PER_GROUP][0] = (count + 3) / 4;
+    for (unsigned i = 0; given->watched && i < given->memory_count; i++)
+        shim_watch(given->memories[i].start, given->memories[i].size, given->memories[i].name);
+    for (unsigned long i = 0; i < groups; i++) run_group(given->backwards ? groups - 1 - i : i);
+    shim_stop_watching();
 }

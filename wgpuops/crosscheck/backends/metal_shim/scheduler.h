@@ -1,7 +1,7 @@
 // What a kernel may ask of scheduler.c.
 #pragma once
 
-enum { SHIM_SIMD_WIDTH = 32, SHIM_LANE_BYTES = 32 };
+enum { SHIM_SIMD_WIDTH = 32, SHIM_LANE_BYTES = 64 };
 
 // What the lanes of a SIMD-group brought to one call. Bit i of `active` says whether lane i came.
 struct shim_exchange {
@@ -14,7 +14,11 @@ extern "C" {
 #endif
 void shim_barrier(void);
 unsigned shim_lane(void);
-const struct shim_exchange* shim_meet(const void* value, unsigned size, unsigned site);
+const struct shim_exchange* shim_meet(const void* value, unsigned size);
+// Says that these bytes are threadgroup memory. The first time in each group, they are filled afresh.
+void shim_share(void* start, unsigned long size, const char* name);
+// The backend sets this. It returns whether the caller gave the constant a value.
+extern int (*shim_constant)(const char* name, int index, long* whole, double* real);
 #ifdef __cplusplus
 }
 #endif

@@ -1,56 +1,29 @@
-// Metal's scalars, vectors and matrices in C++. No system header is included, so a kernel may use any name.
+// Metal's vectors, matrices and arrays in C++.
 #pragma once
-
-typedef unsigned char uchar, uint8_t;
-typedef unsigned short ushort, uint16_t;
-typedef unsigned int uint, uint32_t;
-typedef unsigned long ulong, uint64_t, size_t;
-typedef signed char int8_t;
-typedef short int16_t;
-typedef int int32_t;
-typedef long int64_t, ptrdiff_t;
-typedef _Float16 half;
+#include "traits.h"
 
 namespace metal {
-
-template <bool B, class T = void> struct enable_if {};
-template <class T> struct enable_if<true, T> { using type = T; };
-template <bool B, class T = void> using enable_if_t = typename enable_if<B, T>::type;
-template <bool B, class T, class F> struct conditional { using type = T; };
-template <class T, class F> struct conditional<false, T, F> { using type = F; };
-template <bool B, class T, class F> using conditional_t = typename conditional<B, T, F>::type;
-template <class T> struct remove_cv { using type = T; };
-template <class T> struct remove_cv<const T> : remove_cv<T> {};
-template <class T> struct remove_cv<volatile T> : remove_cv<T> {};
-template <class T> struct remove_cv<const volatile T> : remove_cv<T> {};
-template <class T> using remove_cv_t = typename remove_cv<T>::type;
-template <class A, class B> constexpr bool is_same_v = __is_same(A, B);
-template <class A, class B> struct is_same { static constexpr bool value = __is_same(A, B); };
-template <class T> constexpr bool is_integral_v = __is_integral(T);
-template <class T> constexpr bool is_floating_point_v = __is_floating_point(T);
-template <class T> constexpr bool is_signed_v = __is_signed(T);
 
 template <class T, int N, bool Packed = false> struct vec;
 template <class T, int N> using packed_vec = vec<T, N, true>;
 
 namespace shim {
 
-template <class T> concept Number = __is_arithmetic(T) || __is_enum(T);
-
 // A scalar has one lane, so that one template serves scalars and vectors.
 template <class T> struct shape { using element = T; static constexpr int lanes = 1; };
 template <class T, int N, bool P> struct shape<vec<T, N, P>> { using element = T; static constexpr int lanes = N; };
 template <class T> using element_t = typename shape<T>::element;
 template <class T> constexpr int lanes = shape<T>::lanes;
+template <class T> concept Vector = !is_same_v<T, element_t<T>>;
 template <class T> concept Numeric = Number<element_t<T>>;
 template <class T, int N> using widen = conditional_t<N == 1, T, vec<T, N>>;
 
 template <class T> constexpr element_t<T> lane(const T& value, int index) {
-    if constexpr (lanes<T> == 1) return value; else return value[index];
+    if constexpr (Vector<T>) return value[index]; else return value;
 }
 
 template <class V, class F> constexpr V generate(F at) {
-    if constexpr (lanes<V> == 1) {
+    if constexpr (!Vector<V>) {
         return V(at(0));
     } else {
         V result{};
@@ -59,16 +32,28 @@ template <class V, class F> constexpr V generate(F at) {
     }
 }
 
-template <class T, int N> struct storage;
-template <class T> struct storage<T, 2> { union { T lane_[2]; struct { T x, y; }; struct { T r, g; }; }; };
-template <class T> struct storage<T, 3> { union { T lane_[3]; struct { T x, y, z; }; struct { T r, g, b; }; }; };
-template <class T> struct storage<T, 4> { union { T lane_[4]; struct { T x, y, z, w; }; struct { T r, g, b, a; }; }; };
+template <class T, int N> struct storage { T lane_[N]; };
+template <class T> struct storage<T, 2> { union { struct { T x, y; }; struct { T r, g; }; T lane_[2]; }; };
+template <class T> struct storage<T, 3> { union { struct { T x, y, z; }; struct { T r, g, b; }; T lane_[3]; }; };
+template <class T> struct storage<T, 4> { union { struct { T x, y, z, w; }; struct { T r, g, b, a; }; T lane_[4]; }; };
+
+// A constant expression may read only one member of a union, so there every lane goes by its name.
+template <int N, class S> constexpr auto& named_lane(S& stored, int index) {
+    if constexpr (N < 2 || N > 4) {
+        return stored.lane_[index];
+    } else {
+        if constexpr (N > 3) if (index == 3) return stored.w;
+        if constexpr (N > 2) if (index == 2) return stored.z;
+        return index == 0 ? stored.x : index == 1 ? stored.y : stored.lane_[index];
+    }
+}
 
 }  // namespace shim
 
 // A swizzle of several lanes is a property. The backend lists the ones that the kernel spells in SHIM_SWIZZLES.
+// It reads as a constant, so that a write to one of its lanes is an error and not a write to a copy.
 #define SHIM_SWIZZLE(name, count, ...)                                                        \
-    constexpr vec<T, count> get_##name() const {                                              \
+    constexpr const vec<T, count> get_##name() const {                                        \
         const int from[] = {__VA_ARGS__};                                                     \
         return shim::generate<vec<T, count>>([&](int i) { return (*this)[from[i]]; });        \
     }                                                                                         \
@@ -86,6 +71,12 @@ template <class T> struct storage<T, 4> { union { T lane_[4]; struct { T x, y, z
 #define SHIM_ARITHMETIC(op)                                                                   \
     SHIM_LANEWISE(Plain, op)                                                                  \
     constexpr vec& operator op##=(Plain other) { return *this = Plain(*this) op other; }
+// A shift takes as many low bits of its count as the lane's width needs.
+#define SHIM_SHIFT(op)                                                                        \
+    friend constexpr Plain operator op(vec a, vec b) {                                        \
+        return shim::generate<Plain>([&](int i) { return a[i] op (b[i] & (shim::bits<T> - 1)); }); \
+    }                                                                                         \
+    template <class U> constexpr vec& operator op##=(U count) { return *this = Plain(*this) op Plain(count); }
 
 template <class T, int N, bool Packed>
 struct alignas(Packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vec : shim::storage<T, N> {
@@ -99,18 +90,24 @@ struct alignas(Packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vec : shim::st
     template <class U, bool P> constexpr explicit(!is_same_v<T, U>) vec(const vec<U, N, P>& other) : shim::storage<T, N>{} {
         for (int i = 0; i < N; i++) (*this)[i] = T(other[i]);
     }
-    template <shim::Numeric... Parts> requires(sizeof...(Parts) > 1 && (shim::lanes<Parts> + ...) == N)
+    // A list of numbers in braces may stop short, and leaves zeros.
+    template <shim::Numeric... Parts>
+    requires(sizeof...(Parts) > 1 && ((shim::lanes<Parts> + ...) == N || (sizeof...(Parts) < N && (shim::Number<Parts> && ...))))
     constexpr vec(const Parts&... parts) : shim::storage<T, N>{} {
         int next = 0;
         ([&] { for (int i = 0; i < shim::lanes<Parts>; i++) (*this)[next++] = T(shim::lane(parts, i)); }(), ...);
     }
 
-    constexpr T& operator[](int index) { return this->lane_[index]; }
-    constexpr const T& operator[](int index) const { return this->lane_[index]; }
+    constexpr T& operator[](int index) {
+        return __builtin_is_constant_evaluated() ? shim::named_lane<N>(*this, index) : this->lane_[index];
+    }
+    constexpr const T& operator[](int index) const {
+        return __builtin_is_constant_evaluated() ? shim::named_lane<N>(*this, index) : this->lane_[index];
+    }
     SHIM_SWIZZLES
 
     SHIM_ARITHMETIC(+) SHIM_ARITHMETIC(-) SHIM_ARITHMETIC(*) SHIM_ARITHMETIC(/) SHIM_ARITHMETIC(%)
-    SHIM_ARITHMETIC(&) SHIM_ARITHMETIC(|) SHIM_ARITHMETIC(^) SHIM_ARITHMETIC(<<) SHIM_ARITHMETIC(>>)
+    SHIM_ARITHMETIC(&) SHIM_ARITHMETIC(|) SHIM_ARITHMETIC(^) SHIM_SHIFT(<<) SHIM_SHIFT(>>)
     SHIM_LANEWISE(Mask, ==) SHIM_LANEWISE(Mask, !=) SHIM_LANEWISE(Mask, <) SHIM_LANEWISE(Mask, <=)
     SHIM_LANEWISE(Mask, >) SHIM_LANEWISE(Mask, >=) SHIM_LANEWISE(Mask, &&) SHIM_LANEWISE(Mask, ||)
     constexpr Plain operator+() const { return *this; }
@@ -157,6 +154,8 @@ template <class T, int Columns, int Rows = Columns> struct matrix {
     constexpr matrix& operator+=(const matrix& m) { for (int c = 0; c < Columns; c++) columns[c] += m[c]; return *this; }
     constexpr matrix& operator-=(const matrix& m) { for (int c = 0; c < Columns; c++) columns[c] -= m[c]; return *this; }
     constexpr matrix& operator*=(T factor) { for (auto& column : columns) column *= factor; return *this; }
+    constexpr matrix& operator*=(const matrix<T, Columns>& m) { return *this = *this * m; }
+    friend constexpr matrix operator-(matrix m) { return m *= T(-1); }
     friend constexpr matrix operator+(matrix a, const matrix& b) { return a += b; }
     friend constexpr matrix operator-(matrix a, const matrix& b) { return a -= b; }
     template <shim::Number U> friend constexpr matrix operator*(matrix m, U factor) { return m *= T(factor); }
@@ -166,6 +165,7 @@ template <class T, int Columns, int Rows = Columns> struct matrix {
         for (int c = 1; c < Columns; c++) sum += m[c] * v[c];
         return sum;
     }
+    friend constexpr Column& operator*=(Column& v, const matrix& m) requires(Columns == Rows) { return v = v * m; }
     friend constexpr Row operator*(Column v, const matrix& m) {
         return shim::generate<Row>([&](int c) { return dot(v, m[c]); });
     }
@@ -181,27 +181,34 @@ template <class T, size_t N> struct array {
     constexpr T& operator[](size_t index) { return items[index]; }
     constexpr const T& operator[](size_t index) const { return items[index]; }
     constexpr size_t size() const { return N; }
+    constexpr bool empty() const { return N == 0; }
+#define SHIM_ACCESS(Result, name, value) constexpr Result name() { return value; } constexpr const Result name() const { return value; }
+    SHIM_ACCESS(T*, data, items) SHIM_ACCESS(T*, begin, items) SHIM_ACCESS(T*, end, items + N)
+    SHIM_ACCESS(T&, front, items[0]) SHIM_ACCESS(T&, back, items[N - 1])
 };
+
+// A value that is the same in every thread, which only tells Apple's compiler where to keep it.
+template <class T> using uniform = T;
+template <class T> constexpr T make_uniform(T value) { return value; }
+
+SHIM_PROPERTY(is_class, __is_class(T) && !shim::Numeric<remove_cv_t<T>>)
+SHIM_TRANSFORM(make_scalar, shim::element_t<T>)
+template <class T> struct vec_elements : integral_constant<int, shim::lanes<T>> {};
 
 }  // namespace metal
 
-#define SHIM_VECTORS(T)                                                                                  \
-    typedef metal::vec<T, 2> T##2; typedef metal::packed_vec<T, 2> packed_##T##2;                        \
-    typedef metal::vec<T, 3> T##3; typedef metal::packed_vec<T, 3> packed_##T##3;                        \
-    typedef metal::vec<T, 4> T##4; typedef metal::packed_vec<T, 4> packed_##T##4;
+#define SHIM_VECTOR(T, N)                                                                                \
+    typedef metal::vec<T, N> T##N;                                                                       \
+    typedef metal::packed_vec<T, N> packed_##T##N;                                                       \
+    namespace metal { using ::T##N, ::packed_##T##N; }
+#define SHIM_VECTORS(T) SHIM_VECTOR(T, 2) SHIM_VECTOR(T, 3) SHIM_VECTOR(T, 4)
 SHIM_VECTORS(bool) SHIM_VECTORS(char) SHIM_VECTORS(uchar) SHIM_VECTORS(short) SHIM_VECTORS(ushort) SHIM_VECTORS(int)
-SHIM_VECTORS(uint) SHIM_VECTORS(long) SHIM_VECTORS(ulong) SHIM_VECTORS(half) SHIM_VECTORS(float)
+SHIM_VECTORS(uint) SHIM_VECTORS(long) SHIM_VECTORS(ulong) SHIM_VECTORS(half) SHIM_VECTORS(float) SHIM_VECTORS(bfloat)
 
 #define SHIM_MATRICES(T, C)                                                                              \
     typedef matrix<T, C, 2> T##C##x2; typedef matrix<T, C, 3> T##C##x3; typedef matrix<T, C, 4> T##C##x4;
 namespace metal {
 SHIM_MATRICES(half, 2) SHIM_MATRICES(half, 3) SHIM_MATRICES(half, 4)
 SHIM_MATRICES(float, 2) SHIM_MATRICES(float, 3) SHIM_MATRICES(float, 4)
-}
-
-template <class To, class From> constexpr To as_type(From value) {
-    static_assert(sizeof(To) == sizeof(From), "as_type needs types of one size");
-    To result;
-    __builtin_memcpy(&result, &value, sizeof(To));
-    return result;
-}
+using ::as_type, ::bfloat, ::half, ::uchar, ::ushort, ::uint, ::ulong, ::size_t;
+}  // namespace metal

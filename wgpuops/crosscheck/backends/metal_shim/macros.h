@@ -1,0 +1,85 @@
+// What Metal predefines. This is Metal, read by the preprocessor in front of the kernel's source.
+#define __METAL__ 1
+#define __METAL_VERSION__ 310
+#define __HAVE_BFLOAT__ 1
+#define METAL_FUNC inline
+
+#define INFINITY __builtin_inff()
+#define NAN __builtin_nanf("")
+#define HUGE_VALF INFINITY
+#define HUGE_VALH half(INFINITY)
+#define HUGE_VALBF bfloat(INFINITY)
+#define MAXFLOAT FLT_MAX
+#define MAXHALF HALF_MAX
+#define MAXBFLOAT BFLT_MAX
+#define FP_ILOGB0 INT_MIN
+#define FP_ILOGBNAN INT_MIN
+
+#define FLT_MAX 0x1.fffffep127f
+#define FLT_MIN 0x1p-126f
+#define FLT_EPSILON 0x1p-23f
+#define FLT_RADIX 2
+#define FLT_DIG 6
+#define FLT_MANT_DIG 24
+#define FLT_MAX_EXP 128
+#define FLT_MIN_EXP (-125)
+#define FLT_MAX_10_EXP 38
+#define FLT_MIN_10_EXP (-37)
+#define HALF_MAX 65504.0h
+#define HALF_MIN 0x1p-14h
+#define HALF_EPSILON 0x1p-10h
+#define HALF_RADIX 2
+#define HALF_DIG 3
+#define HALF_MANT_DIG 11
+#define HALF_MAX_EXP 16
+#define HALF_MIN_EXP (-13)
+#define HALF_MAX_10_EXP 4
+#define HALF_MIN_10_EXP (-4)
+#define BFLT_MAX 0x1.fep127bf
+#define BFLT_MIN 0x1p-126bf
+#define BFLT_EPSILON 0x1p-7bf
+
+#define CHAR_BIT 8
+#define CHAR_MAX 127
+#define CHAR_MIN (-128)
+#define SCHAR_MAX 127
+#define SCHAR_MIN (-128)
+#define UCHAR_MAX 255
+#define SHRT_MAX 32767
+#define SHRT_MIN (-32768)
+#define USHRT_MAX 65535
+#define INT_MAX 2147483647
+#define INT_MIN (-INT_MAX - 1)
+#define UINT_MAX 4294967295u
+#define LONG_MAX 9223372036854775807l
+#define LONG_MIN (-LONG_MAX - 1)
+#define ULONG_MAX 18446744073709551615ul
+#define NULL nullptr
+#define assert(condition) ((void)0)
+
+#define M_E_F 2.718281828459045f
+#define M_E_H half(M_E_F)
+#define M_LOG2E_F 1.4426950408889634f
+#define M_LOG2E_H half(M_LOG2E_F)
+#define M_LOG10E_F 0.4342944819032518f
+#define M_LOG10E_H half(M_LOG10E_F)
+#define M_LN2_F 0.6931471805599453f
+#define M_LN2_H half(M_LN2_F)
+#define M_LN10_F 2.302585092994046f
+#define M_LN10_H half(M_LN10_F)
+#define M_PI_F 3.141592653589793f
+#define M_PI_H half(M_PI_F)
+#define M_PI_2_F 1.5707963267948966f
+#define M_PI_2_H half(M_PI_2_F)
+#define M_PI_4_F 0.7853981633974483f
+#define M_PI_4_H half(M_PI_4_F)
+#define M_1_PI_F 0.3183098861837907f
+#define M_1_PI_H half(M_1_PI_F)
+#define M_2_PI_F 0.6366197723675814f
+#define M_2_PI_H half(M_2_PI_F)
+#define M_2_SQRTPI_F 1.1283791670955126f
+#define M_2_SQRTPI_H half(M_2_SQRTPI_F)
+#define M_SQRT2_F 1.4142135623730951f
+#define M_SQRT2_H half(M_SQRT2_F)
+#define M_SQRT1_2_F 0.7071067811865476f
+#define M_SQRT1_2_H half(M_SQRT1_2_F)
