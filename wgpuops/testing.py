@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from numpy.typing import NDArray
 
-from wgpuops import kernels
 from wgpuops.extras import needs_extra
 from wgpuops.kernels import Axes
 from wgpuops.runtime import Device, current_device, devices, use
@@ -17,10 +16,10 @@ with needs_extra("crosscheck"):
     import pytest
 
 if TYPE_CHECKING:
-    from wgpuops.crosscheck.backends import Outcome, Program
+    from wgpuops.crosscheck.backends import Outcome
     from wgpuops.crosscheck.pairing import PairedCall
 
-__all__ = ["assert_matches_original"]
+__all__ = ["assert_matches_on_made_up_inputs", "assert_matches_original"]
 
 RECORDINGS_FOLDER = "recordings"
 
@@ -54,56 +53,74 @@ def assert_matches_original(
     `tolerance` is the largest relative error of a float; the default is 1e-5, or 2e-3 for float16.
     """
     __tracebackhide__ = True
-    from wgpuops.crosscheck.pairing import PairedCall, program_of
-    from wgpuops.translator.profiles import load_profile
-    from wgpuops.translator.sources import read_sources
-    from wgpuops.translator.translation import as_folders, translate
+    from wgpuops.crosscheck.kernel_files import KernelFile, Options
+    from wgpuops.crosscheck.verdicts import Verdict, explain, judge
 
-    translation = translate(path, defines=defines, include_dirs=include_dirs, profile=profile, language=language)
-    kernel = translation[name]
-    stand_in = None
-    if wgsl is not None:
-        text = file.read_text(encoding="utf-8-sig") if (file := kernels.wgsl_file(wgsl)) else str(wgsl)
-        if (changed := kernels.edited(kernel, text)) is None:
-            stand_in = kernels.kernel(text)
-            workgroup = stand_in.workgroup_for(grid, workgroup, constants)
-        kernel = changed or kernel
-    source, siblings = translation.sources[name], read_sources(path, language)
-    program = program_of(source, siblings, load_profile(profile), defines, as_folders(include_dirs))
-    call = PairedCall.of(kernel, arguments, grid, workgroup, constants)
-    actual = call.run_translation(stand_in)
-    for original in _original_outcomes(program, call):
-        faults = [found.description for found in call.differences(actual, original, tolerance) if not found.ok]
-        if faults:
-            headline = f"{name} on {current_device().name} does not match the original ({original.backend})"
-            raise AssertionError("\n  ".join([headline, *faults]))
-    return {kernel.interface.arguments[position].name: array for position, array in actual.items()}
+    pair = KernelFile(path, Options(language, defines, include_dirs, profile)).pair(name, wgsl)
+    call = pair.call(arguments, grid, workgroup, constants)
+    actual = call.run_translation()
+    live, recorded = _original_outcomes(call)
+    verdict = judge(call, actual, live, tolerance) if live else Verdict("match")
+    if recorded and verdict.status == "match":
+        verdict = Verdict("match", "", recorded.backend, list(call.differences(actual, recorded, tolerance)))
+        verdict = verdict._replace(status="mismatch") if verdict.faults else verdict
+    if verdict.status != "match":
+        raise AssertionError(explain(name, current_device().name, verdict))
+    return {pair.kernel.interface.arguments[position].name: array for position, array in actual.items()}
 
 
-def _original_outcomes(program: "Program", call: "PairedCall") -> list["Outcome"]:
-    """The original's results from a run now, from a recording, or both."""
+def assert_matches_on_made_up_inputs(
+    path: str | os.PathLike[str],
+    name: str,
+    *,
+    constants: Mapping[Any, Any] | None = None,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Sequence[str | os.PathLike[str]] = (),
+    profile: str | os.PathLike[str] | None = None,
+    language: str | None = None,
+    wgsl: str | os.PathLike[str] | None = None,
+    tolerance: float | None = None,
+) -> None:
+    """As `assert_matches_original`, on inputs guessed from the arguments' names and types. It needs the backend."""
+    __tracebackhide__ = True
+    from wgpuops.crosscheck import backends, made_up
+    from wgpuops.crosscheck.kernel_files import KernelFile, Options
+    from wgpuops.crosscheck.verdicts import explain
+
+    pair = KernelFile(path, Options(language, defines, include_dirs, profile, constants or {})).pair(name, wgsl)
+    try:
+        backends.backend_name(pair.program.language)
+    except backends.BackendUnavailable as error:
+        if not _running:
+            raise
+        _missing(str(error))
+    verdict = made_up.compare(pair, constants, tolerance)
+    if not verdict.status.startswith("match"):
+        raise AssertionError(explain(name, current_device().name, verdict))
+
+
+def _original_outcomes(call: "PairedCall") -> tuple["Outcome | None", "Outcome | None"]:
+    """The original's results from a run now and from a recording. At least one is there."""
     __tracebackhide__ = True
     from wgpuops.crosscheck import recorded_calls
     from wgpuops.crosscheck.backends import BackendUnavailable
 
-    test, name = _running[-1] if _running else None, call.kernel.name
+    test, name = _running[-1] if _running else None, call.pair.kernel.name
     inputs = call.arguments, call.grid, call.workgroup, call.constants
-    recording = test and recorded_calls.recording_path(test.recordings, program, name, inputs)
+    recording = test and recorded_calls.recording_path(test.recordings, call.pair.program, name, inputs)
     records = test is not None and test.records
-    recorded = [recorded_calls.load(recording)] if recording and recording.exists() and not records else []
+    recorded = recorded_calls.load(recording) if recording and recording.exists() and not records else None
     try:
-        outcome = call.run_original(program)
+        outcome = call.run_original()
     except BackendUnavailable as error:
         if recorded:
-            return recorded
+            return None, recorded
         if test is None or records:
             raise
         _missing(f"{error}. Or run pytest --record-originals where {name} can run, and keep {RECORDINGS_FOLDER}/")
-    if outcome.stray_writes:
-        raise AssertionError(f"the original {name} {'; '.join(outcome.stray_writes)}; check the grid and the sizes")
-    if recording and records:
+    if recording and records and not outcome.stray_writes:
         recorded_calls.save(recording, outcome)
-    return [outcome, *recorded]
+    return outcome, recorded
 
 
 def _missing(reason: str) -> NoReturn:

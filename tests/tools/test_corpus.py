@@ -1,16 +1,17 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-import wgpuops as wo
 from support.backends import ROOT, require_module, require_program
 from support.original_backends import require_backend
 from tools.browser import CHROMIUM_NAMES
-from tools.corpus import compilers, inputs
+from tools.corpus import compilers
 from tools.corpus.__main__ import main
-from wgpuops.crosscheck.backends import Program
 
 SAXPY = ROOT / "examples/kernels/saxpy.cl"
 
@@ -29,10 +30,15 @@ def test_every_entry_point_is_counted_and_failures_are_grouped(tmp_path, capsys)
     assert "4 kernels, 1 translate" in printed and "2 refused: cannot find" in printed
 
 
-def test_a_wrong_translation_is_a_mismatch():
-    require_backend("opencl")
-    other = Program.of("opencl", SAXPY.read_text().replace("+ y[i]", "- y[i]"))
-    assert inputs.compare(wo.translate(SAXPY)["saxpy"], other).status == "mismatch"
+def test_the_checkout_does_not_hide_an_installed_wgpuops(tmp_path):
+    for source, target in (("wgpuops", ""), ("reference", "reference"), ("wgsl", "wgsl")):
+        shutil.copytree(ROOT / source, tmp_path / "wgpuops" / target)
+    # Without the site module, the hook of an editable install is not loaded.
+    path = [str(tmp_path), *(entry for entry in sys.path if "-packages" in entry)]
+    command = [sys.executable, "-S", "-m", "tools.corpus", str(SAXPY), "--compilers"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(path)}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert "1 kernels, 1 translate" in done.stdout, done.stderr
 
 
 @pytest.mark.slow

@@ -12,12 +12,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import wgpuops as wo
-from tools.corpus import compilers, inputs
-from wgpuops.crosscheck.pairing import program_of
-from wgpuops.translator.profiles import load_profile
-from wgpuops.translator.sources import SUFFIX_LANGUAGES, read_sources, read_text
-from wgpuops.translator.translation import NoKernels, Translation, translate
+from tools.corpus import compilers
+from wgpuops.cli._source_options import add_source_options, source_options
+from wgpuops.crosscheck import made_up
+from wgpuops.crosscheck.kernel_files import Options, entries
+from wgpuops.crosscheck.pairing import Pair
+from wgpuops.translator.sources import SUFFIX_LANGUAGES
 
 _ENTRY_POINT = re.compile(r"\b(?:__)?kernel\b[^;{}]*?\bvoid\s+(\w+)\s*\(|\bvoid\s+(main)\s*\(")
 _JUDGES = {"naga": compilers.naga, "chromium": compilers.chromium}
@@ -38,39 +38,22 @@ class Row:
         return "" if "match" in self.status else re.sub(r"\d+", "N", re.sub(r"^\S+:\d+:\d+: ", "", line))[:140]
 
 
-def translation_of(path: Path, options: argparse.Namespace) -> Translation:
-    return translate(path, defines=options.defines, include_dirs=options.include_dirs, profile=options.profile)
-
-
-def translated(path: Path, options: argparse.Namespace) -> Iterator[tuple[Row, wo.Kernel | None]]:
-    try:
-        translation = translation_of(path, options)
-    except NoKernels:
-        return
-    except wo.TranslationError as error:
+def translated(path: Path, options: Options) -> Iterator[tuple[Row, Pair | None]]:
+    for _, name, result in entries(path, options):
+        if isinstance(result, Pair):
+            yield Row(str(path), name or "", "valid"), result
+            continue
         # The entry points of a file that cannot be read count too.
-        for name in dict.fromkeys(first or second for first, second in _ENTRY_POINT.findall(read_text(path))):
-            yield Row(str(path), name, "refused", str(error)), None
-        return
-    yield from ((Row(str(path), name, "valid"), kernel) for name, kernel in translation.kernels.items())
-    yield from ((Row(str(path), name, "refused", str(error)), None) for name, error in translation.failures.items())
+        written = [] if name else _ENTRY_POINT.findall(path.read_text(encoding="utf-8", errors="replace"))
+        for each in [name] if name else dict.fromkeys(first or second for first, second in written):
+            yield Row(str(path), each, "refused", str(result)), None
 
 
-def validate(found: Sequence[tuple[Row, wo.Kernel]], judges: Sequence[str]) -> None:
+def validate(found: Sequence[tuple[Row, Pair]], judges: Sequence[str]) -> None:
     for judge in judges:
-        for (row, _), complaint in zip(found, _JUDGES[judge]([kernel.wgsl for _, kernel in found]), strict=True):
+        for (row, _), complaint in zip(found, _JUDGES[judge]([pair.kernel.wgsl for _, pair in found]), strict=True):
             if complaint and row.status == "valid":
                 row.status, row.detail = "invalid", f"{judge}: {complaint}"
-
-
-def match(row: Row, kernel: wo.Kernel, options: argparse.Namespace) -> None:
-    sources = read_sources(row.file)
-    source = translation_of(Path(row.file), options).sources[row.kernel]
-    program = program_of(source, sources, load_profile(options.profile), options.defines, options.include_dirs)
-    try:
-        row.status, row.detail = inputs.compare(kernel, program)
-    except (wo.DeviceError, ValueError, TypeError) as error:
-        row.status, row.detail = "not compared", f"the translation cannot be run: {error}"
 
 
 def summary(rows: Sequence[Row]) -> Iterator[str]:
@@ -81,7 +64,7 @@ def summary(rows: Sequence[Row]) -> Iterator[str]:
         yield ", ".join(f"{status}: {count}" for status, count in sorted(counts.items()) if "valid" not in status)
     causes = defaultdict(list)
     for row in rows:
-        if row.status in ("refused", "invalid", "mismatch", "not compared"):
+        if row.status in ("refused", "invalid", "mismatch", "undefined", "not compared"):
             causes[row.status, row.cause].append(row)
     for (status, cause), group in sorted(causes.items(), key=lambda item: (item[0][0], -len(item[1]))):
         names = [f"{Path(row.file).name}:{row.kernel}" for row in group]
@@ -91,14 +74,12 @@ def summary(rows: Sequence[Row]) -> Iterator[str]:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("paths", nargs="+", type=Path, help="kernel files, or folders to search")
-    parser.add_argument("--profile", help="mnn, ncnn, or a TOML file")
-    parser.add_argument("-D", dest="macros", action="append", default=[], metavar="NAME[=VALUE]")
-    parser.add_argument("-I", dest="include_dirs", action="append", default=[], metavar="FOLDER")
+    add_source_options(parser)
     parser.add_argument("--compilers", nargs="*", choices=_JUDGES, default=list(_JUDGES), help="default: both")
     parser.add_argument("--match", action="store_true", help="run each kernel beside its original on made-up inputs")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every kernel's result here")
     options = parser.parse_args(arguments)
-    options.defines = dict([*macro.split("=", 1), "1"][:2] for macro in options.macros)
+    reading = Options(**source_options(options))
 
     files = [
         file
@@ -107,17 +88,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if file is path or file.suffix.lower() in SUFFIX_LANGUAGES
     ]
     try:
-        load_profile(options.profile)
-        results = [result for file in files for result in translated(file, options)]
+        results = [result for file in files for result in translated(file, reading)]
         if not results:
             parser.error("no kernels were found")
-        found = [(row, kernel) for row, kernel in results if kernel]
+        found = [(row, pair) for row, pair in results if pair]
         validate(found, options.compilers)
     except (OSError, ValueError) as error:
         parser.error(str(error))
-    for done, (row, kernel) in enumerate(found):
+    for done, (row, pair) in enumerate(found):
         if options.match and row.status == "valid":
-            match(row, kernel, options)
+            row.status, row.detail, *_ = made_up.compare(pair, reading.constants)
             print(f"[{done + 1}/{len(found)}] {Path(row.file).name}:{row.kernel} {row.status}", file=sys.stderr)
     rows = [row for row, _ in results]
     if options.json:

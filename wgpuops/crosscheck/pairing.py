@@ -1,5 +1,6 @@
 """One call made on both an original kernel and its translation, and how their results differ."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,7 @@ class Difference(NamedTuple):
     error: float
     tolerance: float
     description: str
+    errors: NDArray[np.float64]
 
     @property
     def ok(self) -> bool:
@@ -51,26 +53,24 @@ def program_of(
     )
 
 
-@dataclass(frozen=True)
-class PairedCall:
-    """Arguments in a form that both sides read alike. Running either side leaves them unchanged."""
+class Pair(NamedTuple):
+    """A translation and its original."""
 
     kernel: Kernel
-    arguments: tuple[Any, ...]
-    grid: tuple[int, ...]
-    workgroup: tuple[int, ...]
-    constants: dict[Any, Any]
+    program: backends.Program
+    port: Kernel | None = None
+    """WGSL with bindings of its own, which runs in the translation's place."""
 
-    @classmethod
-    def of(
-        cls,
-        kernel: Kernel,
+    def call(
+        self,
         arguments: Sequence[Any],
         grid: Axes,
         workgroup: Axes | None = None,
         constants: Mapping[Any, Any] | None = None,
     ) -> "PairedCall":
-        interface = kernel.interface
+        kernel, interface = self.kernel, self.kernel.interface
+        if self.port:
+            workgroup = self.port.workgroup_for(grid, workgroup, constants)
         given = one_per_argument(interface, arguments)
         plain = [
             _plain(argument, value, f"{kernel.name}: {argument.name}")
@@ -84,31 +84,52 @@ class PairedCall:
         ]
         axes, size = as_axes(grid, 0, f"{kernel.name}: grid"), kernel.workgroup_for(grid, workgroup, constants)
         rank = max([len(axes), *(axis + 1 for axis in range(3) if size[axis] > 1)])
-        return cls(kernel, tuple(plain), axes, size[:rank], dict(constants or {}))
+        return PairedCall(self, tuple(plain), axes, size[:rank], dict(constants or {}))
 
-    def run_original(self, program: backends.Program, timeout: float = backends.DEFAULT_TIMEOUT) -> backends.Outcome:
-        name = "main" if program.language == "glsl" else self.kernel.name
+
+@dataclass(frozen=True)
+class PairedCall:
+    """Arguments in a form that both sides read alike. Running either side leaves them unchanged."""
+
+    pair: Pair
+    arguments: tuple[Any, ...]
+    grid: tuple[int, ...]
+    workgroup: tuple[int, ...]
+    constants: dict[Any, Any]
+
+    @property
+    def threads(self) -> int:
+        return max(math.prod(self.grid), math.prod(self.workgroup))
+
+    def run_original(
+        self, timeout: float = backends.DEFAULT_TIMEOUT, probe: backends.Probe | None = None
+    ) -> backends.Outcome:
+        kernel, program, _ = self.pair
+        name = "main" if program.language == "glsl" else kernel.name
         # glslang forgets the constants that nothing reads.
-        unread = [
-            each for each in self.kernel.interface.constants if not (each.wgsl_name or each.baked or each.required)
-        ]
+        unread = [each for each in kernel.interface.constants if not (each.wgsl_name or each.baked or each.required)]
         forgotten = {key for each in unread for key in (each.name, each.id)}
         constants = {key: value for key, value in self.constants.items() if key not in forgotten}
         keywords: dict[str, Any] = {"grid": self.grid, "workgroup": self.workgroup, "constants": constants}
-        return backends.run(program, name, self.arguments, timeout=timeout, **keywords)
+        return backends.run(program, name, self.arguments, timeout=timeout, probe=probe, **keywords)
 
-    def run_translation(self, stand_in: Kernel | None = None) -> dict[int, NDArray[Any]]:
+    def run_translation(self) -> dict[int, NDArray[Any]]:
         """Each array argument as the kernel left it, by its position."""
         copies = {id(value): value.copy() for value in self.arguments if isinstance(value, np.ndarray)}
         arguments = [copies.get(id(value), value) for value in self.arguments]
-        (stand_in or self.kernel)(*arguments, grid=self.grid, workgroup=self.workgroup, constants=self.constants)
+        (self.pair.port or self.pair.kernel)(
+            *arguments, grid=self.grid, workgroup=self.workgroup, constants=self.constants
+        )
         return {position: value for position, value in enumerate(arguments) if isinstance(value, np.ndarray)}
+
+    def written(self, original: backends.Outcome) -> bool:
+        return any(after.tobytes() != self.arguments[place].tobytes() for place, after in original.arrays.items())
 
     def differences(
         self, actual: Mapping[int, NDArray[Any]], original: backends.Outcome, tolerance: float | None = None
     ) -> Iterator[Difference]:
         for position, array in actual.items():
-            name, before = self.kernel.interface.arguments[position].name, self.arguments[position]
+            name, before = self.pair.kernel.interface.arguments[position].name, self.arguments[position]
             yield from differences(name, before, array, original.arrays.get(position, before), tolerance)
 
 
@@ -125,7 +146,7 @@ def differences(
     with np.errstate(all="ignore"):
         unequal = (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
         if not unequal.any():
-            yield Difference(0.0, limit, f"{name} is equal")
+            yield Difference(0.0, limit, f"{name} is equal", np.broadcast_to(0.0, actual.shape))
             return
         wanted = expected.astype(np.float64)
         results = np.abs(wanted[(expected != before) & (expected != 0)])
@@ -141,6 +162,7 @@ def differences(
         f"{name}: {np.count_nonzero(errors > limit)} of {errors.size} values differ; at {list(worst)} the translation "
         f"gives {actual[worst]!s} and the original {expected[worst]!s} "
         f"(error {errors[worst]:.2g}, tolerance {limit:g})",
+        errors,
     )
 
 

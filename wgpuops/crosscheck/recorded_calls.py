@@ -2,24 +2,27 @@
 
 import hashlib
 import re
+import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wgpuops.crosscheck.backends import Outcome, Program
-from wgpuops.translator.sources import read_text
+from wgpuops.crosscheck.backends.includes import pasted
 
 FORMAT_VERSION = 1
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
 
 
 def recording_path(folder: Path, program: Program, kernel: str, call: object) -> Path:
     """Named after all that the result depends on, so that a recording is never used for another source or input."""
     digest = hashlib.sha256()
-    texts = [program.text, *_included_texts(program.text, program.include_dirs, set())]
+    headers: dict[Path, str] = {}
+    pasted(program.text, program.include_dirs, headers)
+    texts = [program.text, *headers.values()]
     for piece in _pieces([kernel, sorted(program.defines), texts, call]):
         digest.update(len(piece).to_bytes(8, "little") + piece)
     return folder / f"{re.sub(r'[^A-Za-z0-9_]', '_', kernel)[:80]}-{digest.hexdigest()[:16]}.npz"
@@ -28,7 +31,10 @@ def recording_path(folder: Path, program: Program, kernel: str, call: object) ->
 def save(path: Path, outcome: Outcome) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     arrays: dict[str, Any] = {f"argument_{position}": array for position, array in outcome.arrays.items()}
-    np.savez_compressed(path, version=FORMAT_VERSION, backend=outcome.backend, **arrays)
+    # Written aside and then moved, since tests on several adapters may record one call at once.
+    with tempfile.TemporaryDirectory(dir=path.parent) as aside:
+        np.savez_compressed(whole := Path(aside, path.name), version=FORMAT_VERSION, backend=outcome.backend, **arrays)
+        whole.replace(path)
 
 
 def load(path: Path) -> Outcome:
@@ -36,21 +42,11 @@ def load(path: Path) -> Outcome:
         with np.load(path) as stored:
             version, backend = int(stored["version"]), str(stored["backend"])
             arrays = {int(key.removeprefix("argument_")): stored[key] for key in stored if key.startswith("argument_")}
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path} is not a recording; record it again ({error})") from error
     if version != FORMAT_VERSION:
         raise ValueError(f"{path} has version {version}; wgpuops reads version {FORMAT_VERSION}")
     return Outcome(f"{backend}, recorded", arrays, ())
-
-
-def _included_texts(text: str, folders: Sequence[str], seen: set[Path]) -> Iterator[str]:
-    for name in _INCLUDE.findall(text):
-        path = next((path.resolve() for folder in folders if (path := Path(folder, name)).is_file()), None)
-        if path and path not in seen:
-            seen.add(path)
-            included = read_text(path)
-            yield included
-            yield from _included_texts(included, [str(path.parent), *folders], seen)
 
 
 def _pieces(value: object) -> Iterator[bytes]:

@@ -1,6 +1,15 @@
 """Runs Metal, OpenCL and GLSL kernels as they are written, without passing through WGSL."""
 
-from wgpuops.crosscheck.backends.interface import BackendUnavailable, KernelFailure, Outcome, Program
+from wgpuops.crosscheck.backends.interface import BackendUnavailable, KernelFailure, Outcome, Probe, Program
 from wgpuops.crosscheck.backends.process import DEFAULT_TIMEOUT, backend_name, run
 
-__all__ = ["DEFAULT_TIMEOUT", "BackendUnavailable", "KernelFailure", "Outcome", "Program", "backend_name", "run"]
+__all__ = [
+    "DEFAULT_TIMEOUT",
+    "BackendUnavailable",
+    "KernelFailure",
+    "Outcome",
+    "Probe",
+    "Program",
+    "backend_name",
+    "run",
+]

@@ -20,10 +20,18 @@ from wgpuops.crosscheck.backends.arguments import (
     pack,
 )
 from wgpuops.crosscheck.backends.interface import BackendUnavailable, Call, Extent, KernelFailure, Outcome, Program
-from wgpuops.crosscheck.backends.spirv import Interface
+from wgpuops.crosscheck.backends.spirv import Interface, with_zeroed_variables
 from wgpuops.crosscheck.backends.vulkan_device import BufferRange, VulkanDevice
 
 _VERSION_LINE = re.compile(r"^[ \t]*#[ \t]*version\b.*$", re.MULTILINE)
+# A driver's order cannot be chosen, so each thread takes the place of the one opposite.
+_OPPOSITES = {
+    "gl_WorkGroupID": "gl_NumWorkGroups",
+    "gl_LocalInvocationID": "gl_WorkGroupSize",
+    "gl_GlobalInvocationID": "gl_NumWorkGroups * gl_WorkGroupSize",
+    "gl_LocalInvocationIndex": "gl_WorkGroupSize.x * gl_WorkGroupSize.y * gl_WorkGroupSize.z",
+}
+_SUBGROUPS = "uses subgroups, whose width is its driver's choice and need not be the translation's"
 
 
 class Vulkan:
@@ -40,7 +48,9 @@ class Vulkan:
         if call.kernel != "main":
             raise ValueError(f"{program.name} has no kernel {call.kernel!r}; a GLSL shader's kernel is main")
         self._device.check_workgroup(call.workgroup or (1, 1, 1))
-        code, interface = self._build(program, call.workgroup)
+        code, interface = self._build(program, call.workgroup, call.probe == "order")
+        if call.probe == "memory":
+            code = with_zeroed_variables(code)
         constants, workgroup = _specialise(interface, call)
         self._device.check_workgroup(workgroup)
         push_constants = _push_constants(interface, call)
@@ -58,9 +68,9 @@ class Vulkan:
                 offset, size = 0, block.size
             ranges.append(BufferRange(binding.set, binding.binding, binding.is_uniform, block, offset, max(size, 1)))
         self._device.dispatch(code, constants, ranges, push_constants, call.groups(workgroup))
-        return buffers.outcome(self.name)
+        return buffers.outcome(self.name, _SUBGROUPS if call.probe == "watch" and interface.uses_subgroups else None)
 
-    def _compile(self, program: Program, workgroup: Extent | None) -> tuple[bytes, Interface]:
+    def _compile(self, program: Program, workgroup: Extent | None, backwards: bool) -> tuple[bytes, Interface]:
         source, binary = self._scratch / "source.comp", self._scratch / "source.spv"
         source.write_text(_with_preamble(program), encoding="utf-8")
         command = [self._compiler, *(f"-I{folder}" for folder in program.include_dirs), source.name]
@@ -68,6 +78,12 @@ class Vulkan:
         if workgroup and "local_size_" not in self._glslang(program, [*command, "-E"]):
             sizes = ", ".join(f"local_size_{axis} = {size}" for axis, size in zip("xyz", workgroup, strict=True))
             source.write_text(_with_preamble(program, f"layout({sizes}) in;"), encoding="utf-8")
+        if backwards:
+            text = self._glslang(program, [*command, "-E"])
+            text = re.sub(
+                rf"\b({'|'.join(_OPPOSITES)})\b", lambda name: f"({_OPPOSITES[name[0]]} - 1u - {name[0]})", text
+            )
+            source.write_text(text, encoding="utf-8")
         self._glslang(program, [*command, "-V", "--target-env", "vulkan1.1", "--auto-map-bindings", "-o", binary.name])
         code = binary.read_bytes()
         return code, Interface(code)

@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import re
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,16 @@ from wgpuops.crosscheck.backends.arguments import (
     is_array,
     pack,
 )
-from wgpuops.crosscheck.backends.interface import BackendUnavailable, Call, KernelFailure, LocalMemory, Outcome, Program
+from wgpuops.crosscheck.backends.includes import copied
+from wgpuops.crosscheck.backends.interface import (
+    BackendUnavailable,
+    Call,
+    KernelFailure,
+    LocalMemory,
+    Outcome,
+    Probe,
+    Program,
+)
 
 cl: Any = pyopencl
 
@@ -38,6 +48,14 @@ _CHANNEL_TYPES = {
 }  # fmt: skip
 _LARGEST_STRUCT = 65536
 _WIDEST_TYPE_BYTES = 128
+# A driver's order cannot be chosen, so each work-item takes the place of the one opposite.
+_OPPOSITE_GROUP = "#define get_group_id(axis) (get_num_groups(axis) - 1 - (get_group_id)(axis))\n"
+_OPPOSITE_ITEM = "#define get_local_id(axis) (get_local_size(axis) - 1 - (get_local_id)(axis))\n"
+_GLOBAL_ID = "#define get_global_id(axis) (get_group_id(axis) * get_local_size(axis) + get_local_id(axis))\n"
+_SOILING = Program(
+    "opencl",
+    "kernel void soil(volatile local uint* words, uint count) { while (count--) words[count] = 0x42f742f7; }",
+)
 
 
 class OpenCL:
@@ -54,7 +72,7 @@ class OpenCL:
     def run(self, program: Program, call: Call) -> Outcome:
         if call.constants:
             raise ValueError("OpenCL has no specialisation constants; pass them as defines")
-        kernels = self._build(program, "")
+        kernels = self._build(program, "", call.probe if call.probe in ("order", "memory") else None)
         if call.kernel not in kernels:
             raise ValueError(f"{program.name} has no kernel {call.kernel!r}; it has {', '.join(kernels) or 'none'}")
         kernel = kernels[call.kernel]
@@ -86,12 +104,20 @@ class OpenCL:
                 value = self._upload(self._pack(program, name, pointee, argument))
             bound.append(value)
             kernel.set_arg(position, value)
+        if call.probe == "memory":
+            self._soil_local_memory()
         self._dispatch(kernel, call)
         for guarded, (whole, _) in blocks.items():
             cl.enqueue_copy(self._queue, guarded.block, whole)
         for pixels, image in images:
             cl.enqueue_copy(self._queue, pixels, image, origin=(0,) * (pixels.ndim - 1), region=pixels.shape[-2::-1])
         return buffers.outcome(self.name)
+
+    def _soil_local_memory(self) -> None:
+        """Drivers do not clear it, so the next kernel finds what this one leaves on every compute unit."""
+        size, groups = min(self._device.local_mem_size // 4096 * 4096 - 4096, 1 << 16), self._device.max_compute_units
+        soil = self._build(_SOILING, "", None)["soil"]
+        soil(self._queue, (256 * groups,), (1,), cl.LocalMemory(size), np.uint32(size // 4)).wait()
 
     def _dispatch(self, kernel: Any, call: Call) -> None:
         required = tuple(kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, self._device))
@@ -103,11 +129,21 @@ class OpenCL:
         if all(grid):
             cl.enqueue_nd_range_kernel(self._queue, kernel, tuple(grid[:rank]), workgroup and workgroup[:rank]).wait()
 
-    def _compile(self, program: Program, appendix: str) -> dict[str, Any]:
+    def _compile(self, program: Program, appendix: str, probe: Probe | None) -> dict[str, Any]:
         text = program.text_with_defines() + appendix
-        if "sub_group" in text and "cl_intel_subgroups" not in self._device.extensions:
+        # Drivers split their options at spaces and disagree about quoting, so other folders' headers go as copies.
+        plain = [folder for folder in program.include_dirs if re.fullmatch(r"[\w/\\:.-]+", folder, re.ASCII)]
+        if len(plain) < len(program.include_dirs):
+            text = copied(text, program.include_dirs, Path(tempfile.mkdtemp(dir=self._scratch)), {})
+        is_emulated = "sub_group" in text and "cl_intel_subgroups" not in self._device.extensions
+        if probe == "order":
+            text = _OPPOSITE_GROUP + _OPPOSITE_ITEM * ("sub_group" not in text) + _GLOBAL_ID + text
+        if is_emulated:
             text = _sub_group_emulation() + text
-        options = ["-cl-kernel-arg-info", *(f"-I{self._plain_path(folder)}" for folder in program.include_dirs)]
+        options = ["-cl-kernel-arg-info", *(f"-I{folder}" for folder in plain)]
+        # An optimiser gives an unset variable whichever value suits it, and hides the read from a watcher.
+        if probe == "memory" or "Oclgrind" in self._device.name:
+            options.append("-cl-opt-disable")
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -118,15 +154,6 @@ class OpenCL:
             log = re.sub(r"<kernel>:(\d+)", lambda found: f"{program.label}:{_own_line(text, int(found[1]))}", log)
             raise KernelFailure(f"{program.name} does not compile as OpenCL:\n{log or error}") from None
         return {kernel.function_name: kernel for kernel in built.all_kernels()}
-
-    def _plain_path(self, folder: str) -> str:
-        """Drivers split their options at spaces and disagree about quoting, so such a folder goes by a link."""
-        if re.fullmatch(r"[\w/\\:.-]+", folder):
-            return folder
-        link = self._scratch / f"include{hash(folder):x}"
-        if not link.is_symlink():
-            link.symlink_to(folder, target_is_directory=True)
-        return str(link)
 
     def _upload(self, data: NDArray[np.uint8]) -> Any:
         return cl.Buffer(self._context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
@@ -163,7 +190,7 @@ class OpenCL:
             f"{{ {type_name} value = {_initializer(name, value)}; *out = value; *size = sizeof(value); }}"
         )
         try:
-            kernel = self._build(program, packer)["wgpuops_pack"]
+            kernel = self._build(program, packer, None)["wgpuops_pack"]
         except KernelFailure as error:
             raise TypeError(f"{name} is a {type_name}, which {value!r} does not fit: {error}") from None
         packed, size = np.zeros(_LARGEST_STRUCT, np.uint8), np.zeros(4, np.uint8)

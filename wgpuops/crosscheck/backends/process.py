@@ -2,9 +2,11 @@
 
 import atexit
 import contextlib
+import dataclasses
 import operator
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from wgpuops.crosscheck.backends import oclgrind
 from wgpuops.crosscheck.backends.interface import (
     BackendUnavailable,
     Call,
@@ -25,9 +28,12 @@ from wgpuops.crosscheck.backends.interface import (
     Probe,
     Program,
 )
-from wgpuops.translator.sources import Language, parse_language
+from wgpuops.translator.sources import LANGUAGES, Language, parse_language
 
 DEFAULT_TIMEOUT = 120.0
+# Tools that watch a worker from outside: the command that goes before it, and how to read what the tool logs.
+_WATCHERS = {"opencl": (oclgrind.COMMAND, oclgrind.finding)}
+_LOG_BYTES_READ = 1 << 16
 
 
 def run(
@@ -46,6 +52,7 @@ def run(
     Arguments come in the kernel's own order. An array is a buffer or, shaped [height, width, 4], an image; a struct is
     a dict or a NumPy record; a vector is a sequence. `grid` counts threads and is rounded up to whole workgroups.
     `constants` are specialisation or function constants, by name or id. `timeout` is in seconds, compiling included.
+    `probe` varies the run in a way that a sound kernel cannot notice.
     """
     plain = {id(argument): _plain(argument) for argument in arguments}
     call = Call(
@@ -57,8 +64,16 @@ def run(
         max(np.size(grid), 1 if workgroup is None else np.size(workgroup)),
         probe,
     )
+    subject = f"{kernel} in {program.name}"
+    command, read_finding = _WATCHERS.get(program.language, ((), str))
+    if probe == "watch" and command and shutil.which(command[0]):
+        child = _Child(program.language, command)
+        try:
+            return dataclasses.replace(child.ask((program, call), subject, timeout), finding=read_finding(child.log()))
+        finally:
+            child.retire()
     child = _children[program.language]
-    outcome: Outcome = child.ask((program, call), f"{kernel} in {program.name}", timeout)
+    outcome: Outcome = child.ask((program, call), subject, timeout)
     if outcome.stray_writes:
         child.retire()
     return outcome
@@ -88,8 +103,8 @@ def _extent(what: str, given: int | Sequence[int], least: int) -> Extent:
 class _Child:
     """One language's worker. It starts on demand and serves many calls, which keeps its compiled programs."""
 
-    def __init__(self, language: Language) -> None:
-        self._language = language
+    def __init__(self, language: Language, watcher: Sequence[str] = ()) -> None:
+        self._language, self._watcher = language, watcher
         self._lock = threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
@@ -125,6 +140,11 @@ class _Child:
             raise reply
         return reply
 
+    def log(self) -> str:
+        """The start of what the worker has printed."""
+        self._log.seek(0)
+        return self._log.read(_LOG_BYTES_READ).decode(errors="replace")
+
     def retire(self) -> None:
         """Ends the worker, whose memory can no longer be trusted; the next call starts another."""
         with self._lock:
@@ -143,17 +163,28 @@ class _Child:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115
             self._scratch = tempfile.TemporaryDirectory(prefix="wgpuops-", ignore_cleanup_errors=True)
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.worker", self._language, self._scratch.name],
+                [
+                    *self._watcher,
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    f"{__package__}.worker",
+                    self._language,
+                    self._scratch.name,
+                ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
                 start_new_session=True,
+                # A watcher brings its own device.
+                env={**os.environ, "WGPUOPS_OPENCL_DEVICE": ""} if self._watcher else None,
             )
         return self._process
 
     def _describe_death(self, process: "subprocess.Popen[bytes]") -> str:
         code = process.returncode
-        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        # Windows has no signals: there a crash is a status that is looked up in hexadecimal, such as 0xc0000005.
+        how = signal.strsignal(-code) if code < 0 else f"exit status {hex(code) if code > 255 else code}"
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - 1000, 0))
         return f"crashed ({how})\n{self._log.read().decode(errors='replace')}".strip()
 
@@ -167,6 +198,6 @@ def _kill(process: "subprocess.Popen[bytes]") -> None:
             os.killpg(process.pid, signal.SIGKILL)
 
 
-_children: dict[Language, _Child] = {"opencl": _Child("opencl"), "metal": _Child("metal"), "glsl": _Child("glsl")}
+_children = {language: _Child(language) for language in LANGUAGES}
 for _child in _children.values():
     atexit.register(_child.retire)

@@ -3,36 +3,35 @@
 import functools
 import os
 import pickle
+import pkgutil
 import queue
 import sys
 import threading
 from pathlib import Path
+from typing import BinaryIO
 
 from wgpuops.crosscheck.backends.interface import Backend, BackendUnavailable, Call, KernelFailure, Program
 from wgpuops.extras import needs_extra
 
 Request = tuple[Program, Call] | None
+# Each language's backends. The first is the default, and WGPUOPS_<LANGUAGE> names another.
+_BACKENDS = {
+    "opencl": {"opencl": "opencl:OpenCL"},
+    "glsl": {"vulkan": "glsl:Vulkan"},
+    "metal": {"cpu": "metal_cpu:MetalOnCpu", "gpu": "metal_apple:AppleMetal"},
+}
 
 
 @functools.cache
 def _backend(language: str, scratch: Path) -> Backend:
+    choices, variable = _BACKENDS[language], f"WGPUOPS_{language.upper()}"
+    choice = os.environ.get(variable, "").strip().lower() or next(iter(choices))
+    if choice not in choices:
+        raise ValueError(f"{variable} is {choice!r}; choose from {', '.join(choices)}")
     try:
         with needs_extra("crosscheck"):
-            if language == "opencl":
-                from wgpuops.crosscheck.backends.opencl import OpenCL
-
-                return OpenCL(scratch)
-            if language == "glsl":
-                from wgpuops.crosscheck.backends.glsl import Vulkan
-
-                return Vulkan(scratch)
-            if sys.platform == "darwin" and os.environ.get("WGPUOPS_METAL") != "cpu":
-                from wgpuops.crosscheck.backends.metal_apple import AppleMetal
-
-                return AppleMetal(scratch)
-            from wgpuops.crosscheck.backends.metal_cpu import MetalOnCpu
-
-            return MetalOnCpu(scratch)
+            backend: Backend = pkgutil.resolve_name(f"{__package__}.{choices[choice]}")(scratch)
+            return backend
     except ImportError as error:
         raise BackendUnavailable(str(error)) from error
 
@@ -49,11 +48,11 @@ def _answer(language: str, scratch: Path, request: Request) -> object:
         return KernelFailure(f"the {language} backend failed: {type(error).__name__}: {error}")
 
 
-def _listen(requests: "queue.Queue[Request]") -> None:
+def _listen(source: BinaryIO, requests: "queue.Queue[Request]") -> None:
     """Runs beside the kernel, so that even a hung worker exits when its parent has gone."""
     try:
         while True:
-            requests.put(pickle.load(sys.stdin.buffer))
+            requests.put(pickle.load(source))
     except EOFError:
         os._exit(0)
     except Exception as error:
@@ -64,8 +63,11 @@ def _listen(requests: "queue.Queue[Request]") -> None:
 def main(language: str, scratch: Path) -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A kernel's printf must not land among the replies.
+    # On Windows, a read that waits on standard input would block any library that looks at it while it loads.
+    source = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests: queue.Queue[Request] = queue.Queue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    threading.Thread(target=_listen, args=(source, requests), daemon=True).start()
     while True:
         pickle.dump(_answer(language, scratch, requests.get()), replies)
         replies.flush()

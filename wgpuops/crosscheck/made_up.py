@@ -5,18 +5,22 @@ is defined. Several guesses are tried, and only a run in which the original stay
 """
 
 import re
-from typing import Any, Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-import wgpuops as wo
 from wgpuops.crosscheck import backends
-from wgpuops.crosscheck.pairing import PairedCall
+from wgpuops.crosscheck.pairing import Pair, PairedCall
+from wgpuops.crosscheck.verdicts import Verdict, judge
+from wgpuops.kernels import Local
 from wgpuops.kernels.interface import Argument, Buffer, Image, Layout, LocalMemory, Record, Repeated, Value
 from wgpuops.kernels.values import scalars_in, size_of
+from wgpuops.runtime import DeviceError
 
 BUFFER_SCALARS = 1 << 16
 IMAGE_SIDE = 64
+LOCAL_BYTES = 8192
 TIMEOUT = 30
 
 
@@ -34,11 +38,16 @@ class Guess(NamedTuple):
         width, height = self.workgroup or (1, 1)
         return self.threads * width, self.threads * height, self.threads
 
+    def __str__(self) -> str:
+        return f"sizes of {self.size}, a grid of {self.grid}" + (
+            f", workgroups of {self.workgroup}" * bool(self.workgroup)
+        )
+
 
 GUESSES = (Guess(4, 4, True), Guess(4, 4, False), Guess(3, 2, False), Guess(8, 2, False), Guess(1, 1, False))
 ONE_THREAD = (Guess(4, 1, True), Guess(4, 1, False))
-SHARING = tuple(Guess(4, 2, False, size) for size in ((64, 1), (128, 1), (8, 8)))
-ONE_WORKGROUP = tuple(Guess(4, 1, False, size) for size in ((64, 1), (256, 1)))
+SHARING = tuple(Guess(4, 2, False, size) for size in ((64, 1), (128, 1), (8, 8), (32, 2)))
+ONE_WORKGROUP = tuple(Guess(4, 1, False, size) for size in ((32, 1), (64, 1), (256, 1)))
 # By name, the integers that are not plain sizes, as functions of the size.
 _ROLES = (
     (r"offset|^off|pad|left|right|^top|bottom|front|behind|start|begin|split", lambda size: 0),
@@ -54,63 +63,61 @@ _ROLES = (
 )
 
 
-class Verdict(NamedTuple):
-    status: Literal["match", "match with one thread", "mismatch", "not compared"]
-    detail: str = ""
-
-
-def compare(kernel: wo.Kernel, program: backends.Program) -> Verdict:
-    """A difference that remains when threads cannot race is a mismatch."""
-    first_difference, reason = "", ""
-    shares = "var<workgroup>" in kernel.wgsl and isinstance(kernel.interface.workgroup[0], str)
-    for seed, guess in enumerate((*SHARING * shares, *GUESSES, *ONE_WORKGROUP * shares, *ONE_THREAD)):
-        if first_difference and guess.threads > 1 and not guess.workgroup:
-            continue
-        call = made_up_call(kernel, guess, seed)
+def compare(pair: Pair, constants: Mapping[Any, Any] | None = None, tolerance: float | None = None) -> Verdict:
+    """The verdict of the first guess on which the original is sound. Of `constants`, the kernel's own are used."""
+    kernel = pair.kernel
+    shares = bool(re.search(r"var<workgroup>|\bsubgroup[A-Z]", kernel.wgsl))
+    chooses = shares and isinstance(kernel.interface.workgroup[0], str) and not pair.port
+    failure, suspect = Verdict("not compared"), None
+    for seed, guess in enumerate((*SHARING * chooses, *GUESSES, *ONE_WORKGROUP * chooses, *ONE_THREAD)):
         try:
-            original = call.run_original(program, TIMEOUT)
-        except (backends.KernelFailure, backends.BackendUnavailable, TypeError, ValueError) as error:
-            reason = f"the original {str(error).partition(' ')[2]}"
-            if "crashed" in reason:
+            call = made_up_call(pair, guess, seed, constants or {})
+            # Unwatched threads may have raced, so only a single one can clear the translation now.
+            if suspect and call.threads > 1:
+                continue
+            verdict = _try(call, tolerance)._replace(inputs=str(guess))
+        except (backends.KernelFailure, backends.BackendUnavailable, TypeError, ValueError, DeviceError) as error:
+            failure = Verdict("not compared", str(error))
+            if isinstance(error, DeviceError) or "crashed" in str(error):
                 continue
             break
-        before = call.arguments
-        written = [position for position, after in original.arrays.items() if _differ(after, before[position])]
-        if original.stray_writes or not written:
-            reason = "the original writes " + ("out of bounds" if original.stray_writes else "nothing")
-            continue
-        if any(array.dtype.kind == "f" and np.isnan(array).mean() for array in original.arrays.values()):
-            # The backends surround buffers with NaN, so this may be a stray read.
-            reason, may_be_stray = "the original gives NaN", True
-        else:
-            may_be_stray = False
-        faults = [found.description for found in call.differences(call.run_translation(), original) if not found.ok]
-        if not faults:
-            return Verdict("match with one thread" if guess.grid == (1, 1, 1) else "match", f"{guess}")
-        if program.language == "glsl" and re.search(r"gl_Subgroup|\bsubgroup[A-Z]", program.text):
-            reason = "the original ran with subgroups of another width"
-        elif not may_be_stray:
-            first_difference = f"{faults[0]}, with {guess}"
-    return Verdict("mismatch", first_difference) if first_difference else Verdict("not compared", reason)
+        if verdict.status == "match":
+            return verdict._replace(status="match with one thread") if call.threads == 1 else verdict
+        if verdict.may_race:
+            suspect = verdict
+        elif verdict.status == "mismatch":
+            return verdict
+        elif failure.status != "undefined":
+            failure = verdict
+    return suspect or failure
 
 
-def made_up_call(kernel: wo.Kernel, guess: Guess, seed: int) -> PairedCall:
-    interface, rng = kernel.interface, np.random.default_rng(seed)
+def _try(call: PairedCall, tolerance: float | None) -> Verdict:
+    original = call.run_original(TIMEOUT)
+    if original.stray_writes or not call.written(original):
+        wrote = "out of bounds" if original.stray_writes else "nothing"
+        return Verdict("not compared", f"the original writes {wrote}", original.backend)
+    return judge(call, call.run_translation(), original, tolerance, TIMEOUT)
+
+
+def made_up_call(pair: Pair, guess: Guess, seed: int, given: Mapping[Any, Any]) -> PairedCall:
+    interface, rng = pair.kernel.interface, np.random.default_rng(seed)
     arguments = [_argument(argument, guess, rng) for argument in interface.arguments]
-    constants = {
-        constant.name: _value(constant.name, constant.scalar, guess, rng)
-        for constant in interface.constants
+    constants = {}
+    for constant in interface.constants:
+        if keys := given.keys() & {constant.name, constant.id}:
+            constants[constant.name] = given[keys.pop()]
         # Capitals mark tile sizes and the like, whose defaults are consistent.
-        if constant.required or not (constant.name[1:].isupper() or constant.wgsl_name in interface.workgroup)
-    }
-    return PairedCall.of(kernel, arguments, guess.grid, guess.workgroup, constants)
+        elif constant.required or not (constant.name[1:].isupper() or constant.wgsl_name in interface.workgroup):
+            constants[constant.name] = _value(constant.name, constant.scalar, guess, rng)
+    return pair.call(arguments, guess.grid, guess.workgroup, constants)
 
 
 def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any:
     if isinstance(argument, Value):
         return _value(argument.name, argument.layout, guess, rng)
     if isinstance(argument, LocalMemory):
-        return wo.Local(4096)
+        return Local(LOCAL_BYTES)
     if isinstance(argument, Image):
         return _numbers(argument.scalar, guess, rng, (IMAGE_SIDE,) * argument.dimensions + (4,))
     assert isinstance(argument, Buffer)
@@ -159,7 +166,3 @@ def _value(name: str, layout: Layout, guess: Guess, rng: np.random.Generator) ->
     role = next((role for pattern, role in _ROLES if re.search(pattern, name.lower())), None)
     value = role(guess.size) if role else guess.size
     return bool(value) if layout == "bool" else min(value, np.iinfo(layout).max)
-
-
-def _differ(after: Any, before: Any) -> bool:
-    return bool(after.tobytes() != before.tobytes())

@@ -1,0 +1,169 @@
+"""`wgpuops match`, and how it tells a wrong translation from an original that disagrees with itself."""
+
+import json
+import runpy
+import shutil
+
+import numpy as np
+import pytest
+
+import wgpuops as wo
+from support.backends import ROOT, require_program
+from support.original_backends import require_backend
+from wgpuops.cli import main
+from wgpuops.crosscheck.backends import process
+from wgpuops.crosscheck.kernel_files import KernelFile, Options
+from wgpuops.crosscheck.verdicts import judge
+from wgpuops.testing import assert_matches_original
+
+EXAMPLES = ROOT / "examples/kernels"
+SAXPY = EXAMPLES / "saxpy.cl"
+FRAMES = {
+    "opencl": "kernel void k(global float* y, global const float* x) {\n"
+    "local float s[16]; int i = get_global_id(0);\n#define BARRIER barrier(CLK_LOCAL_MEM_FENCE)\n%s }",
+    "metal": "#include <metal_stdlib>\nusing namespace metal;\n"
+    "#define BARRIER threadgroup_barrier(mem_flags::mem_threadgroup)\n"
+    "kernel void k(device float* y, device const float* x, uint i [[thread_position_in_grid]]) {\n"
+    "threadgroup float s[16]; %s }",
+    "glsl": "#version 450\nlayout(local_size_x = 16) in; shared float s[16];\n#define BARRIER barrier()\n"
+    "layout(binding = 0) buffer Y { float y[]; }; layout(binding = 1) readonly buffer X { float x[]; };\n"
+    "void main() { uint i = gl_GlobalInvocationID.x; %s }",
+}
+
+
+@pytest.fixture
+def match(capsys):
+    def run(*arguments):
+        status = main(["match", *map(str, arguments)])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return run
+
+
+def verdict_on_a_difference(tmp_path, language, body):
+    """As if the translation had given a little more than the original in y[0]."""
+    require_backend(language)
+    (tmp_path / "k").write_text(FRAMES[language] % body)
+    pair = KernelFile(tmp_path / "k", Options(language)).pair("main" if language == "glsl" else "k")
+    x = np.random.default_rng(0).uniform(1, 2, 16).astype(np.float32)
+    call = pair.call([np.zeros(16, np.float32), x], 16, 16)
+    original = call.run_original()
+    actual = {position: array.copy() for position, array in original.arrays.items()}
+    actual[0][0] = np.nan_to_num(actual[0][0]) * 1.001 + 1e-3
+    return judge(call, actual, original)
+
+
+@pytest.mark.parametrize("language", FRAMES)
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        ("s[i] = x[i]; BARRIER; y[i] = s[15 - i];", "mismatch", "1 of 16 values differ"),
+        ("y[0] = x[3];", "mismatch", "1 of 16 values differ"),
+        ("y[0] = x[i];", "undefined", "race"),
+        ("y[i] = x[i + 16];", "undefined", "reads outside its arrays"),
+        ("y[i] = sin(x[i] * 100000);", "undefined", "last bit"),
+    ],
+)
+def test_a_difference_counts_only_if_the_original_agrees_with_itself(
+    tmp_path, monkeypatch, language, body, status, cause
+):
+    monkeypatch.setattr(process, "_WATCHERS", {})
+    verdict = verdict_on_a_difference(tmp_path, language, body)
+    assert verdict.status == status and cause in verdict.detail, verdict.detail
+
+
+@pytest.mark.parametrize("language", ["opencl", "metal"])
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("y[0] += 1;", "has a race"),
+        ("if (i == 0) s[0] = 0; BARRIER; s[0] += 1; BARRIER; y[i] = s[0];", "has a race"),
+        ("if (i > 0) s[i] = x[i]; BARRIER; y[i] = s[i];", "uninitialised"),
+        ("float sum; for (int j = 0; j < 4; j++) sum += x[j]; y[i] = sum;", "uninitialised"),
+        ("s[i] = x[i]; BARRIER; y[i] = s[15 - i];", "1 of 16 values differ"),
+    ],
+)
+def test_a_watched_original_shows_what_no_order_does(tmp_path, language, body, cause):
+    if language == "opencl":
+        require_program("oclgrind")
+    verdict = verdict_on_a_difference(tmp_path, language, body)
+    assert cause in verdict.detail and not verdict.may_race, verdict.detail
+
+
+def test_the_plugin_blames_a_racing_original(tmp_path):
+    require_backend("metal")
+    (tmp_path / "k.metal").write_text(FRAMES["metal"] % "y[0] += 1;")
+    zeros = np.zeros(64, np.float32)
+    with pytest.raises(AssertionError, match=r"the original k has a race: thread 0 writes byte . of y and thread 1"):
+        assert_matches_original(tmp_path / "k.metal", "k", zeros, zeros + 1, grid=64, workgroup=64)
+
+
+def test_files_shapes_and_numbers_and_the_test_that_repeats_them(match, tmp_path):
+    require_backend("opencl")
+    folder = tmp_path / "Zoë's kernels"
+    folder.mkdir()
+    np.save(folder / "x.npy", np.arange(1000, dtype=np.float32))
+    source, test = shutil.copy(SAXPY, folder), tmp_path / "tests/test_saxpy.py"
+    command = source, "saxpy", folder / "x.npy", "1000:float32", "-2e-1", 1000, "--grid", 1000, "--workgroup", 64
+    status, printed = match(*command, "-D", "UNUSED", "--write-test", test)
+    assert status == 0 and "saxpy: match" in printed
+    runpy.run_path(test)["test_saxpy"](None)
+    assert match(*command, "--write-test", test) == (2, f"wgpuops match: {test} exists; name a new file for the test\n")
+
+
+def test_structs_workgroup_memory_and_constants(match, tmp_path):
+    require_backend("metal")
+    require_backend("glsl")
+    norm = EXAMPLES / "row_norm.metal", "row_norm", "5x300", "5x300", '{"width": 300}', "32:float32"
+    assert match(*norm, "--grid", 160, "--workgroup", 32, "--write-test", tmp_path / "test.py")[0] == 0
+    assert '{"width": 300, "gain": 0},\n        wo.Local(128),' in (tmp_path / "test.py").read_text()
+    runpy.run_path(tmp_path / "test.py")["test_row_norm"](None)
+    histogram = EXAMPLES / "histogram.comp", "main", 100, "[0, 0, 0, 0]", 100, 0, 1
+    assert match(*histogram, "--grid", 100, "--constant", "bins=4")[0] == 0
+    status, printed = match(*histogram, "--grid", 100)
+    assert status == 1 and "past the end of" in printed
+
+
+@pytest.mark.parametrize("inputs", [(), ("saxpy", 100, 100, 2, 100, "--grid", 100)])
+def test_wrong_wgsl_is_a_mismatch(match, tmp_path, inputs):
+    require_backend("opencl")
+    (tmp_path / "k.wgsl").write_text(wo.translate(SAXPY)["saxpy"].wgsl.replace(" + y[", " - y["))
+    status, printed = match(SAXPY, *inputs, "--wgsl", tmp_path / "k.wgsl", "--json")
+    (row,) = json.loads(printed)["kernels"]
+    assert (status, row["status"]) == (1, "mismatch") and row["differences"][0].startswith("y: ")
+
+
+def test_a_folder_gets_made_up_inputs(match, tmp_path):
+    require_backend("opencl")
+    shutil.copy(SAXPY, tmp_path)
+    (tmp_path / "wide.cl").write_text("kernel void wide(global double* x) { *x += 1; }")
+    (tmp_path / "idle.cl").write_text("kernel void idle(global int* x) {}")
+    (tmp_path / "host.cpp").write_text("int main() {}")
+    status, printed = match(tmp_path, "--write-test", tmp_path / "test.py")
+    assert status == 1 and "1 not compared, 1 match, 1 refused" in printed
+    written = runpy.run_path(tmp_path / "test.py")
+    assert written["KERNELS"] == [(tmp_path / "saxpy.cl", "saxpy")]
+    written["test_kernel"](None, *written["KERNELS"][0])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("axpy", 2, "has no kernel 'axpy'; it has saxpy"),
+        ("saxpy 8 8 2 8", 2, "need --grid"),
+        ("saxpy 8 8 2 --grid 8", 2, "takes 4 arguments (x, y, a, n)"),
+        ("saxpy 8 8:int32 2 8 --grid 8", 2, "y holds float32, but was given int32"),
+        ("saxpy 8 8:real 2 8 --grid 8", 2, "y: cannot make numbers of type 'real'"),
+        ("saxpy 8 2.5 2 8 --grid 8", 2, "y: '2.5' is not a .npy file"),
+        ("saxpy 8 8 two 8 --grid 8", 2, "a: 'two' is neither a number nor JSON"),
+        ("saxpy 8 8 2 8.5 --grid 8", 2, "n is an integer"),
+        ("saxpy 8 999999x999999 2 8 --grid 8", 2, "largest binding"),
+        ("saxpy lost.npy 8 2 8 --grid 8", 2, "lost.npy"),
+        ("saxpy 8 8 2 0 --grid 8", 1, "the original changes no array"),
+    ],
+)
+def test_what_proves_nothing_says_why(match, arguments, status, message):
+    require_backend("opencl")
+    result = match(SAXPY, *arguments.split())
+    assert result[0] == status and message in result[1], result
