@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/.set-up
-	$(BIN)/wgpuops check
+	@$(BIN)/python tools/demo.py
 
 test: .venv/.set-up-test
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -m "not slow" -ra $(ARGS)

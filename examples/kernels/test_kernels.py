@@ -26,3 +26,9 @@ def test_histogram(gpu):
     values = np.random.default_rng(0).standard_normal(1000, np.float32)
     arguments = values, np.zeros(8, np.uint32), {"count": 1000, "low": -2.0, "high": 2.0}
     assert_matches_original(HERE / "histogram.comp", "main", *arguments, grid=(1000,), constants={"bins": 8})
+
+
+def test_oil_paint(gpu):
+    photo = np.random.default_rng(0).integers(256, size=(12, 16, 4), dtype=np.uint8)
+    arguments = photo, np.zeros_like(photo), np.int32([3]), 16, 12
+    assert_matches_original(HERE / "oil_paint.cl", "oil_paint", *arguments, grid=(16, 12), workgroup=(8, 8))

@@ -36,10 +36,61 @@ EXPRESSIONS = {
     "addsat(uchar(200), uchar(100))": 255,
     "fast::exp2(3.0) + precise::sqrt(4.0) + sign(-2.0) + fract(-0.25)": 9.75,
     "numeric_limits<short>::lowest()": -32768,
+    "numeric_limits<half>::max() + float(numeric_limits<bfloat>::epsilon())": 65504 + 2**-7,
+    "bfloat(257.0) + bfloat(259.0)": 516,
+    "1.5bf * 3 + (true ? 2.0bf : 0) + sizeof(bfloat4)": 14.5,
+    "as_type<ushort>(bfloat(16842753))": 0x4B81,
+    "float(mulhi(~0ul, 4ul)) + float(long(1) << 40 >> 38) + absdiff(char(-100), char(100))": 207,
+    "madsat(uchar(20), uchar(20), uchar(0)) + (uchar2(1) << 9).x": 257,
+    "sinpi(3.0) + cospi(0.5) + ilogb(40.0) + ldexp(1.5, 2) + fmedian3(1.0, 9.0, 4.0)": 15,
+    "(nextafter(1.0h, 2.0h) - 1) * 1024": 1,
+    "[] { int e; float m = frexp(40.0, e); return m + e; }()": 6.625,
+    "determinant(float3x3(2, 0, 0, 1, 3, 0, 5, 6, 4))": 24,
+    "pack_float_to_unorm4x8(float4(1, 0.5, 0, -1))": 0x80FF,
+    "unpack_snorm2x16_to_half(0x80007FFFu).y + unpack_unorm4x8_srgb_to_float(255).x * 3": 2,
+    "is_convertible_v<float, bfloat> + 2 * is_signed<half>::value + 4 * is_same_v<make_unsigned_t<int>, uint>": 6,
+    "size<long>() + total(1, 2, 3) + Derived().first() + tables::pair.y + Limit<float>::top": 24.5,
+    "[&] { Cell cell; return fetch(&cell.value) + fetch(out) * 0 + cell.get(); }()": 6,
 }
 SOURCE = """
 #include <metal_stdlib>
 using namespace metal;
+
+template <class T> int size() { return sizeof(T); }
+template <class... T> [[nodiscard]] int total(T... parts) { return (parts + ...); }
+struct Base { int a = 7; int first() const thread { return a; } };
+struct Derived : Base { int b; Derived() thread : Base{}, b{1} {} Derived() constant : Base{}, b{1} {} };
+namespace tables { constexpr constant int2 pair = int2(1, 2); static_assert(pair.y == pair[1], "both spellings"); }
+template <class T, enable_if_t<sizeof(T) < 8, bool> = true> struct Limit { static const constant T top = 1.5; };
+struct Cell { float value = 3; float get() thread { return value; } float get() device { return value; } };
+float fetch(thread float* own) { return *own; }
+float fetch(device float* far) { return *far; }
+vertex float4 drawn(uint id [[vertex_id]]) { return dfdx(id); }
+
+int everyone() { return simd_sum(1); }
+kernel void rejoin(device int* out, uint i [[thread_position_in_grid]]) {
+    int few = i < 4 ? simd_sum(100) : 0;
+    out[i] = few + everyone() + 1000 * simd_shuffle_and_fill_down(0, 1, 1);
+}
+
+enum Slot { factors, results };
+namespace tiles {
+kernel void product(device float* c [[buffer(results)]], const device float* ab [[buffer(factors)]]) {
+    threadgroup float unused[2], staged[64];
+    simdgroup_float8x8 a, b, sum(2);
+    simdgroup_load(a, ab, 16);
+    simdgroup_load(b, ab, 16, ulong2(8, 0), true);
+    simdgroup_multiply_accumulate(sum, a, b, sum);
+    simdgroup_store(sum, staged);
+    for (int i = 0; i < 64; i++) c[i] = staged[i];
+}
+}
+
+kernel void blend(device float* out, texture2d<float> image) {
+    constexpr sampler linear(filter::linear, address::repeat), nearest(coord::pixel, address::clamp_to_zero);
+    out[0] = image.sample(linear, float2(0, 0.25)).x;
+    out[1] = image.sample(nearest, float2(1.9, 1)).x + image.sample(nearest, float2(2, 1)).x;
+}
 
 kernel void expressions(device float* out) { EXPRESSIONS }
 
@@ -147,3 +198,27 @@ def test_textures_follow_the_buffers(run):
     image = np.arange(24, dtype=np.float16).reshape(2, 3, 4)
     arrays = run("brighten", 0.5, image, np.zeros((2, 3, 4), np.float32), grid=(3, 2))
     np.testing.assert_array_equal(arrays[2], image[:, ::-1] + 0.5)
+
+
+def test_diverged_lanes_meet_again_in_a_function_that_comes_earlier(run):
+    out = run("rejoin", np.zeros(32, np.int32), grid=32, workgroup=32)[0]
+    assert out.tolist() == [432] * 4 + [32] * 27 + [1032]
+
+
+def test_simd_group_matrices_in_a_namespace_with_named_indices(run):
+    ab = np.arange(128, dtype=np.float32).reshape(8, 16) % 7
+    c = run("product", ab, np.zeros((8, 8), np.float32), grid=32, workgroup=32)[1]
+    np.testing.assert_array_equal(c, ab[:, :8] @ ab[:, 8:].T + 2 * np.eye(8))
+
+
+def test_samplers(run):
+    image = np.float32([[1, 2], [3, 4]])[..., None].repeat(4, 2)
+    assert run("blend", np.zeros(2, np.float32), image)[0].tolist() == [1.5, 4]
+
+
+def test_overloads_that_only_an_address_space_tells_apart_are_refused():
+    require_backend("metal")
+    text = "int f(threadgroup int* a) { return 1; } int f(const device int* b) { return 2; }"
+    program = backends.Program.of("metal", text + "kernel void k(device int* x) { *x = f(x); }")
+    with pytest.raises(backends.KernelFailure, match="differ only in address space"):
+        backends.run(program, "k", [np.zeros(1, np.int32)], grid=1)

@@ -8,6 +8,7 @@ from typing import Any
 
 import Metal
 import numpy as np
+import objc
 
 from wgpuops.crosscheck.backends.arguments import (
     GUARD_BYTES,
@@ -19,8 +20,8 @@ from wgpuops.crosscheck.backends.arguments import (
     is_array,
     pack,
 )
+from wgpuops.crosscheck.backends.includes import pasted
 from wgpuops.crosscheck.backends.interface import BackendUnavailable, Call, KernelFailure, LocalMemory, Outcome, Program
-from wgpuops.translator.sources import read_text
 
 _ELEMENTS = {
     "Float": "f4", "Half": "f2", "Int": "i4", "UInt": "u4", "Short": "i2", "UShort": "u2", "Char": "i1", "UChar": "u1",
@@ -32,7 +33,23 @@ _DATA_TYPES = {
     for name in dir(Metal)
     if (found := re.fullmatch(rf"MTLDataType({'|'.join(_ELEMENTS)})(?:(\d)x)?(\d)?", name))
 }
-_USE_CPU = "set WGPUOPS_METAL=cpu to run it as C++ instead"
+_USE_CPU = "unset WGPUOPS_METAL to run it as C++ instead"
+
+# PyObjC's own metadata leaves these pointers undescribed, so it would drop the reflection and refuse bytes as a value.
+_OUTPUT = {"type": b"^@", "type_modifier": b"o"}
+objc.registerMetaDataForSelector(
+    b"NSObject",
+    b"newComputePipelineStateWithFunction:options:reflection:error:",
+    {
+        "retval": {"type": b"@", "already_retained": True},
+        "arguments": {2: {"type": b"@"}, 3: {"type": b"Q"}, 4: _OUTPUT, 5: _OUTPUT},
+    },
+)
+objc.registerMetaDataForSelector(
+    b"MTLFunctionConstantValues",
+    b"setConstantValue:type:atIndex:",
+    {"arguments": {2: {"type": b"^v", "type_modifier": b"n", "c_array_of_variable_length": True}}},
+)
 
 
 class AppleMetal:
@@ -88,7 +105,8 @@ class AppleMetal:
         return self._device.newBufferWithBytes_length_options_(data, len(data), Metal.MTLResourceStorageModeShared)
 
     def _compile(self, program: Program) -> Any:
-        text = _inline_includes(program.text_with_defines(), program.include_dirs, set())
+        # Metal's run-time compiler has no include path.
+        text = pasted(program.text_with_defines(), program.include_dirs, {})
         library, error = self._device.newLibraryWithSource_options_error_(text, None, None)
         if library is None:
             raise KernelFailure(f"{program.name} does not compile as Metal:\n{error.localizedDescription()}")
@@ -131,18 +149,3 @@ def _layout(data_type: int, struct: Any, array: Any, offset: int) -> Layout:
     dtype, columns, rows = _DATA_TYPES[data_type]
     stride = 4 if rows == 3 else rows
     return [Scalar(offset + (c * stride + r) * dtype.itemsize, dtype) for c in range(columns) for r in range(rows)]
-
-
-def _inline_includes(text: str, folders: tuple[str, ...], seen: set[Path]) -> str:
-    """Metal's run-time compiler has no include path, so each of the source's own headers is pasted in, once."""
-
-    def paste(directive: re.Match[str]) -> str:
-        header = next((path for folder in folders if (path := Path(folder, directive[1])).is_file()), None)
-        if header is None:
-            return directive[0]
-        if header in seen:
-            return ""
-        seen.add(header)
-        return _inline_includes(read_text(header), (str(header.parent), *folders), seen)
-
-    return re.sub(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">]+)[">]', paste, text, flags=re.MULTILINE)

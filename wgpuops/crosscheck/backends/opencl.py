@@ -49,8 +49,8 @@ _CHANNEL_TYPES = {
 _LARGEST_STRUCT = 65536
 _WIDEST_TYPE_BYTES = 128
 # A driver's order cannot be chosen, so each work-item takes the place of the one opposite.
-_OPPOSITE_GROUP = "#define get_group_id(axis) (get_num_groups(axis) - 1 - (get_group_id)(axis))\n"
-_OPPOSITE_ITEM = "#define get_local_id(axis) (get_local_size(axis) - 1 - (get_local_id)(axis))\n"
+_OPPOSITE_GROUP = "#define get_group_id(axis) (get_num_groups(axis) - 1 - get_group_id(axis))\n"
+_OPPOSITE_ITEM = "#define get_local_id(axis) (get_local_size(axis) - 1 - get_local_id(axis))\n"
 _GLOBAL_ID = "#define get_global_id(axis) (get_group_id(axis) * get_local_size(axis) + get_local_id(axis))\n"
 _SOILING = Program(
     "opencl",
