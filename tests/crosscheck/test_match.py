@@ -91,6 +91,12 @@ def test_a_watched_original_shows_what_no_order_does(tmp_path, language, body, c
     assert cause in verdict.detail and not verdict.may_race, verdict.detail
 
 
+@pytest.mark.parametrize("language", ["metal", "glsl"])
+def test_a_conversion_without_a_defined_result_is_named(tmp_path, language):
+    verdict = verdict_on_a_difference(tmp_path, language, "y[i] = uint(-x[i]) % 7u;")
+    assert verdict.status == "undefined" and "converts" in verdict.detail
+
+
 def test_the_plugin_blames_a_racing_original(tmp_path):
     require_backend("metal")
     (tmp_path / "k.metal").write_text(FRAMES["metal"] % "y[0] += 1;")

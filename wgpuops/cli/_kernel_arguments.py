@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wgpuops.crosscheck.pairing import bfloat_bits
 from wgpuops.kernels import Local
 from wgpuops.kernels.arguments import one_per_argument
 from wgpuops.kernels.interface import Argument, Buffer, Image, Interface, Layout, LocalMemory, Record, Repeated, Value
@@ -57,6 +58,9 @@ def _read(
     if shape:
         if not shape[2] and len(scalars) > 1:
             raise ValueError(f"its structs hold {' and '.join(sorted(scalars))}; say which to make, as in {text}:uint8")
+        if (shape[2] or min(scalars)) == "bfloat16":
+            floats = _random(_sizes(shape[1]), np.dtype(np.float32), rng)
+            return Given(bfloat_bits(floats.value), f"({floats.python}.view(np.uint32) >> 16).astype(np.uint16)")
         return _random(_sizes(shape[1]), _dtype(shape[2] or min(scalars)), rng)
     if text.lower() in ("none", "null"):
         return _literal(None)
@@ -68,7 +72,7 @@ def _read(
             [_filled(item, element) for item in value] if isinstance(value, list) else _filled(value, element)
         )
     try:
-        array = np.array(value, min(scalars))
+        array = np.array(value, _dtype(min(scalars)))
     except (TypeError, OverflowError) as error:
         raise ValueError(f"{text} is not a list of {min(scalars)}: {error}") from None
     if array.dtype.kind != "f" and not np.array_equal(array, value):

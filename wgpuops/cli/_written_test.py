@@ -24,7 +24,7 @@ class WrittenTest:
 
     def write_call(self, source: Path, kernel: str, arguments: Sequence[str]) -> None:
         lines = [f"def test_{re.sub(r'[^A-Za-z0-9_]', '_', kernel)}(gpu):"]
-        if any(argument.startswith("rng.") for argument in arguments):
+        if any("rng." in argument for argument in arguments):
             lines.append("    rng = np.random.default_rng(0)")
         self._write("assert_matches_original", lines, [self.spell_path(source), python_of(kernel), *arguments])
 

@@ -148,7 +148,7 @@ def _compare(pair: "Pair", args: argparse.Namespace, test: "WrittenTest") -> "Ve
         return Verdict("not compared", f"the original failed: {error}")
     verdict = judge(call, actual, original, args.tolerance)
     if verdict.status == "match" and not call.written(original):
-        return verdict._replace(status="not compared", detail="the original changes no array on these inputs")
+        return verdict._replace(status="not compared", detail="the original changes no array, or writes only NaN")
     return verdict
 
 

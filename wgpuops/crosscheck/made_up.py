@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgpuops.crosscheck import backends
-from wgpuops.crosscheck.pairing import Pair, PairedCall
+from wgpuops.crosscheck.pairing import Pair, PairedCall, bfloat_bits
 from wgpuops.crosscheck.verdicts import Verdict, judge
 from wgpuops.kernels import Local
 from wgpuops.kernels.interface import Argument, Buffer, Image, Layout, LocalMemory, Record, Repeated, Value
@@ -75,7 +75,7 @@ def compare(pair: Pair, constants: Mapping[Any, Any] | None = None, tolerance: f
             # Unwatched threads may have raced, so only a single one can clear the translation now.
             if suspect and call.threads > 1:
                 continue
-            verdict = _try(call, tolerance)._replace(inputs=str(guess))
+            verdict = _try(call, guess, tolerance)
         except (backends.KernelFailure, backends.BackendUnavailable, TypeError, ValueError, DeviceError) as error:
             failure = Verdict("not compared", str(error))
             if isinstance(error, DeviceError) or "crashed" in str(error):
@@ -92,12 +92,12 @@ def compare(pair: Pair, constants: Mapping[Any, Any] | None = None, tolerance: f
     return suspect or failure
 
 
-def _try(call: PairedCall, tolerance: float | None) -> Verdict:
+def _try(call: PairedCall, guess: Guess, tolerance: float | None) -> Verdict:
     original = call.run_original(TIMEOUT)
     if original.stray_writes or not call.written(original):
-        wrote = "out of bounds" if original.stray_writes else "nothing"
+        wrote = "out of bounds" if original.stray_writes else "nothing, or only NaN"
         return Verdict("not compared", f"the original writes {wrote}", original.backend)
-    return judge(call, call.run_translation(), original, tolerance, TIMEOUT)
+    return judge(call, call.run_translation(), original, tolerance, TIMEOUT)._replace(inputs=str(guess))
 
 
 def made_up_call(pair: Pair, guess: Guess, seed: int, given: Mapping[Any, Any]) -> PairedCall:
@@ -136,7 +136,8 @@ def _holds_settings(buffer: Buffer) -> bool:
     is_struct = isinstance(element, Record) and (
         len(element.members) > 1 or isinstance(element.members[0].layout, Record)
     )
-    return is_struct and not buffer.writable and not _is_open_ended(element)
+    is_quantised = bool(scalars_in(element) & {"float16", "int8", "uint8"})
+    return is_struct and not is_quantised and not buffer.writable and not _is_open_ended(element)
 
 
 def _is_open_ended(layout: Layout) -> bool:
@@ -146,6 +147,8 @@ def _is_open_ended(layout: Layout) -> bool:
 
 
 def _numbers(scalar: str, guess: Guess, rng: np.random.Generator, shape: Any) -> Any:
+    if scalar == "bfloat16":
+        return bfloat_bits(_numbers("float32", guess, rng, shape))
     dtype = np.dtype(scalar)
     if dtype.kind == "f":
         return (rng.uniform(-2, 2, shape) if guess.packed else rng.integers(-8, 25, shape) / 16).astype(dtype)
@@ -159,7 +162,7 @@ def _value(name: str, layout: Layout, guess: Guess, rng: np.random.Generator) ->
         return {member.name: _value(member.name, member.layout, guess, rng) for member in layout.members}
     if isinstance(layout, Repeated):
         return [_value(name, layout.element, guess, rng) for _ in range(layout.count)]
-    if np.dtype(layout).kind == "f":
+    if "float" in layout:
         return rng.integers(1, 7) / 4
     if axis := re.fullmatch(r"global_(?:size_)?dim([012])", name):
         return guess.grid[int(axis[1])]

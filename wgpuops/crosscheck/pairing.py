@@ -15,7 +15,7 @@ from wgpuops.kernels import Axes, Kernel
 from wgpuops.kernels.arguments import buffer_data, is_same_array, one_per_argument, value_bytes
 from wgpuops.kernels.dispatch import as_axes
 from wgpuops.kernels.interface import Argument, Buffer, Image, Layout, Record, Repeated, Value
-from wgpuops.kernels.values import from_bytes
+from wgpuops.kernels.values import from_bytes, scalars_in
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dtypes import host_array
 from wgpuops.translator.profiles import Profile
@@ -23,6 +23,8 @@ from wgpuops.translator.sources import Source
 
 # Kernels fill masked places with values near the largest float. Those say nothing about the size of the rest.
 _SENTINEL = 1e30
+# Two steps in the last bit, as for float16.
+_BFLOAT_TOLERANCE = 1.6e-2
 
 
 class Difference(NamedTuple):
@@ -123,14 +125,35 @@ class PairedCall:
         return {position: value for position, value in enumerate(arguments) if isinstance(value, np.ndarray)}
 
     def written(self, original: backends.Outcome) -> bool:
-        return any(after.tobytes() != self.arguments[place].tobytes() for place, after in original.arrays.items())
+        """Whether the run left anything to compare. Any wrong sum is NaN too, so that does not count."""
+        for position, after in original.arrays.items():
+            before = self.arguments[position]
+            if after.dtype.kind == "f":
+                after = np.where(np.isnan(after), before, after)
+            if after.tobytes() != before.tobytes():
+                return True
+        return False
 
     def differences(
         self, actual: Mapping[int, NDArray[Any]], original: backends.Outcome, tolerance: float | None = None
     ) -> Iterator[Difference]:
         for position, array in actual.items():
-            name, before = self.pair.kernel.interface.arguments[position].name, self.arguments[position]
-            yield from differences(name, before, array, original.arrays.get(position, before), tolerance)
+            argument, before = self.pair.kernel.interface.arguments[position], self.arguments[position]
+            arrays, limit = [before, array, original.arrays.get(position, before)], tolerance
+            if holds_bfloat(argument, array):
+                arrays = [(bits.astype(np.uint32) << 16).view(np.float32) for bits in arrays]
+                limit = _BFLOAT_TOLERANCE if tolerance is None else tolerance
+            yield from differences(argument.name, arrays[0], arrays[1], arrays[2], limit)
+
+
+def holds_bfloat(argument: Argument, value: Any) -> bool:
+    """NumPy has no bfloat16, so such an array is given as its bits."""
+    is_bits = isinstance(value, np.ndarray) and value.dtype == np.uint16
+    return is_bits and isinstance(argument, Buffer) and scalars_in(argument.element) == {"bfloat16"}
+
+
+def bfloat_bits(floats: NDArray[np.float32]) -> NDArray[np.uint16]:
+    return (floats.view(np.uint32) >> 16).astype(np.uint16)
 
 
 def differences(

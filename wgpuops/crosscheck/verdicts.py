@@ -8,17 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.crosscheck import backends
-from wgpuops.crosscheck.pairing import Difference, PairedCall
+from wgpuops.crosscheck.pairing import Difference, PairedCall, holds_bfloat
 from wgpuops.kernels.interface import Buffer
 from wgpuops.kernels.values import scalars_in
 
 Status = Literal["match", "match with one thread", "mismatch", "undefined", "not compared", "refused"]
 # What it means if a probe changes the values in dispute.
 _CAUSES: dict[backends.Probe | None, str] = {
+    # This comes first, since a result that changes by itself would seem to change with every probe.
+    None: "gives another result when it is run again, so it has a race or reads uninitialised memory",
     "surroundings": "reads outside its arrays: its result depends on the bytes around them",
     "order": "has a race: its result depends on the order in which its threads run",
     "memory": "reads uninitialised memory: its result depends on what its variables held before it wrote them",
-    None: "gives another result when it is run again, so it has a race or reads uninitialised memory",
+    "conversions": "converts a negative float to an unsigned integer, which has no defined result",
 }
 _SENSITIVE = (
     "changes about as much when its inputs change in their last bit, so rounding explains the difference; "
@@ -84,10 +86,9 @@ def judge(
     finding = watched.finding if watched else None
     if finding:
         return verdict._replace(status="undefined", detail=finding)
-    # A result that changes by itself would seem to change with every probe.
-    for probe in (None, "surroundings", "order", "memory"):
+    for probe, cause in _CAUSES.items():
         if any((errors > ours.tolerance).any() for ours, errors in changes(call, probe)):
-            return verdict._replace(status="undefined", detail=_CAUSES[probe])
+            return verdict._replace(status="undefined", detail=cause)
     is_small = (verdict.error or 0) < _SMALL_ERROR
     nudged = [list(changes(_nudged(call, seed, is_small), None)) for seed in range(_NUDGES)]
     if all(nudged) and all(_is_rounding(runs) for runs in zip(*nudged, strict=True)):
@@ -111,7 +112,11 @@ def _nudged(call: PairedCall, seed: int, untyped_too: bool) -> PairedCall:
     """The call with each float in its arrays moved to a neighbour, up or down. Zeros stay."""
     rng, moved = np.random.default_rng(seed), {}
     for argument, value in zip(call.pair.kernel.interface.arguments, call.arguments, strict=True):
-        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        if holds_bfloat(argument, value):
+            moved[id(value)] = np.where(value & 0x7FFF, value + rng.choice([-1, 1], value.shape), value).astype(
+                value.dtype
+            )
+        elif isinstance(value, np.ndarray) and value.dtype.kind == "f":
             is_typed = not isinstance(argument, Buffer) or scalars_in(argument.element) == {value.dtype.name}
             if is_typed or untyped_too:
                 towards = rng.choice(np.array([-np.inf, np.inf], value.dtype), value.shape)

@@ -77,8 +77,8 @@ def _match(name: str, value: Any, layout: Layout) -> Iterator[tuple[str, Any, Sc
         for field, part in layout.items():
             yield from _match(f"{name}.{field}", fields[field], part)
     elif isinstance(layout, list) and layout and isinstance(layout[0], dict):
-        if len(value) != len(layout):
-            raise TypeError(f"{name} takes {len(layout)} structs, not {len(value)}")
+        if isinstance(value, Mapping) or np.ndim(value) == 0 or len(value) != len(layout):
+            raise TypeError(f"{name} takes a list of {len(layout)} struct(s)")
         for index, part in enumerate(layout):
             yield from _match(f"{name}[{index}]", value[index], part)
     else:

@@ -20,7 +20,8 @@ from wgpuops.crosscheck.backends.arguments import (
     pack,
 )
 from wgpuops.crosscheck.backends.interface import BackendUnavailable, Call, Extent, KernelFailure, Outcome, Program
-from wgpuops.crosscheck.backends.spirv import Interface, with_zeroed_variables
+from wgpuops.crosscheck.backends.spirv import Interface
+from wgpuops.crosscheck.backends.spirv_probes import with_magnitudes_converted, with_zeroed_variables
 from wgpuops.crosscheck.backends.vulkan_device import BufferRange, VulkanDevice
 
 _VERSION_LINE = re.compile(r"^[ \t]*#[ \t]*version\b.*$", re.MULTILINE)
@@ -51,6 +52,8 @@ class Vulkan:
         code, interface = self._build(program, call.workgroup, call.probe == "order")
         if call.probe == "memory":
             code = with_zeroed_variables(code)
+        elif call.probe == "conversions":
+            code = with_magnitudes_converted(code)
         constants, workgroup = _specialise(interface, call)
         self._device.check_workgroup(workgroup)
         push_constants = _push_constants(interface, call)

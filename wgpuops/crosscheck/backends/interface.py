@@ -15,8 +15,9 @@ Extent = tuple[int, int, int]
 #   order: the threads and workgroups take their turns in the opposite order.
 #   memory: variables and workgroup memory hold other bytes until the kernel writes them.
 #   surroundings: other bytes lie around the arrays.
+#   conversions: a negative float becomes another unsigned integer.
 #   watch: a tool looks for races and undefined operations, and reports in `Outcome.finding`.
-Probe = Literal["order", "memory", "surroundings", "watch"]
+Probe = Literal["order", "memory", "surroundings", "conversions", "watch"]
 
 _MACRO_HEAD = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
 

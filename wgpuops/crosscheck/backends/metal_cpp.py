@@ -67,7 +67,7 @@ class MetalLibrary:
             function = "::".join(["", *kernel.namespaces, self._text(kernel.function)])
             if kernel.type:
                 function = f"static_cast<::metal::conditional_t<true, {self._text(kernel.type)}, void>*>({function})"
-            indices = "".join(f"shim_report('s', \"\", long({each.index}), 0); " for each in kernel.parameters)
+            indices = "".join(f"shim_report('s', \"\", long({each.slot}), 0); " for each in kernel.parameters)
             export = 'extern "C" __attribute__((visibility("default"))) void'
             lines += [
                 *(f"namespace {name} {{" for name in kernel.namespaces),
@@ -129,7 +129,7 @@ class MetalLibrary:
         end = next(index for index in tokens.outer(start, len(words)) if words[index] in (";", "}", ""))
         if words[start - 1] not in (";", "{", "}") or words[end] != ";" or {"typedef", "using"} & set(words[start:end]):
             return
-        names = []
+        names: list[str] = []
         for part in tokens.split(start, end):
             declarator = self._declarator(part)
             if not names and (not declarator or {"*", "&", "("} & set(declarator)):

@@ -23,8 +23,8 @@ class Parameter(NamedTuple):
     name: str
     kind: str
     """One of RESOURCES or BUILTINS, or an attribute that the CPU backend does not know."""
-    index: str = "-1"
-    """A C++ expression, since it may name the source's constants."""
+    slot: str = "-1"
+    """Its attribute's index as a C++ expression, since it may name the source's constants."""
 
 
 class MetalKernel(NamedTuple):

@@ -69,7 +69,8 @@ def run(
     if probe == "watch" and command and shutil.which(command[0]):
         child = _Child(program.language, command)
         try:
-            return dataclasses.replace(child.ask((program, call), subject, timeout), finding=read_finding(child.log()))
+            watched: Outcome = child.ask((program, call), subject, timeout)
+            return dataclasses.replace(watched, finding=read_finding(child.log()))
         finally:
             child.retire()
     child = _children[program.language]

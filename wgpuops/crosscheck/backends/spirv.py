@@ -16,9 +16,8 @@ _SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT, _SPEC_COMPOSITE, _VARIABLE, _ARRAY_LENG
 _DECORATE, _MEMBER_DECORATE = 71, 72
 _SPEC_ID, _ROW_MAJOR, _ARRAY_STRIDE, _MATRIX_STRIDE, _BUILTIN, _BINDING, _SET, _OFFSET = 1, 4, 6, 7, 11, 33, 34, 35
 _UNIFORM, _PUSH_CONSTANT, _STORAGE_BUFFER = 2, 9, 12
-_CAPABILITY, _CONSTANT_NULL, _SUBGROUP_CAPABILITY = 17, 46, 61
-_WORKGROUP, _PRIVATE, _FUNCTION = 4, 6, 7
-_HEADER_WORDS, _BOUND_WORD = 5, 3
+_CAPABILITY, _SUBGROUP_CAPABILITY = 17, 61
+HEADER_WORDS = 5
 _LOCAL_SIZE_MODE, _WORKGROUP_SIZE_BUILTIN = 17, 25
 
 
@@ -50,7 +49,7 @@ class Interface:
         self.workgroup_ids: list[int | None] = [None] * 3
         self.reads_array_lengths = False
         self.uses_subgroups = False
-        for opcode, operands in _instructions(code):
+        for opcode, operands in instructions(code):
             self._read(opcode, operands)
         self.bindings.sort(key=lambda binding: binding[:2])
 
@@ -133,29 +132,9 @@ class Interface:
         return np.dtype(f"{'f' if opcode == _FLOAT else 'ui'[operands[1]]}{operands[0] // 8}")
 
 
-def with_zeroed_variables(code: bytes) -> bytes:
-    """The module with a zero for the first value of each variable that has none."""
-    words = list(struct.unpack_from(f"<{_HEADER_WORDS}I", code))
-    instructions = list(_instructions(code))
-    unset = {
-        operands[0]
-        for opcode, operands in instructions
-        if opcode == _VARIABLE and operands[2:] in ((_WORKGROUP,), (_PRIVATE,), (_FUNCTION,))
-    }
-    zeros = {pointer: words[_BOUND_WORD] + number for number, pointer in enumerate(unset)}
-    words[_BOUND_WORD] += len(zeros)
-    for opcode, operands in instructions:
-        first_value = (
-            [zeros[operands[0]]] if opcode == _VARIABLE and len(operands) == 3 and operands[0] in zeros else []
-        )
-        words += [(1 + len(operands) + len(first_value)) << 16 | opcode, *operands, *first_value]
-        if opcode == _POINTER and operands[0] in zeros:
-            words += [3 << 16 | _CONSTANT_NULL, operands[2], zeros[operands[0]]]
-    return struct.pack(f"<{len(words)}I", *words)
-
-
-def _instructions(code: bytes) -> Iterator[tuple[int, tuple[int, ...]]]:
-    words, start = struct.unpack(f"<{len(code) // 4}I", code), _HEADER_WORDS
+def instructions(code: bytes) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Each opcode with its operands."""
+    words, start = struct.unpack(f"<{len(code) // 4}I", code), HEADER_WORDS
     while start < len(words):
         count, opcode = divmod(words[start], 1 << 16)
         yield opcode, words[start + 1 : start + count]
