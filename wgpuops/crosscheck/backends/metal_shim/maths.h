@@ -17,7 +17,8 @@ template <class A, class... Rest> constexpr auto common_value() {
     }
 }
 template <class... A> using common = decltype(common_value<A...>());
-template <class V> using floating = conditional_t<__is_floating_point(element_t<V>), V, widen<float, lanes<V>>>;
+template <class T> constexpr bool has_maths = __is_floating_point(T);
+template <class V> using floating = conditional_t<has_maths<element_t<V>>, V, widen<float, lanes<V>>>;
 template <class V> using mask = widen<bool, lanes<V>>;
 template <class V> using exponents = widen<int, lanes<V>>;
 template <class V> using magnitudes = widen<make_unsigned_t<element_t<V>>, lanes<V>>;
