@@ -34,12 +34,14 @@ def element_errors(
     actual: ArrayLike, expected: ArrayLike, *, elementwise: bool = False, small: float = SMALL_VALUE
 ) -> NDArray[np.float64]:
     """Each element's error, as `max_error` measures it."""
-    actual, wanted = np.asarray(actual), np.asarray(expected, np.float64)
+    actual, exact, wanted = np.asarray(actual), np.asarray(expected), np.asarray(expected, np.float64)
     is_float = actual.dtype.kind == "f"
     with np.errstate(all="ignore"):
         stored = wanted.astype(actual.dtype) if is_float else wanted
         same_special = ~np.isfinite(stored) & ((actual == stored) | (np.isnan(actual) & np.isnan(stored)))
         error = np.where(same_special, 0, np.abs(actual - wanted))
+        if actual.dtype.kind in "iu" and exact.dtype.kind in "iu":
+            error = np.maximum(error, actual != exact)  # Float64 cannot tell large integers apart.
         size = np.where(np.isfinite(stored), np.abs(wanted), 0)
         # Below the smallest normal number a float has no relative precision.
         least = float(np.finfo(actual.dtype).tiny) if is_float else 1.0

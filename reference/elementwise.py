@@ -24,10 +24,13 @@ erf, erfc, erfinv = (np.vectorize(function, otypes=[np.float64]) for function in
 
 
 def power(x: Tensor, y: Tensor) -> Any:
-    if np.result_type(x, y).kind == "f":
-        return np.power(x, y)
-    # NumPy refuses negative integer exponents. A GPU cannot refuse, so the quotient is truncated, as in PyTorch.
-    return np.where((y >= 0) | (np.abs(x) == 1), np.power(x, np.abs(np.asarray(y, np.int64))), 0)
+    dtype = np.result_type(x, y)
+    if dtype.kind == "f":
+        # C leaves the powers of a signalling NaN to the processor, so those that ignore an operand are spelt out.
+        return np.where((x == 1) | (y == 0), 1.0, np.power(x, y))
+    # NumPy refuses negative integer exponents. Here the quotient is truncated, as in PyTorch.
+    whole = np.power(x, np.where(y < 0, y & 1, y).astype(dtype))
+    return np.where((y >= 0) | (np.abs(x) == 1), whole, np.zeros_like(whole))
 
 
 def sigmoid(input: Tensor) -> Any:

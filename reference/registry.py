@@ -29,8 +29,8 @@ def register(name: str, function: Callable[..., Any]) -> None:
     def in_float64(*args: Any, **kwargs: Any) -> Tensor:
         with np.errstate(all="ignore"):
             result = np.asarray(function(*widen(args), **{key: widen(value) for key, value in kwargs.items()}))
-        # The widest integer on the GPU is int32, and it wraps.
-        return result.astype(np.int32) if result.dtype.kind in "iu" and result.itemsize == 8 else widen(result)
+        widened: Tensor = widen(result)
+        return widened
 
     DEFINITIONS[name] = in_float64
 

@@ -4,8 +4,8 @@ Labels: k, the joined axis of the output, and K, that of each array; b and c, th
 #}
 {% set width = 4 if lane_label else 1 %}
 // Reads from whichever array holds this position on the joined axis.
-fn fetch(at: Offsets, position: u32) -> {{ "vec4<%s>" % type if lane_label else type }} {
-    var value = {{ "vec4<%s>" % type if lane_label else type }}();
+fn fetch(at: Offsets, position: u32) -> {{ type | lanes(width) }} {
+    var value = {{ type | lanes(width) }}();
     var within = position;
 {% for array in range(count) %}
     if within < p.x{{ array }}_size_K { value = load_x{{ array }}(at.x{{ array }} + within * p.x{{ array }}_K); }

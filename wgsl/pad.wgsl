@@ -3,7 +3,7 @@ Variables: mode; letters (x's axes, slowest first), padded (those that change si
 thread); width (elements stored together); runs (whether those are loaded together too).
 Labels: i, every output element, in the order of x's axes.
 #}
-{% set loaded = "vec4<%s>" % type if runs else type %}
+{% set loaded = type | lanes(4 if runs else 1) %}
 struct Place {
 {% for letter in letters %}
     {{ letter }}: u32,
@@ -58,7 +58,7 @@ fn fetch(place: Place, fill: {{ loaded }}) -> {{ loaded }} {
     return {{ "select(fill, load_x(offset), inside)" if mode == "constant" else "load_x(offset)" }};
 }
 
-fn padded_value(index: u32, at: Offsets) -> {{ "vec4<%s>" % type if width == 4 else type }} {
+fn padded_value(index: u32, at: Offsets) -> {{ type | lanes(width) }} {
     let fill = read_fill(at);
     let place0 = place_of(index);
 {% if runs or width == 1 %}
@@ -67,7 +67,7 @@ fn padded_value(index: u32, at: Offsets) -> {{ "vec4<%s>" % type if width == 4 e
 {% for lane in range(1, 4) %}
     let place{{ lane }} = following(place{{ lane - 1 }});
 {% endfor %}
-    return vec4(fetch(place0, fill.x), fetch(place1, fill.y), fetch(place2, fill.z), fetch(place3, fill.w));
+    return {{ type | lanes }}(fetch(place0, fill[0]), fetch(place1, fill[1]), fetch(place2, fill[2]), fetch(place3, fill[3]));
 {% endif %}
 }
 

@@ -10,7 +10,14 @@ Labels: r, the reduced axes; o, the kept ones; s, the parts that r is split into
 // A team of threads reduces each output. Loads are combined in pairs, which keeps long sums accurate.
 alias State = {{ state }};
 
-{% if how == "sum" %}
+{% if type == "vec2<u32>" %}
+{% set identity, function = {
+    "sum": ("0u, 0u", "add"), "prod": ("1u, 0u", "multiply"),
+    "max": ("0u, 0x80000000u", "max"), "min": ("0xffffffffu, 0x7fffffffu", "min"),
+}[how] %}
+fn identity() -> State { return State({{ identity }}); }
+fn combine(a: State, b: State) -> State { return long_{{ function }}(a, b); }
+{% elif how == "sum" %}
 fn identity() -> State { return State(0); }
 fn combine(a: State, b: State) -> State { return a + b; }
 {% elif how == "prod" %}
@@ -94,7 +101,7 @@ fn run(group: u32, thread: u32) {
     if member_of(thread) == 0u && output < p.o {
 {% for sink in sinks %}
 {% set half = "" if not second else ".x" if sink == "out" else ".y" %}
-        emit_{{ sink }}(at, {{ "vec4" if o_width > 1 }}({% for lane in range(o_width) %}total[{{ lane }}]{{ half }}{{ ", " if not loop.last }}{% endfor %}));
+        emit_{{ sink }}(at, {{ type | lanes if o_width > 1 }}({% for lane in range(o_width) %}total[{{ lane }}]{{ half }}{{ ", " if not loop.last }}{% endfor %}));
 {% endfor %}
     }
 }

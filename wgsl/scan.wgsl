@@ -7,6 +7,8 @@ Labels: r, along a line; o, over the lines.
 {% set lanes = "vec4<%s>" % type if r_width * o_width == 4 else type %}
 {# What one move adds to its line, or to each of its four lines. #}
 {% set sum = lanes if o_width == 4 else type %}
+fn add(a: {{ sum }}, b: {{ sum }}) -> {{ sum }} { return {{ "long_add(a, b)" if type == "vec2<u32>" else "a + b" }}; }
+
 // A team of threads walks each line once, carrying the sum so far.
 fn run(group: u32, thread: u32) {
     let line = team_of(group, thread) * {{ o_width }}u;
@@ -24,7 +26,7 @@ fn run(group: u32, thread: u32) {
 {% endfor %}
 {% for run in range(items) | batch(items if side_by_side else 1) %}
 {% for item in run[1:] %}
-        x{{ item }} += x{{ item - 1 }};
+        x{{ item }} = add(x{{ item }}, x{{ item - 1 }});
 {% endfor %}
 {% set last = run[-1] %}
 {% if r_width == 4 %}
@@ -35,10 +37,14 @@ fn run(group: u32, thread: u32) {
         let sums{{ last }} = across_team(thread, x{{ last }}{{ ".w" if r_width == 4 }});
 {% for item in run %}
         if line < p.o && index{{ item }} < p.r {
+{% if r_width == 4 %}
             emit_out(along_r(start, index{{ item }}), carry + (sums{{ last }}.before + x{{ item }}));
+{% else %}
+            emit_out(along_r(start, index{{ item }}), add(carry, add(sums{{ last }}.before, x{{ item }})));
+{% endif %}
         }
 {% endfor %}
-        carry += sums{{ last }}.total;
+        carry = add(carry, sums{{ last }}.total);
 {% endfor %}
     }
 }
@@ -53,7 +59,7 @@ fn across_team(thread: u32, value: {{ sum }}) -> Sums {
 {% for bit in range(subgroup_size.bit_length() - 1) %}
     if distance == {{ 2 ** bit }}u && distance < end {
         let other = subgroupShuffleXor(sums.total, {{ 2 ** bit }}u);
-        sums = Sums(sums.before + select({{ sum }}(), other, (thread & {{ 2 ** bit }}u) != 0u), sums.total + other);
+        sums = Sums(add(sums.before, select({{ sum }}(), other, (thread & {{ 2 ** bit }}u) != 0u)), add(sums.total, other));
         distance *= 2u;
     }
 {% endfor %}
@@ -65,8 +71,8 @@ fn across_team(thread: u32, value: {{ sum }}) -> Sums {
         workgroupBarrier();
         sums.total = {{ sum }}();
         for (var other = first; other < first + reach; other += distance) {
-            if other == thread { sums.before += sums.total; }
-            sums.total += exchanged[other];
+            if other == thread { sums.before = add(sums.before, sums.total); }
+            sums.total = add(sums.total, exchanged[other]);
         }
         distance = reach;
     }

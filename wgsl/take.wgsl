@@ -1,9 +1,8 @@
 {#
 Variables: type; items (moves for each thread); lane_label (the label that moves four at a time, if any); partial
-(x is one window of the table, from row p.first of p.rows).
+(x is one window of the table, from row p.first of p.rows); reports (the indices have not been checked yet).
 Labels: k, the indices; b and c, the axes slower and faster than those in the output; K, the axis that is indexed.
 #}
-{% set loaded = "vec4<%s>" % type if lane_label == "c" else type %}
 {% set width = 4 if lane_label else 1 %}
 fn offsets_of(index: u32) -> Offsets {
 {% if lane_label == "k" %}
@@ -14,17 +13,21 @@ fn offsets_of(index: u32) -> Offsets {
 {% endif %}
 }
 
-fn row_of(index: i32) -> u32 { return u32(index) + select(0u, p.rows, index < 0); }
+// Counted from the start of the window.
+fn row_of(index: vec2<u32>) -> u32 { return index.x + (p.rows & index.y) - p.first; }
 
-// A GPU cannot raise, so an index that is out of range reads nothing outside x and gives {{ "NaN" if type == "f32" else "zero" }}.
-fn fetch(at: Offsets, index: i32) -> {{ loaded }} {
-    let row = row_of(index) - p.first;
-    let value = load_x(at.x + min(row, p.x_size_K - 1u) * p.x_K);
-    return select({{ loaded }}({{ "not_a_number()" if type == "f32" }}), value, row < p.x_size_K);
+fn fetch(at: Offsets, index: vec2<u32>) -> {{ type | lanes(4 if lane_label == "c" else 1) }} {
+    return load_x(at.x + min(row_of(index), p.x_size_K - 1u) * p.x_K);
 }
 
 // The first window writes every element; each later one replaces those that it holds.
-fn is_written(index: i32) -> bool { return (p.first == 0u) | (row_of(index) - p.first < p.x_size_K); }
+fn is_written(index: vec2<u32>) -> bool { return (p.first == 0u) | (row_of(index) < p.x_size_K); }
+{% if reports %}
+
+fn check(index: vec2<u32>) {
+    if !is_index(index, p.rows) { report_fault(index, p.rows); }
+}
+{% endif %}
 
 fn run(group: u32, thread: u32) {
     let first = (group * {{ threads * items }}u + thread) * {{ width }}u;
@@ -34,12 +37,15 @@ fn run(group: u32, thread: u32) {
 {% endfor %}
 {% for item in range(items) %}
 {% if lane_label == "k" %}
-    let value{{ item }} = vec4({% for lane in "xyzw" %}fetch(at{{ item }}, index{{ item }}.{{ lane }}){{ ", " if not loop.last }}{% endfor %});
+    let value{{ item }} = {{ type | lanes }}({% for lane in range(4) %}fetch(at{{ item }}, index{{ item }}[{{ lane }}]){{ ", " if not loop.last }}{% endfor %});
 {% else %}
     let value{{ item }} = fetch(at{{ item }}, index{{ item }});
 {% endif %}
 {% endfor %}
 {% for item in range(items) %}
     if first + {{ item * threads * width }}u < p.count{{ " && is_written(index%d)" % item if partial }} { emit_out(at{{ item }}, value{{ item }}); }
+{% for lane in (["[0]", "[1]", "[2]", "[3]"] if lane_label == "k" else [""]) if reports %}
+    check(index{{ item }}{{ lane }});
+{% endfor %}
 {% endfor %}
 }

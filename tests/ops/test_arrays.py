@@ -27,9 +27,9 @@ def test_round_trip(layout, dtype):
     [
         (1.5, np.float32),
         (True, np.bool_),
-        ([[1, 2], [3, 4]], np.int32),
+        ([[1, 2], [3, 4]], np.int64),
         ([], np.float32),
-        (np.array([2**31 - 1, -(2**31)]), np.int32),
+        (np.array([2**63 - 1, -(2**63)]), np.int64),
         (np.arange(3, dtype=">f4"), np.float32),
         (np.broadcast_to(np.arange(3.0), (2, 3)), np.float32),
         (np.lib.stride_tricks.sliding_window_view(np.arange(5.0), 3), np.float32),
@@ -50,13 +50,11 @@ def test_filled_arrays(dtype):
         assert_array_equal(wo.full(shape, 7, dtype).numpy(), np.full(shape, 7, dtype), strict=True)
 
 
-def test_arrays_are_values():
+def test_an_array_shares_nothing_with_the_host():
     host = f32(1, 2)
     x, doubled = wo.array(host), wo.multiply(host, 2)
     host[:] = x.numpy()[:] = 0
-    y = x
-    y += 1
-    assert (x.tolist(), doubled.tolist(), y.tolist()) == ([1, 2], [2, 4], [2, 3])
+    assert (x.tolist(), doubled.tolist()) == ([1, 2], [2, 4])
 
 
 def test_the_python_protocols():
@@ -121,10 +119,6 @@ def test_an_integer_past_every_float_is_refused():
     for op in (wo.multiply, wo.leaky_relu):
         with pytest.raises(ValueError, match=f"^{op.__name__}: .* too large for a float"):
             op(f32(1), 10**400)
-
-
-def test_an_unsigned_index_never_counts_from_the_end():
-    assert_array_equal(wo.take(f32(1, 2), wo.array([2**32 - 1, 1], np.uint32)).numpy(), [np.nan, 2])
 
 
 ROWS = np.array([[1, 0, -1]])

@@ -132,12 +132,12 @@ def test_where_ignores_the_value_not_chosen():
         (np.float16, 2, np.float16),
         (np.int32, 2, np.int32),
         (np.int32, 2.5, np.float32),
-        (np.bool_, 2, np.int32),
+        (np.bool_, 2, np.int64),
         (np.float16, f32(2), np.float32),
         (np.int32, f32(2), np.float32),
         (np.float32, np.array([True]), np.float32),
         (np.float64, np.array([2]), np.float32),
-        (np.int64, np.array([2]), np.int32),
+        (np.int64, np.array([2]), np.int64),
     ],
 )
 def test_mixed_dtypes(left, right, result):

@@ -28,13 +28,6 @@ def test_taking_from_a_table_that_is_larger_than_a_binding(layout, axis, rng):
     check(Call("take", sample((90, 40)), rng.integers(-40, 40, (7, 4), np.int32), axis), layout)
 
 
-def test_an_index_on_the_gpu_that_is_out_of_range_gives_nan():
-    taken = wo.take(f32(1, 2, 3), wo.array([3, -4, -3, 2**31 - 1, 2]))
-    np.testing.assert_array_equal(taken.numpy(), [np.nan, np.nan, 1, np.nan, 3])
-    pooled = wo.roi_pool(np.ones((1, 1, 4, 4)), wo.array(f32([1, 0, 0, 3, 3], [0, 0, 0, 3, 3])), 1)
-    np.testing.assert_array_equal(pooled.numpy().ravel(), [np.nan, 1])
-
-
 def test_resizing_keeps_its_place_far_along_a_row():
     check(Call("interpolate", sample((1, 1, 3, 5000)), (2, 70_001), mode="bicubic"))
 

@@ -6,7 +6,8 @@ from wgpuops.reference import DEFINITIONS, ELEMENTWISE, max_error, tolerance
 
 FLOATS = (np.float32, np.float16)
 NUMBERS = (*FLOATS, np.int32)
-ALL_DTYPES = (*NUMBERS, np.bool_, np.uint8, np.int8)
+INTEGERS = (np.int32, np.int64, np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.uint64)
+ALL_DTYPES = (*NUMBERS, np.bool_, np.uint8, np.int8, np.int64)
 
 
 class Call:
@@ -63,11 +64,11 @@ def assert_result(call, actual, expected=None):
 
 
 def sample(shape, dtype=np.float32, seed=0):
-    """Random values. Floats are multiples of 1/256, so their short sums are exact: a lone result that happens to
-    cancel then has no rounding error to magnify, and maxima tie."""
+    """Random values. Floats are multiples of 1/65536, so their short sums are exact: a lone result that happens to
+    cancel then has no rounding error to magnify. Yet they have more digits than a float16 holds."""
     rng = np.random.default_rng([seed, *shape])
     if np.dtype(dtype).kind == "f":
-        return np.asarray(np.round(rng.standard_normal(shape) * 256) / 256, dtype)
+        return np.asarray(np.round(rng.standard_normal(shape) * 65536) / 65536, dtype)
     if np.dtype(dtype).kind == "b":
         return np.asarray(rng.random(shape) < 0.6)
     return np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True))

@@ -2,6 +2,7 @@
 
 import wgpuops as wo
 from wgpuops.ops import dispatch
+from wgpuops.ops.interception import interceptor
 from wgpuops.ops.node import lower_alone
 from wgpuops.runtime import Capabilities
 
@@ -22,8 +23,8 @@ class _Lowerer:
 def lower(call, capabilities=None):
     """The call's result, which has a shape but no values, and its launches."""
     lowerer = _Lowerer(capabilities or Capabilities())
-    token = dispatch.interceptor.set(lowerer)
+    token = interceptor.set(lowerer)
     try:
         return call.apply(getattr(wo, call.op)), lowerer.launches
     finally:
-        dispatch.interceptor.reset(token)
+        interceptor.reset(token)

@@ -4,10 +4,11 @@
 """
 
 from wgpuops.graph.compiled import Compiled, compile
+from wgpuops.graph.graphs import Constant, Graph
 from wgpuops.graph.interpreter import interpret
 from wgpuops.graph.planning import Plan, plan
 from wgpuops.graph.profiling import profile
-from wgpuops.graph.tracing import Constant, Graph, trace
+from wgpuops.graph.tracing import trace
 from wgpuops.graph.verification import verify
 
 __all__ = ["Compiled", "Constant", "Graph", "Plan", "compile", "interpret", "plan", "profile", "trace", "verify"]

@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 import threading
 import uuid
+import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -14,13 +15,12 @@ from types import MethodType
 from typing import Any, overload
 
 from wgpuops.graph import trees
-from wgpuops.graph.loading import load_constants
-from wgpuops.graph.planning import plan
-from wgpuops.graph.tracing import Graph, trace_views
-from wgpuops.ops.arrays import Array
-from wgpuops.ops.creation import contiguous_now
-from wgpuops.ops.dispatch import device_of, host_buffer, host_view, interceptor, operand
-from wgpuops.ops.view import View, dense
+from wgpuops.graph.calls import Call, ExactCall
+from wgpuops.graph.executable import Executable
+from wgpuops.graph.snapshots import Snapshot
+from wgpuops.graph.tracing import trace_views
+from wgpuops.ops.dispatch import device_of
+from wgpuops.ops.interception import interceptor
 from wgpuops.runtime import Device, Storage, on_device
 from wgpuops.runtime.replay import Replay
 
@@ -28,37 +28,10 @@ from wgpuops.runtime.replay import Replay
 MAX_PLANS = 256
 MAX_REPLAYS = 4
 MAX_UNPICKLED = 8
+# This many calls in a row that each trace again are worth a warning.
+RETRACES_TO_WARN = 8
 
-
-class Executable:
-    """A plan whose constants are on a device."""
-
-    def __init__(
-        self, graph: Graph, device: Device, loaded: "weakref.WeakValueDictionary[str, Storage]", tune: bool
-    ) -> None:
-        choose = None
-        if tune:
-            from wgpuops.graph.tuning import tune_steps
-
-            choose = functools.partial(tune_steps, varying=graph.varying, device=device)
-        planned = plan(graph, device.capabilities, choose).specialised()
-        device.prepare([*planned.launches, *planned.setup])
-        self.device = device
-        self.launches, self.origins = planned.launches, planned.origins
-        self.result = graph.result
-        self.outputs = [(view.slot, view._replace(slot=0)) for view in planned.outputs]
-        self._sizes, self._scratch = planned.sizes, planned.scratch
-        self._inputs = [view.slot for view in planned.inputs]
-        self._resident = load_constants(planned, device, loaded)
-
-    def replay(self) -> Replay:
-        sizes = self._sizes
-        storages = [
-            self.device.allocate(size) if slot in self._scratch else self._resident.get(slot)
-            for slot, size in enumerate(sizes)
-        ]
-        inputs, outputs = {slot: sizes[slot] for slot in self._inputs}, {slot: sizes[slot] for slot, _ in self.outputs}
-        return Replay(self.device, self.launches, storages, inputs, outputs)
+Found = tuple[Executable, Replay]
 
 
 class Compiled:
@@ -72,10 +45,14 @@ class Compiled:
         self._identity = uuid.uuid4().hex
         self._lock = threading.RLock()
         self._executables: OrderedDict[Hashable, Executable] = OrderedDict()
-        self._replays: OrderedDict[Hashable, tuple[Executable, Replay]] = OrderedDict()
-        # Comparing with the last call is several times quicker than hashing.
-        self._latest: tuple[Hashable, tuple[Executable, Replay]] | None = None
+        self._replays: OrderedDict[Hashable, Found] = OrderedDict()
+        self._latest: tuple[Hashable, Found] | None = None
         self._loaded: dict[Device, weakref.WeakValueDictionary[str, Storage]] = {}
+        # A closed-over array that changes once is packed again. One that changes twice is read afresh by every call.
+        self._changed_once: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self._changing: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self._retraces = 0
+        self._as_pickled: Snapshot | None = None
 
     def __repr__(self) -> str:
         return f"compile({getattr(self.function, '__name__', None) or self.function!r}{', tune=True' * self.tune})"
@@ -86,38 +63,86 @@ class Compiled:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if interceptor.get() is not None:
             return self.function(*args, **kwargs)
-        executable, replay, inputs = self.prepare(args, kwargs)
-        storages = replay.run(inputs)
-        return trees.unflatten(
-            executable.result, iter([Array(storages[slot], view) for slot, view in executable.outputs])
-        )
+        device, arguments, call = self._describe(args, kwargs)
+        # Comparing with the last call is several times quicker than hashing.
+        if (latest := self._latest) and latest[0] == (device, arguments, call.views) and latest[1][0].is_harmless:
+            executable, replay = latest[1]
+            storages = replay.run(call.buffers())
+            if executable.change() is None:
+                self._retraces = 0
+                return executable.result(storages)
+        executable, replay, call = self._settle(device, arguments, call)
+        return call.run(executable, replay) if executable.has_effects else executable.result(replay.run(call.buffers()))
 
     def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Executable, Replay, list[Any]]:
         """What runs a call with these arguments, and the buffers to give it."""
+        executable, replay, call = self._settle(*self._describe(args, kwargs))
+        return executable, replay, call.buffers()
+
+    def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Device, Any, Call]:
         arrays: list[Any] = []
         arguments = trees.flatten_call(self, args, kwargs, arrays)
         device = device_of("compile", arrays)
         device.open()  # In a forked child this raises, where the lock might hang.
-        inputs = list(map(_input, arrays))
-        views, buffers = [view for view, _ in inputs], [buffer for _, buffer in inputs]
-        key = (device, arguments, tuple(views))
-        latest = self._latest
-        if latest is not None and latest[0] == key:
-            return *latest[1], buffers
+        return device, arguments, Call(arrays)
+
+    def _settle(self, device: Device, arguments: Any, call: Call) -> tuple[Executable, Replay, Call]:
+        executable, replay = self._fresh(device, arguments, call)
+        if executable.has_effects and not call.suits(executable):
+            call = ExactCall(call, executable)
+            executable, replay = self._fresh(device, arguments, call)
+        return executable, replay, call
+
+    def _fresh(self, device: Device, arguments: Any, call: Call) -> Found:
+        key = (device, arguments, call.key)
+        if (latest := self._latest) and latest[0] == key and latest[1][0].change() is None:
+            self._retraces = 0
+            return latest[1]
         with self._lock:
             found = self._replays.get(key)
-            if found is None:
-                executable = self._executables.get(key)
-                if executable is None:
-                    with on_device(device):
-                        graph = trace_views(self.function, arguments, views)
-                    loaded = self._loaded.setdefault(device, weakref.WeakValueDictionary())
-                    executable = Executable(graph, device, loaded, self.tune)
-                _remember(self._executables, key, executable, MAX_PLANS)
-                found = executable, executable.replay()
+            executable = found[0] if found else self._executables.get(key)
+            if executable is not None and (change := executable.change()):
+                self._forget(key, executable, change)
+                found = executable = latest = None
+            else:
+                self._retraces = 0
+            executable = executable or self._build(device, arguments, call)
+            found = found or (executable, executable.replay())
+            _remember(self._executables, key, executable, MAX_PLANS)
             _remember(self._replays, key, found, MAX_REPLAYS)
             self._latest = key, found
-        return *found, buffers
+            return found
+
+    def _forget(self, key: Hashable, stale: Executable, change: str) -> None:
+        self._latest = None
+        self._executables.pop(key, None)
+        self._replays.pop(key, None)
+        for storage in set(stale.changed_storages()):
+            (self._changing if storage in self._changed_once else self._changed_once).add(storage)
+        self._retraces += 1
+        if self._retraces == RETRACES_TO_WARN:
+            message = f"{self!r} is traced again for every call, because {change} keeps changing; pass it as an array"
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
+
+    def _build(self, device: Device, arguments: Any, call: Call) -> Executable:
+        snapshot = Snapshot(self.function, trees.settings(arguments))
+        snapshot.freeze()
+        try:
+            with on_device(device):
+                graph = trace_views(
+                    self.function,
+                    arguments,
+                    call.views,
+                    arrays=call.arrays,
+                    snapshot=snapshot,
+                    changing=self._changing,
+                    aliases=True,
+                )
+            loaded = self._loaded.setdefault(device, weakref.WeakValueDictionary())
+            return Executable(graph, device, loaded, self.tune, snapshot)
+        except BaseException:
+            snapshot.thaw()  # The traceback would keep it.
+            raise
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Compiled":
         return Compiled(copy.deepcopy(self.function, memo), self.tune)
@@ -129,28 +154,13 @@ class Compiled:
             with suppress(ImportError, AttributeError, ValueError):
                 if pkgutil.resolve_name(f"{function.__module__}:{function.__qualname__}") is self:
                     function.__qualname__ += ".function"
+        with self._lock:
+            if not self._is_as_pickled():
+                self._identity, self._as_pickled = uuid.uuid4().hex, Snapshot(function, (), whole=True)
         return _unpickle, (self._identity, function, self.tune)
 
-
-def _input(data: Any) -> tuple[View, Any]:
-    """An argument as a dense view and its buffer, so that slices of one shape share a trace."""
-    array = operand("compile", data)
-    if isinstance(array, Array):
-        view = _as_dense(array.view)
-        return (view, array.storage) if view is not None else _input(contiguous_now(array))
-    if array.flags.c_contiguous:
-        return _dense(array.shape, array.dtype), array
-    return host_view(array), host_buffer(array)
-
-
-_dense = functools.lru_cache(maxsize=1024)(dense)
-
-
-@functools.lru_cache(maxsize=1024)
-def _as_dense(view: View) -> View | None:
-    if view.offset or not view.transpose(view.order).is_contiguous:
-        return None
-    return dense(view.shape, view.dtype, None if view.is_contiguous else view.order)
+    def _is_as_pickled(self) -> bool:
+        return self._as_pickled is not None and self._as_pickled.change() is None
 
 
 def _remember(cache: OrderedDict[Any, Any], key: Hashable, value: object, limit: int) -> None:
@@ -167,8 +177,10 @@ _unpickling = threading.Lock()
 def _unpickle(identity: str, function: Callable[..., Any], tune: bool) -> Compiled:
     """Workers receive a function again with every task, and should not trace it each time."""
     with _unpickling:
-        compiled = _unpickled.get(identity) or Compiled(function, tune)
-        compiled._identity = identity
+        compiled = _unpickled.get(identity)
+        if compiled is None or not compiled._is_as_pickled():
+            compiled = Compiled(function, tune)
+            compiled._identity, compiled._as_pickled = identity, Snapshot(function, (), whole=True)
         _remember(_unpickled, identity, compiled, MAX_UNPICKLED)
         return compiled
 
@@ -181,7 +193,7 @@ def compile(function: Callable[..., Any] | None = None, *, tune: bool = False) -
     """Fuse a function's ops and replay them with almost no Python. Also a decorator.
 
     The function is traced once for each combination of its arrays' shapes and dtypes and its other arguments'
-    values. Arrays that it closes over are copied in as constants. With `tune`, each kernel's variants are timed on
+    values, and again if anything that it reads has changed. With `tune`, each kernel's variants are timed on
     this device, and the winners are remembered on disk.
     """
     if function is None:

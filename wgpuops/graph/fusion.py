@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from wgpuops.graph.tracing import Graph, slots_read
-from wgpuops.ops.expression import Expr, Scalar, Sink, Term, as_stored, leaves, substitute, views
+from wgpuops.graph.graphs import Graph, slots_read
+from wgpuops.ops.expression import Expr, Scalar, Sink, Term, as_stored, leaves, rearrange, substitute, views
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Node
@@ -85,23 +85,39 @@ def _uncancellable(term: Term) -> Term:
 
 def fuse(graph: Graph, limits: Capabilities) -> list[FusedStep]:
     """Works back from the outputs, adding each node to the step that all its readers are in."""
-    varying, outputs = graph.varying, {view.slot for view in graph.outputs}
+    varying, stored = graph.varying, graph.written.union(view.slot for view in graph.outputs)
     steps: list[FusedStep] = []
     readers: defaultdict[int, set[int]] = defaultdict(set)
+    # For each slot that changes in place, the soonest step that is yet to write it. Later steps have lower indices.
+    writers: dict[int, int] = {}
     for node in reversed(graph.nodes):
         index, step = len(steps), FusedStep.of(node)
-        if step.output.slot not in outputs and len(readers[step.output.slot]) == 1:
+        if step.output.slot not in stored and len(readers[step.output.slot]) == 1:
             (reader_index,) = readers[step.output.slot]
             reader = steps[reader_index]
+            is_overtaken = any(writers.get(slot, -1) > reader_index for slot in slots_read(node))
             # What depends only on constants is better computed once, unless it reads nothing at all.
-            if step.output.slot in varying or reader.output.slot not in varying or not step.reads:
+            is_worth_it = step.output.slot in varying or reader.output.slot not in varying or not step.reads
+            if is_worth_it and not is_overtaken:
                 merged = _merged(step, reader)
-                if merged is not None and _fits(merged, limits):
+                if merged is not None and _fits(merged, limits) and (merged := _reading_in_step(merged)):
                     index, step = reader_index, merged
         steps[index : index + 1] = [step]
         for slot in slots_read(node):
             readers[slot].add(index)
+        writers |= dict.fromkeys((view.slot for view in node.overwritten), index)
     return steps[::-1]
+
+
+def _reading_in_step(step: FusedStep) -> FusedStep | None:
+    """A step may read the buffer that it writes only if it is elementwise, and each thread reads its own element."""
+    target = step.sink.view
+    own = [view for view in step.reads if view.slot == target.slot]
+    if not own:
+        return step
+    if step.anchor is not None or any(_canonical(view) != _canonical(target) for view in own):
+        return None
+    return replace(step, sink=Sink(target, rearrange(step.sink.value, lambda view: target if view in own else view)))
 
 
 def _fits(step: FusedStep, limits: Capabilities) -> bool:

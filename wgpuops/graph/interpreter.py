@@ -1,13 +1,14 @@
 """Evaluates nodes and graphs on the host, with the float64 definitions."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpuops.graph.tracing import Graph
+from wgpuops.graph.graphs import Graph
 from wgpuops.ops.expression import Scalar
 from wgpuops.ops.node import Op
 from wgpuops.ops.quantized import decode
@@ -21,11 +22,35 @@ def _quantized_linear(
     return DEFINITIONS["linear"](x, decode(codes, scales.astype(np.float64), offsets, **packing), bias)
 
 
+def _positions(outer: NDArray[Any] | None, indices: NDArray[Any], size: int, fault: object) -> NDArray[Any]:
+    return np.asarray(np.arange(size)[indices] + (0 if outer is None else outer * size))
+
+
+def _scatter(
+    target: NDArray[Any], rows: NDArray[Any], values: NDArray[Any], picked: int, distinct: bool
+) -> NDArray[Any]:
+    result = np.array(target, order="C")
+    result.reshape(math.prod(target.shape[:picked]), *target.shape[picked:])[rows] = values
+    return result
+
+
+def _assigned(value: NDArray[Any], like: View | NDArray[Any]) -> NDArray[Any]:
+    return np.broadcast_to(DEFINITIONS["astype"](value, like.dtype), like.shape)
+
+
 # Ops whose inputs are not laid out like the public function's arguments.
 _OWN_SIGNATURES: dict[str, Callable[..., NDArray[Any]]] = {
     "full": lambda value, shape, dtype: np.full(shape, value, dtype),
     "quantized_linear": _quantized_linear,
     "concatenate": lambda *arrays, axis: DEFINITIONS["concatenate"](arrays, axis),
+    "take": lambda x, indices, axis, fault: DEFINITIONS["take"](x, indices, axis),
+    "roi_pool": lambda *arrays, is_checked, **settings: DEFINITIONS["roi_pool"](*arrays, **settings),
+    "positions": _positions,
+    "narrowed": lambda x, dtype, where: x.astype(dtype),
+    "assigned": _assigned,
+    # These give the next contents of the view that they write.
+    "assign": lambda target, value: _assigned(value, target),
+    "scatter": _scatter,
 }
 
 
@@ -56,17 +81,16 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
 
 def interpret(graph: Graph, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
     """The outputs, with each op's result rounded to its dtype. A graph that calls a Kernel raises ValueError."""
-    buffers = {slot: constant.data() for slot, constant in graph.constants.items()}
+    buffers = {
+        slot: each.data().copy() if slot in graph.written else each.data() for slot, each in graph.constants.items()
+    }
 
     def load(view: View) -> NDArray[Any]:
-        if not view.size:
-            return np.empty(view.shape, view.dtype)
-        itemsize = view.dtype.itemsize
-        strides = [stride * itemsize for stride in view.strides]
-        return np.ndarray(view.shape, view.dtype, buffers[view.slot], view.offset * itemsize, strides)
+        return view.within(buffers[view.slot])
 
     def store(view: View, values: NDArray[Any]) -> None:
-        buffers[view.slot] = np.empty(graph.sizes[view.slot], np.uint8)
+        if view.slot not in buffers:
+            buffers[view.slot] = np.empty(graph.sizes[view.slot], np.uint8)
         with np.errstate(all="ignore"):
             load(view)[...] = values
 

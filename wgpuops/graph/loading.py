@@ -46,6 +46,8 @@ def load_constants(plan: Plan, device: Device, loaded: MutableMapping[str, Stora
         if spent >= _SPENT_BYTES:
             device.trim()
             spent = 0
+    if any(launch.fault for launch in launches):
+        device.wait()  # Raising now keeps a plan with a wrong constant from being used.
     if spent >= _SPENT_BYTES // 16:
         device.trim()
     for slot, key in missing.items():
@@ -80,6 +82,6 @@ def _content_keys(plan: Plan) -> dict[int, str]:
     for launch in plan.setup:
         made = digest(recipe(launch), [keys.get(binding.slot) for binding in launch.bindings])
         for position, binding in enumerate(launch.bindings):
-            if binding.writable:
+            if binding.slot in written_slots(launch):
                 keys[binding.slot] = digest(made, position, plan.sizes[binding.slot])
     return keys

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from wgpuops.graph.fusion import FusedStep, fuse
-from wgpuops.graph.tracing import Constant, Graph
+from wgpuops.graph.graphs import Constant, Graph
 from wgpuops.ops.lowering.templates import specialised
 from wgpuops.ops.view import View
 from wgpuops.runtime import Capabilities, DeviceError, Launch
+from wgpuops.runtime.launch import FAULT_SLOT
 
 # A larger plan would spend longer compiling a shader for each launch than that could ever save.
 MAX_SPECIALISED = 256
@@ -36,6 +37,8 @@ class Plan:
     setup: tuple[Launch, ...]
     launches: tuple[Launch, ...]
     origins: tuple[Origin, ...]
+    # The inputs and constants that each call writes in place.
+    changed: tuple[int, ...] = ()
 
     @property
     def resident(self) -> set[int]:
@@ -59,11 +62,11 @@ class Plan:
 
 
 def bound_slots(launches: Iterable[Launch]) -> set[int]:
-    return {binding.slot for launch in launches for binding in launch.bindings}
+    return {binding.slot for launch in launches for binding in launch.bindings} - {FAULT_SLOT}
 
 
 def written_slots(launch: Launch) -> set[int]:
-    return {binding.slot for binding in launch.bindings if binding.writable}
+    return {binding.slot for binding in launch.bindings if binding.writable} - {FAULT_SLOT}
 
 
 def recipe(launch: Launch) -> tuple[object, ...]:
@@ -76,7 +79,9 @@ def digest(*parts: object) -> str:
 
 
 def renumbered(launch: Launch, slots: Mapping[int, int]) -> Launch:
-    return replace(launch, bindings=tuple([each._replace(slot=slots[each.slot]) for each in launch.bindings]))
+    return replace(
+        launch, bindings=tuple([each._replace(slot=slots.get(each.slot, each.slot)) for each in launch.bindings])
+    )
 
 
 def plan(
@@ -94,8 +99,9 @@ def plan(
         origins |= dict.fromkeys(builder.launches, Origin(step.name, step.output.shape))
 
     ends = [view.slot for view in (*graph.inputs, *graph.outputs)]
-    setup, launches = split_setup(list(origins), set(ends))
+    setup, launches = split_setup(list(origins), graph.live.union(ends))
     own = list(dict.fromkeys([*ends, *sorted(bound_slots(setup) | (bound_slots(launches) & graph.constants.keys()))]))
+    given = {view.slot for view in graph.inputs}.union(graph.constants)
     slots_by_buffer = [[slot] for slot in own] + _share_buffers(launches, sizes, set(own))
     buffer_of = {slot: buffer for buffer, shared in enumerate(slots_by_buffer) for slot in shared}
     buffer_sizes = tuple(sizes[shared[0]] for shared in slots_by_buffer)
@@ -108,6 +114,7 @@ def plan(
         setup=tuple(renumbered(launch, buffer_of) for launch in setup),
         launches=tuple(renumbered(launch, buffer_of) for launch in launches),
         origins=tuple(origins[launch] for launch in launches),
+        changed=tuple(buffer_of[slot] for slot in own if slot in graph.written and slot in given),
     )
 
 
@@ -118,7 +125,7 @@ def _expect_to_fit(sizes: Sequence[int], limits: Capabilities) -> None:
         )
 
 
-def split_setup(launches: Sequence[Launch], varying: set[int]) -> tuple[list[Launch], list[Launch]]:
+def split_setup(launches: Sequence[Launch], varying: Iterable[int]) -> tuple[list[Launch], list[Launch]]:
     """The launches that can run once beforehand, such as folding and packing weights, and those for each call."""
     varying = set(varying)
     while True:

@@ -56,11 +56,14 @@ class Profile(tuple[Dispatch, ...]):
 
 
 def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
-    """Time each dispatch of a call on the GPU. A function that is not yet compiled is compiled first."""
+    """Time each dispatch of a call on the GPU. A function that is not yet compiled is compiled first.
+
+    What the function writes in place is left as it was.
+    """
     compiled = function if isinstance(function, Compiled) else compile(function)
     executable, replay, inputs = compiled.prepare(args, kwargs)
     device, launches = executable.device, executable.launches
-    storages = replay.storages(inputs)
+    storages = executable.rehearsal(replay, inputs)
     with device.open().lock:
         device.warm_up(launches, storages)
         times = device.time(launches, storages)

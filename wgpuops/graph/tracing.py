@@ -1,109 +1,79 @@
 """Records what a function does to its arrays. No device is needed."""
 
-import hashlib
-import uuid
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.graph import trees
+from wgpuops.graph.graphs import Constant, Graph, Returned, slots_read
+from wgpuops.graph.simplifying import needed_for, without_repeats
+from wgpuops.graph.snapshots import Snapshot
 from wgpuops.ops.arrays import Array
+from wgpuops.ops.assignment import ASSIGN
 from wgpuops.ops.creation import COPY
-from wgpuops.ops.dispatch import Operand, host_buffer, host_view, interceptor, operand
+from wgpuops.ops.dispatch import Operand, host_buffer, host_view, operand
+from wgpuops.ops.interception import interceptor
+from wgpuops.ops.lowering.elementwise import elementwise_op
 from wgpuops.ops.node import Input, Node, Op
+from wgpuops.ops.pointwise_rules import spread
 from wgpuops.ops.view import View, dense
 from wgpuops.runtime import Device, Storage, current_device
 
-
-@dataclass(frozen=True, eq=False)
-class Constant:
-    """A buffer that the function closed over. Constants with equal keys have equal contents."""
-
-    source: NDArray[np.uint8] | Storage
-    key: str
-
-    @classmethod
-    def copy_of(cls, buffer: NDArray[Any]) -> "Constant":
-        data = buffer.reshape(-1).view(np.uint8).copy()
-        return cls(data, hashlib.sha256(data.data).hexdigest())
-
-    @classmethod
-    def holding(cls, storage: Storage) -> "Constant":
-        """Holding a storage is as good as a copy, unless code outside wgpuops can write to it."""
-        if storage.shared:
-            return cls.copy_of(storage.device.read(storage, 0, storage.nbytes))
-        # A write to the storage clears `packed`, and so gives it a new key.
-        return cls(storage, storage.packed.setdefault("identity", uuid.uuid4().hex))
-
-    @property
-    def nbytes(self) -> int:
-        return self.source.nbytes
-
-    def data(self) -> NDArray[np.uint8]:
-        source = self.source
-        return source.device.read(source, 0, source.nbytes) if isinstance(source, Storage) else source
+# A whole array's next contents, laid out `like` its last.
+ASSIGNED = elementwise_op(
+    "assigned", lambda value, like: like, lambda shape, value, like: spread(value, shape, like.dtype)
+)
 
 
-@dataclass(frozen=True)
-class Graph:
-    """Each input and output fills the buffer in its slot; outputs are in C order and are never inputs or constants."""
+class Argument(NamedTuple):
+    """An array argument as a view of the input buffer with this number."""
 
-    inputs: tuple[View, ...]
-    outputs: tuple[View, ...]
-    constants: dict[int, Constant]
-    nodes: tuple[Node, ...]
-    # Bytes of each slot.
-    sizes: tuple[int, ...]
-    # How the arrays were nested in (args, kwargs) and in the result, for `trees.unflatten` and `trees.paths`.
-    arguments: Any
-    result: Any
-
-    @property
-    def varying(self) -> set[int]:
-        """The slots that depend on an input."""
-        slots = {view.slot for view in self.inputs}
-        for node in self.nodes:
-            if not slots.isdisjoint(slots_read(node)):
-                slots.add(node.output.slot)
-        return slots
-
-
-def slots_read(node: Node) -> list[int]:
-    return [each.slot for each in node.inputs if isinstance(each, View)]
+    input: int
+    view: View
+    is_read_only: bool = False
 
 
 class _Traced:
-    """Stands in for an array's storage."""
+    """Stands in for the storage of an array and of its views. `whole` is the view of all that it holds now."""
 
-    __slots__ = ("constant", "slot", "trace")
+    __slots__ = ("constant", "trace", "whole")
 
-    def __init__(self, trace: object, slot: int, constant: Constant | None = None) -> None:
+    def __init__(self, trace: object, whole: View, constant: Constant | None = None) -> None:
         self.trace = trace
-        self.slot = slot
+        self.whole = whole
         self.constant = constant
 
     @property
     def device(self) -> Device:
         return current_device()
 
+    @property
+    def nbytes(self) -> int:
+        return self.whole.nbytes
+
+
+def _has_no_values(value: object) -> bool:
+    return isinstance(value, Array) and isinstance(value.storage, _Traced) and value.storage.constant is None
+
 
 class _Tracer:
-    def __init__(self) -> None:
+    def __init__(self, inputs: Sequence[View]) -> None:
         self.sizes: list[int] = []
         self.nodes: list[Node] = []
         self.constants: dict[int, Constant] = {}
-        self.inputs: list[View] = []
+        self.inputs = [view._replace(slot=self._new_slot(view.nbytes)) for view in inputs]
+        self.written: set[int] = set()
+        self.peeked: list[Storage] = []
         self._identity = object()
         self._constant_slots: dict[str, int] = {}
         self._foldable: set[int] = set()
-        self._known: dict[Hashable, View] = {}
 
-    def input(self, view: View) -> Array:
-        self.inputs.append(view._replace(slot=self._new_slot(view.nbytes)))
-        return self._array(self.inputs[-1])
+    def arguments(self, arguments: Sequence[Argument | Array]) -> list[Array]:
+        storages = [_Traced(self._identity, view) for view in self.inputs]
+        return [each if isinstance(each, Array) else Array(storages[each.input], *each[1:]) for each in arguments]
 
     def constant(self, data: NDArray[Any], key: str | None = None) -> Array:
         if key is None:
@@ -111,38 +81,76 @@ class _Tracer:
         constant = Constant(host_buffer(data).reshape(-1).view(np.uint8), key)
         return self._array(host_view(data)._replace(slot=self._constant_slot(constant)))
 
+    def read(self, array: Array) -> None:
+        if self._constant_slots.get(Constant.holding(array.storage).key) in self.written:
+            raise TypeError("an array that a function has written has no values while that function is being traced")
+        self.peeked.append(array.storage)
+
     def apply(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array:
-        inputs = tuple([self._view(each) if isinstance(each, Array | np.ndarray) else each for each in operands])
+        inputs = self._inputs(operands)
         foldable = [not isinstance(each, View) or each.slot in self._foldable for each in inputs]
         if op.expand is not None and all(foldable[1:]):
             op.check(*inputs, **attributes)
-            arrays = [self._array(each) if isinstance(each, View) else each for each in inputs]
-            expanded: Array = op.expand(*arrays, **attributes)
-            return expanded
-        key = (op, inputs, *attributes.values())
-        if key not in self._known:
-            self._known[key] = self._add(op, inputs, attributes)
-            if all(foldable):
-                self._foldable.add(self._known[key].slot)
-        return self._array(self._known[key])
-
-    def check_write(self, kernel: str, array: Array) -> None:
-        slot = self._view(array).slot
-        if self._is_given(slot):
-            raise ValueError(
-                f"{kernel}: a kernel cannot write to {'a constant' if slot in self.constants else 'an input'} of a"
-                " compiled function; write to an array made inside it, with wo.zeros or wo.copy, and return that"
+            expanded: Array = op.expand(
+                *[self.constant(each) if isinstance(each, np.ndarray) else each for each in operands], **attributes
             )
+            return expanded
+        output = self._add(op, inputs, attributes)
+        if all(foldable):
+            self._foldable.add(output.slot)
+        return self._array(output)
 
-    def output(self, array: Any) -> View:
-        view = self._view(operand("compile", array))
+    def write(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> None:
+        assert op.overwrites is not None
+        for position in op.overwrites(**attributes):
+            target = operands[position]
+            assert isinstance(target, Array)
+            storage, view = target.storage, target.view
+            if isinstance(storage, Storage):
+                continue
+            if storage.trace is not self._identity:
+                raise TypeError("compile: this array was made while tracing another call, so it cannot be written")
+            is_whole = view.size == storage.whole.size and not view.offset and min(view.strides, default=0) >= 0
+            if op is ASSIGN and is_whole and storage.whole.slot >= len(self.inputs):
+                # Nothing of the old contents is left, so the new ones are an op's result like any other, and fuse.
+                like = dense(view.shape, view.dtype, view.order)
+                storage.whole, storage.constant = self._add(ASSIGNED, self._inputs(operands[1:]), {"like": like}), None
+                return
+            if storage.constant is not None:
+                copy = self._add(ASSIGNED, (storage.whole,), {"like": storage.whole._replace(slot=0)})
+                storage.whole, storage.constant = copy, None
+        self.nodes.append(Node.of(op, self._inputs(operands), dict(attributes), 0))
+        self.written.update(view.slot for view in self.nodes[-1].overwritten)
+        self._foldable -= self.written
+
+    def results(self, arrays: Sequence[Any], *, aliases: bool) -> tuple[list[View], list[Returned]]:
+        """With `aliases`, results share storage as the function's own do. Without, each is an output in C order."""
+        held = [
+            each if isinstance(each := operand("compile", array), Array) else self.constant(each) for array in arrays
+        ]
+        uses = Counter(id(array.storage) for array in held)
+        outputs: list[View] = []
+        returned: list[Returned] = []
+        for array in held:
+            view, storage = self._view(array), array.storage
+            shared = Returned(array.view, is_read_only=array.is_read_only)
+            if aliases and isinstance(storage, Storage):
+                returned.append(shared._replace(storage=storage))
+            elif aliases and view.slot < len(self.inputs):
+                returned.append(shared._replace(input=view.slot))
+            elif aliases and uses[id(storage)] > 1 and view.slot not in self.constants:
+                outputs += [storage.whole] * (storage.whole not in outputs)
+                returned.append(shared._replace(output=outputs.index(storage.whole)))
+            else:
+                outputs.append(self._in_c_order(view))
+                returned.append(Returned(outputs[-1]._replace(slot=0), len(outputs) - 1))
+        return outputs, returned
+
+    def _in_c_order(self, view: View) -> View:
         is_whole = view.is_contiguous and not view.offset and view.nbytes == self.sizes[view.slot]
-        if is_whole and not self._is_given(view.slot):
+        if is_whole and view.slot not in self.constants and view.slot >= len(self.inputs):
             return dense(view.shape, view.dtype)._replace(slot=view.slot)
         return self._add(COPY, (view,), {})
-
-    def _is_given(self, slot: int) -> bool:
-        return slot in self.constants or slot < len(self.inputs)
 
     def _add(self, op: Op, inputs: tuple[Input, ...], attributes: Mapping[str, Any]) -> View:
         node = Node.of(op, inputs, dict(attributes), len(self.sizes))
@@ -155,7 +163,10 @@ class _Tracer:
         return len(self.sizes) - 1
 
     def _array(self, view: View) -> Array:
-        return Array(_Traced(self._identity, view.slot, self.constants.get(view.slot)), view._replace(slot=0))
+        return Array(_Traced(self._identity, view, self.constants.get(view.slot)), view._replace(slot=0))
+
+    def _inputs(self, operands: Sequence[Operand]) -> tuple[Input, ...]:
+        return tuple([self._view(each) if isinstance(each, Array | np.ndarray) else each for each in operands])
 
     def _view(self, array: Array | NDArray[Any]) -> View:
         if isinstance(array, np.ndarray):
@@ -164,7 +175,7 @@ class _Tracer:
         if isinstance(storage, Storage):
             slot = self._constant_slot(Constant.holding(storage))
         elif storage.trace is self._identity:
-            slot = storage.slot
+            slot = storage.whole.slot
         elif storage.constant is not None:
             slot = self._constant_slot(storage.constant)
         else:
@@ -180,34 +191,62 @@ class _Tracer:
 
 
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
-    """The graph of a call, for inputs in C order with the shapes and dtypes of the arrays given."""
+    """The graph of a call, for inputs and outputs in C order with the shapes and dtypes of the arrays given."""
     arrays: list[Any] = []
     arguments = trees.flatten_call(function, args, kwargs, arrays)
     checked = [operand("compile", each) for each in arrays]
     return trace_views(function, arguments, [dense(each.shape, each.dtype) for each in checked])
 
 
-def trace_views(function: Callable[..., Any], arguments: Any, inputs: Sequence[View]) -> Graph:
-    tracer = _Tracer()
-    args, kwargs = trees.unflatten(arguments, iter([tracer.input(view) for view in inputs]))
+def trace_views(
+    function: Callable[..., Any],
+    arguments: Any,
+    inputs: Sequence[View],
+    *,
+    arrays: Sequence[Argument | Array] | None = None,
+    snapshot: Snapshot | None = None,
+    changing: Container[Storage] = (),
+    aliases: bool = False,
+) -> Graph:
+    """By default each array argument is one input. Closed-over arrays that are `changing` are not folded or packed."""
+    tracer = _Tracer(inputs)
+    given = tracer.arguments([Argument(*each) for each in enumerate(inputs)] if arrays is None else arrays)
+    args, kwargs = trees.unflatten(arguments, iter(given))
+    snapshot = snapshot or Snapshot(function, trees.settings(arguments))
     returned: list[Any] = []
     token = interceptor.set(tracer)
     try:
         result = trees.flatten(function(*args, **kwargs), returned)
     finally:
         interceptor.reset(token)
+        rebound = snapshot.restore_where(_has_no_values)
+    if rebound or (rebound := trees.first_change(arguments, (args, kwargs), iter(given))):
+        raise TypeError(
+            f"compile: the function rebinds {rebound}, which later calls would not do. Make that a wo.Array beforehand"
+            " and assign in place, with `+=` or `[...] =`, or return the new value"
+        )
     for value in trees.settings(result):
         if not (value is None or np.isscalar(value) or isinstance(value, np.dtype)):
             raise TypeError(
                 "compile: a result must be made of arrays, numbers and strings, in tuples, lists or dicts;"
                 f" got {type(value).__name__}"
             )
-    outputs = tuple(map(tracer.output, returned))
-
-    needed, nodes = {view.slot for view in outputs}, []
-    for node in reversed(tracer.nodes):
-        if node.output.slot in needed:
-            needed.update(slots_read(node))
-            nodes.append(node)
-    constants = {slot: constant for slot, constant in tracer.constants.items() if slot in needed}
-    return Graph(tuple(tracer.inputs), outputs, constants, tuple(nodes[::-1]), tuple(tracer.sizes), arguments, result)
+    outputs, results = tracer.results(returned, aliases=aliases)
+    held = {slot: each.source for slot, each in tracer.constants.items() if isinstance(each.source, Storage)}
+    ends = {view.slot for view in outputs}
+    nodes = needed_for(without_repeats(tracer.nodes, ends), ends.union(held, range(len(inputs))))
+    read = {slot for node in nodes for slot in slots_read(node)}
+    return Graph(
+        inputs=tuple(tracer.inputs),
+        outputs=tuple(outputs),
+        constants={slot: constant for slot, constant in tracer.constants.items() if slot in read},
+        nodes=tuple(nodes),
+        sizes=tuple(tracer.sizes),
+        arguments=arguments,
+        result=result,
+        returned=tuple(results),
+        live=frozenset(
+            slot for slot in read & held.keys() if slot in tracer.written or held[slot].shared or held[slot] in changing
+        ),
+        peeked=tuple(tracer.peeked),
+    )

@@ -1,7 +1,7 @@
 """Arguments and results as nested tuples, lists and dicts, taken apart into their arrays and the rest."""
 
 import dataclasses
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from numbers import Number
 from typing import Any
 
@@ -27,7 +27,8 @@ def flatten(value: Any, arrays: list[Any], depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(f"compile: arguments and results may be nested at most {MAX_DEPTH} deep")
     if isinstance(value, dict):
-        return kind, tuple(value), tuple([flatten(item, arrays, depth + 1) for item in value.values()])
+        keys = tuple([key if type(key) is str else _Setting(key) for key in value])
+        return kind, keys, tuple([flatten(item, arrays, depth + 1) for item in value.values()])
     if isinstance(value, (tuple, list)):
         return kind, None, tuple([flatten(item, arrays, depth + 1) for item in value])
     return _Setting(value)
@@ -47,7 +48,7 @@ def unflatten(structure: Any, arrays: Iterator[Any]) -> Any:
     kind, keys, children = structure
     items = [next(arrays) if child is None else unflatten(child, arrays) for child in children]
     if keys is not None:
-        pairs = dict(zip(keys, items, strict=True))
+        pairs = dict(zip(_plain(keys), items, strict=True))
         return pairs if kind is dict or hasattr(kind, "default_factory") else kind(pairs)
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
@@ -58,8 +59,33 @@ def paths(structure: Any, prefix: tuple[Hashable, ...] = ()) -> Iterator[tuple[H
         yield prefix
     elif type(structure) is not _Setting:
         kind, keys, children = structure
-        for key, child in zip(keys or getattr(kind, "_fields", range(len(children))), children, strict=True):
+        for key, child in zip(_plain(keys or getattr(kind, "_fields", range(len(children)))), children, strict=True):
             yield from paths(child, (*prefix, key))
+
+
+def first_change(structure: Any, value: Any, arrays: Iterator[Any], name: str = "") -> str | None:
+    """The name of the first container in `value` that is no longer as `unflatten` made it of these arrays."""
+    if structure is None:
+        return None if value is next(arrays) else name
+    if type(structure) is _Setting:
+        return None if _Setting(value) == structure else name
+    kind, keys, children = structure
+    if (
+        not isinstance(value, dict | list | tuple)
+        or len(value) != len(children)
+        or (keys and list(value) != _plain(keys))
+    ):
+        return f"the items of a {kind.__name__} among its arguments"
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    changes = (
+        first_change(child, item, arrays, f"item {key!r} of an argument")
+        for child, (key, item) in zip(children, items, strict=True)
+    )
+    return next(filter(None, changes), None)
+
+
+def _plain(keys: Iterable[Any]) -> list[Any]:
+    return [key.value if type(key) is _Setting else key for key in keys]
 
 
 def settings(structure: Any) -> Iterator[object]:
@@ -75,21 +101,24 @@ def _is_hashed_by_fields(value: Any) -> bool:
     return dataclasses.is_dataclass(type(value)) and hashing not in (None, object.__hash__)
 
 
-def _exact(value: Any) -> Any:
+def exact(value: Any) -> Any:
+    """Equal only for values that a function cannot tell apart."""
     kind = type(value)
     if isinstance(value, float | np.floating):
         return kind, float(value).hex()
+    if isinstance(value, complex):
+        return kind, value.real.hex(), value.imag.hex()
     if isinstance(value, tuple | frozenset):
-        return kind, (tuple if isinstance(value, tuple) else frozenset)(map(_exact, value))
+        return kind, (tuple if isinstance(value, tuple) else frozenset)(map(exact, value))
     if kind is slice:
-        return kind, _exact((value.start, value.stop, value.step))
+        return kind, exact((value.start, value.stop, value.step))
     if _is_hashed_by_fields(value):
         compared = [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
         return (
             kind,
             value,
             tuple(
-                _exact(each)
+                exact(each)
                 for each in compared
                 if isinstance(each, Number | tuple | frozenset | slice) or _is_hashed_by_fields(each)
             ),
@@ -104,7 +133,7 @@ class _Setting:
 
     def __init__(self, value: object) -> None:
         self.value = value
-        self.key = _exact(value)
+        self.key = exact(value)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is _Setting and self.key == other.key

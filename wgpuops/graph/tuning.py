@@ -47,13 +47,17 @@ def tune_steps(steps: list[FusedStep], varying: set[int], device: Device) -> lis
     distinct = {tuner.key: tuner for tuner in tuners if tuner.has_options}
     winners = {key: found for key in distinct if (found := tuning_cache.recall(key)) is not None}
     missing = [tuner for key, tuner in distinct.items() if key not in winners]
+    compiled = None
     for done, tuner in enumerate(missing):
         _show_progress(f"tuning {done + 1} of {len(missing)}: {tuner.step.name} {tuner.step.output.shape}")
         after_compiling = done % STEPS_AT_ONCE == 0
         if after_compiling:
-            _prepare(device, [each for later in missing[done : done + STEPS_AT_ONCE] for each in later.first_field()])
+            compiled = _prepare(
+                device, [each for later in missing[done : done + STEPS_AT_ONCE] for each in later.first_field()]
+            )
         winners[tuner.key] = tuner.search(warm_up=after_compiling)
         tuning_cache.store(tuner.key, winners[tuner.key])
+    del compiled
     if missing:
         device.trim()
         if sys.stderr is not None and sys.stderr.isatty():
@@ -65,6 +69,7 @@ class _Tuner:
     def __init__(self, step: FusedStep, varying: set[int], device: Device) -> None:
         self.step = step
         self._device = device
+        self._pipelines: object = None
         made = {node.output.slot for node in step.nodes}
         read = [view for node in step.nodes for view in node.inputs if isinstance(view, View)]
         self._inputs = [view for view in read if view.slot not in made]
@@ -72,7 +77,9 @@ class _Tuner:
         self._varying = ({view.slot for view in self._inputs} & varying) | {step.output.slot}
         self._default = default = self._lower({})
         options = default.builder.options
-        self.has_options = step.output.slot in varying and any(len(names) > 1 for names in options.values())
+        # Candidates are compared by a dense output, which a write in place does not have.
+        is_timed = step.output.slot in varying and not step.nodes[-1].op.overwrites
+        self.has_options = is_timed and any(len(names) > 1 for names in options.values())
         recipes = [list(map(recipe, launches)) for launches in (default.setup, default.launches)]
         self.key = digest(device.name, device.backend, device.driver, device.capabilities, recipes, options)
 
@@ -88,7 +95,7 @@ class _Tuner:
         while decision := next((name for name in best.builder.options if name not in settled), None):
             settled.add(decision)
             field, rivals = [(best, storages)], self._rivals(best, decision)
-            _prepare(self._device, rivals)
+            self._pipelines = _prepare(self._device, rivals)
             for rival in rivals:
                 with _if_it_fits():
                     own = self._run(rival, inputs)
@@ -99,6 +106,7 @@ class _Tuner:
                 self._device.warm_up(best.launches, storages)
                 warm_up = False
             best, storages = field[self._race(field)]
+        self._pipelines = None
         return best.choices
 
     def _race(self, field: list[tuple[_Candidate, list[Storage | None]]]) -> int:
@@ -174,9 +182,10 @@ def _if_it_fits() -> Iterator[None]:
         pass
 
 
-def _prepare(device: Device, candidates: list[_Candidate]) -> None:
+def _prepare(device: Device, candidates: list[_Candidate]) -> object:
     with _if_it_fits():
-        device.prepare([launch for candidate in candidates for launch in candidate.setup + candidate.launches])
+        return device.prepare([launch for candidate in candidates for launch in candidate.setup + candidate.launches])
+    return None
 
 
 def _show_progress(text: str) -> None:

@@ -13,9 +13,12 @@ from wgpuops.graph import trees
 from wgpuops.graph.interpreter import define, is_defined
 from wgpuops.graph.tables import table
 from wgpuops.ops.arrays import Array
+from wgpuops.ops.assignment import host_target, write_back
 from wgpuops.ops.creation import as_array
-from wgpuops.ops.dispatch import Operand, host_buffer, host_view, interceptor, run_now
+from wgpuops.ops.dispatch import Operand, host_buffer, host_view, run_now, write_now
+from wgpuops.ops.dtypes import host_array
 from wgpuops.ops.expression import Scalar
+from wgpuops.ops.interception import interceptor
 from wgpuops.ops.node import Op
 from wgpuops.reference import ELEMENTWISE, max_error, tolerance
 from wgpuops.runtime import current_device
@@ -87,15 +90,30 @@ class _Verifier:
     def constant(self, data: NDArray[Any], key: str | None = None) -> Array:
         return Array(current_device().upload(host_buffer(data)), host_view(data))
 
-    def check_write(self, kernel: str, array: Array) -> None:
+    def read(self, array: Array) -> None:
         pass
 
     def apply(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array:
         result = run_now(op, operands, attributes)
-        given = [each.numpy() if isinstance(each, Array) else each for each in operands]
+        self._check(op, _on_host(operands), attributes, result)
+        return result
+
+    def write(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> None:
+        assert op.overwrites is not None
+        before = _on_host(operands)
+        write_now(op, operands, attributes)
+        for position in op.overwrites(**attributes):
+            target = operands[position]
+            assert isinstance(target, Array)
+            self._check(op, before, attributes, target)
+
+    def _check(self, op: Op, given: Sequence[Any], attributes: Mapping[str, Any], result: Array) -> None:
         error, problem = _judge(op, given, attributes, result.numpy())
         self.checks.append(Check(op.name, result.shape, result.dtype.name, place.get() or _caller(), error, problem))
-        return result
+
+
+def _on_host(operands: Sequence[Operand]) -> list[NDArray[Any] | Scalar | None]:
+    return [each.numpy() if isinstance(each, Array) else each for each in operands]
 
 
 def _judge(
@@ -109,7 +127,7 @@ def _judge(
     if expected is None or error is None:
         return None, None
     # The definition of astype rounds to the new dtype, and so overflows too.
-    exact = np.asarray(values[0]) if op.name == "astype" else expected
+    exact = np.broadcast_to(values[-1], actual.shape) if op.name in ("astype", "assign") else expected
     if (overflows := np.isinf(actual) & np.isfinite(exact)).any():
         index = _first_index(overflows)
         return error, f"overflows {actual.dtype}: the value at index {index} is {exact[index]:.6g}"
@@ -153,8 +171,11 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verifi
     token = interceptor.set(verifier)
     try:
         uploaded = [as_array("verify", each) for each in arrays]
-        given, named = trees.unflatten(arguments, iter([Array(each.storage, each.view) for each in uploaded]))
+        given, named = trees.unflatten(arguments, iter(uploaded))
         function(*given, **named)
+        for original, each in zip(arrays, uploaded, strict=True):
+            if each is not original and each.storage.version:
+                write_back(host_target("verify: an argument", original), host_array("verify", original), each.numpy())
     finally:
         interceptor.reset(token)
     return Verification(verifier.checks)

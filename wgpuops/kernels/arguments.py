@@ -14,8 +14,9 @@ from wgpuops.kernels.interface import Buffer, Image, Interface, LocalMemory, Rec
 from wgpuops.kernels.values import from_bytes, lies_as, scalars_in, to_bytes
 from wgpuops.ops.arguments import integer
 from wgpuops.ops.arrays import Array
-from wgpuops.ops.creation import astype
-from wgpuops.ops.dtypes import host_array
+from wgpuops.ops.assignment import expect_writable, host_target
+from wgpuops.ops.creation import astype, narrowed
+from wgpuops.ops.dtypes import INT32, UINT32, DType, host_array
 from wgpuops.sizes import ceil_div, round_up
 
 # Pointers to these are how kernels take packed or untyped data.
@@ -143,9 +144,11 @@ def buffer_data(argument: Buffer, value: Any, where: str) -> Array | NDArray[Any
     if isinstance(value, int | float | np.generic | Local):
         raise TypeError(f"{where} is a buffer, but was given a {type(value).__name__}")
     if len(scalars) != 1:
-        return value if isinstance(value, Array) else host_array(where, value)
+        return _narrowed(value, where, None if any(np.dtype(each).itemsize == 8 for each in scalars) else INT32)
     wanted = np.dtype(min(scalars))
-    if not isinstance(value, Array):
+    if isinstance(value, Array):
+        value = _narrowed(value, where, wanted if wanted.kind in "iu" and wanted.itemsize < 8 else None)
+    else:
         host = np.asarray(value)
         fits_kind = host.dtype.kind == wanted.kind or (host.dtype.kind in "iu" and wanted.kind in "iu")
         if wanted.itemsize == 8 and fits_kind and (host.itemsize == 8 or not argument.writable):
@@ -158,17 +161,12 @@ def buffer_data(argument: Buffer, value: Any, where: str) -> Array | NDArray[Any
     return value  # type: ignore[no-any-return]
 
 
-def write_back(operand: Operand, result: NDArray[np.uint8]) -> None:
-    """Store what the kernel left in the caller's NumPy array."""
-    target, sent = operand.target, operand.data
-    assert isinstance(target, np.ndarray) and isinstance(sent, np.ndarray)
-    if target.dtype == sent.dtype or target.shape != sent.shape:
-        target[...] = result.view(target.dtype).reshape(target.shape)
-    else:
-        # Elements that the kernel left alone keep the precision that was lost on the way.
-        values, bits = result.view(sent.dtype).reshape(sent.shape), f"u{sent.itemsize}"
-        with np.errstate(over="ignore"):
-            np.copyto(target, values, "unsafe", where=values.view(bits) != sent.view(bits))
+def _narrowed(value: Any, where: str, dtype: DType | None) -> Array | NDArray[Any]:
+    """Python's integers make int64 arrays, which few kernels want."""
+    data = value if isinstance(value, Array) else host_array(where, value)
+    if dtype is None or data.dtype.itemsize < 8:
+        return data
+    return narrowed(where, data, dtype) if isinstance(data, Array) else host_array(where, data, dtype)
 
 
 def _bind_array(bound: Bound, argument: Buffer | Image, value: Any, where: str) -> None:
@@ -184,7 +182,11 @@ def _bind_array(bound: Bound, argument: Buffer | Image, value: Any, where: str) 
         return
     if value is None:
         raise TypeError(f"{where} is used by the kernel, so it must be an array, not None")
-    target = _writable(value, where) if argument.writable and data.size else None
+    target = None
+    if argument.writable and data.size:
+        if isinstance(value, Array):
+            expect_writable(where, value)
+        target = value if isinstance(value, Array) else host_target(where, value)
     if round_up(data.nbytes, 16) < stride:
         holds_struct = isinstance(argument, Buffer) and isinstance(argument.element, Record)
         if data.size and (argument.writable or holds_struct or isinstance(data, Array)):
@@ -209,7 +211,7 @@ def _bind_array(bound: Bound, argument: Buffer | Image, value: Any, where: str) 
 
 
 def _image_data(argument: Image, value: Any, where: str) -> Array | NDArray[Any]:
-    data = value if isinstance(value, Array) else host_array(where, value)
+    data = _narrowed(value, where, UINT32 if argument.scalar == "uint32" else INT32)
     if data.ndim != argument.dimensions + 1 or data.shape[-1] != 4:
         axes = ", ".join(("depth", "height", "width", "4")[-1 - argument.dimensions :])
         raise ValueError(f"{where} is an image of shape ({axes}), but was given shape {data.shape}")
@@ -220,20 +222,13 @@ def _image_data(argument: Image, value: Any, where: str) -> Array | NDArray[Any]
     return astype(data, np.float32) if isinstance(data, Array) else data.astype(np.float32)
 
 
-def _writable(value: Any, where: str) -> Array | NDArray[Any]:
-    if isinstance(value, Array):
-        return value
-    target = np.asarray(value)
-    if not np.may_share_memory(target, np.asarray(value)):
-        raise TypeError(f"{where} is written, so it must be an array, not a {type(value).__name__}")
-    if not target.flags.writeable:
-        raise ValueError(f"{where} is written, but this NumPy array is read-only")
-    return target
-
-
 def is_same_array(first: Any, second: Any) -> bool:
     if first is second:
         return first is not None
+    if isinstance(first, Array) and isinstance(second, Array):
+        one, other = first.view, second.view
+        is_run = one.is_contiguous and other.is_contiguous and one.span == other.span and one.dtype == other.dtype
+        return first.storage is second.storage and (is_run or one == other)
     if not isinstance(first, np.ndarray) or not isinstance(second, np.ndarray):
         return False
     alike = first.flags.c_contiguous and second.flags.c_contiguous and first.nbytes == second.nbytes

@@ -35,10 +35,11 @@ def _exactly(value: Any, depth: int = 0) -> object:
 
 def call_key(arguments: Sequence[Any], *settings: Any) -> Hashable | None:
     """All that decides a call's dispatch, or None if it brings host data that would have to be compared too."""
-    identities = list(map(id, arguments))
+    storages = [id(getattr(each, "storage", None)) for each in arguments]
     try:
         given = [
-            (each.view, identities.index(id(each))) if type(each) is Array else _exactly(each) for each in arguments
+            (each.view, each.is_read_only, storages.index(id(each.storage))) if type(each) is Array else _exactly(each)
+            for each in arguments
         ]
         return *given, *map(_exactly, settings)
     except _Unrepeatable:

@@ -1,150 +1,120 @@
-"""Runs a kernel: in place where it can, and otherwise as an op that gives new versions of what it writes."""
+"""Runs a kernel as an op that works in place, on the arrays themselves wherever a shader can bind them."""
 
-import functools
+import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wgpuops.kernels.arguments import Operand, write_back
+from wgpuops.kernels.arguments import Operand
 from wgpuops.kernels.dispatch import Dispatch
-from wgpuops.ops.arrays import Array, is_sole_holder
-from wgpuops.ops.creation import astype, contiguous_now
-from wgpuops.ops.dispatch import apply, device_of, interceptor
-from wgpuops.ops.dtypes import DType
+from wgpuops.ops.arrays import Array
+from wgpuops.ops.assignment import assign, write_back
+from wgpuops.ops.dispatch import device_of, write
+from wgpuops.ops.dtypes import UINT32
 from wgpuops.ops.expression import Sink
+from wgpuops.ops.interception import interceptor
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Op
-from wgpuops.ops.view import Shape, View, dense
-from wgpuops.runtime.capabilities import Capabilities
-from wgpuops.runtime.launch import Binding
-from wgpuops.sizes import round_up
+from wgpuops.ops.view import View, dense
+from wgpuops.runtime import Binding, Capabilities
 
-_WORD: DType = np.dtype(np.uint32)
 _ALIGNMENT = Capabilities().binding_alignment
 
 
 class Place(NamedTuple):
-    """Where an input goes: `start` bytes into a binding."""
+    """Where an input goes: `size` bytes, `start` bytes into a binding."""
 
     binding: int
     start: int
-
-
-class Region(NamedTuple):
-    """A binding's size and, if it is written, its offset in the op's output."""
-
     size: int
-    output_offset: int | None
+    is_writable: bool
+    # Whether the caller sees what is written. An empty array's stand-in is thrown away.
+    is_kept: bool
+    # Whether `size` reaches past the array, over other elements of its storage.
+    has_neighbours: bool
 
 
 def run(dispatch: Dispatch, operands: Sequence[Operand]) -> None:
     operands = sorted(operands, key=lambda operand: operand.binding)
-    name, active = dispatch.shader.label, interceptor.get()
-    if active is not None:
-        for operand in operands:
-            if isinstance(operand.target, np.ndarray):
-                raise TypeError(f"{name}: a traced function cannot write to a NumPy array; write to wo.zeros(...)")
-            if operand.target is not None:
-                active.check_write(name, operand.target)
-    if active is None and not any(operand.start for operand in operands):
-        _run_in_place(dispatch, operands)
-    elif any(operand.target is not None for operand in operands):
-        _run_as_op(dispatch, operands)
-
-
-def _run_in_place(dispatch: Dispatch, operands: Sequence[Operand]) -> None:
-    device = device_of(dispatch.shader.label, [operand.data for operand in operands])
-    written = [operand.data for operand in operands if operand.writable]
-    arrays, bindings = [], []
-    for slot, operand in enumerate(operands):
-        array = operand.data
-        if isinstance(array, np.ndarray):
-            array = Array(device.upload(np.ascontiguousarray(array)), dense(array.shape, array.dtype))
-        elif not _is_bindable(array.view) or (
-            not is_sole_holder(array) if operand.writable else any(array is other for other in written)
-        ):
-            array = contiguous_now(array)
-        arrays.append(array)
-        bindings.append(Binding(slot, array.view.offset * array.dtype.itemsize, operand.size, operand.writable))
-    device.run(_launches(dispatch, tuple(bindings), device.capabilities), [array.storage for array in arrays])
+    arrays = [_on_device(dispatch, operand, operands) for operand in operands]
+    places = tuple([_place(operand, array) for operand, array in zip(operands, arrays, strict=True)])
+    if not any(place.is_kept for place in places) and interceptor.get() is not None:
+        return
+    write(KERNEL, *arrays, dispatch=dispatch, places=places)
     for operand, array in zip(operands, arrays, strict=True):
-        if operand.target is not None:
-            array.storage.packed.clear()
-            _deliver(operand, array)
+        if isinstance(operand.target, np.ndarray):
+            _deliver(operand.target, operand.data, array.numpy())
+        elif operand.target is not None and operand.target is not array:
+            assign(operand.target, array)
 
 
-def _run_as_op(dispatch: Dispatch, operands: Sequence[Operand]) -> None:
-    regions, end = [], 0
-    for last in {operand.binding: operand for operand in operands}.values():
-        regions.append(Region(last.start + last.size, end if last.writable else None))
-        end += round_up(regions[-1].size, _ALIGNMENT) * last.writable
-    places = tuple(Place(operand.binding, operand.start) for operand in operands)
-    result = apply(
-        KERNEL, *(operand.data for operand in operands), dispatch=dispatch, places=places, regions=tuple(regions)
-    )
-    written = [operand for operand in operands if operand.writable]
-    for operand in written:
-        if operand.target is not None:
-            start = (regions[operand.binding].output_offset or 0) + operand.start
-            part = {"start": start, "shape": operand.data.shape, "dtype": operand.data.dtype}
-            _deliver(operand, result if len(written) == 1 else apply(KERNEL_OUTPUT, result, **part))
+def _on_device(dispatch: Dispatch, operand: Operand, operands: Sequence[Operand]) -> Any:
+    data = operand.data
+    if isinstance(data, Array):
+        return data
+    if operand.target is None:
+        return np.asarray(data, order="C")
+    if interceptor.get() is not None:
+        raise TypeError(
+            f"{dispatch.shader.label}: a traced function cannot write to a NumPy array; write to wo.zeros(...)"
+        )
+    device = device_of(dispatch.shader.label, [each.data for each in operands])
+    return Array(device.upload(np.ascontiguousarray(data)), dense(data.shape, data.dtype))
 
 
-def _deliver(operand: Operand, result: Array) -> None:
-    if isinstance(operand.target, Array):
-        if result.dtype != operand.target.dtype:
-            result = astype(result, operand.target.dtype)
-        operand.target.storage, operand.target.view = result.storage, result.view
-    else:
-        write_back(operand, result.numpy().reshape(-1).view(np.uint8))
+def _place(operand: Operand, array: Any) -> Place:
+    overhangs = isinstance(array, Array) and operand.size != array.nbytes
+    has_neighbours = overhangs and array.view.span[1] * array.dtype.itemsize < array.storage.nbytes
+    is_kept = operand.target is not None
+    return Place(operand.binding, operand.start, operand.size, operand.writable, is_kept, has_neighbours)
+
+
+def _deliver(target: Any, sent: Any, result: Any) -> None:
+    if target.shape == sent.shape:
+        write_back(target, sent, result)
+    else:  # Structs and 64-bit numbers travel as their bytes.
+        target[...] = result.reshape(-1).view(target.dtype).reshape(target.shape)
+
+
+def _kept(dispatch: Dispatch, places: Sequence[Place]) -> list[int]:
+    return [position for position, place in enumerate(places) if place.is_kept]
+
+
+def _check(*inputs: View, dispatch: Dispatch, places: Sequence[Place]) -> View:
+    written = [inputs[position] for position in _kept(dispatch, places)]
+    if any(first.overlaps(second) for first, second in itertools.combinations(written, 2)):
+        raise ValueError(f"{dispatch.shader.label}: two arrays that it writes partly overlap; pass a copy of one")
+    return written[0] if written else dense((1,), UINT32)
+
+
+def _lower(builder: Builder, sink: Sink, *inputs: View, dispatch: Dispatch, places: Sequence[Place]) -> None:
+    written = [inputs[position].slot for position in _kept(dispatch, places)]
+    bindings, staged = [], []
+    for _, group in itertools.groupby(zip(inputs, places, strict=True), lambda part: part[1].binding):
+        parts = list(group)
+        view, last = parts[-1]
+        # A buffer cannot be bound both read-only and writable, nor written through two ranges that overlap.
+        is_alone = last.is_kept if last.is_writable else view.slot not in written
+        if len(parts) == 1 and is_alone and _is_bindable(view) and not last.has_neighbours:
+            bindings.append(Binding(view.slot, view.offset * view.dtype.itemsize, last.size, last.is_writable))
+            continue
+        size = last.start + last.size
+        bindings.append(Binding(builder.scratch((size // 4,), UINT32).slot, 0, size, last.is_writable))
+        for view, place in parts:
+            copy = dense(view.shape, view.dtype)._replace(
+                slot=bindings[-1].slot, offset=place.start // view.dtype.itemsize
+            )
+            compute(builder, Sink.into(copy), view)
+            staged += [(view, copy)] if place.is_kept else []
+    builder.launches += dispatch.launches(tuple(bindings), builder.capabilities)
+    for view, copy in staged:
+        compute(builder, Sink.into(view), copy)
 
 
 def _is_bindable(view: View) -> bool:
     return view.is_contiguous and view.offset * view.dtype.itemsize % _ALIGNMENT == 0
 
 
-_launches = functools.lru_cache(maxsize=1024)(Dispatch.launches)
-
-
-def _check_kernel(*inputs: View, dispatch: Dispatch, places: Sequence[Place], regions: Sequence[Region]) -> View:
-    """The one array that is written or, since an op has one output, all of them end to end."""
-    written = [view for view, place in zip(inputs, places, strict=True) if regions[place.binding][1] is not None]
-    if len(written) == 1:
-        return dense(written[0].shape, written[0].dtype)
-    return dense((max(offset + size for size, offset in regions if offset is not None) // 4,), _WORD)
-
-
-def _lower_kernel(
-    builder: Builder, sink: Sink, *inputs: View, dispatch: Dispatch, places: Sequence[Place], regions: Sequence[Region]
-) -> None:
-    own = _check_kernel(*inputs, dispatch=dispatch, places=places, regions=regions)
-    is_direct = sink == Sink.into(own._replace(slot=sink.view.slot))
-    output = sink.view if is_direct else builder.reserve(own)
-    bindings = []
-    for index, (size, output_offset) in enumerate(regions):
-        parts = [(view, place.start) for view, place in zip(inputs, places, strict=True) if place.binding == index]
-        first = parts[0][0]
-        if output_offset is None and len(parts) == 1 and _is_bindable(first):
-            bindings.append(Binding(first.slot, first.offset * first.dtype.itemsize, size, False))
-            continue
-        slot = builder.scratch((size // 4,), _WORD).slot if output_offset is None else output.slot
-        bindings.append(Binding(slot, output_offset or 0, size, output_offset is not None))
-        for view, start in parts:
-            compute(builder, Sink.into(_view_at(slot, bindings[-1].offset + start, view.shape, view.dtype)), view)
-    builder.launches += dispatch.launches(tuple(bindings), builder.capabilities)
-    if not is_direct:
-        compute(builder, sink, output)
-
-
-def _lower_output(builder: Builder, sink: Sink, words: View, *, start: int, shape: Shape, dtype: DType) -> None:
-    compute(builder, sink, _view_at(words.slot, 4 * words.offset + start, shape, dtype))
-
-
-def _view_at(slot: int, start: int, shape: Shape, dtype: DType) -> View:
-    return dense(shape, dtype)._replace(slot=slot, offset=start // dtype.itemsize)
-
-
-KERNEL = Op("kernel", _check_kernel, _lower_kernel)
-KERNEL_OUTPUT = Op("kernel_output", lambda words, start, shape, dtype: dense(shape, dtype), _lower_output)
+KERNEL = Op("kernel", _check, _lower, overwrites=_kept)

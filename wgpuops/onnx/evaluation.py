@@ -18,8 +18,8 @@ from wgpuops.onnx.patterns import fused
 from wgpuops.onnx.running import run_step
 from wgpuops.onnx.siblings import with_siblings_merged
 from wgpuops.ops import Array
-from wgpuops.ops.dispatch import interceptor
 from wgpuops.ops.dtypes import host_array
+from wgpuops.ops.interception import interceptor
 
 
 class Evaluator:

@@ -3,12 +3,14 @@
 from wgpuops.ops import interop as interop
 from wgpuops.ops import pointwise
 from wgpuops.ops.arrays import Array
+from wgpuops.ops.assignment import update as update
 from wgpuops.ops.attention import scaled_dot_product_attention
 from wgpuops.ops.convolution import conv2d
 from wgpuops.ops.creation import array, astype, copy, full, ones, zeros
 from wgpuops.ops.creation import contiguous_now as contiguous_now
 from wgpuops.ops.gathering import concatenate, take
 from wgpuops.ops.indexing import index as index
+from wgpuops.ops.indexing import set_items as set_items
 from wgpuops.ops.linear_algebra import linear, matmul
 from wgpuops.ops.normalization import batch_norm, layer_norm, log_softmax, rms_norm, softmax
 from wgpuops.ops.padding import pack, pad, unpack

@@ -1,15 +1,15 @@
 """The array type: a buffer and a view of it."""
 
-import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wgpuops import ops
-from wgpuops.ops.dtypes import FLOAT32, DType
-from wgpuops.ops.view import Shape, View, dense
+from wgpuops.ops.dtypes import DType
+from wgpuops.ops.interception import interceptor
+from wgpuops.ops.view import Shape, View
 from wgpuops.runtime import Device, Storage
 
 # repr shows the values of arrays up to this size; larger ones are not worth a download.
@@ -22,6 +22,13 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Array", Any], "A
             return NotImplemented  # type: ignore[no-any-return]
         function: Callable[[Any, Any], Array] = getattr(ops, name)
         return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+def _augmented(name: str) -> Callable[["Array", Any], "Array"]:
+    def method(self: "Array", other: Any) -> "Array":
+        return ops.update(name, self, other)
 
     return method
 
@@ -45,15 +52,19 @@ def _numpy_method(function: Callable[..., Any]) -> Callable[..., "Array"]:
 
 
 class Array:
-    """An n-dimensional array on a GPU. Make one with `wo.array`; ops never change it."""
+    """An n-dimensional array on a GPU. Make one with `wo.array`. Only assignments and kernels change it."""
 
-    __slots__ = ("__weakref__", "storage", "view")
+    __slots__ = ("__weakref__", "is_read_only", "storage", "view")
     __array_priority__ = 100
 
-    def __init__(self, storage: Any, view: View) -> None:
+    def __init__(self, storage: Any, view: View, is_read_only: bool = False) -> None:
         # A Storage, or a tracer's stand-in for one.
         self.storage = storage
         self.view = view
+        self.is_read_only = is_read_only
+
+    def viewed(self, view: View) -> "Array":
+        return Array(self.storage, view, self.is_read_only)
 
     @property
     def shape(self) -> Shape:
@@ -91,9 +102,9 @@ class Array:
                 "an array has no values while its function is being traced, so it cannot be read or steer an `if`; "
                 "use wo.where, or read it outside the compiled function"
             )
+        if (active := interceptor.get()) is not None:
+            active.read(self)
         view = self.view
-        if not view.size:
-            return np.empty(view.shape, view.dtype)
         if not view.is_contiguous:
             return ops.contiguous_now(self).numpy()
         data = self.device.read(self.storage, view.offset * view.dtype.itemsize, view.nbytes)
@@ -163,8 +174,8 @@ class Array:
     def __getitem__(self, key: Any) -> "Array":
         return ops.index(self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise TypeError("an array's elements cannot be assigned; make a new one with wo.where or wo.concatenate")
+    def __setitem__(self, key: Any, value: Any) -> None:
+        ops.set_items(self, key, value)
 
     def reshape(self, *shape: Any) -> "Array":
         return ops.reshape(self, shape[0] if len(shape) == 1 else shape)
@@ -172,9 +183,13 @@ class Array:
     def transpose(self, *axes: Any) -> "Array":
         return ops.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
+    def flatten(self) -> "Array":
+        """A copy, in one dimension."""
+        return ops.copy(self).reshape(self.size)
+
     astype, copy, clip, cumsum = _method("astype"), _method("copy"), _method("clip"), _method("cumsum")
     squeeze, swapaxes = _numpy_method(np.squeeze), _numpy_method(np.swapaxes)
-    ravel = flatten = _numpy_method(np.ravel)
+    ravel = _numpy_method(np.ravel)
     sum, mean, prod = _method("sum"), _method("mean"), _method("prod")
     min, max, argmax = _method("min"), _method("max"), _method("argmax")
 
@@ -191,19 +206,11 @@ class Array:
     __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
     __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
     __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
+    __iadd__, __isub__, __imul__ = _augmented("add"), _augmented("subtract"), _augmented("multiply")
+    __itruediv__, __ifloordiv__, __imod__ = _augmented("divide"), _augmented("floor_divide"), _augmented("mod")
+    __ipow__, __imatmul__ = _augmented("power"), _augmented("matmul")
+    __iand__, __ior__, __ixor__ = _augmented("bitwise_and"), _augmented("bitwise_or"), _augmented("bitwise_xor")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
     __hash__ = None  # type: ignore[assignment]
-
-
-def is_sole_holder(array: Array) -> bool:
-    """Views, compiled functions and anything else that relies on a storage's contents hold a reference to it."""
-    return _holders(array) <= _SOLE_HOLDER
-
-
-def _holders(array: Array) -> int:
-    return sys.getrefcount(array.storage)
-
-
-_SOLE_HOLDER = _holders(Array(object(), dense((), FLOAT32)))

@@ -3,16 +3,22 @@
 from contextlib import nullcontext
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from wgpuops.ops.arguments import checked_shape
 from wgpuops.ops.arrays import Array
-from wgpuops.ops.dispatch import ArrayLike, apply, host_buffer, host_view, interceptor, operand, run_now
-from wgpuops.ops.dtypes import FLOAT32, DType, device_dtype, host_array
-from wgpuops.ops.expression import Scalar, cast
+from wgpuops.ops.dispatch import ArrayLike, apply, host_buffer, host_view, operand, run_now
+from wgpuops.ops.dtypes import BOOL, FLOAT32, INT64, DType, device_dtype, host_array
+from wgpuops.ops.expression import Expr, Scalar, Sink, cast
+from wgpuops.ops.interception import interceptor
+from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.checks import as_long, require
 from wgpuops.ops.lowering.elementwise import elementwise_op, order_like
+from wgpuops.ops.node import Op
 from wgpuops.ops.view import View, dense
 from wgpuops.runtime import Device, current_device, on_device
+from wgpuops.runtime.launch import Fault
 
 COPY = elementwise_op("copy", lambda x: dense(x.shape, x.dtype), lambda shape, x: x.broadcast_to(shape))
 
@@ -26,15 +32,16 @@ FULL = elementwise_op("full", lambda value, shape, dtype: dense(shape, dtype), l
 
 
 def array(data: ArrayLike, dtype: DTypeLike | None = None, device: Device | str | None = None) -> Array:
-    """Upload `data`. float64 becomes float32; int64 becomes int32, and raises if a value does not fit."""
+    """A new array with the values of `data`. float64 becomes float32."""
     active = interceptor.get()
     if active is None and device is not None:
         with on_device(device):
             moves = isinstance(data, Array) and data.device is not current_device()
             return array(data.numpy() if moves else data, dtype)
     if isinstance(data, Array):
-        return Array(data.storage, data.view) if dtype is None else astype(data, dtype)
-    host = host_array("array", data, dtype)
+        return astype(data, data.dtype if dtype is None else dtype)
+    host = operand("array", host_array("array", data, dtype))
+    assert isinstance(host, np.ndarray)
     if active is not None:
         return active.constant(host)
     return Array(current_device().upload(host_buffer(host)), host_view(host))
@@ -74,6 +81,23 @@ def contiguous_now(x: Array) -> Array:
 
 
 def astype(x: ArrayLike, dtype: DTypeLike) -> Array:
-    """Convert to another dtype. Floats truncate toward zero on their way to integers."""
+    """A new array of another dtype. Floats truncate toward zero on their way to integers."""
     source, target = operand("astype", x), device_dtype("astype", dtype)
-    return array(source) if source.dtype == target else apply(ASTYPE, source, dtype=target)
+    if isinstance(source, np.ndarray) and source.dtype == target:
+        return array(source)
+    return apply(ASTYPE, source, dtype=target)
+
+
+def _lower_narrowed(builder: Builder, sink: Sink, x: View, dtype: DType, where: str) -> None:
+    value, narrow = as_long(x), cast(x, dtype)
+    holds = Expr("all({0} == {1})", (value, cast(narrow, INT64)), BOOL)
+    fault = Fault(f"{where}: the {x.dtype} value ", f" does not fit in {dtype}, whose largest is ")
+    require(builder, sink, narrow, holds, value, fault, np.iinfo(dtype).max)
+
+
+NARROWED = Op("narrowed", lambda x, dtype, where: _check_astype(x, dtype), _lower_narrowed)
+
+
+def narrowed(where: str, x: Array, dtype: DType) -> Array:
+    """Integers in a dtype of at most 32 bits. One that does not fit raises at the next read, where astype wraps."""
+    return apply(NARROWED, x, dtype=dtype, where=where)

@@ -1,8 +1,7 @@
 """Runs an op on arrays now, or hands it to whatever is tracing or verifying."""
 
-from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,34 +9,31 @@ from numpy.typing import NDArray
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dtypes import host_array
 from wgpuops.ops.expression import Scalar
+from wgpuops.ops.interception import interceptor
 from wgpuops.ops.lowering.builder import Builder
-from wgpuops.ops.node import Input, Op, lower_alone
+from wgpuops.ops.node import Input, Op, lower_alone, lower_in_place
 from wgpuops.ops.view import View, dense
-from wgpuops.runtime import Device, Storage, current_device
+from wgpuops.runtime import Device, OutOfMemoryError, Storage, current_device
 
 # What an op accepts as an array: an Array, or anything that NumPy can make one of.
 ArrayLike: TypeAlias = Any
 Operand: TypeAlias = Array | NDArray[Any] | Scalar | None
 
 MAX_LOWERED = 4096
-
-
-class Interceptor(Protocol):
-    def apply(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array: ...
-
-    def constant(self, data: NDArray[Any], key: str | None = None) -> Array:
-        """What `wo.array` gives for host data. A `key` names data that never changes, and so needs no copy."""
-
-    def check_write(self, kernel: str, array: Array) -> None:
-        """Raise if a kernel may not give `array` new contents, as with a trace's inputs and constants."""
-
-
-interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=None)
+# Shaders index bytes with 32 bits, so no device holds more.
+MAX_ARRAY_BYTES = 1 << 32
 
 
 def operand(op: str, data: ArrayLike) -> Array | NDArray[Any]:
     """An argument with a shape and a device dtype. Host data stays on the host until the op's checks pass."""
-    return data if type(data) is Array else host_array(op, data)
+    if type(data) is Array:
+        return data
+    host = host_array(op, data)
+    if host.nbytes > MAX_ARRAY_BYTES:
+        raise OutOfMemoryError(
+            f"{op}: an array of shape {host.shape} needs {host.nbytes:,} bytes, and the limit is {MAX_ARRAY_BYTES:,}"
+        )
+    return host
 
 
 def optional(op: str, data: ArrayLike | None) -> Array | NDArray[Any] | None:
@@ -68,8 +64,9 @@ def describe(operands: Sequence[Operand]) -> tuple[Input, ...]:
 class Lowered:
     """An op lowered for one set of views and attributes, ready to run again and again."""
 
-    def __init__(self, output: View, builder: Builder) -> None:
+    def __init__(self, builder: Builder, results: Sequence[int], output: View | None = None) -> None:
         self.output = output
+        self.results = results
         self.packs = builder.packs
         packing = {launch for pack in self.packs for launch in pack.launches}
         self.launches = tuple(launch for launch in builder.launches if launch not in packing)
@@ -77,20 +74,20 @@ class Lowered:
             None if any(slot in pack.sizes for pack in self.packs) else size for slot, size in builder.sizes.items()
         ]
 
-    def run(self, device: Device, storages: list[Any]) -> Array:
-        output_slot = len(storages)
+    def run(self, device: Device, storages: list[Any]) -> None:
+        """Appends the storages that it allocates, the output's first."""
         for size in self.sizes:
             storages.append(None if size is None else device.allocate(size))
         for pack in self.packs:
-            kept = {} if storages[pack.source].shared else storages[pack.source].packed
+            source = storages[pack.source]
+            kept = source.packs = {} if source.shared else source.packs or {}
             if pack.key not in kept:
                 for slot, size in pack.sizes.items():
                     storages[slot] = device.allocate(size)
                 device.run(pack.launches, storages)
                 kept[pack.key] = storages[pack.slot]
             storages[pack.slot] = kept[pack.key]
-        device.run(self.launches, storages)
-        return Array(storages[output_slot], self.output)
+        device.run(self.launches, storages, self.results)
 
 
 def device_of(op: str, operands: Sequence[object]) -> Device:
@@ -115,11 +112,45 @@ def run_now(op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) 
     key = (op, inputs, *attributes.values())
     lowered: Lowered | None = device.lowered.get(key)
     if lowered is None:
-        lowered = Lowered(*lower_alone(op, inputs, attributes, device.capabilities))
-        if len(device.lowered) >= MAX_LOWERED:
-            device.lowered.clear()
-        device.lowered[key] = lowered
-    storages = [
+        output, builder = lower_alone(op, inputs, attributes, device.capabilities)
+        lowered = _keep(device, key, Lowered(builder, [len(inputs)], output))
+    storages = _storages(device, operands)
+    lowered.run(device, storages)
+    return Array(storages[len(inputs)], lowered.output)  # type: ignore[arg-type]
+
+
+def write_now(op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> None:
+    device = device_of(op.name, operands)
+    inputs = describe(operands)
+    held = [id(each.storage) if isinstance(each, Array) else -1 - slot for slot, each in enumerate(operands)]
+    slots = tuple(map(held.index, held))
+    key = (op, inputs, slots, *attributes.values())
+    lowered: Lowered | None = device.lowered.get(key)
+    if lowered is None:
+        assert op.overwrites is not None
+        placed = [
+            each._replace(slot=slot) if isinstance(each, View) else each
+            for each, slot in zip(inputs, slots, strict=True)
+        ]
+        builder = lower_in_place(op, tuple(placed), attributes, device.capabilities)
+        lowered = _keep(device, key, Lowered(builder, op.overwrites(**attributes)))
+    storages = _storages(device, operands)
+    # Under one lock, so that no other thread packs or plans the old contents in between.
+    with device.open().lock:
+        for slot in lowered.results:
+            storages[slot].changed()
+        lowered.run(device, storages)
+
+
+def _keep(device: Device, key: Hashable, lowered: Lowered) -> Lowered:
+    if len(device.lowered) >= MAX_LOWERED:
+        device.lowered.clear()
+    device.lowered[key] = lowered
+    return lowered
+
+
+def _storages(device: Device, operands: Sequence[Operand]) -> list[Any]:
+    return [
         each.storage
         if isinstance(each, Array)
         else device.upload(host_buffer(each))
@@ -127,10 +158,15 @@ def run_now(op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) 
         else None
         for each in operands
     ]
-    return lowered.run(device, storages)
 
 
 def apply(op: Op, *operands: Operand, **attributes: Any) -> Array:
     """Every op's way in. Attributes must be hashable, and given in the same order each time."""
     active = interceptor.get()
     return run_now(op, operands, attributes) if active is None else active.apply(op, operands, attributes)
+
+
+def write(op: Op, *operands: Operand, **attributes: Any) -> None:
+    """The same for an op that overwrites some of its operands, which must be Arrays."""
+    active = interceptor.get()
+    (write_now if active is None else active.write)(op, operands, attributes)

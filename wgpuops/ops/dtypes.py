@@ -1,5 +1,6 @@
 """The element types of arrays, and how host data and mixed operands map onto them."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,23 +11,24 @@ DType: TypeAlias = np.dtype[Any]
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT16: DType = np.dtype(np.float16)
 INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+UINT32: DType = np.dtype(np.uint32)
+UINT64: DType = np.dtype(np.uint64)
 BOOL: DType = np.dtype(np.bool_)
 
-COMPUTED = (FLOAT32, FLOAT16, INT32, BOOL)
-# These can be held, moved, cast and given to kernels, but take no arithmetic.
-STORED_ONLY = tuple(map(np.dtype, ("uint8", "int8", "uint16", "int16", "uint32")))
+DTYPES = (FLOAT32, FLOAT16, BOOL, *(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)))
+# How shaders hold a 64-bit integer; see wgsl/math/int64.wgsl.
+LONG = "vec2<u32>"
 
-_DEVICE_DTYPES: dict[DType, DType] = {dtype: dtype for dtype in (*COMPUTED, *STORED_ONLY)}
-_DEVICE_DTYPES |= {np.dtype(np.float64): FLOAT32, np.dtype(np.int64): INT32, np.dtype(np.uint64): INT32}
+_DEVICE_DTYPES: dict[DType, DType] = {dtype: dtype for dtype in DTYPES} | {np.dtype(np.float64): FLOAT32}
 
 
 def device_dtype(op: str, dtype: DTypeLike) -> DType:
-    """The dtype that holds `dtype` on a GPU: 64-bit types narrow to 32 bits."""
+    """The dtype that holds `dtype` on a GPU: float64 narrows to float32."""
     try:
         return _DEVICE_DTYPES[np.dtype(dtype).newbyteorder("=")]
     except (KeyError, TypeError):
-        names = ", ".join(map(str, (*COMPUTED, *STORED_ONLY)))
-        raise TypeError(f"{op}: dtype {dtype} is not supported; use one of {names}") from None
+        raise TypeError(f"{op}: dtype {dtype} is not supported; use one of {', '.join(map(str, DTYPES))}") from None
 
 
 def host_array(op: str, data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
@@ -37,11 +39,18 @@ def host_array(op: str, data: Any, dtype: DTypeLike | None = None) -> NDArray[An
         source = np.asarray(_plain_tensor(data) if hasattr(data, "requires_grad") else data)
     except (ValueError, TypeError, RuntimeError) as error:
         raise TypeError(f"{op}: cannot make an array of this {type(data).__name__}: {error}") from error
+    if isinstance(data, int) and source.dtype.kind == "O":
+        raise ValueError(f"{op}: the integer {data} does not fit in 64 bits")
     if source.dtype.kind not in "biuf":
         raise TypeError(f"{op}: expected an array of real numbers, got {type(data).__name__} of dtype {source.dtype}")
     target = device_dtype(op, source.dtype if dtype is None else dtype)
     if source.dtype == target:
         return source
+    if 0 in source.strides and source.size:
+        # A broadcast array may stand for terabytes, so only its distinct elements are converted.
+        distinct = source[tuple(slice(None if stride else 1) for stride in source.strides)]
+        if distinct.size < source.size:
+            return np.broadcast_to(host_array(op, distinct, target), source.shape)
     if source.size and source.dtype.kind != "b" and target.kind in "iu":
         limits = np.iinfo(target)
         for extreme in (source.min().item(), source.max().item()):
@@ -56,17 +65,27 @@ def _plain_tensor(tensor: Any) -> Any:
     return tensor.detach().float() if str(tensor.dtype) == "torch.bfloat16" else tensor.detach()
 
 
+@cache
 def promote(op: str, *dtypes: DType) -> DType:
-    """The dtype that arithmetic on these gives."""
-    for dtype in dtypes:
-        if dtype not in COMPUTED:
-            raise TypeError(f"{op}: {dtype} is for storage only; convert it with astype first")
-    present = set(dtypes)
-    if FLOAT32 in present or {FLOAT16, INT32} <= present:
-        return FLOAT32
-    return next(dtype for dtype in COMPUTED if dtype in present)
+    """The dtype that arithmetic on these gives: NumPy's, with float32 for float64."""
+    common = np.result_type(*dtypes)
+    if common.kind == "f" and all(dtype.kind != "f" for dtype in dtypes):
+        raise TypeError(f"{op}: no integer dtype holds both uint64 and signed values; convert one with astype first")
+    return _DEVICE_DTYPES[common]
+
+
+def summed_dtype(dtype: DType) -> DType:
+    """The dtype of a sum or product of many elements. As in NumPy, integers and booleans widen to 64 bits."""
+    return {"f": dtype, "u": UINT64}.get(dtype.kind, INT64)
+
+
+def computed_in(dtype: DType) -> DType:
+    """The dtype whose arithmetic shaders have, and that holds every value of `dtype`."""
+    if dtype.kind not in "iu" or dtype.itemsize == 8:
+        return dtype
+    return INT64 if dtype == UINT32 else INT32
 
 
 def wgsl_type(dtype: DType) -> str:
     """The type that shaders compute in: float16 is only a way to store f32, and small integers to store i32."""
-    return {"f": "f32", "b": "bool"}.get(dtype.kind, "i32")
+    return LONG if dtype.itemsize == 8 else {"f": "f32", "b": "bool"}.get(dtype.kind, "i32")

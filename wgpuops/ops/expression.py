@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from wgpuops.ops.dtypes import FLOAT16, FLOAT32, INT32, DType, wgsl_type
+from wgpuops.ops.dtypes import FLOAT16, FLOAT32, LONG, UINT32, UINT64, DType, wgsl_type
 from wgpuops.ops.view import View
 
 
@@ -18,13 +18,13 @@ class Scalar(NamedTuple):
     @classmethod
     def of(cls, value: float, dtype: DType = FLOAT32) -> "Scalar":
         if dtype.kind != "f":
-            return cls(int(value) & 0xFFFFFFFF, dtype)
+            return cls(int(value) % (1 << max(32, 8 * dtype.itemsize)), dtype)
         with np.errstate(over="ignore"):
             return cls(int(np.float32(dtype.type(value)).view(np.uint32)), dtype)
 
     @property
     def value(self) -> float:
-        word = np.uint32(self.bits).view(FLOAT32 if self.dtype.kind == "f" else INT32)
+        word = np.uint32(self.bits).view(FLOAT32) if self.dtype.kind == "f" else np.uint64(self.bits)
         value: float = word.astype(self.dtype).item()
         return value
 
@@ -73,21 +73,43 @@ def cast(term: Term, dtype: DType) -> Term:
     """Convert as NumPy's astype does, rounding or wrapping to what `dtype` can hold."""
     if term.dtype == dtype:
         return term
-    source, target = wgsl_type(term.dtype), wgsl_type(dtype)
-    unsigned = np.dtype(np.uint32)
-    if target == "bool":
-        formula = "is_nonzero({0})" if source == "f32" else "{0} != 0"
-    elif target == "f32":
-        formula = "{0}" if source == "f32" else "f32(u32({0}))" if term.dtype == unsigned else "f32({0})"
-    else:
-        formula = "{0}" if source == "i32" else "i32(u32({0}))" if dtype == unsigned else "i32({0})"
-        if spare := 32 - 8 * dtype.itemsize:
-            formula = (
-                f"({formula} << {spare}u) >> {spare}u" if dtype.kind == "i" else f"{formula} & {np.iinfo(dtype).max}"
-            )
+    formula = _conversion(term.dtype, dtype)
     if dtype == FLOAT16:
         formula = f"round_to_half({formula})"
+    elif dtype.kind in "iu" and (spare := 32 - 8 * dtype.itemsize) > 0 and not np.can_cast(term.dtype, dtype):
+        formula = f"({formula} << {spare}u) >> {spare}u" if dtype.kind == "i" else f"{formula} & {np.iinfo(dtype).max}"
     return Expr(formula, (term,), dtype)
+
+
+# Between the types that shaders compute in.
+_CONVERSIONS = {
+    ("f32", "bool"): "is_nonzero({0})",
+    ("f32", "i32"): "int_from_float({0})",
+    ("f32", LONG): "long_from_float({0})",
+    ("i32", "bool"): "{0} != 0",
+    ("i32", "f32"): "f32({0})",
+    ("i32", LONG): "long_from_int({0})",
+    ("bool", "f32"): "f32({0})",
+    ("bool", "i32"): "i32({0})",
+    ("bool", LONG): "vec2(u32({0}), 0u)",
+    (LONG, "bool"): "!long_is_zero({0})",
+    (LONG, "f32"): "long_to_float({0})",
+    (LONG, "i32"): "i32({0}.x)",
+}
+# Where an unsigned dtype's top bit, which those take for a sign, matters.
+_FROM_UNSIGNED = {
+    (UINT32, "f32"): "f32(u32({0}))",
+    (UINT32, LONG): "vec2(u32({0}), 0u)",
+    (UINT64, "f32"): "ulong_to_float({0})",
+}
+_FLOAT_TO_UNSIGNED = {UINT32: "i32(long_from_float({0}).x)", UINT64: "ulong_from_float({0})"}
+
+
+def _conversion(source: DType, target: DType) -> str:
+    if source.kind == "f" and target in _FLOAT_TO_UNSIGNED:
+        return _FLOAT_TO_UNSIGNED[target]
+    plain = _CONVERSIONS.get((wgsl_type(source), wgsl_type(target)), "{0}")
+    return _FROM_UNSIGNED.get((source, wgsl_type(target)), plain)
 
 
 def as_stored(term: Term) -> Term:
@@ -117,11 +139,13 @@ RESULT = Result(FLOAT32)
 
 
 def plus(term: Term, addend: Term | None) -> Term:
-    return term if addend is None else Expr("{0} + {1}", (term, addend), term.dtype)
+    formula = "long_add({0}, {1})" if wgsl_type(term.dtype) == LONG else "{0} + {1}"
+    return term if addend is None else Expr(formula, (term, addend), term.dtype)
 
 
 def times(term: Term, factor: Term | None) -> Term:
-    return term if factor is None else Expr("{0} * {1}", (term, factor), term.dtype)
+    formula = "long_multiply({0}, {1})" if wgsl_type(term.dtype) == LONG else "{0} * {1}"
+    return term if factor is None else Expr(formula, (term, factor), term.dtype)
 
 
 def averaged(total: Term, count: int) -> Term:

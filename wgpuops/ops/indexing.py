@@ -1,53 +1,168 @@
-"""What `x[key]` gives: a view, or with an array of integers in the key, a `take`."""
+"""What `x[key]` gives and what `x[key] = value` does, for all of NumPy's kinds of key."""
 
 import operator
+from math import prod
 from types import EllipsisType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgpuops.ops.arrays import Array
-from wgpuops.ops.dispatch import operand
-from wgpuops.ops.gathering import take
+from wgpuops.ops.assignment import Value, assign, assign_rows, expect_writable, store, value_for
+from wgpuops.ops.creation import astype, copy
+from wgpuops.ops.dispatch import ArrayLike, operand
+from wgpuops.ops.dtypes import BOOL
+from wgpuops.ops.expression import Scalar
+from wgpuops.ops.gathering import take_rows
+from wgpuops.ops.lowering.checks import index_fault
+from wgpuops.ops.pointwise import WHERE
+from wgpuops.ops.positions import Indices, Pick, index_array, positions
+from wgpuops.ops.shaping import reshape
+from wgpuops.ops.view import Shape
+from wgpuops.runtime import OutOfRangeError, Storage
+
+
+class _Selection(NamedTuple):
+    """A key's integers and slices have made `source`. Its arrays index the `picked` axes from `axis` on."""
+
+    source: Array
+    axis: int = 0
+    picked: int = 0
+    # Each array or mask, with the number of the first axis of x that it indexes.
+    arrays: tuple[tuple[Indices, int], ...] = ()
+
+    @property
+    def picked_shape(self) -> Shape:
+        return self.source.shape[self.axis : self.axis + self.picked]
+
+    def shape_with(self, sizes: Shape) -> Shape:
+        return (*self.source.shape[: self.axis], *sizes, *self.source.shape[self.axis + self.picked :])
+
+    def picks(self) -> list[Pick]:
+        found = [
+            (indices, first + number)
+            for part, first in self.arrays
+            for number, indices in enumerate(_nonzero(part) if part.dtype == BOOL else (part,))
+        ]
+        return [Pick(*each, size) for each, size in zip(found, self.picked_shape, strict=True)]
+
+
+def _nonzero(mask: Indices) -> tuple[Indices, ...]:
+    if isinstance(mask, Array) and not isinstance(mask.storage, Storage):
+        raise TypeError(
+            "index: the number of elements that a mask selects is unknown while its function is being traced; "
+            "use wo.where, or assign one value to all of them"
+        )
+    return np.nonzero(np.atleast_1d(np.asarray(mask)))
+
+
+def _part(part: Any) -> Any:
+    if part is None or part is Ellipsis or type(part) in (slice, int):
+        return part
+    if isinstance(part, np.integer):
+        return operator.index(part)
+    data = operand("index", part)
+    return data if data.dtype == BOOL else index_array("index", data)
+
+
+def _axes_used(part: Any) -> int:
+    if part is None or part is Ellipsis:
+        return 0
+    return 1 if type(part) in (slice, int) or part.dtype != BOOL else int(part.ndim)
+
+
+def _select(x: Array, key: Any) -> _Selection:
+    parts = [_part(part) for part in (key if isinstance(key, tuple) else (key,))]
+    spare = x.ndim - sum(map(_axes_used, parts))
+    if spare < 0 or sum(part is Ellipsis for part in parts) > 1:
+        raise IndexError(f"index: the key has too many parts for shape {x.shape}")
+    view, axis, original = x.view, 0, 0
+    arrays: list[tuple[Indices, int]] = []
+    picked: list[int] = []
+    for part in parts:
+        if part is Ellipsis:
+            axis, original = axis + spare, original + spare
+        elif part is None:
+            view, axis = view.insert(axis), axis + 1
+        elif type(part) is slice:
+            view, axis = view.slice(axis, part.start, part.stop, part.step), axis + 1
+        elif type(part) is int:
+            if not -view.shape[axis] <= part < view.shape[axis]:
+                raise OutOfRangeError(index_fault("index", original).message(part, view.shape[axis]))
+            view = view.select(axis, part % view.shape[axis])
+        else:
+            count = _axes_used(part)
+            if part.dtype == BOOL and part.shape != view.shape[axis : axis + count]:
+                raise IndexError(f"index: a mask of shape {part.shape} does not fit axis {original} of shape {x.shape}")
+            # True and False index a new axis.
+            view, count = (view, count) if count else (view.insert(axis), 1)
+            arrays.append((part, original))
+            picked += range(axis, axis + count)
+            axis += count
+        original += _axes_used(part)
+    if not arrays:
+        return _Selection(x.viewed(view))
+    places = [place for place, part in enumerate(parts) if not isinstance(part, slice | EllipsisType | None)]
+    if places[-1] - places[0] < len(places):
+        return _Selection(x.viewed(view), picked[0], len(picked), tuple(arrays))
+    # NumPy puts the arrays' axes first when a slice parts them from each other, or from an integer.
+    view = view.transpose([*picked, *(each for each in range(view.ndim) if each not in picked)])
+    return _Selection(x.viewed(view), 0, len(picked), tuple(arrays))
 
 
 def index(x: Array, key: Any) -> Array:
-    """NumPy's indexing by integers, slices, None, one ellipsis and one array of integers."""
-    parts: tuple[Any, ...] = key if isinstance(key, tuple) else (key,)
-    ellipses = len([part for part in parts if part is Ellipsis])
-    spare = x.ndim - len([part for part in parts if part is not None]) + ellipses
-    if spare < 0 or ellipses > 1:
-        raise IndexError(f"index: {key!r} has too many parts for shape {x.shape}")
-    view, axis, picked = x.view, 0, None
-    for part in parts:
-        if part is Ellipsis:
-            axis += spare
-        elif part is None:
-            view, axis = view.insert(axis), axis + 1
-        elif isinstance(part, slice):
-            view, axis = view.slice(axis, part.start, part.stop, part.step), axis + 1
-        elif isinstance(part, int | np.integer) and not isinstance(part, bool):
-            position, size = operator.index(part), view.shape[axis]
-            if not -size <= position < size:
-                raise IndexError(f"index: {position} is out of range for an axis of size {size} in shape {x.shape}")
-            view = view.select(axis, position % size)
-        else:
-            indices = operand("index", part)
-            if picked is not None or (indices.size and indices.dtype.kind not in "iu"):
-                raise TypeError(
-                    "index: expected integers, slices, None, ... and at most one array of integers, "
-                    f"got {indices.dtype} of shape {indices.shape}; use wo.where for a mask"
-                )
-            picked, axis = (indices, axis), axis + 1
-    result = Array(x.storage, view)
-    return result if picked is None else _taken(result, *picked, parts)
+    """A view, unless the key holds arrays or names one element."""
+    selection = _select(x, key)
+    source = selection.source
+    if not selection.arrays:
+        is_element = not source.ndim and not any(
+            part is Ellipsis for part in (key if isinstance(key, tuple) else (key,))
+        )
+        return copy(source) if is_element else source
+    picks = selection.picks()
+    if len(picks) == 1:
+        return take_rows("index", source, picks[0], selection.axis)
+    rows = positions("index", picks)
+    table = reshape(source, selection.shape_with((prod(selection.picked_shape),)))
+    return take_rows(None, table, Pick(rows, 0, table.shape[selection.axis]), selection.axis)
 
 
-def _taken(x: Array, indices: Any, axis: int, parts: tuple[Any, ...]) -> Array:
-    taken = take(x, indices, axis)
-    places = [place for place, part in enumerate(parts) if not isinstance(part, slice | EllipsisType | None)]
-    if places[-1] - places[0] < len(places):
-        return taken
-    # NumPy puts the array's axes first when a slice parts it from an integer.
-    first = range(axis, axis + indices.ndim)
-    return taken.transpose([*first, *(each for each in range(taken.ndim) if each not in first)])
+def set_items(x: Array, key: Any, value: ArrayLike) -> None:
+    op = "assign"
+    expect_writable(op, x)
+    selection = _select(x, key)
+    if not selection.arrays:
+        assign(selection.source, value)
+    elif not _assigned_by_mask(selection, value):
+        picks = selection.picks()
+        rows = positions(op, picks)
+        shape = selection.shape_with(rows.shape)
+        values = value_for(op, value, x.dtype, shape)
+        if not isinstance(values, Scalar):
+            values = _moved_first(_with_axes(values, len(shape)), selection.axis, rows.ndim)
+        assign_rows(_moved_first(selection.source, selection.axis, selection.picked), selection.picked, rows, values)
+
+
+def _assigned_by_mask(selection: _Selection, value: ArrayLike) -> bool:
+    """One mask, and the same value wherever it is true, need no count of those places, and so no wait."""
+    (mask, _), *others = selection.arrays
+    shape, source = selection.shape_with((1,)), selection.source
+    after = len(shape) - selection.axis - 1
+    given = operand("assign", value).shape if np.ndim(value) else ()
+    if others or mask.dtype != BOOL or (len(given) > after and given[-1 - after] != 1):
+        return False
+    values: Value = value_for("assign", value, source.dtype, shape)
+    if not isinstance(values, Scalar):
+        values = values if values.dtype == source.dtype else astype(values, source.dtype)
+        sizes = _with_axes(values, len(shape)).shape
+        values = values.reshape((*sizes[: selection.axis], *[1] * selection.picked, *sizes[selection.axis + 1 :]))
+    store(source, WHERE, (mask.reshape((*selection.picked_shape, *[1] * after)) if mask.ndim else mask, values, source))
+    return True
+
+
+def _with_axes(values: Any, ndim: int) -> Any:
+    return values.reshape((1,) * (ndim - values.ndim) + values.shape)
+
+
+def _moved_first(x: Any, axis: int, count: int) -> Any:
+    return x.transpose([*range(axis, axis + count), *range(axis), *range(axis + count, x.ndim)])

@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 from wgpuops import ops
 from wgpuops.ops.arguments import axis_index, axis_indices, integer, integers
 from wgpuops.ops.arrays import Array
+from wgpuops.ops.assignment import store, store_result
+from wgpuops.ops.pointwise_rules import BINARY
 from wgpuops.runtime import Storage
 
 _OUR_NAMES = {"absolute": "abs", "remainder": "mod", "rint": "round", "amax": "max", "amin": "min", "around": "round"}
@@ -81,7 +83,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "flip": _flip,
     "moveaxis": partial(_transposed, np.moveaxis),
     "ones_like": partial(_filled, 1),
-    "ravel": lambda x: ops.reshape(x, x.size),
+    "ravel": lambda x: ops.reshape(x, x.size) if x.view.is_contiguous else x.flatten(),
     "split": _split,
     "squeeze": partial(_reshaped, np.squeeze),
     "stack": _stack,
@@ -98,6 +100,11 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: Ma
     name = _OUR_NAMES.get(ufunc.__name__, ufunc.__name__)
     if method == "__call__" and not keywords and name in ops.__all__:
         return getattr(ops, name)(*inputs)
+    if method == "__call__" and keywords.keys() == {"out"} and isinstance(out := keywords["out"][0], Array):
+        if name in BINARY:
+            return store(out, BINARY[name].op, BINARY[name].operands(*inputs))
+        if name in ops.__all__:
+            return store_result(name, out, getattr(ops, name)(*inputs))
     given = {key: value for key, value in keywords.items() if value is not None or key == "axis"}
     if method == "reduce" and name in _REDUCTIONS and given.keys() <= {"axis", "keepdims"}:
         return getattr(ops, _REDUCTIONS[name])(*inputs, **{"axis": 0, **given})

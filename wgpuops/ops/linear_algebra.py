@@ -3,8 +3,8 @@
 from wgpuops.ops.arguments import broadcast_shapes, expect_shape, float_dtype
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand, optional
-from wgpuops.ops.dtypes import BOOL, FLOAT32, INT32, promote
-from wgpuops.ops.expression import RESULT, Scalar, Sink, plus
+from wgpuops.ops.dtypes import BOOL, FLOAT32, computed_in, promote
+from wgpuops.ops.expression import RESULT, Result, Scalar, Sink, cast, plus
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute, dense_copy
 from wgpuops.ops.lowering.gemm import multiply
@@ -26,11 +26,17 @@ def _check_matmul(a: View, b: View) -> View:
 
 
 def _lower_matmul(builder: Builder, sink: Sink, a: View, b: View) -> None:
-    exact = a.dtype == b.dtype == INT32
+    dtype = promote("matmul", a.dtype, b.dtype)
+    summed_in = FLOAT32 if dtype.kind == "f" else computed_in(dtype)
+    if summed_in != dtype and dtype.kind != "f":
+        sink = sink.after(cast(Result(summed_in), dtype))
     if not a.shape[-1]:
-        compute(builder, sink, Scalar.of(0, INT32 if exact else FLOAT32))
+        compute(builder, sink, Scalar.of(0, summed_in))
         return
-    a, b = (each if exact or each.dtype != INT32 else dense_copy(builder, each, dtype=FLOAT32) for each in (a, b))
+    a, b = (
+        each if each.dtype.kind == "f" or each.dtype == summed_in else dense_copy(builder, each, dtype=summed_in)
+        for each in (a, b)
+    )
     if b.ndim == 1:
         b, sink = b.insert(1), sink.rearrange(lambda view: view.insert(view.ndim))
     if a.ndim == 1:

@@ -1,6 +1,6 @@
 """An op is a shape rule and a lowering; a node is one use of it. Neither needs a device."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -25,6 +25,9 @@ class Op:
     expression: Callable[..., Term] | None = None
     # (*arrays, **attributes) -> the same result from simpler ops, where tracing those lets constants fold.
     expand: Callable[..., Any] | None = None
+    # For an op that works in place: (**attributes) -> the positions of the inputs that it writes. It has no output
+    # of its own; `check` gives the first of those inputs.
+    overwrites: Callable[..., Sequence[int]] | None = None
 
 
 class Node(NamedTuple):
@@ -35,11 +38,17 @@ class Node(NamedTuple):
 
     @classmethod
     def of(cls, op: Op, inputs: tuple[Input, ...], attributes: Mapping[str, Any], slot: int) -> "Node":
-        """Check the arguments; the output goes in buffer `slot`."""
-        return cls(op, inputs, attributes, op.check(*inputs, **attributes)._replace(slot=slot))
+        """Check the arguments; a new output goes in buffer `slot`."""
+        output = op.check(*inputs, **attributes)
+        return cls(op, inputs, attributes, output if op.overwrites else output._replace(slot=slot))
+
+    @property
+    def overwritten(self) -> list[View]:
+        positions = self.op.overwrites(**self.attributes) if self.op.overwrites else ()
+        return [each for position, each in enumerate(self.inputs) if position in positions and isinstance(each, View)]
 
     def lower(self, builder: Builder, sink: Sink | None = None) -> None:
-        if self.output.size:
+        if self.output.size or any(each.size for each in self.overwritten):
             self.op.lower(builder, sink or Sink.into(self.output), *self.inputs, **self.attributes)
 
 
@@ -53,3 +62,10 @@ def lower_alone(
     builder.reserve(node.output)
     node.lower(builder)
     return node.output._replace(slot=0), builder
+
+
+def lower_in_place(op: Op, inputs: tuple[Input, ...], attributes: Mapping[str, Any], limits: Capabilities) -> Builder:
+    """The same for an op that writes its inputs, whose slots say which of them share a buffer."""
+    builder = Builder(limits, first_slot=len(inputs), op=op.name)
+    Node.of(op, inputs, attributes, len(inputs)).lower(builder)
+    return builder

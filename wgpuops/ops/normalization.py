@@ -78,12 +78,15 @@ def _batch_norm_term(
 
 
 def _fold_batch_norm(x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float) -> Array:
-    """One scale and one shift for each channel, which need working out only once if the statistics are constant."""
+    """One scale for each channel, which needs working out only once if the statistics are constant.
+
+    The mean stays apart: folded into the shift, it would cancel the digits of an x that lies close to it.
+    """
     scale = ops.rsqrt(ops.astype(variance, FLOAT32) + eps)
     scale = scale if weight is None else scale * weight
-    shift = (0.0 if bias is None else bias) - scale * mean
     along = (-1,) + (1,) * (x.ndim - 2)
-    return ops.astype(scale.reshape(along) * x + shift.reshape(along), x.dtype)
+    scaled = (x - ops.astype(mean, FLOAT32).reshape(along)) * scale.reshape(along)
+    return ops.astype(scaled if bias is None else scaled + bias.reshape(along), x.dtype)
 
 
 SOFTMAX = Op("softmax", partial(_check_softmax, "softmax"), partial(_lower_softmax, "softmax"))

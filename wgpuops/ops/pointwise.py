@@ -8,6 +8,7 @@ from wgpuops.ops.expression import Expr, Scalar, Term, plus, times
 from wgpuops.ops.lowering.elementwise import elementwise_op
 from wgpuops.ops.node import Op
 from wgpuops.ops.pointwise_rules import (
+    Integers,
     Rule,
     activation,
     binary,
@@ -29,74 +30,101 @@ __all__ = [
     "squared_difference", "subtract", "tan", "tanh", "where",
 ]  # fmt: skip
 
-_MINIMUM = ("min_or_nan({0}, {1})", "min({0}, {1})", "{0} & {1}")
-_MAXIMUM = ("max_or_nan({0}, {1})", "max({0}, {1})", "{0} | {1}")
+_MINIMUM = ("min_or_nan({0}, {1})", Integers("min({0}, {1})", "{long}_min({0}, {1})"), "{0} & {1}")
+_MAXIMUM = ("max_or_nan({0}, {1})", Integers("max({0}, {1})", "{long}_max({0}, {1})"), "{0} | {1}")
 _SQUARED_DIFFERENCE = "({0} - {1}) * ({0} - {1})"
 _LEAKY = "select({0} * {1}, {0}, {0} > 0.0)"
 
-add = binary("add", "x + y.", "{0} + {1}", "{0} + {1}", "{0} | {1}")
-subtract = binary("subtract", "x - y.", "{0} - {1}", "{0} - {1}")
-multiply = binary("multiply", "x * y.", "{0} * {1}", "{0} * {1}", "{0} & {1}")
+
+def _any_width(formula: str) -> Integers:
+    return Integers(formula, formula)
+
+
+add = binary("add", "x + y.", "{0} + {1}", Integers("{0} + {1}", "long_add({0}, {1})"), "{0} | {1}")
+subtract = binary("subtract", "x - y.", "{0} - {1}", Integers("{0} - {1}", "long_subtract({0}, {1})"))
+multiply = binary("multiply", "x * y.", "{0} * {1}", Integers("{0} * {1}", "long_multiply({0}, {1})"), "{0} & {1}")
 divide = binary("divide", "x / y. Integers give float32.", "refined_quotient({0}, {1})", halves="{0} / {1}")
 floor_divide = binary(
     "floor_divide",
     "x / y, rounded down.",
     "float_floor_divide({0}, {1})",
-    "integer_floor_divide({0}, {1})",
+    Integers("integer_floor_divide({0}, {1})", "{long}_floor_division({0}, {1}).xy"),
     halves="half_floor_divide({0}, {1})",
 )
 mod = binary(
     "mod",
     "The remainder of x / y, with the sign of y.",
     "float_modulo({0}, {1})",
-    "integer_modulo({0}, {1})",
+    Integers("integer_modulo({0}, {1})", "{long}_floor_division({0}, {1}).zw"),
     halves="half_modulo({0}, {1})",
 )
 power = binary(
     "power",
     "x ** y. Integer results are truncated.",
     "float_power({0}, {1})",
-    "integer_power({0}, {1})",
+    Integers("integer_power({0}, {1})", "{long}_power({0}, {1})"),
     halves="half_power({0}, {1})",
 )
 minimum = binary("minimum", "The lesser of x and y, or NaN if either is.", *_MINIMUM)
 maximum = binary("maximum", "The greater of x and y, or NaN if either is.", *_MAXIMUM)
 arctan2 = binary("arctan2", "The arctangent of the first argument over the second, in [-pi, pi].", "angle_of({0}, {1})")
-squared_difference = binary("squared_difference", "(x - y) ** 2.", _SQUARED_DIFFERENCE, _SQUARED_DIFFERENCE)
+squared_difference = binary(
+    "squared_difference",
+    "(x - y) ** 2.",
+    _SQUARED_DIFFERENCE,
+    Integers(_SQUARED_DIFFERENCE, "long_multiply(long_subtract({0}, {1}), long_subtract({0}, {1}))"),
+)
 
-equal = comparison("equal", "x == y.", "is_equal({0}, {1})", "==")
-not_equal = comparison("not_equal", "x != y.", "!is_equal({0}, {1})", "!=")
-less = comparison("less", "x < y.", "is_less({0}, {1})", "<")
-less_equal = comparison("less_equal", "x <= y.", "is_at_most({0}, {1})", "<=")
-greater = comparison("greater", "x > y.", "is_less({1}, {0})", ">")
-greater_equal = comparison("greater_equal", "x >= y.", "is_at_most({1}, {0})", ">=")
-isnan = unary("isnan", "Whether x is NaN.", "is_nan({0})", "false", gives=BOOL)
+equal = comparison("equal", "x == y.", "is_equal({0}, {1})", "==", "all({0} == {1})")
+not_equal = comparison("not_equal", "x != y.", "!is_equal({0}, {1})", "!=", "any({0} != {1})")
+less = comparison("less", "x < y.", "is_less({0}, {1})", "<", "{long}_less({0}, {1})")
+less_equal = comparison("less_equal", "x <= y.", "is_at_most({0}, {1})", "<=", "!{long}_less({1}, {0})")
+greater = comparison("greater", "x > y.", "is_less({1}, {0})", ">", "{long}_less({1}, {0})")
+greater_equal = comparison("greater_equal", "x >= y.", "is_at_most({1}, {0})", ">=", "!{long}_less({0}, {1})")
+isnan = unary("isnan", "Whether x is NaN.", "is_nan({0})", _any_width("false"), gives=BOOL)
 
 logical_and = binary(
     "logical_and",
     "Whether both are nonzero.",
     "is_nonzero({0}) & is_nonzero({1})",
-    "({0} != 0) & ({1} != 0)",
+    Integers("({0} != 0) & ({1} != 0)", "!(long_is_zero({0}) | long_is_zero({1}))"),
     gives=BOOL,
 )
 logical_or = binary(
-    "logical_or", "Whether either is nonzero.", "is_nonzero({0}) | is_nonzero({1})", "({0} | {1}) != 0", gives=BOOL
+    "logical_or",
+    "Whether either is nonzero.",
+    "is_nonzero({0}) | is_nonzero({1})",
+    Integers("({0} | {1}) != 0", "!long_is_zero({0} | {1})"),
+    gives=BOOL,
 )
-logical_not = unary("logical_not", "Whether x is zero.", "!is_nonzero({0})", "{0} == 0", gives=BOOL)
-bitwise_and = binary("bitwise_and", "x & y.", None, "{0} & {1}", "{0} & {1}")
-bitwise_or = binary("bitwise_or", "x | y.", None, "{0} | {1}", "{0} | {1}")
-bitwise_xor = binary("bitwise_xor", "x ^ y.", None, "{0} ^ {1}", "{0} != {1}")
-invert = unary("invert", "~x.", None, "~{0}", "!{0}")
+logical_not = unary(
+    "logical_not", "Whether x is zero.", "!is_nonzero({0})", Integers("{0} == 0", "long_is_zero({0})"), gives=BOOL
+)
+bitwise_and = binary("bitwise_and", "x & y.", None, _any_width("{0} & {1}"), "{0} & {1}")
+bitwise_or = binary("bitwise_or", "x | y.", None, _any_width("{0} | {1}"), "{0} | {1}")
+bitwise_xor = binary("bitwise_xor", "x ^ y.", None, _any_width("{0} ^ {1}"), "{0} != {1}")
+invert = unary("invert", "~x.", None, _any_width("~{0}"), "!{0}")
 
-abs = unary("abs", "The absolute value.", "abs({0})", "abs({0})", "{0}")
-negative = unary("negative", "-x.", "-{0}", "-{0}")
-sign = unary("sign", "-1, 0 or 1; NaN stays NaN.", "sign_of({0})", "clamp({0}, -1, 1)")
-square = unary("square", "x * x.", "{0} * {0}", "{0} * {0}")
+abs = unary(
+    "abs",
+    "The absolute value.",
+    "abs({0})",
+    Integers("abs({0})", "select({0}, long_negate({0}), {long}_less({0}, vec2(0u)))"),
+    "{0}",
+)
+negative = unary("negative", "-x.", "-{0}", Integers("-{0}", "long_negate({0})"))
+sign = unary(
+    "sign",
+    "-1, 0 or 1; NaN stays NaN.",
+    "sign_of({0})",
+    Integers("clamp({0}, -1, 1)", "select(vec2(u32(!long_is_zero({0})), 0u), vec2(~0u), {long}_less({0}, vec2(0u)))"),
+)
+square = unary("square", "x * x.", "{0} * {0}", Integers("{0} * {0}", "long_multiply({0}, {0})"))
 sqrt = unary("sqrt", "The square root.", "square_root({0})")
 reciprocal = unary("reciprocal", "1 / x. Integers give float32.", "1.0 / {0}")
-ceil = unary("ceil", "Round up.", "round_up({0})", "{0}", "{0}")
-floor = unary("floor", "Round down.", "round_down({0})", "{0}", "{0}")
-round = unary("round", "Round to the nearest whole number, halves to even.", "round({0})", "{0}")
+ceil = unary("ceil", "Round up.", "round_up({0})", _any_width("{0}"), "{0}")
+floor = unary("floor", "Round down.", "round_down({0})", _any_width("{0}"), "{0}")
+round = unary("round", "Round to the nearest whole number, halves to even.", "round({0})", _any_width("{0}"))
 
 exp = unary("exp", "e ** x.", "exponential({0})")
 expm1 = unary(
@@ -125,8 +153,18 @@ erfc = activation("erfc", "1 - erf(x), accurate for large x.", "error_complement
 erfinv = activation(
     "erfinv", "The inverse of erf.", "inverse_error_function({0})", halves="half_inverse_error_function({0})"
 )
-relu = activation("relu", "max(x, 0); NaN stays NaN.", "select({0}, 0.0, is_negative({0}))", "max({0}, 0)")
-relu6 = activation("relu6", "x, limited to [0, 6].", "keep_nan({0}, clamp({0}, 0.0, 6.0))", "clamp({0}, 0, 6)")
+relu = activation(
+    "relu",
+    "max(x, 0); NaN stays NaN.",
+    "select({0}, 0.0, is_negative({0}))",
+    Integers("max({0}, 0)", "{long}_max({0}, vec2(0u))"),
+)
+relu6 = activation(
+    "relu6",
+    "x, limited to [0, 6].",
+    "keep_nan({0}, clamp({0}, 0.0, 6.0))",
+    Integers("clamp({0}, 0, 6)", "{long}_min({long}_max({0}, vec2(0u)), vec2(6u, 0u))"),
+)
 sigmoid = activation("sigmoid", "1 / (1 + exp(-x)).", "logistic({0})")
 silu = activation("silu", "x * sigmoid(x).", "{0} * logistic({0})")
 hardsigmoid = activation("hardsigmoid", "relu6(x + 3) / 6.", "hard_logistic({0})")
@@ -198,7 +236,7 @@ def _clip(shape: Shape, x: View | Scalar, low: View | Scalar | None, high: View 
     term = spread(x, shape, dtype)
     for bound, formulas in ((low, _MAXIMUM), (high, _MINIMUM)):
         if bound is not None:
-            term = Expr(Rule("clip", *formulas).choose(dtype)[1], (term, spread(bound, shape, dtype)), dtype)
+            term = Rule("clip", *formulas).term(term, spread(bound, shape, dtype))
     return term
 
 

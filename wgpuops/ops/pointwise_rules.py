@@ -3,21 +3,34 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from wgpuops.ops.arguments import broadcast_shapes, real
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, Operand, apply, operand
-from wgpuops.ops.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType, host_array, promote
+from wgpuops.ops.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, computed_in, host_array, promote
 from wgpuops.ops.expression import Expr, Scalar, Term, cast
 from wgpuops.ops.lowering.elementwise import elementwise_op, order_like
 from wgpuops.ops.node import Input, Op
 from wgpuops.ops.view import Shape, View, dense
 
-_KINDS = "bif"
-_NUMBERS: dict[type, DType] = {bool: BOOL, int: INT32, float: FLOAT32}
+_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2}
+_NUMBERS: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT32}
+_INT8: DType = np.dtype(np.int8)
+
+
+class Integers(NamedTuple):
+    """An op's WGSL for i32, which holds the smaller integers too, and for 64 bits, where `{long}` is long or ulong."""
+
+    ints: str
+    longs: str
+
+    def formula(self, dtype: DType) -> str:
+        return (
+            self.ints if dtype.itemsize < 8 else self.longs.replace("{long}", "ulong" if dtype.kind == "u" else "long")
+        )
 
 
 @dataclass(frozen=True)
@@ -26,7 +39,7 @@ class Rule:
 
     name: str
     floats: str | None
-    ints: str | None = None
+    integers: Integers | None = None
     bools: str | None = None
     gives: DType | None = None
     # A cheaper formula than `floats`, where its error vanishes in rounding to float16.
@@ -35,20 +48,31 @@ class Rule:
     def choose(self, *dtypes: DType) -> tuple[DType, str]:
         """The dtype that operands of these dtypes are converted to, and the formula for it."""
         common = promote(self.name, *dtypes)
-        formulas = (self.bools, self.ints, self.halves if self.halves and common == FLOAT16 else self.floats)
-        for dtype, formula in list(zip((BOOL, INT32, FLOAT32), formulas, strict=True))[_KINDS.index(common.kind) :]:
-            if formula is not None:
-                return common if dtype.kind == common.kind else dtype, formula
-        raise TypeError(f"{self.name}: expected int32 or bool arrays, got {', '.join(map(str, dtypes))}")
+        if common == BOOL and self.bools:
+            return BOOL, self.bools
+        if common.kind != "f" and self.integers:
+            common = _INT8 if common == BOOL else common
+            return common, self.integers.formula(computed_in(common))
+        if self.floats is None:
+            raise TypeError(f"{self.name}: expected arrays of integers or bool, got {', '.join(map(str, dtypes))}")
+        return (FLOAT16, self.halves or self.floats) if common == FLOAT16 else (FLOAT32, self.floats)
 
     def check(self, *inputs: View | Scalar) -> View:
         dtype, _ = self.choose(*(each.dtype for each in inputs))
         return result_view(self.name, dtype if self.gives is None else self.gives, *inputs)
 
+    def term(self, *terms: Term) -> Term:
+        dtype, formula = self.choose(*(each.dtype for each in terms))
+        working = computed_in(dtype)
+        arguments = tuple(cast(each, working) for each in terms)
+        return (
+            cast(Expr(formula, arguments, working), dtype)
+            if self.gives is None
+            else Expr(formula, arguments, self.gives)
+        )
+
     def expression(self, shape: Shape, *inputs: View | Scalar) -> Term:
-        dtype, formula = self.choose(*(each.dtype for each in inputs))
-        arguments = tuple(spread(each, shape, dtype) for each in inputs)
-        return Expr(formula, arguments, dtype if self.gives is None else self.gives)
+        return self.term(*(spread(each, shape, each.dtype) for each in inputs))
 
     def op(self) -> Op:
         return elementwise_op(self.name, self.check, self.expression)
@@ -65,15 +89,15 @@ def spread(each: View | Scalar, shape: Shape, dtype: DType) -> Term:
 
 @lru_cache(maxsize=1024, typed=True)
 def _nonzero_scalar(op: str, value: float, dtype: DType) -> Scalar:
-    if dtype == INT32 and not -(1 << 31) <= value < 1 << 31:
-        raise ValueError(f"{op}: the integer {value} does not fit in int32")
-    return Scalar.of(real(op, "a Python number", value), dtype)
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+        raise ValueError(f"{op}: the integer {value} does not fit in {dtype}")
+    return Scalar.of(real(op, "a Python number", value) if dtype.kind == "f" else value, dtype)
 
 
 def weak_scalar(op: str, value: float, beside: DType) -> Scalar:
     """A Python number, which takes the dtype of the arrays beside it unless it is of a higher kind."""
     own = _NUMBERS[type(value)]
-    dtype = beside if _KINDS.find(beside.kind) >= _KINDS.index(own.kind) else own
+    dtype = beside if _RANKS[beside.kind] >= _RANKS[own.kind] else own
     # 0.0 and -0.0 would share a cache entry.
     return _nonzero_scalar(op, value, dtype) if value else Scalar.of(value, dtype)
 
@@ -86,12 +110,12 @@ def array_or_scalar(op: str, value: ArrayLike) -> Operand:
     return operand(op, value)
 
 
-def mixed_operands(op: str, values: Sequence[ArrayLike], least: DType = BOOL) -> list[Operand]:
-    """Arrays and Python numbers. With no float array among them, the numbers take at least the dtype `least`."""
+def mixed_operands(op: str, values: Sequence[ArrayLike], least: DType | None = None) -> list[Operand]:
+    """Arrays and Python numbers. With no float array among them, the numbers take the dtype `least`, if given."""
     held: list[Any] = [value if type(value) in _NUMBERS else array_or_scalar(op, value) for value in values]
     dtypes = [each.dtype for each in held if type(each) not in _NUMBERS]
     beside = dtypes[0] if len(dtypes) == 1 else promote(op, BOOL, *dtypes)
-    if least is FLOAT32 and beside.kind != "f":
+    if least is not None and beside.kind != "f":
         beside = least
     return [weak_scalar(op, each, beside) if type(each) in _NUMBERS else each for each in held]
 
@@ -106,9 +130,9 @@ def _describe(function: Any, name: str, summary: str) -> None:
 
 
 def unary(
-    name: str, summary: str, floats: str | None, ints: str | None = None, bools: str | None = None, **rule: Any
+    name: str, summary: str, floats: str | None, integers: Integers | None = None, bools: str | None = None, **rule: Any
 ) -> Callable[[ArrayLike], Array]:
-    op = Rule(name, floats, ints, bools, **rule).op()
+    op = Rule(name, floats, integers, bools, **rule).op()
 
     def function(x: ArrayLike) -> Array:
         return apply(op, operand(name, x))
@@ -117,9 +141,9 @@ def unary(
     return function
 
 
-def activation(name: str, summary: str, floats: str, ints: str | None = None, **rule: Any) -> Activation:
+def activation(name: str, summary: str, floats: str, integers: Integers | None = None, **rule: Any) -> Activation:
     """A unary op whose argument has PyTorch's name."""
-    op = Rule(name, floats, ints, **rule).op()
+    op = Rule(name, floats, integers, **rule).op()
 
     def function(input: ArrayLike) -> Array:
         return apply(op, operand(name, input))
@@ -128,23 +152,50 @@ def activation(name: str, summary: str, floats: str, ints: str | None = None, **
     return function
 
 
-def binary(
-    name: str, summary: str, floats: str | None, ints: str | None = None, bools: str | None = None, **rule: Any
-) -> Callable[[ArrayLike, ArrayLike], Array]:
-    op = Rule(name, floats, ints, bools, **rule).op()
-    least = FLOAT32 if ints is None else BOOL
+class Binary:
+    """An op of two arrays or numbers. Augmented assignment needs its parts, to store the result in place."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.op = rule.op()
+        self._least = FLOAT32 if rule.integers is None else None
+
+    def operands(self, x: ArrayLike, y: ArrayLike) -> Sequence[Operand]:
+        return (x, y) if type(x) is Array and type(y) is Array else mixed_operands(self.op.name, (x, y), self._least)
+
+
+class _Comparison(Binary):
+    def operands(self, x: ArrayLike, y: ArrayLike) -> Sequence[Operand]:
+        """As in NumPy, a Python integer need not fit the dtype of the array that it is compared with."""
+        try:
+            return super().operands(x, y)
+        except ValueError:
+            return mixed_operands(self.op.name, (x, y), INT64)
+
+
+BINARY: dict[str, Binary] = {}
+
+
+def _function_of(parts: Binary, summary: str) -> Callable[[ArrayLike, ArrayLike], Array]:
+    op, operands = parts.op, parts.operands
 
     def function(x: ArrayLike, y: ArrayLike) -> Array:
-        if type(x) is Array and type(y) is Array:
-            return apply(op, x, y)
-        return apply(op, *mixed_operands(name, (x, y), least))
+        return apply(op, *operands(x, y))
 
-    _describe(function, name, summary)
+    BINARY[op.name] = parts
+    _describe(function, op.name, summary)
     return function
 
 
-def comparison(name: str, summary: str, floats: str, symbol: str) -> Callable[[ArrayLike, ArrayLike], Array]:
+def binary(
+    name: str, summary: str, floats: str | None, integers: Integers | None = None, bools: str | None = None, **rule: Any
+) -> Callable[[ArrayLike, ArrayLike], Array]:
+    return _function_of(Binary(Rule(name, floats, integers, bools, **rule)), summary)
+
+
+def comparison(
+    name: str, summary: str, floats: str, symbol: str, longs: str
+) -> Callable[[ArrayLike, ArrayLike], Array]:
     plain = f"{{0}} {symbol} {{1}}"
     # No float16 is so small that a GPU would flush it to zero, so only NaN needs care.
     halves = f"select({str(symbol == '!=').lower()}, {plain}, neither_nan({{0}}, {{1}}))"
-    return binary(name, summary, floats, plain, gives=BOOL, halves=halves)
+    return _function_of(_Comparison(Rule(name, floats, Integers(plain, longs), gives=BOOL, halves=halves)), summary)

@@ -3,16 +3,20 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from wgpuops.ops.arguments import Padding, expect_images, flag, float_dtype, integer, padding_sides, pair
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
-from wgpuops.ops.dtypes import FLOAT32, INT32
-from wgpuops.ops.expression import RESULT, Sink, averaged
+from wgpuops.ops.dtypes import FLOAT32, INT32, computed_in
+from wgpuops.ops.expression import RESULT, Expr, Result, Scalar, Sink, averaged
+from wgpuops.ops.lowering.borders import pad_into
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.reduce import reduce
 from wgpuops.ops.lowering.sliding import Pair, Window, batched, planes_fit
 from wgpuops.ops.lowering.stencil import stencil
 from wgpuops.ops.node import Op
+from wgpuops.ops.reductions import extreme
 from wgpuops.ops.view import View, dense
 from wgpuops.sizes import ceil_div
 
@@ -29,21 +33,26 @@ def _pooled(op: str, x: View, window: Window, ceil_mode: bool) -> View:
 
 
 def _as_blocks(x: View, window: Window, out: View) -> View | None:
-    """[N, C, height, rows, width, columns], if the windows are large and lie wholly inside the image."""
-    if window.taps <= _MANY_TAPS:
-        return None
+    """The blocks, if the windows are large and lie wholly inside the image."""
+    is_inside = all(
+        not window.padding[axis][0]
+        and (out.shape[2 + axis] - 1) * window.stride[axis] + window.reach(axis) <= x.shape[2 + axis]
+        for axis in range(2)
+    )
+    return _blocks(x, window, out) if is_inside and window.taps > _MANY_TAPS else None
+
+
+def _blocks(x: View, window: Window, out: View) -> View:
+    """[N, C, height, rows, width, columns]: each output's window."""
     shape, strides = [*x.shape[:2]], [*x.strides[:2]]
-    for axis in range(2):
-        count, size, stride = out.shape[2 + axis], x.shape[2 + axis], x.strides[2 + axis]
-        if window.padding[axis][0] or (count - 1) * window.stride[axis] + window.reach(axis) > size:
-            return None
-        shape += [count, window.kernel[axis]]
+    for axis, stride in enumerate(x.strides[2:]):
+        shape += [out.shape[2 + axis], window.kernel[axis]]
         strides += [stride * window.stride[axis], stride * window.dilation[axis]]
     return x._replace(shape=tuple(shape), strides=tuple(strides))
 
 
 def _check_max(x: View, kernel_size: Pair, stride: Pair, padding: Padding, dilation: Pair, ceil_mode: bool) -> View:
-    if x.dtype != INT32:
+    if x.dtype.kind not in "iu":
         float_dtype("max_pool2d", x)
     return _pooled("max_pool2d", x, Window(kernel_size, stride, dilation, padding), ceil_mode)
 
@@ -59,10 +68,25 @@ def _lower_max(
     ceil_mode: bool,
 ) -> None:
     x, sink, window = batched(x), sink.rearrange(batched), Window(kernel_size, stride, dilation, padding)
-    if blocks := _as_blocks(x, window, sink.view):
-        reduce(builder, sink, blocks, (3, 5), "max")
+    if computed_in(x.dtype).itemsize == 8:
+        _wide_max(builder, sink, x, window)
+    elif blocks := _as_blocks(x, window, sink.view):
+        extreme(builder, sink, blocks, (3, 5), "max")
+    elif x.dtype.itemsize < 4 and x.dtype.kind != "f":
+        # A window that holds only padding must still give a value of the dtype.
+        least = Expr("max({0}, {1})", (Result(INT32), Scalar.of(np.iinfo(x.dtype).min, INT32)), x.dtype)
+        stencil(builder, sink.after(least), x, window, "max")
     else:
         stencil(builder, sink, x, window, "max")
+
+
+def _wide_max(builder: Builder, sink: Sink, x: View, window: Window) -> None:
+    """The stencil kernel has no 64-bit integers, so the padding is written out and each window reduced."""
+    sides = [(sink.view.shape[2 + axis] - 1) * window.stride[axis] + window.reach(axis) for axis in range(2)]
+    padded = builder.scratch((*x.shape[:2], *sides), x.dtype)
+    before = (0, 0, window.padding[0][0], window.padding[1][0])
+    pad_into(builder, Sink.into(padded), x, before, "constant", Scalar.of(np.iinfo(x.dtype).min, x.dtype))
+    extreme(builder, sink, _blocks(padded, window, sink.view), (3, 5), "max")
 
 
 def _check_average(

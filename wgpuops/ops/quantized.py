@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from wgpuops.ops.arguments import expect_shape, float_dtype, integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import array
-from wgpuops.ops.dispatch import ArrayLike, Operand, apply, device_of, interceptor
+from wgpuops.ops.dispatch import ArrayLike, Operand, apply, device_of
 from wgpuops.ops.dtypes import FLOAT32, host_array
 from wgpuops.ops.expression import RESULT, Sink, plus
+from wgpuops.ops.interception import interceptor
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.quantized_product import PANEL, SPANS, multiply_quantized
 from wgpuops.ops.node import Op

@@ -9,15 +9,19 @@ import numpy as np
 from wgpuops.ops.arguments import checked_shape, flag, float_dtype, is_several, one_of, pair, real
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
-from wgpuops.ops.dtypes import wgsl_type
-from wgpuops.ops.expression import Sink
+from wgpuops.ops.dtypes import BOOL, FLOAT32, INT64, computed_in, wgsl_type
+from wgpuops.ops.expression import Expr, Scalar, Sink, cast
 from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.checks import require
+from wgpuops.ops.lowering.elementwise import compute, dense_copy
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.sliding import planes_fit
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.node import Op
 from wgpuops.ops.view import View, dense
+from wgpuops.runtime import OutOfRangeError
+from wgpuops.runtime.launch import Fault
 from wgpuops.sizes import ceil_div
 
 _TAPS = {"nearest": 1, "nearest-exact": 1, "bilinear": 2, "bicubic": 4}
@@ -31,6 +35,8 @@ _TALLEST_STRIP = {1: 2, 2: 4, 4: 8}
 _TALLEST_SINGLE_COLUMN = 16
 # Rows read beyond a position: two taps, and one for rounding.
 _MARGIN = 3
+
+_NO_IMAGE = Fault("roi_pool: a box names image ", ", and the number of images is ")
 
 _RealPair = tuple[float, float]
 
@@ -97,6 +103,13 @@ def _position_params(resize: _Resize, image: View) -> dict[str, float]:
 
 
 def _lower_interpolate(builder: Builder, sink: Sink, input: View, **attributes: Any) -> None:
+    if input.dtype.itemsize == 8:
+        # Only the nearest modes take integers, and they move the two words of each alike.
+        whole = builder.scratch(sink.view.shape, input.dtype, input.order)
+        for word in range(2):
+            _lower_interpolate(builder, Sink.into(whole.word(word)), input.word(word), **attributes)
+        compute(builder, sink, whole)
+        return
     resize = _Resize(**attributes)
     params, (step, start, _) = _position_params(resize, input), resize.mapping(input.shape[2], 0)
 
@@ -198,7 +211,9 @@ def interpolate(
     return apply(INTERPOLATE, operand("interpolate", input), **resize._asdict())
 
 
-def _check_roi_pool(input: View, boxes: View, output_size: tuple[int, int], spatial_scale: float) -> View:
+def _check_roi_pool(
+    input: View, boxes: View, output_size: tuple[int, int], spatial_scale: float, is_checked: bool
+) -> View:
     _expect_batch("roi_pool", input)
     if boxes.ndim != 2 or boxes.shape[1] != 5 or boxes.dtype.kind == "b":
         raise ValueError(
@@ -215,9 +230,23 @@ def _check_roi_pool(input: View, boxes: View, output_size: tuple[int, int], spat
 
 
 def _lower_roi_pool(
-    builder: Builder, sink: Sink, input: View, boxes: View, output_size: tuple[int, int], spatial_scale: float
+    builder: Builder,
+    sink: Sink,
+    input: View,
+    boxes: View,
+    output_size: tuple[int, int],
+    spatial_scale: float,
+    is_checked: bool,
 ) -> None:
     limits, (height, width) = builder.capabilities, input.shape[2:]
+    if computed_in(boxes.dtype).itemsize == 8:
+        boxes = dense_copy(builder, boxes, dtype=FLOAT32)
+    if not is_checked:
+        number, count = cast(boxes.select(1, 0), FLOAT32), Scalar.of(input.shape[0])
+        holds = Expr("is_at_most(0.0, {0}) & is_less({0}, {1})", (number, count), BOOL)
+        unread = Sink.into(builder.scratch(boxes.shape[:1], FLOAT32))
+        value = Expr("long_from_float(floor({0}))", (number,), INT64)
+        require(builder, unread, number, holds, value, _NO_IMAGE, input.shape[0])
     channels_last = sink.view.fastest_axis == 1
     # A box may be any size, so one bin may be the whole image.
     trips_by_unroll = {unroll: height * (ceil_div(width, unroll) + 2) + 2 for unroll in (4, 8, 64, 256)}
@@ -250,12 +279,12 @@ ROI_POOL = Op("roi_pool", _check_roi_pool, _lower_roi_pool)
 def roi_pool(input: ArrayLike, boxes: ArrayLike, output_size: Any, spatial_scale: float = 1.0) -> Array:
     """Max-pool each box, a row of (image, x1, y1, x2, y2), into `output_size` bins.
 
-    A box that names no image raises if `boxes` is on the host, and gives NaN if it is already on the GPU.
+    A box that names no image raises: now if `boxes` is on the host, and otherwise at the next read or wait.
     """
     images, rows = operand("roi_pool", input), operand("roi_pool", boxes)
     if isinstance(rows, np.ndarray) and rows.ndim == 2 and images.ndim:
         numbers = rows[:, :1]
         if (wrong := numbers[~((numbers >= 0) & (numbers < images.shape[0]))]).size:
-            raise ValueError(f"roi_pool: a box names image {wrong[0]}, which shape {images.shape} does not hold")
+            raise OutOfRangeError(_NO_IMAGE.message(wrong[0], images.shape[0]))
     size, scale = pair("roi_pool", "output_size", output_size), real("roi_pool", "spatial_scale", spatial_scale)
-    return apply(ROI_POOL, images, rows, output_size=size, spatial_scale=scale)
+    return apply(ROI_POOL, images, rows, output_size=size, spatial_scale=scale, is_checked=isinstance(rows, np.ndarray))

@@ -3,7 +3,7 @@
 from wgpuops.ops.arguments import axis_index, integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
-from wgpuops.ops.dtypes import FLOAT32, INT32, DType, promote, wgsl_type
+from wgpuops.ops.dtypes import FLOAT32, DType, summed_dtype, wgsl_type
 from wgpuops.ops.expression import Result, Sink, Term, cast, plus
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Operands
@@ -27,15 +27,15 @@ _NEIGHBOURS = 32
 
 def _check(x: View, axis: int) -> View:
     axis_index("cumsum", axis, x.shape)
-    return dense(x.shape, x.dtype if promote("cumsum", x.dtype).kind == "f" else INT32, x.order)
+    return dense(x.shape, summed_dtype(x.dtype), x.order)
 
 
 def _summed_in(x: View) -> DType:
-    return FLOAT32 if x.dtype.kind == "f" else INT32
+    return FLOAT32 if x.dtype.kind == "f" else summed_dtype(x.dtype)
 
 
 def _terms(x: View) -> Term:
-    return x if x.dtype.kind == "f" else cast(x, INT32)
+    return x if x.dtype.kind == "f" else cast(x, _summed_in(x))
 
 
 def _lower(builder: Builder, sink: Sink, x: View, axis: int) -> None:
@@ -83,6 +83,8 @@ def _side_by_side(operands: Operands) -> bool:
 def _team(builder: Builder, operands: Operands) -> tuple[int, int, int]:
     """The threads for each line, and the elements that move together along a line and across lines."""
     r_width, o_width = (1, operands.lanes("o")) if _side_by_side(operands) else (operands.lanes("r"), 1)
+    if operands.term("source").dtype.kind != "f":  # WGSL has no vectors of 64-bit integers to add.
+        r_width = o_width = 1
     lines = operands.size("o") // o_width
     most = THREADS // min(next_power_of_two(lines), _NEIGHBOURS // o_width) if _side_by_side(operands) else THREADS
     # A small team exchanges less, so it grows only to fill the device.
@@ -112,7 +114,7 @@ CUMSUM = Op("cumsum", _check, _lower)
 
 
 def cumsum(x: ArrayLike, axis: int | None = None) -> Array:
-    """The running sum along `axis`, or along the flattened array. Integer sums wrap."""
+    """The running sum along `axis`, or along the flattened array. Integers give 64-bit integers."""
     source = operand("cumsum", x)
     if axis is None:
         return apply(CUMSUM, reshape(source, source.size), axis=0)

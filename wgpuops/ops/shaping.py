@@ -19,7 +19,7 @@ def reshape(x: ArrayLike, shape: Any) -> Array:
     sizes = checked_shape("reshape", sizes)
     held = as_array("reshape", source)
     view = held.view.reshape(sizes)
-    return reshape(copy(held), sizes) if view is None else Array(held.storage, view)
+    return reshape(copy(held), sizes) if view is None else held.viewed(view)
 
 
 def transpose(x: ArrayLike, axes: Any = None) -> Array:
@@ -30,13 +30,13 @@ def transpose(x: ArrayLike, axes: Any = None) -> Array:
     if len(order) != source.ndim:
         raise ValueError(f"transpose: axes {axes} must name every axis of shape {source.shape}")
     held = as_array("transpose", source)
-    return Array(held.storage, held.view.transpose(order))
+    return held.viewed(held.view.transpose(order))
 
 
 def broadcast_to(x: ArrayLike, shape: Any) -> Array:
-    """Repeat along new leading axes and axes of size 1."""
+    """Repeat along new leading axes and axes of size 1. The result is read-only."""
     source, sizes = operand("broadcast_to", x), checked_shape("broadcast_to", shape)
     if broadcast_shapes("broadcast_to", source.shape, sizes) != sizes:
         raise ValueError(f"broadcast_to: shape {source.shape} does not broadcast to {sizes}")
     held = as_array("broadcast_to", source)
-    return Array(held.storage, held.view.broadcast_to(sizes))
+    return Array(held.storage, held.view.broadcast_to(sizes), is_read_only=True)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from wgpuops.ops.arguments import checked_shape
-from wgpuops.ops.arrays import Array, is_sole_holder
+from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import contiguous_now
 from wgpuops.ops.dtypes import FLOAT32, device_dtype
 from wgpuops.ops.view import dense
@@ -35,7 +35,7 @@ def to_buffer(x: Array) -> Any:
     """The wgpu.GPUBuffer that holds the array in C order from its first byte; writing to it changes `x`.
 
     It may be longer than the array. Work queued so far is submitted, so other code on the device sees the values.
-    As with a Kernel, `x` first moves to storage of its own if it is a view, or has views, which keep their values.
+    If `x` does not lie like that, it first moves to storage of its own, and no longer shares that of any other array.
     """
     if not isinstance(x, Array) or not isinstance(x.storage, Storage):
         raise TypeError(f"to_buffer: expected a wgpuops Array outside any trace, got {type(x).__name__}")
@@ -43,7 +43,7 @@ def to_buffer(x: Array) -> Any:
     if x.storage.shared:
         if not is_whole:
             raise ValueError("to_buffer: this array is only a view of a shared buffer; pass wo.copy(x)")
-    elif not is_whole or not is_sole_holder(x):
+    elif not is_whole:
         own = contiguous_now(x)
-        x.storage, x.view = own.storage, own.view
+        x.storage, x.view, x.is_read_only = own.storage, own.view, False
     return x.device.lend(x.storage)

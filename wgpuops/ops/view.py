@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
-from wgpuops.ops.dtypes import DType
+import numpy as np
+from numpy.typing import NDArray
+
+from wgpuops.ops.dtypes import INT32, DType
 
 Shape = tuple[int, ...]
 
@@ -123,6 +127,29 @@ class View(NamedTuple):
             strides.append(stride)
             left, stride = left // size, stride * size
         return self._replace(shape=shape, strides=tuple(reversed(strides)))
+
+    def overlaps(self, other: "View") -> bool:
+        """Whether some element is in both."""
+        return self.slot == other.slot and bool(np.shares_memory(self._addresses(), other._addresses()))
+
+    def _addresses(self) -> NDArray[Any]:
+        """A NumPy array that lies as this does, at addresses that are never read."""
+        size = self.dtype.itemsize
+        layout = {"shape": self.shape, "strides": tuple(size * stride for stride in self.strides)}
+        described = layout | {"data": (16 + size * self.offset, True), "typestr": self.dtype.str, "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=described))
+
+    def within(self, data: NDArray[np.uint8]) -> NDArray[Any]:
+        """The elements in a host copy of the buffer."""
+        if not self.size:
+            return np.empty(self.shape, self.dtype)
+        size = self.dtype.itemsize
+        return np.ndarray(self.shape, self.dtype, data, size * self.offset, [size * stride for stride in self.strides])
+
+    def word(self, which: int) -> "View":
+        """The low (0) or high (1) word of each 64-bit element."""
+        strides = tuple(2 * stride for stride in self.strides)
+        return self._replace(strides=strides, offset=2 * self.offset + which, dtype=INT32)
 
     def holds_vectors(self, axis: int) -> bool:
         """Whether every fourth element along `axis` starts an aligned run of four."""

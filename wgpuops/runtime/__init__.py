@@ -2,7 +2,7 @@
 
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.device import Device
-from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError, ShaderError
+from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError, OutOfRangeError, ShaderError
 from wgpuops.runtime.launch import MAX_GRID, Binding, Launch, Shader
 from wgpuops.runtime.memory import Storage
 from wgpuops.runtime.selection import current_device, devices, find_device, on_device, use
@@ -16,6 +16,7 @@ __all__ = [
     "DeviceLostError",
     "Launch",
     "OutOfMemoryError",
+    "OutOfRangeError",
     "Shader",
     "ShaderError",
     "Storage",

@@ -12,7 +12,7 @@ from wgpuops.runtime.commands import Command, Handle, Range, Run
 from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError, ShaderError
 from wgpuops.runtime.launch import MAX_GRID, Binding, Launch
 from wgpuops.runtime.memory import Storage
-from wgpuops.runtime.pipelines import Pipeline, Pipelines
+from wgpuops.runtime.pipelines import MAX_UNUSED, Pipeline, Pipelines
 from wgpuops.sizes import round_up
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class Binder:
         # Likewise for all the launches of a call, which makes a repeated call one lookup.
         self.runs: dict[tuple[object, ...], Run] = {}
         self._run_entries = 0
+        self._pipelines_gone = 0
         self._gpu = gpu
         self._capabilities = capabilities
         self._pipelines = pipelines
@@ -52,6 +53,7 @@ class Binder:
         self.commands.clear()
         self.runs.clear()
         self._run_entries = 0
+        self._pipelines_gone = self._pipelines.gone
 
     def keep(self, key: tuple[object, ...], commands: list[Command]) -> None:
         if self._run_entries >= MAX_RUN_ENTRIES:
@@ -91,7 +93,8 @@ class Binder:
             # Other code may use or destroy its buffer next, so the command fills its batch and is not kept.
             return Command(pipeline.handle, group, *launch.grid, self._capabilities.max_work, buffers)
         command = Command(pipeline.handle, group, *launch.grid, launch.work, buffers)
-        if len(self.commands) >= MAX_COMMANDS:
+        # A kept command also keeps the driver's pipeline, after the plan that it belonged to has gone.
+        if len(self.commands) >= MAX_COMMANDS or self._pipelines.gone > self._pipelines_gone + MAX_UNUSED:
             self.forget()
         self.commands[launch, *buffers] = command
         return command

@@ -16,7 +16,8 @@ from wgpuops.runtime import adapters
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.commands import Command
 from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError
-from wgpuops.runtime.launch import Binding, Launch, Shader
+from wgpuops.runtime.faults import MAX_WAITING, Record
+from wgpuops.runtime.launch import FAULT_BYTES, Binding, Launch, Shader
 from wgpuops.runtime.memory import Storage, size_class
 from wgpuops.sizes import round_up
 
@@ -27,8 +28,6 @@ FORKED = (
     "this process was forked after wgpuops first used the GPU, and GPU drivers do not survive a fork."
     " Start workers with multiprocessing's 'spawn' or 'forkserver' method."
 )
-# The key in `Storage.packed` of the staging buffer that the contents are already on their way to, with its lease.
-READBACK = "readback"
 WARM_UP_SECONDS = 0.3
 
 _every_device: "weakref.WeakSet[Device]" = weakref.WeakSet()
@@ -136,22 +135,58 @@ class Device:
                     buffer = live.new_buffer(capacity)
         return Storage(self, nbytes, buffer, capacity, live.on_drop(buffer, idle.append))
 
-    def run(self, launches: Iterable[Launch], storages: Sequence[Storage | None]) -> None:
-        """Queue the launches, in order. A binding's slot is an index into `storages`."""
+    def run(self, launches: Iterable[Launch], storages: Sequence[Storage | None], results: Iterable[int] = ()) -> None:
+        """Queue the launches, in order. A binding's slot is an index into `storages`, as is each of the `results`."""
         live = self._live or self.open()
         launches = tuple(launches)
         key = (launches, *[each and each.buffer for each in storages])
         with live.lock:
-            if (known := live.binder.runs.get(key)) is not None:
+            record, known = None, live.binder.runs.get(key)
+            if known is None and any(launch.fault for launch in launches):
+                record = live.faults.open_record() or self.expect_faults(self.clean_record())
+                assert record.storage is not None
+                key, storages = (*key, record.storage.buffer), [*storages, record.storage]
+                known = live.binder.runs.get(key)
+            if known is not None:
                 live.stream.extend(known)
             elif commands := self._bind_and_queue(launches, storages):
                 live.binder.keep(key, commands)
+            if live.faults.unsettled:
+                live.faults.follow(storages, [storages[slot] for slot in results], record)
+
+    def submitted(self, launches: Sequence[Launch], storages: Sequence[Storage | None]) -> None:
+        """Told of launches that were bound ahead and submitted without `run`."""
+
+    def clean_record(self) -> Storage:
+        """A buffer for launches to report a fault in."""
+        clean = self.open().faults.clean
+        return clean.pop() if clean else self.upload(np.zeros(FAULT_BYTES, np.uint8))
+
+    def expect_faults(self, storage: Storage) -> Record:
+        """Have the next read or wait look in this buffer."""
+        faults = self.open().faults
+        if len(faults.unsettled) >= MAX_WAITING:
+            faults.collect(self._record_bytes, MAX_WAITING // 2)
+        return faults.add(storage)
+
+    def _record_bytes(self, storage: Storage) -> bytes:
+        return self._read(storage, 0, FAULT_BYTES).tobytes()
+
+    def _send_for_faults(self, live: "OpenDevice") -> None:
+        if waiting := [storage for storage in live.faults.unread if not storage.readback]:
+            live.stream.start_reading(waiting)
+
+    def _raise_faults(self, live: "OpenDevice", doubts: tuple[Record, ...]) -> None:
+        live.faults.collect(self._record_bytes, len(live.faults.unsettled))
+        live.faults.raise_for(doubts)
 
     def _bind_and_queue(self, launches: Sequence[Launch], storages: Sequence[Storage | None]) -> list[Command] | None:
         """The commands, if queuing them again is all that a repeat of this call needs."""
         live, commands = self.open(), []
         shares = any(each and each.shared for each in storages)
         for launch in launches:
+            if launch.fault:
+                live.faults.learn(launch.fault)
             if launch.watched and self.must_watch(launch):
                 self._run_watched(launch, launch.watched, storages)
             else:
@@ -186,27 +221,40 @@ class Device:
             )
 
     def bind(self, launches: Iterable[Launch], storages: Sequence[Storage | None]) -> list[Command]:
-        live = self.open()
+        """If any launch has a fault to report, the last storage is the record for it."""
+        live, commands = self.open(), []
         with live.lock:
-            return [live.binder.command(self, launch, storages) for launch in launches]
+            for launch in launches:
+                if launch.fault:
+                    live.faults.learn(launch.fault)
+                commands.append(live.binder.command(self, launch, storages))
+        return commands
 
     def read(self, storage: Storage, offset: int, nbytes: int) -> NDArray[np.uint8]:
-        """A new array of these bytes, as they are after all the work queued so far."""
+        """A new array of these bytes, as they are after all the work queued so far. A fault in that work raises."""
         live = self._live or self.open()
         if storage.device is not self:
             raise ValueError(f"read: {storage!r} is not on {self!r}")
         if nbytes and not 0 <= offset <= offset + nbytes <= storage.capacity:
             raise ValueError(f"read: {nbytes} bytes at offset {offset} are outside {storage!r}")
-        result = np.empty(nbytes, np.uint8)
+        with live.lock:
+            if not live.faults.unsettled:
+                return self._read(storage, offset, nbytes)
+            self._send_for_faults(live)
+            result = self._read(storage, offset, nbytes)
+            self._raise_faults(live, storage.doubts)
+            return result
+
+    def _read(self, storage: Storage, offset: int, nbytes: int) -> NDArray[np.uint8]:
+        live, result = self._live or self.open(), np.empty(nbytes, np.uint8)
         if nbytes:
-            with live.lock:
-                if storage.shared:
-                    live.gpu.check_usable(storage.buffer)
-                readback = storage.packed.pop(READBACK, None)
-                if readback is not None and offset + nbytes <= storage.nbytes:
-                    readback[0].read_into(result, offset)
-                else:
-                    live.with_room(nbytes, live.stream.read, storage.buffer, offset, result)
+            if storage.shared:
+                live.gpu.check_usable(storage.buffer)
+            readback, storage.readback = storage.readback, None
+            if readback is not None and offset + nbytes <= storage.nbytes:
+                readback[0].read_into(result, offset)
+            else:
+                live.with_room(nbytes, live.stream.read, storage.buffer, offset, result)
         return result
 
     def flush(self) -> None:
@@ -216,10 +264,12 @@ class Device:
             live.stream.flush()
 
     def wait(self) -> None:
-        """Block until the queued work is done."""
+        """Block until the queued work is done. A fault in it raises."""
         live = self.open()
         with live.lock:
+            self._send_for_faults(live)
             live.stream.wait()
+            self._raise_faults(live, ())
 
     def trim(self) -> None:
         """Give the idle memory that is kept for reuse back to the driver."""
@@ -227,23 +277,27 @@ class Device:
         with live.lock:
             live.trim()
 
-    def prepare(self, launches: Iterable[Launch]) -> None:
-        """Compile the launches' shaders now, in parallel."""
+    def prepare(self, launches: Iterable[Launch]) -> object:
+        """Compile the launches' shaders now, in parallel. They stay compiled while the result is held."""
         live = self.open()
         with live.lock:
-            live.pipelines.prepare(launches, threads=1 if live.is_opengl else os.cpu_count() or 1)
+            return live.pipelines.prepare(launches, threads=1 if live.is_opengl else os.cpu_count() or 1)
 
     def time(self, launches: Sequence[Launch], storages: Sequence[Storage | None], repeats: int = 1) -> list[float]:
         """Seconds on the device for each launch: the mean of up to `repeats` runs, back to back."""
         live = self.open()
         with live.lock:
-            return [live.stream.time([command], repeats) for command in self.bind(launches, storages)]
+            return [live.stream.time([command], repeats) for command in self._bind_for_timing(launches, storages)]
 
     def time_together(self, launches: Sequence[Launch], storages: Sequence[Storage | None], repeats: int = 1) -> float:
         """Seconds on the device for the launches in order, switching between them included."""
         live = self.open()
         with live.lock:
-            return live.stream.time(self.bind(launches, storages), repeats) if launches else 0.0
+            return live.stream.time(self._bind_for_timing(launches, storages), repeats) if launches else 0.0
+
+    def _bind_for_timing(self, launches: Sequence[Launch], storages: Sequence[Storage | None]) -> list[Command]:
+        """The results are thrown away, and so are any faults."""
+        return self.bind(launches, [*storages, self.allocate(FAULT_BYTES)])
 
     def warm_up(self, launches: Sequence[Launch], storages: Sequence[Storage | None]) -> None:
         """Repeat the launches until an idle GPU has had time to raise its clock."""
@@ -256,13 +310,15 @@ class Device:
         """The storage as a wgpu.GPUBuffer, without a copy. Work queued on it is submitted first."""
         live = self.open()
         with live.lock:
+            if storage.doubts:
+                self.read(storage, 0, 0)  # Other code would never learn of a fault.
             live.stream.flush()
             if not storage.shared:
                 # Other code may keep the buffer in a bind group, so it never returns to the pool.
                 live.on_drop(storage.lease, None)
                 live.pool.disown(storage.buffer, storage.capacity)
                 live.binder.forget()
-                storage.packed.clear()
+                storage.changed()
                 storage.shared = True
             return live.gpu.lend(storage.buffer, storage.capacity)
 

@@ -12,3 +12,7 @@ class OutOfMemoryError(DeviceError, MemoryError):
 
 class ShaderError(DeviceError, ValueError):
     """A shader does not compile, or does not match what is bound to it."""
+
+
+class OutOfRangeError(ValueError, IndexError):
+    """A ValueError like all bad input, and the IndexError that NumPy raises."""

@@ -1,11 +1,15 @@
 """Work for a GPU as plain data. Nothing here needs a device."""
 
+import zlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
 MAX_GRID = 65_535
 # A GPU does about this many operations in the time that it moves a byte.
 WORK_PER_BYTE = 8
+# Whatever runs a launch that has a `fault` puts the record for it after the other buffers.
+FAULT_SLOT = -1
+FAULT_BYTES = 32
 
 
 class Shader(NamedTuple):
@@ -16,6 +20,8 @@ class Shader(NamedTuple):
     trusted: bool = False
     # Its buffers' layouts depend on @align or @size, which the OpenGL backend ignores.
     custom_layout: bool = False
+    # A width, and the same shader for a device whose subgroups are all exactly that wide.
+    with_subgroups: tuple[int, str] | None = None
 
 
 class Binding(NamedTuple):
@@ -25,6 +31,20 @@ class Binding(NamedTuple):
     offset: int
     size: int
     writable: bool
+
+
+class Fault(NamedTuple):
+    """The message for a bad value that a shader may find. The value goes between its parts, and the limit last."""
+
+    before: str
+    after: str
+
+    @property
+    def code(self) -> int:
+        return zlib.crc32(repr(self).encode()) or 1
+
+    def message(self, value: int, limit: int) -> str:
+        return f"{self.before}{value}{self.after}{limit}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +58,7 @@ class Launch:
     flops: int = 0
     # For a driver that may cut loops short: the shader with one more binding, which says whether it did.
     watched: Shader | None = None
+    fault: Fault | None = None
 
     @property
     def bytes_bound(self) -> int:

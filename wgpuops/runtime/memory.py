@@ -1,21 +1,40 @@
 """Device memory, and the pool that it is reused through."""
 
+import weakref
 from collections import defaultdict, deque
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 from wgpuops.runtime.commands import Handle
 
 if TYPE_CHECKING:
     from wgpuops.runtime.device import Device
+    from wgpuops.runtime.faults import Record
+    from wgpuops.runtime.native import Staging
 
 # The pool may always keep this much idle memory, however little was in use.
 IDLE_ALLOWANCE = 256 << 20
 
 
+class Watcher:
+    """Learns of a write to any of some storages, so that asking costs the same however many they are."""
+
+    def __init__(self) -> None:
+        self.has_changed = False
+
+    def watch(self, storage: "Storage") -> None:
+        if storage.watchers is None:
+            storage.watchers = weakref.WeakSet()
+        storage.watchers.add(self)
+
+
 class Storage:
     """A device buffer of at least `nbytes`, rounded up to 16. It returns to its pool when collected."""
 
-    __slots__ = ("__weakref__", "buffer", "capacity", "device", "lease", "nbytes", "packed", "shared")
+    __slots__ = (
+        "__weakref__", "buffer", "capacity", "device", "doubts", "lease", "nbytes", "packs", "readback", "shared",
+        "version", "watchers",
+    )  # fmt: skip
 
     def __init__(self, device: "Device", nbytes: int, buffer: Handle, capacity: int, lease: Handle) -> None:
         self.device = device
@@ -23,10 +42,26 @@ class Storage:
         self.buffer = buffer
         self.capacity = capacity
         self.lease = lease
-        # Other forms of the same contents. Whatever writes to the buffer clears this.
-        self.packed: dict[Any, Any] = {}
         # Whether other wgpu-py code holds the buffer too, and so may write to it at any time.
         self.shared = False
+        # The writes since it was first filled.
+        self.version = 0
+        # The same contents in the layouts that kernels want.
+        self.packs: dict[Hashable, Storage] | None = None
+        # The staging buffer that the contents are already on their way to, with its lease.
+        self.readback: tuple[Staging, Handle] | None = None
+        # The records that would hold a fault in the work behind the contents.
+        self.doubts: tuple[Record, ...] = ()
+        self.watchers: weakref.WeakSet[Watcher] | None = None
+
+    def changed(self) -> None:
+        """Whatever writes to a buffer that has been filled calls this, which lets go of all that came from it."""
+        self.version += 1
+        self.packs = self.readback = None
+        if self.watchers is not None:
+            watchers, self.watchers = list(self.watchers), None
+            for watcher in watchers:
+                watcher.has_changed = True
 
     def __repr__(self) -> str:
         return f"Storage({self.nbytes} bytes on {self.device.name})"

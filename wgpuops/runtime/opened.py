@@ -11,6 +11,7 @@ from wgpuops.runtime.binder import Binder
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.commands import Handle
 from wgpuops.runtime.errors import OutOfMemoryError
+from wgpuops.runtime.faults import Faults
 from wgpuops.runtime.memory import Pool
 from wgpuops.runtime.pipelines import Pipelines
 from wgpuops.runtime.stream import Stream
@@ -31,6 +32,7 @@ class OpenDevice:
         self.pipelines = Pipelines(self.gpu, always_check=always_check, is_opengl=self.is_opengl)
         self.binder = Binder(self.gpu, capabilities, self.pipelines)
         self.stream = Stream(self.gpu, capabilities.max_work)
+        self.faults = Faults()
         self.on_drop = native.on_drop
 
     def new_buffer(self, capacity: int) -> Handle:
@@ -68,5 +70,7 @@ class OpenDevice:
 
     def trim(self) -> None:
         self.stream.wait()
+        self.faults.clean.clear()
+        self.pipelines.forget_unused()
         self.binder.forget()
         self.pool.drop_idle()

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+import weakref
+from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,13 +18,15 @@ from wgpuops.runtime.launch import Launch, Shader
 if TYPE_CHECKING:
     from wgpuops.runtime.native import Gpu
 
+# Pipelines that single calls have asked for, and those that outlive their plans in case the same plans are made again.
 MAX_PIPELINES = 2048
+MAX_UNUSED = 64
 
 # Which bindings are writable, and whether a uniform follows them.
 Signature = tuple[tuple[bool, ...], bool]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)
 class Pipeline:
     handle: Handle
     group_layout: Handle
@@ -37,25 +41,36 @@ class Pipelines:
         self._always_check = always_check
         self._is_opengl = is_opengl
         self._layouts: dict[Signature, tuple[Handle, Handle]] = {}
-        self._pipelines: dict[tuple[Shader, Signature], Pipeline] = {}
+        self._alive: weakref.WeakValueDictionary[tuple[Shader, Signature], Pipeline] = weakref.WeakValueDictionary()
+        self._on_demand: deque[Pipeline] = deque(maxlen=MAX_PIPELINES)
+        self._prepared: deque[Pipeline] = deque(maxlen=MAX_UNUSED)
+
+    @property
+    def gone(self) -> int:
+        return self.built - len(self._alive)
 
     def get(self, launch: Launch) -> Pipeline:
         key = _key(launch)
-        return self._pipelines.get(key) or self._keep(key, self._build(key))
+        return self._alive.get(key) or self._keep(key, self._build(key), self._on_demand)
 
-    def prepare(self, launches: Iterable[Launch], threads: int) -> None:
-        missing = [key for key in dict.fromkeys(map(_key, launches)) if key not in self._pipelines]
+    def prepare(self, launches: Iterable[Launch], threads: int) -> list[Pipeline]:
+        """The pipelines last as long as the caller holds them."""
+        found = {key: self._alive.get(key) for key in map(_key, launches)}
+        missing = [key for key, pipeline in found.items() if pipeline is None]
         pool = ThreadPoolExecutor(threads)
         try:
             for key, pipeline in zip(missing, (pool.map if threads > 1 else map)(self._build, missing), strict=True):
-                self._keep(key, pipeline)
+                found[key] = self._keep(key, pipeline, self._prepared)
         finally:
             pool.shutdown(cancel_futures=True)
+        return [pipeline for pipeline in found.values() if pipeline]
 
-    def _keep(self, key: tuple[Shader, Signature], pipeline: Pipeline) -> Pipeline:
-        if len(self._pipelines) >= MAX_PIPELINES:
-            del self._pipelines[next(iter(self._pipelines))]
-        self._pipelines[key] = pipeline
+    def forget_unused(self) -> None:
+        self._prepared.clear()
+
+    def _keep(self, key: tuple[Shader, Signature], pipeline: Pipeline, holder: deque[Pipeline]) -> Pipeline:
+        self._alive[key] = pipeline
+        holder.append(pipeline)
         self.built += 1
         return pipeline
 

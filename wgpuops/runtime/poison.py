@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wgpuops.runtime.commands import Command
 from wgpuops.runtime.device import Device, as_bytes
-from wgpuops.runtime.launch import Binding, Launch
+from wgpuops.runtime.launch import FAULT_SLOT, Binding, Launch
 from wgpuops.runtime.memory import Storage
 from wgpuops.sizes import round_up
 
@@ -21,11 +21,10 @@ MAX_UNCHECKED = 64
 
 
 class PoisonedDevice(Device):
-    # With bounds checks on, a write far past the end is clamped into the guard.
-    _always_check = True
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, checks: bool = True, **kwargs: Any) -> None:
+        """With bounds `checks`, a write far past the end is clamped into the guard. Users' shaders run without."""
         super().__init__(*args, **kwargs)
+        self._always_check = checks
         self._unchecked: dict[Storage, str] = {}
 
     def allocate(self, nbytes: int) -> Storage:
@@ -43,15 +42,19 @@ class PoisonedDevice(Device):
         storage.nbytes = nbytes
         return storage
 
-    def run(self, launches: Iterable[Launch], storages: Sequence[Storage | None]) -> None:
+    def run(self, launches: Iterable[Launch], storages: Sequence[Storage | None], results: Iterable[int] = ()) -> None:
+        launches = tuple(launches)
         with self.open().lock:
-            for launch in launches:
-                super().run([self._with_guards(launch, storages)], storages)
-                for binding in launch.bindings:
-                    if binding.writable and (storage := storages[binding.slot]) and self._has_guard(storage):
-                        self._unchecked[storage] = launch.shader.label
-            if len(self._unchecked) >= MAX_UNCHECKED:
-                self._check_guards()
+            super().run([self._with_guards(launch, storages) for launch in launches], storages, results)
+            self.submitted(launches, storages)
+
+    def submitted(self, launches: Sequence[Launch], storages: Sequence[Storage | None]) -> None:
+        for launch in launches:
+            for slot, _, _, writable in launch.bindings:
+                if writable and slot != FAULT_SLOT and (storage := storages[slot]) and self._has_guard(storage):
+                    self._unchecked[storage] = launch.shader.label
+        if len(self._unchecked) >= MAX_UNCHECKED:
+            self._check_guards()
 
     def bind(self, launches: Iterable[Launch], storages: Sequence[Storage | None]) -> list[Command]:
         return super().bind([self._with_guards(launch, storages) for launch in launches], storages)
@@ -71,7 +74,7 @@ class PoisonedDevice(Device):
         """Stretch the library's bindings over the guard, where their stray accesses would land with checks off."""
 
         def stretched(binding: Binding) -> Binding:
-            storage = storages[binding.slot]
+            storage = None if binding.slot == FAULT_SLOT else storages[binding.slot]
             if storage is None or not binding.size or not self._has_guard(storage):
                 return binding
             end = round_up(storage.nbytes, 16)

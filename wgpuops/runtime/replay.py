@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numpy.typing import NDArray
 
 from wgpuops.runtime.commands import Command, Handle
-from wgpuops.runtime.device import READBACK, Device, as_bytes
+from wgpuops.runtime.device import Device, as_bytes
 from wgpuops.runtime.launch import Launch
 from wgpuops.runtime.memory import Storage
 from wgpuops.sizes import round_up
@@ -32,7 +32,10 @@ class _Prepared(NamedTuple):
 
 
 class Replay:
-    """`storages` holds every slot but the inputs and outputs, which map their slots to their sizes."""
+    """`storages` holds every slot but the inputs and outputs, which map their slots to their sizes.
+
+    `changed` lists the slots of the inputs and other arrays that the launches write in place.
+    """
 
     def __init__(
         self,
@@ -41,22 +44,31 @@ class Replay:
         storages: Sequence[Storage | None],
         inputs: Mapping[int, int],
         outputs: Mapping[int, int],
+        changed: Sequence[int] = (),
     ) -> None:
         self._device = device
         self._launches = launches
         self._storages = list(storages)
         self._inputs = inputs
         self._outputs = outputs
+        self._changed = changed
+        self._results = [*outputs, *changed]
+        self._reports = any(launch.fault for launch in launches)
+        # A call that is encoded ahead must be submitted in the end, even if it is never asked for.
         self._can_prepare = (
-            sum(launch.work for launch in launches) <= device.capabilities.max_work
+            not changed
+            and not any(each and each.shared for each in storages)
+            and sum(launch.work for launch in launches) <= device.capabilities.max_work
             and sum(inputs.values()) + sum(outputs.values()) <= MAX_PREPARED_BYTES
             and not any(map(device.must_watch, launches))
         )
         self._own_inputs: list[Storage] = []
         self._commands: list[Command] = []
-        # Only these change from call to call, because each call has new outputs.
+        # Only these change from call to call, because each call has new outputs and a record of its own for faults.
         self._rebound = [
-            index for index, launch in enumerate(launches) if any(each.slot in outputs for each in launch.bindings)
+            index
+            for index, launch in enumerate(launches)
+            if launch.fault or any(each.slot in outputs for each in launch.bindings)
         ]
         self._next: list[_Prepared] = []
         # A command buffer that is never submitted keeps its memory for good.
@@ -80,7 +92,10 @@ class Replay:
             if self._can_prepare and is_long and not any(each.shared for each in held):
                 return self._run_prepared(live, inputs)
             storages = self.storages(inputs)
-            self._device.run(self._launches, storages)
+            for slot in self._changed:
+                if storage := storages[slot]:
+                    storage.changed()
+            self._device.run(self._launches, storages, self._results)
             return storages
 
     def _run_prepared(self, live: "OpenDevice", inputs: Sequence[Any]) -> list[Storage | None]:
@@ -100,9 +115,12 @@ class Replay:
                 stream.write(own.buffer, as_bytes(each))
         encoded, storages, readbacks = self._next[0]
         submission = stream.submit(encoded, self._next)
-        for storage, staging in readbacks:
-            staging.request(submission)
-            storage.packed[READBACK] = staging, stream.lease(staging)
+        stream.expect(readbacks, submission)
+        self._device.submitted(self._launches, storages)
+        if self._reports or live.faults.unsettled:
+            record = self._device.expect_faults(last) if self._reports and (last := storages[-1]) else None
+            read = [*storages, *(each for each in inputs if type(each) is Storage)]
+            live.faults.follow(read, [storages[slot] for slot in self._outputs], record)
         if is_repeat:
             # While the GPU is busy with this call.
             self._next.append(self._prepare(live))
@@ -112,10 +130,13 @@ class Replay:
         storages = self.storages(self._own_inputs)
         outputs = [storage for slot in self._outputs if (storage := storages[slot]) and storage.nbytes]
         small = len(outputs) <= MAX_READBACKS and sum(storage.nbytes for storage in outputs) <= MAX_READBACK_BYTES
-        readbacks = [(storage, live.stream.take_staging(storage.nbytes)) for storage in outputs if small]
-        copies = [(storage.buffer, 0, staging.buffer, 0, round_up(storage.nbytes, 4)) for storage, staging in readbacks]
+        outputs = outputs if small else []
+        if self._reports:
+            outputs.append(self._device.clean_record())
+            storages.append(outputs[-1])
+        readbacks = [(storage, live.stream.take_staging(storage.nbytes)) for storage in outputs]
         self._commands = self._commands or self._device.bind(self._launches, storages)
         rebound = self._device.bind([self._launches[index] for index in self._rebound], storages)
         for index, command in zip(self._rebound, rebound, strict=True):
             self._commands[index] = command
-        return _Prepared(live.gpu.encode(self._commands, copies), storages, readbacks)
+        return _Prepared(live.gpu.encode(self._commands, live.stream.copies_for(readbacks)), storages, readbacks)

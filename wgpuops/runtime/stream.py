@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.runtime.commands import Command, Copy, Handle, Run
+from wgpuops.runtime.memory import Storage
 from wgpuops.runtime.native import Clock, Gpu, Staging, handle_of, object_of, on_drop
 from wgpuops.sizes import round_up
 
@@ -29,6 +30,8 @@ IDLE_STAGINGS = 64
 # Larger uploads go through staging buffers of our own: when wgpu has no memory for one, it loses the device.
 MAX_WRITE_BYTES = 2 << 20
 UPLOAD_STAGINGS = 3
+
+Readbacks = Sequence[tuple[Storage, Staging]]
 
 
 class Stream:
@@ -173,6 +176,20 @@ class Stream:
             if len(requested) > 1:
                 self._collect(*requested.popleft(), skip)
         self._collect(*requested.popleft(), skip)
+
+    def start_reading(self, storages: Sequence[Storage]) -> None:
+        """Send small storages toward the host, so that reading them later takes no round trip of its own."""
+        readbacks = [(storage, self.take_staging(storage.nbytes)) for storage in storages]
+        self.expect(readbacks, self._submit_batch(self.copies_for(readbacks)))
+
+    @staticmethod
+    def copies_for(readbacks: Readbacks) -> list[Copy]:
+        return [(storage.buffer, 0, staging.buffer, 0, round_up(storage.nbytes, 4)) for storage, staging in readbacks]
+
+    def expect(self, readbacks: Readbacks, submission: int) -> None:
+        for storage, staging in readbacks:
+            staging.request(submission)
+            storage.readback = staging, self.lease(staging)
 
     def gather(self, sources: Sequence[tuple[Handle, int]], rows: NDArray[np.uint32]) -> None:
         """Fill each row from its own buffer and offset, in one submission."""

@@ -1,8 +1,8 @@
 """Keeps out of an export the parts of its constants that the function never reads."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +24,11 @@ def without_unread_data(graph: Graph) -> Graph:
         if _is_all_read(sizes[slot], list(read)):
             continue
         data = constants.pop(slot).data()
+        if slot in graph.state:  # Its views must go on sharing one buffer.
+            constants[slot] = Constant(np.where(_marks(sizes[slot], read), data, np.uint8(0)), f"read of {slot}")
+            continue
         for view in read:
-            part = _elements(data, view.unbroadcast())
+            part = view.unbroadcast().within(data)
             moved[view] = host_view(part).broadcast_to(view.shape)._replace(slot=len(sizes))
             constants[len(sizes)] = Constant.copy_of(host_buffer(part))
             sizes.append(part.nbytes)
@@ -33,22 +36,20 @@ def without_unread_data(graph: Graph) -> Graph:
         node._replace(inputs=tuple(moved.get(each, each) if isinstance(each, View) else each for each in node.inputs))
         for node in graph.nodes
     )
-    return replace(graph, constants=constants, nodes=nodes, sizes=tuple(sizes))
+    return replace(graph, constants=constants, nodes=nodes, sizes=tuple(sizes), live=graph.state)
 
 
 def _is_all_read(nbytes: int, views: list[View]) -> bool:
     distinct = [view.unbroadcast() for view in views]
     if any(view.nbytes == nbytes and view.transpose(view.order).is_contiguous for view in distinct):
         return True
+    return bool(_marks(nbytes, distinct).all())
+
+
+def _marks(nbytes: int, views: Iterable[View]) -> NDArray[np.uint8]:
+    """Nonzero for each byte that is in one of the views."""
     marks = np.zeros(nbytes, np.uint8)
-    for view in distinct:
+    for view in map(View.unbroadcast, views):
         bits = np.dtype(f"u{view.dtype.itemsize}")
-        _elements(marks, view._replace(dtype=bits))[...] = np.iinfo(bits).max
-    return bool(marks.all())
-
-
-def _elements(data: NDArray[np.uint8], view: View) -> NDArray[Any]:
-    if not view.size:
-        return np.empty(view.shape, view.dtype)
-    itemsize = view.dtype.itemsize
-    return np.ndarray(view.shape, view.dtype, data, view.offset * itemsize, [step * itemsize for step in view.strides])
+        view._replace(dtype=bits).within(marks)[...] = np.iinfo(bits).max
+    return marks

@@ -10,13 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.graph import Graph, interpret, trees
-from wgpuops.graph.compiled import Executable
+from wgpuops.graph.executable import Executable
 from wgpuops.graph.interpreter import is_defined
+from wgpuops.graph.simplifying import needed_for
 from wgpuops.graph.tracing import trace_views
 from wgpuops.kernels.running import KERNEL
 from wgpuops.ops import Array
+from wgpuops.ops.assignment import SCATTER
+from wgpuops.ops.creation import COPY
 from wgpuops.ops.dispatch import operand
-from wgpuops.ops.view import dense
+from wgpuops.ops.view import View, dense
 from wgpuops.runtime import current_device, devices
 
 Arrays = list[NDArray[Any]]
@@ -37,7 +40,8 @@ class Recording:
             dispatches = [node.attributes["dispatch"] for node in graph.nodes if node.op is KERNEL]
             if not any(dispatch.missing_features(device.capabilities) for dispatch in dispatches):
                 executable = Executable(graph, device, weakref.WeakValueDictionary(), tune=False)
-                storages = executable.replay().run(self.inputs)
+                storages = executable.rehearsal(executable.replay(), self.inputs)
+                device.run(executable.launches, storages)
                 return [Array(storages[slot], view).numpy() for slot, view in executable.outputs], device.name
         if all(is_defined(node.op) for node in graph.nodes):
             return interpret(graph, self.inputs), "NumPy, in float64"
@@ -51,7 +55,24 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
     graph = trace_views(function, arguments, [dense(each.shape, each.dtype) for each in inputs])
     if not graph.outputs:
         raise ValueError("export: the function returns no arrays")
-    return Recording(graph, inputs, _input_names(function, graph), _output_names(function, graph))
+    names = _input_names(function, graph)
+    if lost := [name for name, view in zip(names, graph.inputs, strict=True) if _has_lost_write(graph, view)]:
+        raise ValueError(
+            f"export: the function writes to its argument {lost[0]!r}, which in a browser is a copy of the caller's;"
+            " return it, or close over a wo.Array, which then stays on the GPU between calls"
+        )
+    return Recording(graph, inputs, names, _output_names(function, graph))
+
+
+def _has_lost_write(graph: Graph, argument: View) -> bool:
+    """Whether the caller is meant to see a write to this input, rather than only results that come from it."""
+    slot, outputs = argument.slot, {view.slot for view in graph.outputs}
+    writes = [node for node in graph.nodes if any(view.slot == slot for view in node.overwritten)]
+    useful = set(map(id, needed_for(graph.nodes, outputs | graph.state)))
+    is_returned = any(
+        node.op is COPY and node.inputs == (argument,) and node.output.slot in outputs for node in graph.nodes
+    )
+    return not is_returned and any(id(node) not in useful or node.op is SCATTER for node in writes)
 
 
 def _input_names(function: Callable[..., Any], graph: Graph) -> list[str]:

@@ -9,6 +9,8 @@ operands labelled as in ops/lowering/operands.py it can use:
   read_x(at)             the same for any operand, a whole expression too
   emit_out(at, result)   the result, or four, through the epilogue of sink `out` and into memory
   p.name                 a run-time parameter, always u32: i32(p.name) if signed, from_bits(p.name) if a float
+  report_fault(v, limit) has the host raise the launch's fault, for the int64 v
+  type | lanes           in a template, the type of four elements; index it with [], since it may be an array
 
 Functions and parameters that nothing uses are dropped. For that, a function is one line or ends with `}` in column 1.
 #}
@@ -31,6 +33,10 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 
 {% include "core/storage.wgsl" %}
 
+{% if reports %}
+{% include "core/faults.wgsl" %}
+
+{% endif %}
 {% include "core/expressions.wgsl" %}
 
 {% include "core/math.wgsl" %}

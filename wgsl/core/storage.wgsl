@@ -1,6 +1,6 @@
 {#
 Bindings, loads and stores for each array. WGSL has no 8- or 16-bit integers, and f16 only as a feature,
-so those elements are packed in u32 words.
+so those elements are packed in u32 words. A 64-bit integer is a pair of words.
 #}
 {% macro widen(array, word, position) %}
 {% set shift = "%s * %du" % (position, array.bits) %}
@@ -21,77 +21,100 @@ half_bits({{ value }})
 (u32({{ value }}) & {{ 2 ** array.bits - 1 }}u)
 {%- endif %}
 {% endmacro %}
-{% for array in accesses %}
-{% set name, type = array.name, array.type %}
-{% set native = type if array.bits == 32 else "f16" if array.dtype == "float16" and native_half else none %}
-{% set per_word = 32 // array.bits %}
-{% if array.mode == "vector" %}
-{% set element = "vec4<%s>" % native if native else "u32" if array.bits == 8 else "vec2<u32>" %}
+{% macro store_vector(array, native, element) %}
+fn store_{{ array.name }}(offset: u32, value: {{ array.type | lanes }}) {
+{% if array.bits == 64 %}
+    {{ array.name }}_data[offset >> 1u] = vec4(value[0], value[1]);
+    {{ array.name }}_data[(offset >> 1u) + 1u] = vec4(value[2], value[3]);
+{% elif native %}
+    {{ array.name }}_data[offset >> 2u] = {{ element }}(value);
 {% else %}
-{% set element = native or ("atomic<u32>" if array.writable else "u32") %}
-{% endif %}
-@group(0) @binding({{ loop.index0 }}) var<storage, {{ "read_write" if array.writable else "read" }}> {{ name }}_data: array<{{ element }}>;
-{% set one = name if array.mode == "scalar" else name ~ "_element" %}
-{% if array.mode == "vector" and array.writable %}
-fn store_{{ name }}(offset: u32, value: vec4<{{ type }}>) {
-{% if native %}
-    {{ name }}_data[offset >> 2u] = {{ element }}(value);
-{% else %}
-    {{ name }}_data[offset >> 2u] = {{ element }}(
-{% for word in range(4) | batch(per_word) %}
+    {{ array.name }}_data[offset >> 2u] = {{ element }}(
+{% for word in range(4) | batch(32 // array.bits) %}
         {%+ for lane in word %}({{ narrow(array, "value[%d]" % lane) }} << {{ loop.index0 * array.bits }}u){{ " | " if not loop.last }}{% endfor %},
 {% endfor %}
     );
 {% endif %}
 }
-{% elif array.mode == "vector" %}
-fn load_{{ name }}(offset: u32) -> vec4<{{ type }}> {
-    let stored = {{ name }}_data[offset >> 2u];
+{% endmacro %}
+{% macro load_vector(array, native) %}
+fn load_{{ array.name }}(offset: u32) -> {{ array.type | lanes }} {
+{% if array.bits == 64 %}
+    let first = {{ array.name }}_data[offset >> 1u];
+    let second = {{ array.name }}_data[(offset >> 1u) + 1u];
+    return {{ array.type | lanes }}(first.xy, first.zw, second.xy, second.zw);
+{% else %}
+    let stored = {{ array.name }}_data[offset >> 2u];
 {% if native %}
-    return vec4<{{ type }}>(stored);
+    return vec4<{{ array.type }}>(stored);
 {% elif array.dtype == "float16" %}
     return vec4(unpack2x16float(stored.x), unpack2x16float(stored.y));
 {% else %}
-    return vec4<{{ type }}>(
+    return vec4<{{ array.type }}>(
 {% for lane in range(4) %}
-        ({{ widen(array, "stored" if array.bits == 8 else "stored[%d]" % (lane // 2), "%du" % (lane % per_word)) }}),
+        ({{ widen(array, "stored" if array.bits == 8 else "stored[%d]" % (lane // 2), "%du" % (lane % (32 // array.bits))) }}),
 {% endfor %}
     );
 {% endif %}
-}
-{% elif array.writable %}
-fn store_{{ one }}(offset: u32, value: {{ type }}) {
-{% if native %}
-    {{ name }}_data[offset] = {{ native }}(value);
-{% else %}
-    // Other threads write the rest of this word, so flip only this element's bits.
-    let word = offset / {{ per_word }}u;
-    let shift = offset % {{ per_word }}u * {{ array.bits }}u;
-    let old = (atomicLoad(&{{ name }}_data[word]) >> shift) & {{ 2 ** array.bits - 1 }}u;
-    atomicXor(&{{ name }}_data[word], (old ^ {{ narrow(array, "value") }}) << shift);
 {% endif %}
 }
-{% if array.mode != "scalar" %}
-fn store_{{ name }}(offset: u32, value: vec4<{{ type }}>) {
+{% endmacro %}
+{% macro store_element(array, native, function) %}
+fn {{ function }}(offset: u32, value: {{ array.type }}) {
+{% if native %}
+    {{ array.name }}_data[offset] = {{ native }}(value);
+{% else %}
+    // Other threads write the rest of this word, so flip only this element's bits.
+    let word = offset / {{ 32 // array.bits }}u;
+    let shift = offset % {{ 32 // array.bits }}u * {{ array.bits }}u;
+    let old = (atomicLoad(&{{ array.name }}_data[word]) >> shift) & {{ 2 ** array.bits - 1 }}u;
+    atomicXor(&{{ array.name }}_data[word], (old ^ {{ narrow(array, "value") }}) << shift);
+{% endif %}
+}
+{% endmacro %}
+{% macro load_element(array, native, function) %}
+{% if native %}
+fn {{ function }}(offset: u32) -> {{ array.type }} { return {{ array.type }}({{ array.name }}_data[offset]); }
+{% else %}
+{% set word = "%s_data[offset / %du]" % (array.name, 32 // array.bits) %}
+fn {{ function }}(offset: u32) -> {{ array.type }} {
+    let word = {{ "atomicLoad(&%s)" % word if array.writable else word }};
+    return {{ widen(array, "word", "offset %% %du" % (32 // array.bits)) }};
+}
+{% endif %}
+{% endmacro %}
+{% for array in accesses %}
+{% set name, four = array.name, array.type | lanes %}
+{% set native = array.type if array.bits >= 32 else "f16" if array.dtype == "float16" and native_half else none %}
+{% if name == atomic %}
+{% set element = "atomic<%s>" % native %}
+{% elif array.mode == "vector" %}
+{% set element = "vec4<u32>" if array.bits == 64 else "vec4<%s>" % native if native else "u32" if array.bits == 8 else "vec2<u32>" %}
+{% else %}
+{% set element = native or ("atomic<u32>" if array.writable else "u32") %}
+{% endif %}
+@group(0) @binding({{ loop.index0 }}) var<storage, {{ "read_write" if array.writable else "read" }}> {{ name }}_data: array<{{ element }}>;
+{% set one = name if array.mode == "scalar" else name ~ "_element" %}
+{% if array.writable %}
+{{ store_vector(array, native, element) if array.mode == "vector" else store_element(array, native, "store_" ~ one) -}}
+{% if array.mode in ("splat", "strided") %}
+fn store_{{ name }}(offset: u32, value: {{ four }}) {
 {% for lane in range(4) %}
     store_{{ one }}(offset + {{ lane }}u * p.{{ name }}_lane, value[{{ lane }}]);
 {% endfor %}
 }
 {% endif %}
-{% else %}
-{% if native %}
-fn load_{{ one }}(offset: u32) -> {{ type }} { return {{ type }}({{ name }}_data[offset]); }
-{% else %}
-fn load_{{ one }}(offset: u32) -> {{ type }} {
-    let word = {{ name }}_data[offset / {{ per_word }}u];
-    return {{ widen(array, "word", "offset %% %du" % per_word) }};
-}
 {% endif %}
+{% if array.readable %}
+{{ load_vector(array, native) if array.mode == "vector" else load_element(array, native, "load_" ~ one) -}}
 {% if array.mode == "splat" %}
-fn load_{{ name }}(offset: u32) -> vec4<{{ type }}> { return vec4(load_{{ one }}(offset)); }
+fn load_{{ name }}(offset: u32) -> {{ four }} {
+    let value = load_{{ one }}(offset);
+    return {{ four }}(value, value, value, value);
+}
 {% elif array.mode == "strided" %}
-fn load_{{ name }}(offset: u32) -> vec4<{{ type }}> {
-    return vec4({% for lane in range(4) %}load_{{ one }}(offset + {{ lane }}u * p.{{ name }}_lane){{ ", " if not loop.last }}{% endfor %});
+fn load_{{ name }}(offset: u32) -> {{ four }} {
+    return {{ four }}({% for lane in range(4) %}load_{{ one }}(offset + {{ lane }}u * p.{{ name }}_lane){{ ", " if not loop.last }}{% endfor %});
 }
 {% endif %}
 {% endif %}

@@ -76,3 +76,12 @@ fn integer_power(base: i32, exponent: i32) -> i32 {
     }
     return select(i32(result), 0, (exponent < 0) & (abs(base) != 1));
 }
+
+// WGSL's conversion saturates at a value that differs between drivers. NaN and floats out of range give what x86-64 gives.
+fn int_from_float(x: f32) -> i32 { return select(i32(x), -2147483647 - 1, magnitude_bits(x) >= 0x4f000000u); }
+
+// Whether an int64 names an element of an axis, counting from its end if it is negative.
+fn is_index(index: vec2<u32>, size: u32) -> bool {
+    let from_start = long_add(index, vec2(select(0u, size, long_is_negative(index)), 0u));
+    return (from_start.y == 0u) & (from_start.x < size);
+}

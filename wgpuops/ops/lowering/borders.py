@@ -57,7 +57,8 @@ def pad_into(builder: Builder, sink: Sink, x: View, before: Sequence[int], mode:
         return
     operands = operands.merged()
     width = operands.lanes("i")
-    runs = width == 4 and not axes[-1].changes and axes[-1].size % 4 == 0
+    # WGSL cannot select between runs of 64-bit integers.
+    runs = width == 4 and x.dtype.itemsize < 8 and not axes[-1].changes and axes[-1].size % 4 == 0
     lanes = {"out": "i", "fill": "i"} if width == 4 else {}
     params: dict[str, int] = {}
     for letter, axis in zip(letters, axes, strict=True):

@@ -55,9 +55,11 @@ def _items_per_thread(builder: Builder, moves: int) -> int:
     return _ITEMS if moves >= _ITEMS * builder.capabilities.parallel_threads else 1
 
 
-def launch_moves(builder: Builder, template: str, operands: Operands, width: int, /, **settings: Any) -> None:
-    """Launch a kernel that writes the whole output `width` elements at a time, with `items` moves for each thread."""
-    moves = operands.view("out").size // width
+def launch_moves(
+    builder: Builder, template: str, operands: Operands, width: int, count: int | None = None, /, **settings: Any
+) -> None:
+    """Launch a kernel that moves `count` elements (by default, its output) `width` at a time, `items` to a thread."""
+    moves = (count or operands.view("out").size) // width
     items = _items_per_thread(builder, moves)
     launch(builder, template, operands, groups=ceil_div(moves, THREADS * items), items=items, **settings)
 

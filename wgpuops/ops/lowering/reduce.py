@@ -36,8 +36,9 @@ def reduce(
     second_sink: Sink | None = None,
     second: Term | None = None,
 ) -> None:
-    """Reduce `term` over `axes`, none of them empty. The sinks have the shape of the axes that remain.
+    """Reduce `term`, of floats, int32 or int64, over `axes`, none of them empty.
 
+    The sinks have the shape of the axes that remain.
     "argmax" and "softmax" reduce pairs (see wgsl/reduce.wgsl); without `second`, that half is the position.
     """
     if sink and how in _KEYS and term.dtype.kind == "f":
@@ -91,7 +92,7 @@ def _position_to_cut(builder: Builder, operands: Operands) -> int | None:
 
 
 def _partials(builder: Builder, operands: Operands, how: Reduction, count: int) -> dict[str, View]:
-    dtype = FLOAT32 if operands.term("source").dtype.kind == "f" else INT32
+    dtype = FLOAT32 if (source := operands.term("source").dtype).kind == "f" else source
     halves = _HALVES[: 2 if how in ("argmax", "softmax") else 1]
     return {name: builder.scratch((count, *operands.sizes("o")), dtype) for _, name in halves}
 

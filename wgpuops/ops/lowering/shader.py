@@ -4,7 +4,7 @@ import struct
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
-from wgpuops.ops.dtypes import FLOAT16, wgsl_type
+from wgpuops.ops.dtypes import FLOAT16, LONG, wgsl_type
 from wgpuops.ops.expression import Expr, Result, Scalar, Sink, Term, leaves, views
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Labelled, Operands
@@ -12,10 +12,11 @@ from wgpuops.ops.lowering.templates import render
 from wgpuops.ops.view import View
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.errors import DeviceError
-from wgpuops.runtime.launch import MAX_GRID, Binding, Launch
+from wgpuops.runtime.launch import FAULT_BYTES, FAULT_SLOT, MAX_GRID, Binding, Fault, Launch
 from wgpuops.sizes import ceil_div, round_up
 
 THREADS = 256
+_SCALARS = {"f32": "from_bits(p.{0})", "i32": "i32(p.{0})", "bool": "p.{0} != 0u", LONG: "vec2(p.{0}, p.{0}_high)"}
 
 
 class Access(NamedTuple):
@@ -28,6 +29,8 @@ class Access(NamedTuple):
     # "scalar" moves one element. The others move four: an aligned "vector", a "splat" of one, or "strided" ones.
     mode: str
     writable: bool
+    # An array that is written may be read too, at the element that is about to change.
+    readable: bool
 
 
 class Function(NamedTuple):
@@ -74,7 +77,9 @@ class _Interface:
             self.params[label] = operands.size(label)
             self.params |= {f"{label}_size{position}": size for position, size in enumerate(operands.sizes(label))}
 
-    def _bind(self, name: str, view: View, each: Labelled, lane_label: str | None, writable: bool) -> None:
+    def _bind(
+        self, name: str, view: View, each: Labelled, lane_label: str | None, writable: bool, readable: bool = True
+    ) -> None:
         offset, _ = bound_range(view, self.limits)
         self.params[f"{name}_offset"] = view.offset - offset // view.dtype.itemsize
         for label in dict.fromkeys(each.labels):
@@ -93,21 +98,24 @@ class _Interface:
         reach = round_up(max(view.span[1], view.span[0] + 1), 4 if mode == "vector" else 1) * view.dtype.itemsize
         self.bindings.append(Binding(view.slot, offset, round_up(reach, 4) - offset, writable))
         self.accesses.append(
-            Access(name, view.dtype.name, wgsl_type(view.dtype), 8 * view.dtype.itemsize, mode, writable)
+            Access(name, view.dtype.name, wgsl_type(view.dtype), 8 * view.dtype.itemsize, mode, writable, readable)
         )
 
     def _function(self, name: str, each: Labelled, lane_label: str | None) -> Function:
         target = result_type = None
         if isinstance(each.item, Sink):
             term, target = each.item.value, name
-            self._bind(name, each.item.view, each, lane_label, writable=True)
+            self._bind(name, each.item.view, each, lane_label, writable=True, readable=each.item.view in views(term))
             result_type = next((wgsl_type(leaf.dtype) for leaf in leaves(term) if isinstance(leaf, Result)), None)
         else:
             term = each.item
         read = views(term)
         array_names = [name] if isinstance(each.item, View) else [f"{name}_in{number}" for number in range(len(read))]
-        for array_name, view in zip(array_names, read, strict=True):
-            self._bind(array_name, view, each, lane_label, writable=False)
+        for number, view in enumerate(read):
+            if isinstance(each.item, Sink) and view == each.item.view:
+                array_names[number] = name  # WebGPU cannot bind one buffer both read-only and writable.
+            else:
+                self._bind(array_names[number], view, each, lane_label, writable=False)
         known: dict[Term, str] = {view: f"x{number}" for number, view in enumerate(read)}
         steps: list[str] = []
 
@@ -116,10 +124,8 @@ class _Interface:
                 return "result"
             if isinstance(part, Scalar):
                 parameter = f"{name}_constant{len(steps)}"
-                self.params[parameter] = part.bits
-                text = {"f32": "from_bits(p.{})", "i32": "i32(p.{})", "bool": "p.{} != 0u"}[
-                    wgsl_type(part.dtype)
-                ].format(parameter)
+                self.params |= {parameter: part.bits, f"{parameter}_high": part.bits >> 32}
+                text = _SCALARS[wgsl_type(part.dtype)].format(parameter)
             elif isinstance(part, Expr) and part not in known:
                 text = part.formula.format(*map(spell, part.args))
             else:
@@ -146,16 +152,22 @@ def launch(
     params: Mapping[str, float] | None = None,
     flops: int = 0,
     trips: int = 0,
+    fault: Fault | None = None,
+    atomic: str | None = None,
     **constants: Hashable,
 ) -> None:
     """Add a launch of wgsl/<template>.wgsl over operands that fit the device.
 
     `lanes` names the operands that move four elements at a time, and along which label. `params` reach the shader
     at run time as u32 (floats as their bits); `constants` reach the template, and each new set builds a pipeline.
-    `trips` is the most loop iterations that one thread makes.
+    `trips` is the most loop iterations that one thread makes. With a `fault`, the template may call report_fault.
+    The sink named by `atomic` is an array of atomics, which the template reaches by itself.
     """
     limits = builder.capabilities
     interface = _Interface(limits, operands, lanes or {})
+    if fault:
+        interface.bindings.append(Binding(FAULT_SLOT, 0, FAULT_BYTES, True))
+        interface.params["fault"] = fault.code
     for needed, limit, what in (
         (trips, limits.max_loop_trips, "loop iterations in one thread"),
         (len(interface.bindings), limits.max_storage_buffers, "buffers in one shader"),
@@ -168,6 +180,8 @@ def launch(
         "functions": interface.functions,
         "axes": interface.axes,
         "threads": threads,
+        "reports": fault is not None,
+        "atomic": atomic,
         "subgroup_size": limits.subgroup_size,
         "native_half": limits.f16 and any(access.dtype == FLOAT16.name for access in interface.accesses),
         **constants,
@@ -182,4 +196,4 @@ def launch(
         for value in map(values.__getitem__, names)
     ]
     packed = struct.pack(f"<{len(words)}I", *words).ljust(round_up(4 * len(words), 16), b"\0")
-    builder.launches.append(Launch(shader, tuple(interface.bindings), packed, (columns, rows, 1), flops))
+    builder.launches.append(Launch(shader, tuple(interface.bindings), packed, (columns, rows, 1), flops, fault=fault))

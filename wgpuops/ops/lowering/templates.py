@@ -24,7 +24,7 @@ _PARAMETERS_START = "struct Params {"
 def _environment() -> "jinja2.Environment":
     import jinja2  # A third of the package's import time, and not needed until an op runs.
 
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("wgpuops.wgsl", "."),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -32,6 +32,13 @@ def _environment() -> "jinja2.Environment":
         keep_trailing_newline=True,
         auto_reload=False,
     )
+    environment.filters["lanes"] = _lanes
+    return environment
+
+
+def _lanes(element: str, count: int = 4) -> str:
+    """The type of `count` elements that move together. A vector cannot hold vectors, which 64-bit integers are."""
+    return element if count == 1 else f"array<{element}, {count}>" if "<" in element else f"vec{count}<{element}>"
 
 
 def _without_unused_functions(source: str) -> str:

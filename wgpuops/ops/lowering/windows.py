@@ -75,8 +75,8 @@ def _through_dense_copy(
     distinct = view.unbroadcast()
     dense = builder.scratch(distinct.shape, view.dtype, view.order)
     written = any(isinstance(each.item, Sink) and each.item.view == view for each in operands.values())
-    if not written:
-        compute(builder, Sink.into(dense), distinct)
+    # Even an array that is written may be read too, or written only in part.
+    compute(builder, Sink.into(dense), distinct)
     stand_in = dense.broadcast_to(view.shape)
     replaced = {name: each.rearrange(lambda old: stand_in if old == view else old) for name, each in operands.items()}
     yield from windows(builder, Operands(replaced), independent, work)

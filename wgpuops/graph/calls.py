@@ -1,0 +1,146 @@
+"""One call's array arguments: how they are traced and bound, and how writes to them get back to the caller."""
+
+import functools
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from wgpuops.graph.executable import Executable
+from wgpuops.graph.tracing import Argument
+from wgpuops.ops.arrays import Array
+from wgpuops.ops.assignment import assign, expect_writable, host_target, write_back
+from wgpuops.ops.creation import array, contiguous_now
+from wgpuops.ops.dispatch import host_buffer, host_view, operand
+from wgpuops.ops.view import View, dense
+from wgpuops.runtime import Storage
+from wgpuops.runtime.replay import Replay
+
+# A smaller view that is written is copied in and out, so that the rows of an array can share a trace.
+MAX_COPIED_BYTES = 256 << 10
+_BYTE = np.dtype(np.uint8)
+
+
+class Call:
+    """Each argument is an input of its own, and dense, so that slices of one shape share a trace."""
+
+    arrays: Sequence[Argument | Array] | None = None
+
+    def __init__(self, given: list[Any]) -> None:
+        self.given = given
+        self.operands = [operand("compile", each) for each in given]
+        self.views = tuple(map(_dense_view, self.operands))
+
+    @property
+    def key(self) -> Hashable:
+        return self.views
+
+    def buffers(self) -> list[Any]:
+        """For each input, a storage or the elements to upload."""
+        return list(map(_buffer, self.operands))
+
+    def suits(self, executable: Executable) -> bool:
+        """Whether the function would do the same to separate, dense arrays as to these."""
+        on_device = {position: each for position, each in enumerate(self.operands) if isinstance(each, Array)}
+        holders = Counter(each.storage for each in on_device.values())
+        written = [on_device[position] for position in executable.written if position in on_device]
+        return not (
+            any(storage in holders for storage in executable.state)
+            or any(holders[each.storage] > 1 or each.storage in executable.closed_over for each in written)
+            or any(not _fills_storage(each) and each.nbytes > MAX_COPIED_BYTES for each in written)
+            or any(
+                position in on_device and not _fills_storage(on_device[position]) and view != self.views[position]
+                for position, view in executable.returned_inputs
+            )
+        )
+
+    def run(self, executable: Executable, replay: Replay) -> Any:
+        """Run a plan that writes to its inputs or returns them."""
+        targets = {position: self._target(position) for position in executable.written}
+        inputs: list[Array | None] = [None] * len(self.operands)
+        buffers = self.buffers()
+        for position in {*targets, *(position for position, _ in executable.returned_inputs)}:
+            each = self.operands[position]
+            if not isinstance(each, Array):
+                buffers[position] = executable.device.upload(buffers[position])
+            elif position in targets and buffers[position] is each.storage and not _fills_storage(each):
+                buffers[position] = array(each).storage
+            inputs[position] = each if isinstance(each, Array) else Array(buffers[position], self.views[position])
+        storages = replay.run(buffers)
+        for position, target in targets.items():
+            result = Array(buffers[position], self.views[position])
+            if not isinstance(target, Array):
+                write_back(target, np.asarray(self.operands[position]), result.numpy())
+            elif target.storage is not result.storage:
+                assign(target, result)
+        return executable.result(storages, inputs)
+
+    def _target(self, position: int) -> Any:
+        given, where = self.given[position], f"compile: array argument {position}"
+        if isinstance(given, Array):
+            expect_writable(where, given)
+            return given
+        target = host_target(where, given)
+        others = [each for other, each in enumerate(self.given) if other != position and not isinstance(each, Array)]
+        if any(np.shares_memory(target, each) for each in others if not getattr(each, "requires_grad", False)):
+            raise ValueError(f"{where} is written and overlaps another; pass them as views of one wo.Array")
+        return target
+
+
+class ExactCall(Call):
+    """The device arrays as they really lie: an input is a whole storage, and arguments are views of those."""
+
+    def __init__(self, call: Call, executable: Executable) -> None:
+        self.given, self.operands, arrays = [], [], list[Argument | Array]()
+        positions: dict[Storage, int] = {}
+        for given, each, view in zip(call.given, call.operands, call.views, strict=True):
+            if isinstance(each, Array) and each.storage in executable.closed_over:
+                arrays.append(each)
+                continue
+            position = len(self.operands)
+            if isinstance(each, Array):
+                position = positions.setdefault(each.storage, position)
+                arrays.append(Argument(position, each.view, each.is_read_only))
+                given = each = Array(each.storage, dense((each.storage.nbytes,), _BYTE))
+            else:
+                arrays.append(Argument(position, view))
+            if position == len(self.operands):
+                self.given.append(given)
+                self.operands.append(each)
+        self.arrays = arrays
+        self.views = tuple(map(_dense_view, self.operands))
+
+    @property
+    def key(self) -> Hashable:
+        arrays = [
+            (each.storage, each.view, each.is_read_only) if isinstance(each, Array) else each
+            for each in self.arrays or ()
+        ]
+        return self.views, *arrays
+
+
+def _dense_view(data: Any) -> View:
+    if type(data) is Array:
+        return _as_dense(data.view) or _dense(data.view.shape, data.view.dtype)
+    return _dense(data.shape, data.dtype) if data.flags.c_contiguous else host_view(data)
+
+
+def _buffer(data: Any) -> Any:
+    if type(data) is Array:
+        return data.storage if _as_dense(data.view) else contiguous_now(data).storage
+    return data if data.flags.c_contiguous else host_buffer(data)
+
+
+def _fills_storage(x: Array) -> bool:
+    return _as_dense(x.view) is not None and x.nbytes == x.storage.nbytes
+
+
+_dense = functools.lru_cache(maxsize=1024)(dense)
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_dense(view: View) -> View | None:
+    if view.offset or not view.transpose(view.order).is_contiguous:
+        return None
+    return dense(view.shape, view.dtype, None if view.is_contiguous else view.order)

@@ -1,0 +1,107 @@
+"""A plan on a device, and what it must be told to stay true to its function."""
+
+import functools
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from wgpuops.graph import trees
+from wgpuops.graph.graphs import Graph
+from wgpuops.graph.loading import load_constants
+from wgpuops.graph.planning import plan
+from wgpuops.graph.snapshots import Snapshot
+from wgpuops.ops.arrays import Array
+from wgpuops.ops.creation import contiguous_now
+from wgpuops.ops.view import dense
+from wgpuops.runtime import Device, Storage
+from wgpuops.runtime.memory import Watcher
+from wgpuops.runtime.replay import Replay
+
+
+class Executable:
+    def __init__(
+        self,
+        graph: Graph,
+        device: Device,
+        loaded: "weakref.WeakValueDictionary[str, Storage]",
+        tune: bool,
+        snapshot: Snapshot | None = None,
+    ) -> None:
+        held = {slot: each.source for slot, each in graph.constants.items() if isinstance(each.source, Storage)}
+        if any(held[slot].device is not device for slot in graph.live):
+            raise ValueError(f"compile: an array that changes is on another device than the arguments' {device}")
+        fixed = [*graph.peeked, *(storage for slot, storage in held.items() if slot not in graph.live)]
+        self._snapshot = snapshot
+        self._versions = [(weakref.ref(storage), storage.version) for storage in fixed]
+        self._watcher = Watcher()
+        for storage in fixed:
+            self._watcher.watch(storage)
+        # Other code may write to a shared buffer at any time.
+        self._watcher.has_changed = any(storage.shared for storage in graph.peeked)
+
+        choose = None
+        if tune:
+            from wgpuops.graph.tuning import tune_steps
+
+            choose = functools.partial(tune_steps, varying=graph.varying, device=device)
+        planned = plan(graph, device.capabilities, choose).specialised()
+        self._pipelines = device.prepare([*planned.launches, *planned.setup])
+        self.device = device
+        self.launches, self.origins = planned.launches, planned.origins
+        self.outputs = [(view.slot, view._replace(slot=0)) for view in planned.outputs]
+        self._result, self._returned = graph.result, graph.returned
+        self._sizes, self._scratch = planned.sizes, planned.scratch
+        self._inputs = [view.slot for view in planned.inputs]
+        self._input_views = [view._replace(slot=0) for view in planned.inputs]
+        self._resident = load_constants(planned, device, loaded)
+
+        self.changed = planned.changed
+        self.closed_over = weakref.WeakSet([*fixed, *held.values()])
+        self.state = [held[slot] for slot in graph.state]
+        # By position, the inputs that it writes, and the views of each that it returns.
+        self.written = [position for position, view in enumerate(graph.inputs) if view.slot in graph.written]
+        self.returned_inputs = [(each.input, each.view) for each in graph.returned if each.input is not None]
+        self.has_effects = bool(self.changed or self.returned_inputs)
+        # If so, a call can start before it is known to be fresh, and the checks cost no time.
+        self.is_harmless = not self.has_effects and not any(launch.fault for launch in self.launches)
+
+    def change(self) -> str | None:
+        """The name of something that has changed since the trace."""
+        if self._watcher.has_changed:
+            return "a wo.Array that it closes over"
+        return self._snapshot.change() if self._snapshot else None
+
+    def changed_storages(self) -> list[Storage]:
+        return [storage for held, version in self._versions if (storage := held()) and storage.version != version]
+
+    def replay(self) -> Replay:
+        sizes = self._sizes
+        storages = [
+            self.device.allocate(size) if slot in self._scratch else self._resident.get(slot)
+            for slot, size in enumerate(sizes)
+        ]
+        inputs, outputs = {slot: sizes[slot] for slot in self._inputs}, {slot: sizes[slot] for slot, _ in self.outputs}
+        return Replay(self.device, self.launches, storages, inputs, outputs, self.changed)
+
+    def rehearsal(self, replay: Replay, inputs: Sequence[Any]) -> list[Storage | None]:
+        """The storages for a call that changes nothing, because it has copies of what it would change."""
+        storages = replay.storages(inputs)
+        for slot in self.changed:
+            if storage := storages[slot]:
+                storages[slot] = contiguous_now(Array(storage, dense((storage.nbytes,), np.dtype(np.uint8)))).storage
+        return storages
+
+    def result(self, storages: Sequence[Storage | None], inputs: Sequence[Array | None] = ()) -> Any:
+        """What the function returns. `inputs` holds each input that it returns a view of."""
+        arrays = []
+        for view, output, position, storage, is_read_only in self._returned:
+            if position is None:
+                arrays.append(
+                    Array(storage if output is None else storages[self.outputs[output][0]], view, is_read_only)
+                )
+            elif (given := inputs[position]) is not None:
+                is_same = view == self._input_views[position] and not is_read_only
+                arrays.append(given if is_same else Array(given.storage, view, is_read_only or given.is_read_only))
+        return trees.unflatten(self._result, iter(arrays))

@@ -1,0 +1,87 @@
+"""Bad values that shaders find, such as an index out of range, on their way to being raised on the host."""
+
+import struct
+import threading
+from collections.abc import Callable, Iterable
+
+from wgpuops.runtime.errors import OutOfRangeError
+from wgpuops.runtime.launch import Fault
+from wgpuops.runtime.memory import Storage
+
+# The most records that wait to be read, and the most errors that wait for a thread that may never read again.
+MAX_WAITING = 64
+
+
+class Record:
+    """A buffer of zeros that the first shader to find a fault fills; see wgsl/core/faults.wgsl."""
+
+    __slots__ = ("error", "is_settled", "storage", "thread")
+
+    def __init__(self, storage: Storage) -> None:
+        # None once it has been read.
+        self.storage: Storage | None = storage
+        self.thread = threading.current_thread()
+        self.error: OutOfRangeError | None = None
+        # It proved clean, or its error has been raised.
+        self.is_settled = False
+
+
+class Faults:
+    """An error goes to the thread that queued the work, or to one that reads its results first.
+
+    So a bad request in one thread of a server fails no other. The caller holds the device's lock.
+    """
+
+    def __init__(self) -> None:
+        self.unsettled: list[Record] = []
+        self.clean: list[Storage] = []
+        self._texts: dict[int, Fault] = {}
+
+    def learn(self, fault: Fault) -> None:
+        self._texts[fault.code] = fault
+
+    def open_record(self) -> Record | None:
+        """A record of this thread's that later work may still report to."""
+        thread = threading.current_thread()
+        for record in reversed(self.unsettled):
+            if record.thread is thread and record.storage and not record.storage.readback:
+                return record
+        return None
+
+    def add(self, storage: Storage) -> Record:
+        self.unsettled.append(Record(storage))
+        return self.unsettled[-1]
+
+    @property
+    def unread(self) -> list[Storage]:
+        return [record.storage for record in self.unsettled if record.storage]
+
+    def follow(self, read: Iterable[Storage | None], written: Iterable[Storage | None], own: Record | None) -> None:
+        """Whatever is computed from a doubtful array is doubtful too."""
+        doubts = {record for storage in read if storage for record in storage.doubts if not record.is_settled}
+        found = tuple(doubts | {own} if own else doubts)
+        for storage in written:
+            if storage:
+                storage.doubts = found
+
+    def collect(self, read: Callable[[Storage], bytes], most: int) -> None:
+        for record in [record for record in self.unsettled if record.storage][:most]:
+            assert record.storage is not None
+            _, code, value, limit = struct.unpack_from("<IIqI", read(record.storage))
+            if code:
+                record.error = OutOfRangeError(self._texts[code].message(value, limit))
+            else:
+                record.is_settled = True
+                self.clean.append(record.storage)
+            record.storage = None
+        self.unsettled = [record for record in self.unsettled if not record.is_settled][-2 * MAX_WAITING :]
+
+    def raise_for(self, doubts: tuple[Record, ...]) -> None:
+        """One error stands for all of this reader's, since the later ones often follow from the first."""
+        thread = threading.current_thread()
+        found = [each for each in self.unsettled if each.error and (each.thread is thread or each in doubts)]
+        for record in found:
+            record.is_settled = True
+            self.unsettled.remove(record)
+        if found and found[0].error:
+            raise found[0].error
