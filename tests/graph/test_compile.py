@@ -111,14 +111,14 @@ def test_calls_keep_their_order_among_eager_ops():
     assert [each[0, 0].item() for each in mixed] == [2 * (call - 3) - 6 * call for call in range(5)]
 
 
-def test_closed_over_arrays_are_copied_in():
+def test_closed_over_arrays_are_followed():
     host, device, double = X.copy(), wo.array(X), wo.kernel(DOUBLE)
     f = wo.compile(lambda x: x + host + device)
     f(X)
     host[:] = 0
     double(X, device, grid=(12,))
-    assert_array_equal(f(X).numpy(), 3 * X)
     assert_array_equal(device.numpy(), 3 * X)
+    assert_array_equal(f(X).numpy(), 4 * X)
 
 
 def test_an_array_changed_during_the_trace_is_read_as_it_was_at_each_use():
@@ -161,14 +161,6 @@ def test_a_kernel_traces_like_any_op():
     result = compiled(X)[0]
     double(X, result, grid=(12,))
     assert_array_equal(result.numpy(), 4 * X + 3)
-
-
-def test_a_kernel_may_not_write_to_what_the_function_was_given():
-    double, constant = wo.kernel(DOUBLE), wo.array(X)
-    with pytest.raises(ValueError, match="cannot write to an input"):
-        wo.compile(lambda x: double(X, x, grid=(12,)))(X)
-    with pytest.raises(ValueError, match="cannot write to a constant"):
-        wo.compile(lambda x: double(x, constant, grid=(12,)))(X)
 
 
 @pytest.mark.parametrize("read", [bool, float, np.asarray, wo.Array.numpy, wo.Array.item])

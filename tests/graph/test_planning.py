@@ -59,7 +59,7 @@ def test_conv_batch_norm_add_and_relu_take_one_dispatch():
         return [origin.ops for origin in planned(function, X).origins]
 
     assert len(convolutions(three_blocks)) - len(convolutions(residual_block)) == 2
-    assert convolutions(three_blocks)[-1].startswith("conv2d + multiply + add + add + relu")
+    assert convolutions(three_blocks)[-1].startswith("conv2d + subtract + multiply + add + add + relu")
     assert_matches_definitions(three_blocks, X)
 
 

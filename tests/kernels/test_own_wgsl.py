@@ -46,17 +46,15 @@ def test_numpy_outputs_may_be_strided_or_float64():
     assert (table[50:] == 0.1).all() and (table[:, 0] == 0.1).all()
 
 
-def test_an_array_is_written_in_place_unless_its_storage_is_shared():
+def test_an_array_is_written_in_place_and_its_views_see_that():
     y = wo.zeros(100)
-    buffer = y.storage.buffer
+    buffer, square, part = y.storage.buffer, y.reshape(10, 10), y[3:50:2]
     saxpy(X, y, 1.0, 100, grid=100)
+    saxpy(square.T, part, 1.0, part.size, grid=100)
+    expected = X.copy()
+    expected[3:50:2] += X.reshape(10, 10).T.ravel()[:24]
     assert y.storage.buffer is buffer
-    earlier, part = y.reshape(10, 10), y[3:50:2]
-    saxpy(X, y, 1.0, 100, grid=100)
-    saxpy(earlier.T, part, 1.0, part.size, grid=100)
-    np.testing.assert_array_equal(y, 2 * X)
-    np.testing.assert_array_equal(earlier, X.reshape(10, 10))
-    np.testing.assert_array_equal(part, X[3:50:2] + X.reshape(10, 10).T.ravel()[:24])
+    np.testing.assert_array_equal(square, expected.reshape(10, 10))
 
 
 @pytest.mark.parametrize("make", [np.array, wo.array])

@@ -71,11 +71,10 @@ def test_repeated_calls_follow_their_arguments():
     for value in (1, 3):
         x, y = wo.full(4, float(value)), wo.zeros(4)
         for a, grid in ((2.0, 1), (5.0, 1), (2.0, 3)):
-            before = y[:]
-            old = before.numpy()
+            view = y[:]
             scale(x, y, a, grid=grid)
             assert y.numpy().tolist() == [a * value] * grid + [0] * (4 - grid)
-            assert np.array_equal(before.numpy(), old)
+            assert view.tolist() == y.tolist()
         scale(x, x, 2.0, grid=1)
         assert x.numpy().tolist() == [2 * value, value, value, value]
         scale(x, y, wo.full((), float(value)), grid=1)

@@ -17,13 +17,13 @@ ATTENTION = "scaled_dot_product_attention"
 
 # Each call, and the values that its message must hold.
 REFUSALS = [
-    (Call("array", np.array([2**31])), "2147483648"),
+    (Call("array", np.array([2**31]), np.int32), "2147483648"),
     (Call("array", X, np.complex64), "complex64"),
     (Call("full", (2, -1), 0), "-1"),
     (Call("full", 2, 300, np.uint8), "300"),
     (Call("add", X, sample((4,))), "(2, 3)", "(4,)"),
     (Call("add", i32(1), 2**31), "2147483648"),
-    (Call("add", X.astype(np.uint8), 1), "uint8"),
+    (Call("add", X.astype(np.uint8), -1), "uint8"),
     (Call("where", X > 0, X, sample((5,))), "(5,)"),
     (Call("gelu", X, approximate="fast"), "fast"),
     (Call("leaky_relu", X, "steep"), "steep"),
@@ -109,7 +109,7 @@ def test_refusal(refusal, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "key", [2, (0, 0, 0), (..., ...), 1.5, True, [0, 2], [True, False], ([0], [0]), np.s_[::0]], ids=repr
+    "key", [2, (0, 0, 0), (..., ...), 1.5, [0.5], [0, 2], [True], ([0, 1], [0, 1, 2]), np.s_[::0]], ids=repr
 )
 def test_a_bad_index(key):
     with pytest.raises((IndexError, TypeError, ValueError)):

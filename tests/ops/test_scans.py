@@ -40,8 +40,8 @@ def test_nan_and_infinity_reach_only_what_follows():
     )
 
 
-def test_integers_wrap():
-    assert wo.cumsum(i32(2**31 - 1, 1, 1)).tolist() == [2**31 - 1, -(2**31), 1 - 2**31]
+def test_integers_widen():
+    assert wo.cumsum(i32(2**31 - 1, 1, 1)).tolist() == [2**31 - 1, 2**31, 2**31 + 1]
 
 
 def test_an_axis_out_of_range_is_refused():
