@@ -10,7 +10,7 @@ from wgpuops.runtime.families import family_of
 
 
 def info(name, vendor_id=0, kind="IntegratedGPU"):
-    return {"device": name, "vendor_id": vendor_id, "adapter_type": kind}
+    return {"device": name, "vendor_id": vendor_id, "adapter_type": kind, "backend_type": "Vulkan"}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wgpuops.kernels import loop_limit
+from wgpuops.kernels import watching
 from wgpuops.kernels.interface import Constant, Interface
 from wgpuops.kernels.module import Module
 from wgpuops.kernels.unrolling import unrolled
@@ -39,9 +39,7 @@ class Dispatch:
 
     def launches(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> list[Launch]:
         self._check_limits(bindings, capabilities)
-        may_be_cut = capabilities.max_loop_trips <= Capabilities.max_loop_trips
-        can_watch = may_be_cut and len(bindings) < capabilities.max_storage_buffers
-        watched = loop_limit.watched(self.shader, len(bindings)) if can_watch else None
+        watched = watching.watched(self.shader, len(bindings), math.prod(self.workgroup), capabilities)
         launches = []
         for first in itertools.product(*(range(0, count, MAX_GRID) for count in self.groups)):
             params = bytearray(self.params)

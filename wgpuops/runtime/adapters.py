@@ -118,7 +118,7 @@ def open_adapter(adapter: Any, limited_to: Capabilities | None) -> Any:
             label="wgpuops", required_features=sorted(features & adapter.features), required_limits=limits
         )
     except RuntimeError as error:
-        raise DeviceError(f"{adapter.info['device']} could not be opened: {error}") from None
+        raise DeviceError(f"{adapter.info['device']} could not be opened: {' '.join(str(error).split())}") from None
 
 
 def measure_capabilities(device: Any) -> Capabilities:
@@ -145,7 +145,7 @@ def measure_capabilities(device: Any) -> Capabilities:
         registers=family.registers,
         heavy_invocations=Capabilities.heavy_invocations if through_metal else family.heavy_invocations,
         drops_dispatches=through_metal,
-        clears_workgroup_memory=False,
+        slow_to_clear=device.adapter.info["backend_type"] != "Vulkan",
     )
 
 

@@ -103,7 +103,7 @@ class Binder:
         label, most = launch.shader.label, self._capabilities.max_storage_buffers
         if min(launch.grid) < 0 or max(launch.grid) > MAX_GRID:
             raise DeviceError(f"{label}: a grid of {launch.grid} workgroups is outside the limit of {MAX_GRID} a side")
-        if len(launch.bindings) > most:
+        if len(launch.bindings) - launch.shader.is_watched > most:
             raise DeviceError(f"{label}: {len(launch.bindings)} buffers are bound, and the device's limit is {most}")
         if len(launch.params) > MAX_PARAMS_BYTES:
             raise DeviceError(f"{label}: {len(launch.params)} bytes of parameters pass the limit of {MAX_PARAMS_BYTES}")

@@ -29,10 +29,14 @@ class Capabilities:
     heavy_invocations: int = 256
     # Metal skips a dispatch without a word if its shader needs too many registers for its workgroup size.
     drops_dispatches: bool = False
-    # Browsers clear workgroup memory first, and naga's way of doing so compiles slowly for an array of many elements.
-    clears_workgroup_memory: bool = True
+    # Unless the driver clears workgroup memory, naga does, in code that compiles slowly for an array of many elements.
+    slow_to_clear: bool = True
 
     @property
     def library_invocations(self) -> int:
         """The largest workgroup that is sure to run, and to run well, whatever its shader does."""
         return min(self.max_invocations, self.heavy_invocations)
+
+    @property
+    def may_cut_loops(self) -> bool:
+        return self.max_loop_trips <= Capabilities.max_loop_trips

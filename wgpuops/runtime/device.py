@@ -61,6 +61,7 @@ class Device:
         # None until the device is opened, and again once it has failed.
         self._live: OpenDevice | None = None
         self._failure: str | None = None
+        self._never_dropped: set[Shader] = set()
         _every_device.add(self)
 
     def __repr__(self) -> str:
@@ -206,15 +207,25 @@ class Device:
         return padded
 
     def must_watch(self, launch: Launch) -> bool:
-        """Whether `run` has to wait for the launch, to learn if its loops were cut short."""
-        return launch.watched is not None and self.kind == "software"
+        """Whether `run` may have to wait for the launch, to learn if the driver left it undone."""
+        return launch.watched is not None and (self.kind == "software" or self.capabilities.drops_dispatches)
 
     def _run_watched(self, launch: Launch, shader: Shader, storages: Sequence[Storage | None]) -> None:
-        # The trips that the shader's last loop should make, and whether it made fewer.
-        watch = self.upload(np.array([2, 0], np.uint32))
+        # The trips that the shader's last loop should make, whether it made fewer, and whether it ran at all.
+        watch = self.upload(np.array([2, 0, 0], np.uint32))
         bindings = (*launch.bindings, Binding(len(storages), 0, watch.nbytes, True))
         self.run([replace(launch, shader=shader, bindings=bindings, watched=None)], [*storages, watch])
-        if self.read(watch, 4, 4).any():
+        if 0 in launch.grid or shader in self._never_dropped:
+            return
+        was_cut, has_run = self.read(watch, 4, 8).view(np.uint32)
+        if not has_run:
+            raise DeviceError(
+                f"{shader.label}: {self.name} did not run this kernel, which needs too many registers for its workgroup"
+                f" size; use workgroups of at most {self.capabilities.heavy_invocations} threads"
+            )
+        if not self.capabilities.may_cut_loops:
+            self._never_dropped.add(shader)
+        if was_cut:
             raise DeviceError(
                 f"{shader.label}: a thread's loops pass 65,535 iterations in all, where this version of {self.name}"
                 " ends them; give each thread less work, or use a newer Mesa or a GPU"

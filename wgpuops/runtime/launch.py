@@ -20,6 +20,8 @@ class Shader(NamedTuple):
     trusted: bool = False
     # Its buffers' layouts depend on @align or @size, which the OpenGL backend ignores.
     custom_layout: bool = False
+    # Its last binding is the runtime's own; see `Launch.watched`.
+    is_watched: bool = False
     # A width, and the same shader for a device whose subgroups are all exactly that wide.
     with_subgroups: tuple[int, str] | None = None
 
@@ -56,7 +58,7 @@ class Launch:
     params: bytes
     grid: tuple[int, int, int]
     flops: int = 0
-    # For a driver that may cut loops short: the shader with one more binding, which says whether it did.
+    # For a driver that may cut loops short or skip a dispatch: the shader with one more binding, which says if it did.
     watched: Shader | None = None
     fault: Fault | None = None
 

@@ -151,13 +151,21 @@ def find_device(wanted: Any) -> Device:
     raise DeviceError(f"no device matches {wanted!r}. The devices are {listing}")
 
 
-def reopen(device: Device, capabilities: Capabilities | None = None, *, poison: bool = False, **changes: Any) -> Device:
+def reopen(
+    device: Device,
+    capabilities: Capabilities | None = None,
+    *,
+    poison: bool = False,
+    checks: bool = True,
+    **changes: Any,
+) -> Device:
     """A separate device on the same adapter that keeps to the given capabilities.
 
-    With `poison`, new memory reads as NaN and a write past the end of an array raises.
+    With `poison`, new memory reads as NaN and a write past the end of an array raises; with `checks` too, the library's
+    shaders keep their bounds checks.
     """
     limited_to = replace(capabilities or device.capabilities, **changes)
-    return (PoisonedDevice if poison else Device)(device.adapter, limited_to)
+    return PoisonedDevice(device.adapter, limited_to, checks=checks) if poison else Device(device.adapter, limited_to)
 
 
 def _adopt(wgpu_device: Any) -> Device:

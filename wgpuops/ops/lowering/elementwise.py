@@ -107,8 +107,8 @@ def _compute_tiles(builder: Builder, operands: Operands, input_axis: int, inner:
     # Single elements, each from a line of its own, would be too many requests for the cache.
     all_cross = not any(view.strides[-1] == 1 for view in operands["out"].views[1:])
     is_staged = lanes == 1 and all_cross and 16 <= tile_height <= 64
-    # Longer runs leave fewer sectors partly written.
-    items = 2 * _ITEMS if is_staged and width >= THREADS else _ITEMS
+    # Longer runs leave fewer sectors partly written, but take twice the workgroup memory.
+    items = 2 * _ITEMS if is_staged and width >= THREADS and not builder.capabilities.slow_to_clear else _ITEMS
     tile_width = THREADS * items // tile_height
     across, down = ceil_div(width, tile_width), ceil_div(height, tile_height)
     params = {
