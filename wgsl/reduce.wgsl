@@ -4,6 +4,7 @@ each label), items (loads in flight), second ("operand", "position" or none: the
 Labels: r, the reduced axes; o, the kept ones; s, the parts that r is split into, each p.depth long.
 #}
 {% import "core/teams.wgsl" as teams with context %}
+{% set in_teams = true %}
 {% set width = r_width * o_width %}
 {# Arrays spell the type out: naga takes an array of an alias for another type. #}
 {% set state = "vec2<%s>" % type if second else type %}
@@ -35,7 +36,7 @@ fn identity() -> State { return State(-2147483647 - 1, 2147483647); }
 fn combine(a: State, b: State) -> State { return select(b, a, a.x > b.x || (a.x == b.x && a.y < b.y)); }
 {% elif how == "softmax" %}
 // The state is the largest value, and the sum of exp(value - largest).
-fn identity() -> State { return State(-0x1.fffffep+127f, 0.0); }
+fn identity() -> State { return State(lowest_float(), 0.0); }
 fn combine(a: State, b: State) -> State {
     let ratio = exp(-abs(a.x - b.x));
     return select(State(b.x, b.y + a.y * ratio), State(a.x, a.y + b.y * ratio), a.x > b.x);
@@ -73,7 +74,7 @@ fn fetch(output: Offsets, index: u32, stop: u32) -> array<{{ state }}, {{ o_widt
     return array<{{ state }}, {{ o_width }}>({{ paired(names) if o_width == 1 else names | join(", ") }});
 }
 
-fn run(group: u32, thread: u32) {
+fn run(group: u32, thread: u32, subgroup_size: u32) {
     let blocks = p.groups / p.s;
     let part = group / blocks;
     let output = team_of(group - part * blocks, thread) * {{ o_width }}u;
@@ -97,7 +98,7 @@ fn run(group: u32, thread: u32) {
         total[{{ lane }}] = combine{{ "_in_order" if second == "position" }}(total[{{ lane }}], {{ paired(names) }});
 {% endfor %}
     }
-    total = across_team(thread, total);
+    total = across_team(thread, subgroup_size, total);
     if member_of(thread) == 0u && output < p.o {
 {% for sink in sinks %}
 {% set half = "" if not second else ".x" if sink == "out" else ".y" %}

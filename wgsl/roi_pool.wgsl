@@ -2,7 +2,7 @@
 Variables: channels_last; width (channels that move together); unroll (cells read in one trip of the inner loop).
 Labels: k boxes, c channels, y and x bins; N, Y and X in the images; F, a box's five fields.
 #}
-{% set value = "vec4<f32>" if width == 4 else "f32" %}
+{% import "core/pooling.wgsl" as pooling %}
 // Scaled, and rounded with halves away from zero.
 fn corner(at: Offsets, field: u32) -> i32 {
     let scaled = f32(load_boxes(at.boxes + field * p.boxes_F)) * from_bits(p.spatial_scale);
@@ -18,18 +18,12 @@ fn bin_cells(first: i32, last: i32, bin: u32, bins: u32, size: u32) -> vec2<u32>
     return vec2<u32>(clamp(first + vec2<i32>(edges), vec2(0), vec2(i32(size))));
 }
 
-{% set keys = value.replace("f32", "i32") %}
-{% for name, function, given, result in [("keys_of", "rising_key", value, keys), ("values_of", "from_rising_key", keys, value)] %}
-fn {{ name }}(x: {{ given }}) -> {{ result }} { return {{ result }}({% for lane in ([".x", ".y", ".z", ".w"] if width == 4 else [""]) %}{{ function }}(x{{ lane }}){{ ", " if not loop.last }}{% endfor %}); }
-
-{% endfor %}
+{{ pooling.keys(width) }}
 // A thread finds its bin once, and pools it in every p.slots-th group of channels.
 fn run(group: u32, thread: u32) {
     var rest = group * {{ threads }}u + thread;
-{% for label in (["slot", "x", "y"] if channels_last else ["x", "y", "slot"]) %}
-    let {{ label }} = rest % p.{{ "slots" if label == "slot" else label }};
-    rest /= p.{{ "slots" if label == "slot" else label }};
-{% endfor %}
+{% set slot, bins = [("slot", "p.slots")], [("x", "p.x"), ("y", "p.y")] %}
+{{ pooling.digits(slot + bins if channels_last else bins + slot) }}
     if rest >= p.k { return; }
     let bin = along_x(along_y(along_k(origin(), rest), y), x);
     let rows = bin_cells(corner(bin, 2u), corner(bin, 4u), y, p.y, p.images_size_Y);
@@ -41,7 +35,7 @@ fn run(group: u32, thread: u32) {
     let filled = valid & (rows.x < rows.y) & (columns.x < columns.y);
     for (var channel = slot * {{ width }}u; channel < p.c; channel += p.slots * {{ width }}u) {
         let at = along_c(bin, channel);
-        var best = {{ keys }}(-2147483647 - 1);
+        var best = {{ "i32" | lanes(width) }}(-2147483647 - 1);
         for (var row = rows.x; row < rows.y; row++) {
             let start = at.images + image * p.images_N + row * p.images_Y;
             for (var column = columns.x; column < columns.y; column += {{ unroll }}u) {
@@ -50,6 +44,6 @@ fn run(group: u32, thread: u32) {
 {% endfor %}
             }
         }
-        emit_out(at, select({{ value }}(select(not_a_number(), 0.0, valid)), values_of(best), filled));
+        emit_out(at, select({{ "f32" | lanes(width) }}(select(not_a_number(), 0.0, valid)), values_of(best), filled));
     }
 }

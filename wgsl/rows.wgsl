@@ -3,18 +3,19 @@ Variables: how (softmax, masked_softmax, log_softmax, layer_norm or rms_norm), w
 items (moves for each thread). Labels: r, along a row; o, over the rows.
 #}
 {% import "core/teams.wgsl" as teams with context %}
+{% set in_teams = true %}
 {% set softmax = how.endswith("softmax") %}
 // A team of threads holds one row in registers, so memory is read once and written once.
-alias Lanes = {{ "vec4<f32>" if width == 4 else "f32" }};
+alias Lanes = {{ "f32" | lanes(width) }};
 
 {% macro total(name, term) %}
     var {{ name }}_lanes = Lanes();
 {% for item in range(items) %}
     {{ name }}_lanes += {{ term.replace("#", item | string) }};
 {% endfor %}
-    let {{ name }} = team_sum(thread, array<f32, 1>({{ "dot(%s_lanes, Lanes(1.0))" % name if width == 4 else name ~ "_lanes" }}))[0];
+    let {{ name }} = team_sum(thread, subgroup_size, array<f32, 1>({{ "dot(%s_lanes, Lanes(1.0))" % name if width == 4 else name ~ "_lanes" }}))[0];
 {% endmacro %}
-fn run(group: u32, thread: u32) {
+fn run(group: u32, thread: u32, subgroup_size: u32) {
     let row = team_of(group, thread);
     let start = along_o(origin(), min(row, p.o - 1u));
 {% if how == "layer_norm" %}
@@ -28,11 +29,11 @@ fn run(group: u32, thread: u32) {
 {% endfor %}
 
 {% if softmax %}
-    var highest = Lanes(-0x1.fffffep+127f);
+    var highest = Lanes(lowest_float());
 {% for item in range(items) %}
     highest = max(highest, x{{ item }});
 {% endfor %}
-    let top = team_max(thread, array<f32, 1>({{ "max(max(highest.x, highest.y), max(highest.z, highest.w))" if width == 4 else "highest" }}))[0];
+    let top = team_max(thread, subgroup_size, array<f32, 1>({{ "max(max(highest.x, highest.y), max(highest.z, highest.w))" if width == 4 else "highest" }}))[0];
 {% for item in range(items) %}
     x{{ item }} = {{ "exp" if how != "log_softmax" }}(x{{ item }} - top);
 {% endfor %}

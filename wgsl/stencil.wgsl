@@ -2,38 +2,39 @@
 Variables: how (weighted, max, sum, mean or adaptive_mean), type, width (channels that move together), planar (pixels, not
 channels, are neighbours in memory), block (rows and columns of outputs for each thread), and unrolled: the block's
 pixels with the outputs and taps that use each, or none to loop over a window known only at run time.
-With clamped, a place outside the image reads the nearest pixel.
+With clamped, a place outside the image reads the nearest pixel; with skips_padding, its weight is left out.
 A transposed convolution also gives spread: the rows and columns of outputs for each pixel.
 Labels: n, images; c, channels; y and x, the output's pixels; H and W, the image's; U and V, the weights'.
 #}
-// Slides a window over each channel: depthwise convolution and the pools.
-{% set form = "vec4<%s>" if width == 4 else "%s" %}
+{% import "core/pooling.wgsl" as pooling %}
 {% set keyed = how == "max" and type == "f32" %}
-{% macro each_lane(function, value) %}
-{% if width == 4 %}vec4({% for lane in "xyzw" %}{{ function }}({{ value }}.{{ lane }}){{ ", " if not loop.last }}{% endfor %}){% else %}{{ function }}({{ value }}){% endif %}
-{% endmacro %}
-alias Lanes = {{ form % ("i32" if keyed else type) }};
+// Slides a window over each channel: depthwise convolution and the pools.
+alias Lanes = {{ ("i32" if keyed else type) | lanes(width) }};
 
+{{ pooling.keys(width) }}
 fn nothing() -> Lanes { return Lanes({{ "-2147483647 - 1" if how == "max" }}); }
 
 // Negative coordinates wrap, so one comparison finds both edges.
+fn is_inside(place: vec2<u32>) -> bool { return all(place < vec2(p.image_size_W, p.image_size_H)); }
+
 fn pixel(at: Offsets, place: vec2<u32>) -> Lanes {
 {% if clamped %}
     // The nearest pixel inside the image is in the window too, and changes no maximum.
     let nearest = vec2<u32>(clamp(vec2<i32>(place), vec2(0), vec2<i32>(vec2(p.image_size_W, p.image_size_H)) - 1));
     let value = load_image(at.image + nearest.y * p.image_H + nearest.x * p.image_W);
 {% else %}
-    var value = {{ form % type }}({{ "minus_infinity()" if keyed else "nothing()" }});
-    if all(place < vec2(p.image_size_W, p.image_size_H)) {
+    var value = {{ type | lanes(width) }}({{ "minus_infinity()" if keyed else "nothing()" }});
+    if is_inside(place) {
         value = load_image(at.image + place.y * p.image_H + place.x * p.image_W);
     }
 {% endif %}
-    return {{ each_lane("rising_key", "value") if keyed else "value" }};
+    return {{ "keys_of(value)" if keyed else "value" }};
 }
 
-fn take(total: Lanes, value: Lanes, at: Offsets, tap: vec2<u32>) -> Lanes {
+fn take(total: Lanes, value: Lanes, at: Offsets, place: vec2<u32>, tap: vec2<u32>) -> Lanes {
 {% if how == "weighted" %}
-    return total + value * load_weights(at.weights + tap.y * p.weights_U + tap.x * p.weights_V);
+    let weight = load_weights(at.weights + tap.y * p.weights_U + tap.x * p.weights_V);
+    return total + value * {{ "select(Lanes(), weight, is_inside(place))" if skips_padding else "weight" }};
 {% elif how != "max" %}
     return total + value;
 {% else %}
@@ -63,7 +64,7 @@ fn finish(at: Offsets, output: vec2<u32>, total: Lanes) {
     let counted = vec2<f32>(max(high - low, vec2(0)));
 {% endif %}
     if all(output < vec2(p.x, p.y)) {
-        emit_out(along_x(along_y(at, output.y), output.x), {{ each_lane("from_rising_key", "total") if keyed else "total" }}{{ " / (counted.x * counted.y)" if how.endswith("mean") }});
+        emit_out(along_x(along_y(at, output.y), output.x), {{ "values_of(total)" if keyed else "total" }}{{ " / (counted.x * counted.y)" if how.endswith("mean") }});
     }
 }
 
@@ -72,10 +73,7 @@ fn run(group: u32, thread: u32) {
     let channels = p.c / {{ width }}u;
     var rest = group * {{ threads }}u + thread;
 {% set digits = [("column", "blocks.x"), ("row", "blocks.y")] %}
-{% for name, size in (digits + [("channel", "channels")] if planar else [("channel", "channels")] + digits) %}
-    let {{ name }} = rest % {{ size }};
-    rest /= {{ size }};
-{% endfor %}
+{{ pooling.digits(digits + [("channel", "channels")] if planar else [("channel", "channels")] + digits) }}
     if rest >= p.n { return; }
     let at = along_c(along_n(origin(), rest), channel * {{ width }}u);
     let output = vec2(column * {{ block[1] }}u, row * {{ block[0] }}u);
@@ -87,9 +85,10 @@ fn run(group: u32, thread: u32) {
 {% if unrolled %}
     // Each pixel is read once, for all the outputs of the block that it touches.
 {% for (down, right), uses in unrolled %}
-    let pixel{{ down }}_{{ right }} = pixel(at, window[0] + vec2({{ right }}u, {{ down }}u));
+    let place{{ down }}_{{ right }} = window[0] + vec2({{ right }}u, {{ down }}u);
+    let pixel{{ down }}_{{ right }} = pixel(at, place{{ down }}_{{ right }});
 {% for y, x, u, v in uses %}
-    total{{ y }}_{{ x }} = take(total{{ y }}_{{ x }}, pixel{{ down }}_{{ right }}, at, vec2({{ v }}u, {{ u }}u));
+    total{{ y }}_{{ x }} = take(total{{ y }}_{{ x }}, pixel{{ down }}_{{ right }}, at, place{{ down }}_{{ right }}, vec2({{ v }}u, {{ u }}u));
 {% endfor %}
 {% endfor %}
 {% else %}
@@ -97,9 +96,10 @@ fn run(group: u32, thread: u32) {
         // A subtotal for each row keeps a large window's sum accurate.
         var subtotal = nothing();
         for (var v = 0u; v < window[1].x; v++) {
-            subtotal = take(subtotal, pixel(at, window[0] + vec2(v * p.dilation_x, u * p.dilation_y)), at, vec2(v, u));
+            let place = window[0] + vec2(v * p.dilation_x, u * p.dilation_y);
+            subtotal = take(subtotal, pixel(at, place), at, place, vec2(v, u));
         }
-        total0_0 = {{ "take(total0_0, subtotal, at, vec2(0u))" if how == "max" else "total0_0 + subtotal" }};
+        total0_0 = {{ "max(total0_0, subtotal)" if how == "max" else "total0_0 + subtotal" }};
     }
 {% endif %}
 {% for y in range(block[0]) %}

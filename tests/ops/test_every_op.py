@@ -22,10 +22,11 @@ def test_every_definition_has_an_op_and_a_case_here():
 
 
 @pytest.mark.parametrize("op", OP_NAMES)
-def test_inputs_are_left_as_they_were(op):
+def test_without_bounds_checks_the_result_is_right_and_inputs_are_left_as_they_were(op):
     call = SINGLE[op]
-    uploaded = {id(x): wo.array(x) for x in call.arrays}
-    assert_result(call, call.map_arrays(lambda x: uploaded[id(x)]).apply(getattr(wo, op)).numpy())
+    with wo.use(checked_device(checks=False)):
+        uploaded = {id(x): wo.array(x) for x in call.arrays}
+        assert_result(call, call.map_arrays(lambda x: uploaded[id(x)]).apply(getattr(wo, op)).numpy())
     for x in call.arrays:
         np.testing.assert_array_equal(uploaded[id(x)].numpy(), x)
 

@@ -66,9 +66,10 @@ def _tile_case(tile):
     return pytest.param(tile, id=str(Tiling(tile, 1)), marks=[pytest.mark.slow] * is_large)
 
 
+@pytest.mark.parametrize("slow_to_clear", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("tile", [*map(_tile_case, TILES)])
-def test_every_gemm_tile(monkeypatch, tile):
-    with wo.use(checked_device()) as device:
+def test_every_gemm_tile(monkeypatch, tile, slow_to_clear):
+    with wo.use(checked_device(slow_to_clear=slow_to_clear)) as device:
         if (
             tile.workgroup_bytes > device.capabilities.workgroup_bytes
             or tile.threads > device.capabilities.max_invocations
@@ -84,6 +85,14 @@ def test_every_gemm_tile(monkeypatch, tile):
             monkeypatch.setattr("wgpuops.ops.lowering.gemm.tilings", lambda *_, parts=parts: [Tiling(tile, parts)])
             check(Call("matmul", sample((rows, inner)), sample((inner, columns), seed=1)), "dense", layout)
         device.lowered.clear()
+
+
+@pytest.mark.parametrize("first", ["dense", "transposed"])
+@pytest.mark.parametrize("second", ["dense", "transposed"])
+def test_staging_in_whole_vectors(first, second):
+    with wo.use(checked_device(slow_to_clear=True)):
+        for rows, inner, columns in [(36, 24, 40), (37, 21, 35)]:
+            check(Call("matmul", sample((rows, inner)), sample((inner, columns), seed=1)), first, second)
 
 
 @pytest.mark.parametrize("parallel_threads", [16, 1 << 20])

@@ -5,14 +5,15 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wgpuops.ops.lowering.tiles import Use, part_depth, tilings
+from wgpuops.ops.lowering.tiles import Use, part_depth, registers, tilings
 from wgpuops.runtime import Capabilities
 from wgpuops.sizes import ceil_div, round_up
 
 WIDE_WORKGROUPS = replace(Capabilities(), workgroup_bytes=32 << 10, max_invocations=1024)
+LARGE = replace(WIDE_WORKGROUPS, registers=255, heavy_invocations=1024, slow_to_clear=False)
 devices = st.builds(
     lambda limits, threads: replace(limits, parallel_threads=threads),
-    st.sampled_from([Capabilities(), WIDE_WORKGROUPS]),
+    st.sampled_from([Capabilities(), replace(WIDE_WORKGROUPS, registers=128), replace(LARGE, registers=64), LARGE]),
     st.sampled_from([16_384, 32_768, 65_536]),
 )
 sizes = st.integers(3, 20_000)
@@ -22,7 +23,8 @@ sizes = st.integers(3, 20_000)
 def test_every_candidate_fits_the_device_and_has_no_empty_part(limits, use, batch, m, n, k):
     for tiling in tilings(batch, m, n, k, limits, use):
         assert tiling.tile.workgroup_bytes <= limits.workgroup_bytes
-        assert tiling.tile.threads <= limits.max_invocations
+        assert tiling.tile.threads <= limits.library_invocations
+        assert registers(tiling.tile, limits) <= limits.registers
         assert ceil_div(k, part_depth(k, tiling)) == tiling.parts
 
 

@@ -12,7 +12,10 @@ from wgpuops.runtime.selection import default_device, reopen
 
 @functools.cache
 def checked_device(**limits):
-    """The default adapter with poisoned memory and guard zones, and with any of its capabilities changed."""
+    """The default adapter with poisoned memory and guard zones, and with any of its capabilities changed.
+
+    With `checks=False` the shaders have no bounds checks, as users get them.
+    """
     return reopen(default_device(), poison=True, **limits)
 
 
@@ -76,7 +79,7 @@ widths = st.sampled_from([{}, {"parallel_threads": 1 << 17}, {"parallel_threads"
 
 
 def check_drawn(data, calls, dtype=None, **limits):
-    """Check one call from a strategy, with its arrays' layouts and the device's width drawn too."""
+    """Check one call from a strategy, with its arrays' layouts, the device's width and bounds checks drawn too."""
     call = data.draw(calls)
-    with wo.use(checked_device(**data.draw(widths), **limits)):
+    with wo.use(checked_device(**data.draw(widths), checks=data.draw(st.booleans()), **limits)):
         check(call, *(data.draw(layouts) for _ in call.arrays[:3]), dtype=dtype)

@@ -1,20 +1,32 @@
 """Scaled dot-product attention."""
 
-from wgpuops.ops.arguments import broadcast_shapes, flag, float_dtype, real
+from typing import get_args
+
+from wgpuops.ops.arguments import broadcast_shapes, flag, float_dtype, one_of, real
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand, optional
+from wgpuops.ops.dtypes import BOOL
 from wgpuops.ops.expression import Scalar, Sink
-from wgpuops.ops.lowering.attend import attend
+from wgpuops.ops.lowering.attend import Masks, ZeroRows, attend
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Op
-from wgpuops.ops.view import View, dense
+from wgpuops.ops.view import Shape, View, dense
 
 _OP = "scaled_dot_product_attention"
 
 
 def _check(
-    query: View, key: View, value: View, mask: View | None, is_causal: bool, scale: float | None, enable_gqa: bool
+    query: View,
+    key: View,
+    value: View,
+    mask: View | None,
+    keep: View | None,
+    fill: View | None,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
+    zero_rows: ZeroRows,
 ) -> View:
     shapes = f"{query.shape}, {key.shape} and {value.shape}"
     ndim = min(query.ndim, key.ndim, value.ndim)
@@ -35,16 +47,23 @@ def _check(
         batch = broadcast_shapes(_OP, *leading)
     except ValueError:
         raise ValueError(f"{_OP}: the leading axes of shapes {shapes} do not broadcast") from None
-    if mask is not None:
-        scores = (*batch, query.shape[-2], key.shape[-2])
-        if mask.dtype.kind not in "bf":
-            raise TypeError(f"{_OP}: attn_mask must be bool or float, got {mask.dtype}")
-        if broadcast_shapes(_OP, mask.shape, scores) != scores:
-            raise ValueError(f"{_OP}: attn_mask of shape {mask.shape} does not broadcast to the scores' {scores}")
+    scores = (*batch, query.shape[-2], key.shape[-2])
+    _check_mask("attn_mask", mask, scores, ("bool", "float") if keep is None else ("float",))
+    _check_mask("keep", keep, scores, ("bool",))
+    _check_mask("fill", fill, scores, ("float",))
     # Laid out like the query, heads that were split by a view can be merged by one.
     alike = query.shape[:-2] == batch and query.order[-1] == query.ndim - 1
     shape = (*batch, query.shape[-2], value.shape[-1])
     return dense(shape, float_dtype(_OP, query, key, value), query.order if alike else None)
+
+
+def _check_mask(name: str, mask: View | None, scores: Shape, kinds: tuple[str, ...]) -> None:
+    if mask is None:
+        return
+    if not mask.dtype.name.startswith(kinds):
+        raise TypeError(f"{_OP}: {name} must be {' or '.join(kinds)}, got {mask.dtype}")
+    if broadcast_shapes(_OP, mask.shape, scores) != scores:
+        raise ValueError(f"{_OP}: {name} of shape {mask.shape} does not broadcast to the scores' {scores}")
 
 
 def _lower(
@@ -54,23 +73,28 @@ def _lower(
     key: View,
     value: View,
     mask: View | None,
+    keep: View | None,
+    fill: View | None,
     is_causal: bool,
     scale: float | None,
     enable_gqa: bool,
+    zero_rows: ZeroRows,
 ) -> None:
     keys = key.shape[-2]
     if not keys:
         compute(builder, sink, Scalar.of(0.0))
         return
     query = query.broadcast_to((*sink.view.shape[:-1], query.shape[-1]))
-    mask = mask and mask.broadcast_to((*sink.view.shape[:-1], keys))
+    given = (None, mask, None) if mask and mask.dtype == BOOL else (mask, keep, keep and fill)
+    masks = [each and each.broadcast_to((*sink.view.shape[:-1], keys)) for each in given]
     if enable_gqa:
         heads, axis = key.shape[-3], query.ndim - 3
         sink = sink.rearrange(lambda view: view.unflatten(axis, heads))
-        query, mask = query.unflatten(axis, heads), mask and mask.unflatten(axis, heads)
+        query, masks = query.unflatten(axis, heads), [each and each.unflatten(axis, heads) for each in masks]
         key, value = (each.insert(each.ndim - 2) for each in (key, value))
     key, value = (each.broadcast_to((*query.shape[:-2], *each.shape[-2:])) for each in (key, value))
-    attend(builder, sink, query, key, value, mask, is_causal, query.shape[-1] ** -0.5 if scale is None else scale)
+    scale = query.shape[-1] ** -0.5 if scale is None else scale
+    attend(builder, sink, query, key, value, Masks(*masks), causal=is_causal, scale=scale, zero_rows=zero_rows)
 
 
 ATTENTION = Op(_OP, _check, _lower)
@@ -91,13 +115,35 @@ def scaled_dot_product_attention(
     A bool mask is True where a query may attend. A query that may attend to nothing gives zeros. `scale` defaults to
     1 / sqrt(D). With `enable_gqa`, runs of query heads share one key and value head.
     """
+    return masked_attention(
+        query, key, value, attn_mask, is_causal=is_causal, scale=scale, enable_gqa=enable_gqa, zero_rows="masked"
+    )
+
+
+def masked_attention(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    keep: ArrayLike | None = None,
+    fill: ArrayLike | None = None,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    zero_rows: ZeroRows = "none",
+) -> Array:
+    """Exactly `softmax(where(keep, query @ key.T * scale + bias, fill)) @ value`, for models that spell that out.
+
+    `fill` defaults to -inf. `zero_rows` names the rows that give zeros though their softmax is NaN: "none", those that
+    are "masked" wholly by -inf, or every "nan" row.
+    """
     return apply(
         ATTENTION,
-        operand(_OP, query),
-        operand(_OP, key),
-        operand(_OP, value),
-        optional(_OP, attn_mask),
+        *(operand(_OP, each) for each in (query, key, value)),
+        *(optional(_OP, each) for each in (bias, keep, fill)),
         is_causal=flag(_OP, "is_causal", is_causal),
         scale=None if scale is None else real(_OP, "scale", scale),
         enable_gqa=flag(_OP, "enable_gqa", enable_gqa),
+        zero_rows=one_of(_OP, "zero_rows", zero_rows, get_args(ZeroRows)),
     )

@@ -20,7 +20,7 @@ from wgpuops.ops.expression import RESULT, Sink, plus
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.convolve import convolve
 from wgpuops.ops.lowering.sliding import Pair, Window, batched, channels_last_order
-from wgpuops.ops.lowering.winograd import TILE_SIDES, algorithms, suits_winograd, winograd
+from wgpuops.ops.lowering.winograd import TILE_SIDES, algorithms, can_repair, suits_winograd, winograd
 from wgpuops.ops.node import Op
 from wgpuops.ops.padding import pad
 from wgpuops.ops.quantized import Quantized, float_filter, quantized_linear
@@ -91,7 +91,8 @@ def _lower_conv2d(
     if algorithm != "direct":
         offered = algorithms(builder.capabilities, sink.view.shape, weight.shape, window, groups)
         if algorithm == "winograd":
-            offered = [name for name in offered if name in TILE_SIDES] or [algorithm]
+            small_tiles = can_repair(builder.capabilities, weight.shape, TILE_SIDES[algorithm])
+            offered = [name for name in offered if name in TILE_SIDES] or [algorithm if small_tiles else "direct"]
         algorithm = builder.choose("algorithm", offered)
     if algorithm in TILE_SIDES and weight.size:
         winograd(builder, sink, batched(x), weight, window, groups, TILE_SIDES[algorithm])
@@ -117,7 +118,6 @@ def conv2d(
 
     `padding` is a number, (height, width), ((top, bottom), (left, right)), "same" or "valid". A 1x1 weight may be a
     `Quantized`. `algorithm="winograd"` takes 3x3 and 5x5 kernels at stride 1; "auto" uses it where it is quicker.
-    It works on tiles of up to 4 x 4 outputs, and a NaN or an infinity in the input may spoil its whole tile.
     """
     op = "conv2d"
     named = isinstance(padding, str)

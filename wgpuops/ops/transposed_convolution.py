@@ -125,7 +125,8 @@ def _lower(
             part = part.rearrange(partial(View.slice, axis=axis, start=phase.first, stop=None, step=stride[axis]))
             taps = taps.slice(axis, phase.taps.start, None, phase.taps.step)
         kernel, sides = (len(row.taps), len(column.taps)), ((row.padding, 0), (column.padding, 0))
-        convolve(builder, part, x, taps, Window(kernel, (1, 1), (row.dilation, column.dilation), sides), groups)
+        gathering = Window(kernel, (1, 1), (row.dilation, column.dilation), sides, skips_padding=True)
+        convolve(builder, part, x, taps, gathering, groups)
 
 
 def _without_overlap(builder: Builder, sink: Sink, x: View, weight: View) -> None:

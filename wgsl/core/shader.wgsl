@@ -12,20 +12,23 @@ operands labelled as in ops/lowering/operands.py it can use:
   report_fault(v, limit) has the host raise the launch's fault, for the int64 v
   type | lanes           in a template, the type of four elements; index it with [], since it may be an array
 
+A kernel that sets `in_teams` is given the subgroup size as a third argument; see core/teams.wgsl.
 Functions and parameters that nothing uses are dropped. For that, a function is one line or ends with `}` in column 1.
 #}
 {% if native_half %}
 enable f16;
 
 {% endif %}
-{% include kernel %}
+{% import kernel as body with context %}
+{% set is_told_size = body.in_teams is defined and subgroup_size > 1 %}
+{{ body }}
 
 @compute @workgroup_size({{ threads }})
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32{{ ", @builtin(subgroup_size) subgroup_size: u32" if is_told_size }}) {
     // One axis of a grid holds at most 65,535 workgroups, so long grids are folded in two.
     let group = id.y * p.grid_columns + id.x;
     if group < p.groups {
-        run(group, thread);
+        run(group, thread{{ ", subgroup_size" if is_told_size else ", 1u" if body.in_teams is defined }});
     }
 }
 

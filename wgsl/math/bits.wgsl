@@ -1,11 +1,19 @@
-// Bits pass through a function because browsers reject an infinite or NaN constant.
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
 
-fn infinity() -> f32 { return from_bits(0x7f800000u); }
+// A zero that is known only at run time.
+fn hidden_zero() -> f32 { return from_bits(p.zero); }
 
-fn minus_infinity() -> f32 { return from_bits(0xff800000u); }
+// Metal compiles as if no float were infinite or NaN, and drops code that it can see to use one. Browsers reject them.
+fn hidden_constant(bits: u32) -> f32 { return from_bits(bits ^ bitcast<u32>(hidden_zero())); }
 
-fn not_a_number() -> f32 { return from_bits(0x7fc00000u); }
+fn infinity() -> f32 { return hidden_constant(0x7f800000u); }
+
+fn minus_infinity() -> f32 { return hidden_constant(0xff800000u); }
+
+fn not_a_number() -> f32 { return hidden_constant(0x7fc00000u); }
+
+// The same compiler would take max(x, this) for x.
+fn lowest_float() -> f32 { return hidden_constant(0xff7fffffu); }
 
 fn magnitude_bits(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
 

@@ -4,6 +4,7 @@ Variables: quantization; rows (of the input, for each workgroup); span (inputs i
 Labels: m, the input's rows; k, the summed axis; n, the outputs.
 #}
 {% import "core/teams.wgsl" as teams with context %}
+{% set in_teams = true %}
 {% set bits, quads = quantization.bits, quantization.panel // 4 %}
 {% set per_word = 32 // bits %}
 // A few rows times a quantised weight, where the time goes to reading the weight. A workgroup streams one panel.
@@ -23,7 +24,21 @@ fn inputs_of(row: Offsets, k: u32) -> vec4<f32> {
 {% endif %}
 }
 
-fn run(group: u32, thread: u32) {
+// Scaling the codes and adding the offsets apart makes a NaN of an infinite input, so such a sum is made again.
+fn term_by_term(row: Offsets, weights: Offsets, thread: u32) -> vec4<f32> {
+    var sum = vec4<f32>();
+    for (var first = thread / {{ quads }}u * {{ span }}u; first < p.k; first += {{ threads // quads * span }}u) {
+        for (var k = first; k < min(first + {{ span }}u, p.k); k += 4u) {
+            let inputs = inputs_of(row, k);
+{% for lane in range(4) %}
+            sum += weights_at(weights, min(k + {{ lane }}u, p.k - 1u)) * inputs[{{ lane }}];
+{% endfor %}
+        }
+    }
+    return sum;
+}
+
+fn run(group: u32, thread: u32, subgroup_size: u32) {
     let row_groups = (p.m + {{ rows - 1 }}u) / {{ rows }}u;
     let first_row = group % row_groups * {{ rows }}u;
     let output = (group / row_groups * {{ quads }}u + thread % {{ quads }}u) * 4u;
@@ -63,7 +78,10 @@ fn run(group: u32, thread: u32) {
         sums[{{ row }}] += products{{ row }} * scales + dot(inputs{{ row }}, vec4(1.0)) * offsets;
 {% endfor %}
     }
-    let totals = team_sum(thread, sums);
+{% for row in range(rows) %}
+    if is_nan(dot(abs(sums[{{ row }}]), vec4(1.0))) { sums[{{ row }}] = term_by_term(row{{ row }}, weights, thread); }
+{% endfor %}
+    let totals = team_sum(thread, subgroup_size, sums);
     if thread >= {{ quads }}u { return; }
 {% for row in range(rows) %}
 {% for lane in range(0, 4, width) %}

@@ -1,88 +1,84 @@
 """Attention as one fused kernel, or as two products around a softmax with a bounded share of the scores at a time."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from wgpuops.ops.dtypes import BOOL, FLOAT32
-from wgpuops.ops.expression import RESULT, Expr, Scalar, Sink, Term, times
+from wgpuops.ops.dtypes import FLOAT16, FLOAT32
+from wgpuops.ops.expression import RESULT, Expr, Scalar, Sink, Term, plus, times
+from wgpuops.ops.lowering.attention_geometry import CHUNK, TEAM, Geometry, ScoreTile
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.lowering.gemm import multiply
 from wgpuops.ops.lowering.operands import Operands
-from wgpuops.ops.lowering.rows import normalize_rows
+from wgpuops.ops.lowering.rows import RowOp, normalize_rows
 from wgpuops.ops.lowering.shader import launch
 from wgpuops.ops.lowering.windows import halves, oversized, windows
 from wgpuops.ops.view import View, dense
 from wgpuops.sizes import ceil_div
 
-_TEAM, _CHUNK = 8, 32
 # A longer run of keys in one thread costs accuracy; a larger head runs short of registers.
 _MOST_KEYS, _LARGEST_HEAD = 16_384, 256
 # Up to this many keys, even a few workgroups finish sooner than three dispatches.
 _FEW_KEYS = 256
 _SCORE_BYTES = 64 << 20
-
-
-class ScoreTile(NamedTuple):
-    """The scores that each thread of the fused kernel holds."""
-
-    queries: int
-    keys: int
-    threads: int = 128
-
-    @property
-    def rows(self) -> int:
-        return self.queries * self.threads // _TEAM
-
-    def workgroup_bytes(self, key_chunks: int) -> int:
-        vectors = self.rows * (_TEAM * key_chunks + 2 * self.keys + 2) + _TEAM * self.keys * 9
-        return 16 * vectors + 4 * self.threads * self.queries
-
-    def __str__(self) -> str:
-        return "x".join(map(str, self))
-
-
 # The first is quickest once it gives the device enough workgroups, and the second until then.
-_TILES = (ScoreTile(2, 4), ScoreTile(1, 4), ScoreTile(4, 8), ScoreTile(1, 8))
+TILES = (ScoreTile(2, 4), ScoreTile(1, 4), ScoreTile(4, 8), ScoreTile(1, 8))
+
+# The rows whose weights are zeros where the softmax is NaN: none, those whose scores are all -inf, or all such rows.
+ZeroRows = Literal["none", "masked", "nan"]
+
+
+class Masks(NamedTuple):
+    """Scores become `where(keep, scores + bias, fill)`. Each is [..., queries, keys], and a missing fill is -inf."""
+
+    bias: View | None
+    keep: View | None
+    fill: View | None
 
 
 def attend(
-    builder: Builder, sink: Sink, query: View, key: View, value: View, mask: View | None, causal: bool, scale: float
+    builder: Builder,
+    sink: Sink,
+    query: View,
+    key: View,
+    value: View,
+    masks: Masks,
+    *,
+    causal: bool,
+    scale: float,
+    zero_rows: ZeroRows,
 ) -> None:
-    """All have the sink's leading axes, and the mask is [..., queries, keys]. There is at least one key."""
+    """All have the sink's leading axes. There is at least one key."""
     batch = "b" * (query.ndim - 1)
-    added: Term | None = mask and mask.insert(0)
-    if added is not None and added.dtype == BOOL:
-        added = Expr("select(minus_infinity(), 0.0, {0})", (added,), FLOAT32)
     operands = Operands.of(
         query=(query.insert(0), batch + "iD"),
         key=(key.insert(0), batch + "jD"),
         value=(value.insert(0), batch + "jD"),
-        mask=(added, batch + "ij"),
+        **{name: (mask and mask.insert(0), batch + "ij") for name, mask in masks._asdict().items()},
         out=(sink.rearrange(lambda view: view.insert(0)), batch + "ie"),
     ).merged()
     tile = builder.choose("attention", _candidates(builder, operands, causal))
     if tile is None:
-        _in_steps(builder, operands, causal, scale)
+        _in_steps(builder, operands, causal, scale, zero_rows)
         return
     for part in windows(builder, operands, "b", _work):
         vectors = tuple(name for name in ("query", "key", "value") if part.view(name).shape[-1] % 4 == 0)
-        key_chunks, value_chunks = _chunks(part)
         launch(
             builder,
-            "attention",
+            "attention/core",
             part,
-            groups=part.size("b") * ceil_div(part.size("i"), tile.rows),
+            groups=part.size("b") * ceil_div(part.size("i"), tile.all_queries),
             threads=tile.threads,
             lanes=dict.fromkeys(vectors, "D") | ({"out": "e"} if part.lanes("e") == 4 else {}),
-            params={"scale": scale, "team": _TEAM, "team_stride": 2},
+            params={"scale": scale, "team": TEAM, "team_stride": 2},
             flops=_work(part),
             tile=tile,
-            key_chunks=key_chunks,
-            value_chunks=value_chunks,
+            geometry=Geometry(tile, *_chunks(part)),
             vectors=vectors,
-            masked=mask is not None,
+            held="f16" if builder.capabilities.f16 and key.dtype == value.dtype == FLOAT16 else "f32",
+            masks=tuple(name for name in Masks._fields if name in part),
             causal=causal,
+            zero_rows=zero_rows,
             width=part.lanes("e"),
         )
 
@@ -93,7 +89,7 @@ def _work(operands: Operands) -> int:
 
 
 def _chunks(operands: Operands) -> tuple[int, int]:
-    return ceil_div(operands.view("key").shape[-1], _CHUNK), ceil_div(operands.size("e"), _CHUNK)
+    return ceil_div(operands.view("key").shape[-1], CHUNK), ceil_div(operands.size("e"), CHUNK)
 
 
 def _candidates(builder: Builder, operands: Operands, causal: bool) -> list[ScoreTile | None]:
@@ -103,13 +99,17 @@ def _candidates(builder: Builder, operands: Operands, causal: bool) -> list[Scor
     one_head = operands
     for position in range(len(operands.sizes("b"))):
         one_head = one_head.slice("b", position, 0, 1)
-    trips = ceil_div(keys, _CHUNK) * (sum(chunks) + 2) * (_TEAM + 1)
-    too_large = keys > _MOST_KEYS or max(chunks) * _CHUNK > _LARGEST_HEAD or trips > limits.max_loop_trips
+    trips = ceil_div(keys, CHUNK) * (sum(chunks) + 2) * (TEAM + 1)
+    too_large = keys > _MOST_KEYS or max(chunks) * CHUNK > _LARGEST_HEAD or trips > limits.max_loop_trips
     if too_large or _work(one_head) > limits.max_work or oversized(builder, one_head):
         return [None]
-    tiles = [tile for tile in _TILES if tile.workgroup_bytes(chunks[0]) <= limits.workgroup_bytes]
-    rows = _TILES[0].rows
-    busy = 2 * queries > rows and 8 * heads * ceil_div(queries, rows) * _TILES[0].threads >= limits.parallel_threads
+    tiles = [
+        each.tile
+        for each in (Geometry(tile, *chunks) for tile in TILES)
+        if each.workgroup_bytes <= limits.workgroup_bytes and each.registers <= limits.registers
+    ]
+    rows = TILES[0].all_queries
+    busy = 2 * queries > rows and 8 * heads * ceil_div(queries, rows) * TILES[0].threads >= limits.parallel_threads
     if not busy:
         tiles.sort(key=lambda tile: tile.queries)
     # The GEMM core is quicker on large heads, unless a causal mask lets the fused kernel skip half the keys.
@@ -118,7 +118,7 @@ def _candidates(builder: Builder, operands: Operands, causal: bool) -> list[Scor
 
 
 def _causal_mask(builder: Builder, queries: int, keys: int) -> View:
-    """Each row is the one above moved right by one, so all are views of one line."""
+    """0 where a query may attend, else -inf. Each row is the one above moved right, so all are views of one line."""
     line = builder.scratch((queries + keys,), FLOAT32)
     compute(builder, Sink.into(line.slice(0, 0, queries)), Scalar.of(0.0))
     compute(builder, Sink.into(line.slice(0, queries, None)), Scalar.of(float("-inf")))
@@ -134,7 +134,7 @@ def _shares(operands: Operands, most_scores: int) -> Iterator[Operands]:
             yield from _shares(half, most_scores)
 
 
-def _in_steps(builder: Builder, operands: Operands, causal: bool, scale: float) -> None:
+def _in_steps(builder: Builder, operands: Operands, causal: bool, scale: float, zero_rows: ZeroRows) -> None:
     if causal:
         shape = (*operands.sizes("b"), operands.size("i"), operands.size("j"))
         triangle = _causal_mask(builder, *shape[-2:]).broadcast_to(shape)
@@ -145,11 +145,21 @@ def _in_steps(builder: Builder, operands: Operands, causal: bool, scale: float) 
     for share in shares:
         shape = (*share.sizes("b"), share.size("i"), share.size("j"))
         scores, weights = (dense(shape, FLOAT32)._replace(slot=slot) for slot in slots)
-        score = times(RESULT, Scalar.of(scale))
-        for name in ("mask", "triangle"):
-            if name in share:
-                formula = "select({0} + {1}, {1}, bitcast<u32>({1}) == 0xff800000u)"
-                score = Expr(formula, (score, share.term(name)), FLOAT32)
-        multiply(builder, Sink(scores, score), share.view("query"), share.view("key").swap(-1, -2))
-        normalize_rows(builder, Sink.into(weights), scores, [len(shape) - 1], "masked_softmax")
+        multiply(
+            builder, Sink(scores, _masked_score(share, scale)), share.view("query"), share.view("key").swap(-1, -2)
+        )
+        weight = Expr("select({0}, 0.0, is_nan({0}))", (RESULT,), FLOAT32) if zero_rows == "nan" else RESULT
+        how: RowOp = "masked_softmax" if zero_rows == "masked" else "softmax"
+        normalize_rows(builder, Sink(weights, weight), scores, [len(shape) - 1], how)
         multiply(builder, share.sink(), weights, share.view("value"))
+
+
+def _masked_score(operands: Operands, scale: float) -> Term:
+    given = {name: operands.view(name) for name in (*Masks._fields, "triangle") if name in operands}
+    score = plus(times(RESULT, Scalar.of(scale)), given.get("bias"))
+    if "keep" in given:
+        fill = given.get("fill", Scalar.of(float("-inf")))
+        score = Expr("select({1}, {0}, {2})", (score, fill, given["keep"]), FLOAT32)
+    if "triangle" in given:
+        score = Expr("select({0}, {1}, has_sign({1}))", (score, given["triangle"]), FLOAT32)
+    return score

@@ -3,10 +3,12 @@
 from itertools import product
 from typing import NamedTuple
 
+from wgpuops.ops.dtypes import FLOAT16
 from wgpuops.ops.expression import Scalar, Sink
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute, dense_copy
-from wgpuops.ops.lowering.gemm import Loader, gemm, multiply
+from wgpuops.ops.lowering.gemm import gemm, multiply
+from wgpuops.ops.lowering.gemm_geometry import Loader
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.sliding import Window, bands
 from wgpuops.ops.lowering.stencil import stencil
@@ -22,7 +24,8 @@ _MANY_CHANNELS = 8
 class _Patches(NamedTuple):
     """What wgsl/gemm/patches.wgsl needs to know."""
 
-    # Whether the last four channels hang over the end.
+    # Whether four channels load as one vector, and whether the last such hangs over the end.
+    in_vectors: bool
     ragged: bool
     phased: bool
 
@@ -85,7 +88,7 @@ def convolve_phases(builder: Builder, sink: Sink, x: View, weight: View, window:
         sink.rearrange(split),
         x.insert(1),
         builder.packed(weight, ("phases", window), by_phase).unflatten(0, down),
-        Window((rows, columns), padding=((rows - 1, 0), (columns - 1, 0))),
+        Window((rows, columns), padding=((rows - 1, 0), (columns - 1, 0)), skips_padding=True),
         {"phases_y": down, "phases_x": across, "crop_top": top, "crop_left": left},
     )
 
@@ -125,6 +128,14 @@ def _multiply_patches(
         image, (height, width) = with_vector_channels(builder, part.view("a")), part.view("out").shape[-2:]
         channels, in_vectors = image.shape[2], image.holds_vectors(2)
         sizes = {"out_height": height, "out_width": width, "padded_channels": round_up(channels, 4)}
+        patches = Loader(
+            "gemm/patches.wgsl",
+            along_k=True,
+            vector=True,
+            settings=_Patches(in_vectors, ragged=in_vectors and channels % 4 != 0, phased=bool(phases)),
+            waits=image.dtype == FLOAT16 and builder.capabilities.f16,
+            has_gaps=window.skips_padding,
+        )
         gemm(
             builder,
             Operands.of(
@@ -132,7 +143,7 @@ def _multiply_patches(
                 b=(part.view("b"), f"{batch}kn"),
                 out=(part.sink(), f"m{batch}nmm"),
             ).merged(),
-            a=Loader("gemm/patches.wgsl", True, True, _Patches(in_vectors and channels % 4 != 0, bool(phases))),
+            a=patches,
             lanes={"a": "C"} if in_vectors else None,
             params=window.params | sizes | (phases or {}),
         )

@@ -1,12 +1,12 @@
 """The GEMM core, under matmul, linear and convolution."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 from wgpuops.ops.dtypes import FLOAT32
 from wgpuops.ops.expression import Sink, Term, rearrange, times
 from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.gemm_geometry import Loader, geometry
 from wgpuops.ops.lowering.operands import Labelled, Operands
 from wgpuops.ops.lowering.reduce import reduce
 from wgpuops.ops.lowering.shader import launch
@@ -17,17 +17,6 @@ from wgpuops.sizes import ceil_div
 
 # With this few rows or columns, or outputs in each matrix, a tile would be mostly empty.
 _THIN, _TINY = 2, 64
-
-
-class Loader(NamedTuple):
-    """How the core reads one side; wgsl/gemm/core.wgsl says what a hook template defines."""
-
-    template: str
-    # Whether neighbours in memory lie along k, rather than along the side's rows or columns.
-    along_k: bool
-    vector: bool
-    # Whatever else the hook's template needs.
-    settings: Hashable = None
 
 
 def matrix_loader(operands: Operands, side: str) -> Loader:
@@ -112,7 +101,9 @@ def gemm(
         lanes["out"] = "n"
     aligned = width == 4 and all(loader.vector for loader in loaders.values())
     use = Use.PLANNED if builder.planned else Use.ALIGNED if aligned else Use.RAGGED
-    tiling = builder.choose("tiling", tilings(batch, m, n, k, builder.capabilities, use))
+    limits = builder.capabilities
+    limits = replace(limits, registers=limits.registers - loaders["a"].registers - loaders["b"].registers)
+    tiling = builder.choose("tiling", tilings(batch, m, n, k, limits, use))
     tile, depth = tiling.tile, part_depth(k, tiling)
     parts = ceil_div(k, depth)
 
@@ -133,8 +124,7 @@ def gemm(
         params={**(params or {}), "depth": depth},
         flops=product_work(operands),
         tile=tile,
-        a_loader=loaders["a"],
-        b_loader=loaders["b"],
+        geometry=geometry(tile, loaders["a"], loaders["b"], width=width, in_vectors=limits.slow_to_clear),
         width=width,
     )
     if partial:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from wgpuops.ops.expression import Sink
 from wgpuops.ops.lowering.builder import Builder
-from wgpuops.ops.lowering.gemm import Loader, gemm, product_work
+from wgpuops.ops.lowering.gemm import gemm, product_work
+from wgpuops.ops.lowering.gemm_geometry import Loader
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import oversized, windows
@@ -18,6 +19,7 @@ PANEL = 16
 SPANS = (32, 16, 8)
 # With more rows than this, arithmetic outweighs reading the weight and the GEMM core is quicker.
 _FEW_ROWS = 16
+_REGISTERS_FOR_FOUR_ROWS = 128
 
 
 class Quantization(NamedTuple):
@@ -47,10 +49,11 @@ def multiply_quantized(
         m, n, k = map(part.size, "mnk")
         kernels = ("rows", "tiles") if m <= _FEW_ROWS else ("tiles", "rows") if m <= 4 * _FEW_ROWS else ("tiles",)
         if span is None or builder.choose("kernel", kernels) == "tiles":
-            hook = Loader("gemm/quantized.wgsl", along_k=False, vector=True, settings=Quantization(bits))
+            hook = Loader("gemm/quantized.wgsl", along_k=False, vector=True, settings=Quantization(bits), registers=32)
             gemm(builder, part, b=hook, lanes=lanes, params=params)
             continue
-        at_once, width = 1 if m == 1 else 4, part.lanes("n")
+        most_rows = 4 if builder.capabilities.registers >= _REGISTERS_FOR_FOUR_ROWS else 2
+        at_once, width = 1 if m == 1 else most_rows, part.lanes("n")
         groups = ceil_div(n, PANEL) * ceil_div(m, at_once)
         # With panels enough to fill the device, smaller workgroups all run at once and exchange less.
         threads = THREADS // 2 if m == 1 and groups * THREADS >= 3 * builder.capabilities.parallel_threads else THREADS
@@ -64,7 +67,7 @@ def multiply_quantized(
             lanes=lanes | ({} if k % span else {"a": "k"}) | ({"out": "n"} if width == 4 else {}),
             params=params | {"team": team, "team_stride": threads // team},
             flops=product_work(part),
-            trips=ceil_div(k, team * span) + team,
+            trips=ceil_div(k, team * span) * (1 + at_once * (span // 4 + 2)) + team,
             quantization=Quantization(bits),
             rows=at_once,
             span=span,

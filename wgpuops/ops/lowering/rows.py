@@ -51,7 +51,7 @@ def normalize_rows(builder: Builder, sink: Sink, x: View, axes: Sequence[int], h
     rows_at_once = min(next_power_of_two(operands.size("o")), _NEIGHBOURS) if side_by_side else 1
     most_items = _ITEM_COUNTS[width][-1]
     threads = THREADS if length * rows_at_once <= THREADS * most_items else 1024
-    fits = threads <= limits.max_invocations and 4 * operands.size("r") * _NEIGHBOURS <= limits.max_binding_bytes
+    fits = threads <= limits.library_invocations and 4 * operands.size("r") * _NEIGHBOURS <= limits.max_binding_bytes
     if not fits or length * rows_at_once > threads * most_items:
         _in_passes(builder, sink, x, axes, how, eps)
         return
@@ -93,7 +93,7 @@ def _in_passes(builder: Builder, sink: Sink, x: View, axes: Sequence[int], how: 
 
     if how in _FROM_TOP_AND_SUM:
         (top_sink, top), (sum_sink, total) = statistic(), statistic()
-        finite = Expr("max({0}, -0x1.fffffep+127f)", (x,), FLOAT32)
+        finite = Expr("max({0}, lowest_float())", (x,), FLOAT32)
         reduce(builder, top_sink, finite, axes, "softmax", sum_sink, Expr("exp({0} - {1})", (x, finite), FLOAT32))
         compute(builder, sink, Expr(_FROM_TOP_AND_SUM[how], (x, top, total), FLOAT32))
         return

@@ -20,6 +20,8 @@ class Window(NamedTuple):
     stride: Pair = (1, 1)
     dilation: Pair = (1, 1)
     padding: Padding = ((0, 0), (0, 0))
+    # In a transposed convolution the padding holds no zeros to multiply: it is where no input lands.
+    skips_padding: bool = False
 
     @property
     def taps(self) -> int:

@@ -68,6 +68,7 @@ def spread(builder: Builder, sink: Sink, x: View, weight: View, window: Window) 
             planar=planar,
             block=block,
             unrolled=unrolled,
+            skips_padding=True,
             clamped=False,
             spread=window.stride,
         )

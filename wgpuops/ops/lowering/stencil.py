@@ -103,5 +103,6 @@ def _launch(builder: Builder, operands: Operands, window: Window, how: Stencil, 
         planar=planar,
         block=block,
         unrolled=unrolled,
+        skips_padding=window.skips_padding,
         clamped=how == "max" and window.dilation == (1, 1),
     )

@@ -62,28 +62,30 @@ class Entry(NamedTuple):
     # Eager calls share pipelines, so they keep to a few tiles. A size that is no multiple of four needs
     # shader variants of its own, and has fewer still. A plan's shaders are its own anyway.
     use: Use
+    # The most that AMD's compiler gives a thread, over the ways of loading: `python -m tools.stand_ins.radv --tiles`.
+    registers: int
 
 
 TILES = {
-    Tile(128, 128, 8, 16, 8, stages=2): Entry(0.935, Use.ALIGNED),
-    Tile(64, 128, 16, 8, 8): Entry(0.81, Use.RAGGED),
-    Tile(128, 64, 16, 8, 8): Entry(0.79, Use.PLANNED),
-    Tile(96, 64, 32, 12, 4, slices=2): Entry(0.79, Use.PLANNED),
-    Tile(48, 64, 32, 12, 4, slices=2): Entry(0.79, Use.ALIGNED),
-    Tile(64, 128, 32, 8, 8, slices=4): Entry(0.77, Use.ALIGNED),
-    Tile(64, 64, 16, 8, 4): Entry(0.74, Use.RAGGED),
-    Tile(32, 64, 32, 8, 4, slices=2): Entry(0.72, Use.ALIGNED),
-    Tile(84, 72, 16, 12, 4): Entry(0.72, Use.PLANNED),
-    Tile(32, 128, 16, 8, 4): Entry(0.71, Use.PLANNED),
-    Tile(64, 64, 8, 8, 4): Entry(0.69, Use.PLANNED),
-    Tile(64, 80, 16, 8, 4): Entry(0.66, Use.PLANNED),
-    Tile(32, 32, 64, 8, 4, slices=4): Entry(0.66, Use.PLANNED),
-    Tile(64, 32, 16, 8, 4): Entry(0.64, Use.ALIGNED),
-    Tile(64, 96, 8, 4, 12): Entry(0.64, Use.PLANNED),
-    Tile(32, 32, 128, 8, 4, slices=8): Entry(0.56, Use.PLANNED),
-    Tile(32, 32, 16, 4, 4): Entry(0.50, Use.ALIGNED),
-    Tile(16, 32, 64, 4, 4, slices=4): Entry(0.47, Use.RAGGED),
-    Tile(64, 24, 16, 4, 4): Entry(0.47, Use.PLANNED),
+    Tile(128, 128, 8, 16, 8, stages=2): Entry(0.935, Use.ALIGNED, 208),
+    Tile(64, 128, 16, 8, 8): Entry(0.81, Use.RAGGED, 152),
+    Tile(128, 64, 16, 8, 8): Entry(0.79, Use.PLANNED, 144),
+    Tile(96, 64, 32, 12, 4, slices=2): Entry(0.79, Use.PLANNED, 120),
+    Tile(48, 64, 32, 12, 4, slices=2): Entry(0.79, Use.ALIGNED, 136),
+    Tile(64, 128, 32, 8, 8, slices=4): Entry(0.77, Use.ALIGNED, 120),
+    Tile(64, 64, 16, 8, 4): Entry(0.74, Use.RAGGED, 88),
+    Tile(32, 64, 32, 8, 4, slices=2): Entry(0.72, Use.ALIGNED, 112),
+    Tile(84, 72, 16, 12, 4): Entry(0.72, Use.PLANNED, 128),
+    Tile(32, 128, 16, 8, 4): Entry(0.71, Use.PLANNED, 104),
+    Tile(64, 64, 8, 8, 4): Entry(0.69, Use.PLANNED, 72),
+    Tile(64, 80, 16, 8, 4): Entry(0.66, Use.PLANNED, 96),
+    Tile(32, 32, 64, 8, 4, slices=4): Entry(0.66, Use.PLANNED, 128),
+    Tile(64, 32, 16, 8, 4): Entry(0.64, Use.ALIGNED, 104),
+    Tile(64, 96, 8, 4, 12): Entry(0.64, Use.PLANNED, 104),
+    Tile(32, 32, 128, 8, 4, slices=8): Entry(0.56, Use.PLANNED, 128),
+    Tile(32, 32, 16, 4, 4): Entry(0.50, Use.ALIGNED, 72),
+    Tile(16, 32, 64, 4, 4, slices=4): Entry(0.47, Use.RAGGED, 88),
+    Tile(64, 24, 16, 4, 4): Entry(0.47, Use.PLANNED, 64),
 }
 SOFTWARE_TILE = Tile(32, 32, 8, 4, 4)
 
@@ -96,6 +98,7 @@ _CANDIDATES = 8
 _CPU_THREADS = 2048
 
 # The model counts cycles of one compute unit. Its constants are fitted to timings of real layers on an H100.
+# Other makers' units have about as many lanes and registers; what differs is how many registers one thread may take.
 _THREADS_PER_UNIT = 496
 _LANES_PER_UNIT = 128
 # What a unit shares between its workgroups, and the registers that a thread needs beside its sums.
@@ -133,14 +136,27 @@ def cycles(tiling: Tiling, batch: int, m: int, n: int, k: int, limits: Capabilit
     return cbrt(throughput**3 + latency**3) + summing
 
 
+def registers(tile: Tile, limits: Capabilities) -> int:
+    """Where operands are staged in whole vectors, a thread holds four steps of its columns at once."""
+    return TILES[tile].registers + 4 * tile.thread_columns * limits.slow_to_clear
+
+
+def usable_tiles(limits: Capabilities) -> list[Tile]:
+    """Those that fit the device without spilling, or the lightest if none does."""
+    most = max(limits.registers, min(registers(tile, limits) for tile in TILES))
+    return [
+        tile
+        for tile in TILES
+        if tile.workgroup_bytes <= limits.workgroup_bytes
+        and tile.threads <= limits.library_invocations
+        and registers(tile, limits) <= most
+    ]
+
+
 @lru_cache(maxsize=1024)
 def tilings(batch: int, m: int, n: int, k: int, limits: Capabilities, use: Use = Use.PLANNED) -> list[Tiling]:
     """The default tiling, then the others worth timing."""
-    tiles = [
-        tile
-        for tile in TILES
-        if tile.workgroup_bytes <= limits.workgroup_bytes and tile.threads <= limits.max_invocations
-    ]
+    tiles = usable_tiles(limits)
     least = ceil_div(k, MAX_DEPTH)
     room = min(limits.max_binding_bytes // (4 * batch * m * n), k // _LEAST_DEPTH)
     # Partial sums that are large, beside the work that each part saves, cost more in memory than they gain in time.
@@ -153,5 +169,5 @@ def tilings(batch: int, m: int, n: int, k: int, limits: Capabilities, use: Use =
         # A CPU compiles a large unrolled tile for longer than it then runs it.
         default = Tiling(SOFTWARE_TILE, least)
     else:
-        default = next(each for each in ranked if TILES[each.tile].use <= use)
+        default = next((each for each in ranked if TILES[each.tile].use <= use), ranked[0])
     return list(dict.fromkeys([default, *ranked]))[:_CANDIDATES]

@@ -37,6 +37,9 @@ _FEWEST_CHANNELS, _MOST_CHANNELS = 16, 512
 _BYTES_PER_THREAD_CYCLE = 0.03
 # Transformed filters are kept. For so few pixels, that memory has to buy this much speed.
 _FEW_PIXELS, _WORTH_THE_MEMORY = 4096, 1.5
+# An output's error is up to 1e-6 of its tile's largest product. It is convolved directly if its terms add up to
+# less than a share of that product; wgsl/winograd_outputs.wgsl says which share.
+_SHARES = {"strict_share": 2.0**-6, "loose_share": 2.0**-11}
 
 
 class Transforms(NamedTuple):
@@ -63,6 +66,12 @@ def suits_winograd(window: Window) -> bool:
     return window.kernel in ((3, 3), (5, 5)) and window.stride == window.dilation == (1, 1)
 
 
+def can_repair(limits: Capabilities, weight: Shape, side: int) -> bool:
+    """Whether a thread may loop for long enough to check each output of a tile, and then convolve each directly."""
+    _, channels, rows, columns = weight
+    return 2 * side * side * rows * columns * (ceil_div(channels, 4) + 2) <= limits.max_loop_trips
+
+
 def algorithms(limits: Capabilities, out: Shape, weight: Shape, window: Window, groups: int) -> list[str]:
     """What "auto" may mean for this convolution, the default first."""
     (images, all_outputs, height, width), channels = out, weight[1]
@@ -79,6 +88,8 @@ def algorithms(limits: Capabilities, out: Shape, weight: Shape, window: Window, 
         cells = window.kernel[0] + side - 1
         filters = cells * cells * channels * all_outputs
         if cells not in _POINTS or (cells > 4 and channels > _MOST_CHANNELS) or 4 * filters > limits.max_binding_bytes:
+            continue
+        if not can_repair(limits, weight, side):
             continue
         tiles = images * ceil_div(height, side) * ceil_div(width, side)
         moved = 4 * (pixels + cells * cells * tiles) * (channels + outputs) * groups
@@ -133,8 +144,13 @@ def winograd(builder: Builder, sink: Sink, x: View, weight: View, window: Window
         inputs = inputs.slice(5, 0, channels)
         _to_tiles(builder, inputs, band, matrices.input, band_window, side)
         multiply(builder, Sink.into(by_group(products)), by_group(inputs), filters)
-        operands = Operands.of(source=(products.slice(5, 0, outputs), "ABnyxc"), out=(part, "ncij"))
-        _transform(builder, operands, matrices.output, side)
+        operands = Operands.of(
+            source=(products.slice(5, 0, outputs).unflatten(5, groups), "ABnyxcc"),
+            image=(band.unflatten(1, groups).insert(2, outputs // groups), "nccCHW"),
+            weight=(weight.unflatten(0, groups), "ccCUV"),
+            out=(part.rearrange(lambda view: view.unflatten(1, groups)), "nccij"),
+        )
+        _transform(builder, operands.merged(), matrices.output, side, band_window, to_tiles=False)
 
 
 def _even_step(total: int, most: int) -> int:
@@ -142,23 +158,27 @@ def _even_step(total: int, most: int) -> int:
 
 
 def _to_tiles(builder: Builder, tiles: View, image: View, matrix: Matrix, window: Window, side: int) -> None:
-    _transform(builder, Operands.of(source=(image, "ncHW"), out=(Sink.into(tiles), "ABnyxc")), matrix, side, window)
+    operands = Operands.of(source=(image, "ncHW"), out=(Sink.into(tiles), "ABnyxc"))
+    _transform(builder, operands, matrix, side, window, to_tiles=True)
 
 
-def _transform(builder: Builder, operands: Operands, matrix: Matrix, side: int, window: Window | None = None) -> None:
+def _transform(
+    builder: Builder, operands: Operands, matrix: Matrix, side: int, window: Window, *, to_tiles: bool
+) -> None:
     for part in windows(builder, operands, "nc"):
         count = part.size("n") * part.size("y") * part.size("x") * part.size("c")
         # Few tiles are quicker spread over more threads, and 36 vectors would not fit a thread's registers.
-        width = part.lanes("c") if count >= 4 * builder.capabilities.parallel_threads and len(matrix[0]) <= 4 else 1
+        in_vectors = to_tiles and count >= 4 * builder.capabilities.parallel_threads and len(matrix[0]) <= 4
+        width = part.lanes("c") if in_vectors else 1
         launch(
             builder,
             "winograd",
             part,
             groups=ceil_div(count // width, THREADS),
             lanes=dict.fromkeys(part, "c") if width == 4 else None,
-            params=window.params if window else None,
+            params=window.params | _SHARES,
             side=side,
             matrix=matrix,
-            to_tiles=window is not None,
+            to_tiles=to_tiles,
             width=width,
         )
