@@ -1,6 +1,9 @@
-"""List the GPUs that wgpuops can use, with their limits.
+"""List the GPUs that wgpuops can use, with their limits, or test one.
 
-example: wgpuops devices --json
+examples:
+  wgpuops devices --json
+  wgpuops devices --test          every kernel family on the default device; exits with 1 if any is wrong
+  wgpuops devices --test intel    the same on another, by its index or words from its name
 """
 
 import argparse
@@ -8,25 +11,45 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from wgpuops.runtime import Device, DeviceError, devices
+from wgpuops.runtime import Device, DeviceError, devices, find_device, on_device
 from wgpuops.runtime.selection import default_device
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, with every limit")
+    parser.add_argument(
+        "--test", nargs="?", const="", metavar="DEVICE", help="check a device's results against the definitions"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.test is not None:
+        return _test(find_device(args.test) if args.test else default_device(), as_json=args.json)
     default = default_device()
     rows = [_describe(index, device, default=device is default) for index, device in enumerate(devices())]
-    if args.json:
-        print(json.dumps({"devices": rows}, indent=2))
-        return 0
-    for row in rows:
-        print(f"{row['index']}: {row['name']}{'  (default)' if row['default'] else ''}")
-        print(f"   {row['kind']}, {row['backend']}, {row['driver']}")
-        print(f"   {row.get('error') or _summarise(row['capabilities'])}")
+    print(json.dumps({"devices": rows}, indent=2) if args.json else "\n".join(map(_as_text, rows)))
     return 0
+
+
+def _test(device: Device, *, as_json: bool) -> int:
+    from wgpuops.selftest.report import as_lines, self_test
+
+    row = _describe(devices().index(device), device, default=device is default_device())
+    if not as_json:
+        # First, in case the driver crashes.
+        print(_as_text(row), flush=True)
+    with on_device(device):
+        report = self_test()
+    print(json.dumps({"device": row} | report, indent=2) if as_json else "\n".join(as_lines(report)))
+    return 0 if report["ok"] else 1
+
+
+def _as_text(row: dict[str, Any]) -> str:
+    return (
+        f"{row['index']}: {row['name']}{'  (default)' if row['default'] else ''}\n"
+        f"   {row['kind']}, {row['backend']}, {row['driver']}\n"
+        f"   {row.get('error') or _summarise(row['capabilities'])}"
+    )
 
 
 def _describe(index: int, device: Device, *, default: bool) -> dict[str, Any]:
