@@ -21,11 +21,20 @@ export async function guarded(device, work) {
   const scopes = ["validation", "internal", "out-of-memory"];
   scopes.forEach((scope) => device.pushErrorScope(scope));
   const result = (async () => work())();
+  const stopNudging = nudge(device);
   const [outcome, ...errors] = await Promise.allSettled([result, ...scopes.map(() => device.popErrorScope())]);
+  stopNudging();
   const error = errors.find((each) => each.value)?.value;
   if (error) throw new Error(`WebGPU reported an error: ${error.message}`, { cause: error });
   if (outcome.reason) throw outcome.reason;
   return outcome.value;
+}
+
+/** Firefox looks for finished work only every 100 ms, and whenever something is submitted. Returns how to stop. */
+function nudge(device) {
+  if (!globalThis.navigator?.userAgent?.includes("Firefox")) return () => {};
+  const timer = setInterval(() => device.queue.submit([]), 1);
+  return () => clearInterval(timer);
 }
 
 const losses = new WeakMap();
