@@ -60,7 +60,7 @@ def test_a_file_reads_the_same_however_it_was_saved(name, content, tmp_path):
 
 
 def test_a_named_language_overrides_the_suffix(tmp_path):
-    (tmp_path / "k.h").write_text(KERNEL)
+    (tmp_path / "k.h").write_text(KERNEL, encoding="utf-8")
     assert [(source.language, source.text) for source in read_sources(tmp_path / "k.h", "OpenCL")] == [
         ("opencl", KERNEL)
     ]

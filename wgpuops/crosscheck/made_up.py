@@ -154,7 +154,7 @@ def _numbers(scalar: str, guess: Guess, rng: np.random.Generator, shape: Any) ->
         return (rng.uniform(-2, 2, shape) if guess.packed else rng.integers(-8, 25, shape) / 16).astype(dtype)
     if guess.packed and dtype.kind in "iu" and dtype.itemsize <= 4:
         return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
-    return rng.integers(1, 4, shape).astype(dtype)
+    return rng.integers(2, size=shape).astype(dtype) if dtype.kind == "b" else rng.integers(1, 4, shape).astype(dtype)
 
 
 def _value(name: str, layout: Layout, guess: Guess, rng: np.random.Generator) -> Any:

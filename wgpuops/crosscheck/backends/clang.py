@@ -23,15 +23,17 @@ _CPP_FLAGS = (
 
 
 class Clang:
-    def __init__(self, scratch: Path) -> None:
-        self._path, self.version = _find()
+    def __init__(self, scratch: Path, program: str | None = None, flags: Sequence[str] = ()) -> None:
+        """`program` names a clang other than the first found, and `flags` override the usual ones for C++."""
+        self._path, self.version = _find(program)
+        self._flags = (*_CPP_FLAGS, *flags)
         self._scratch = scratch
         self._numbers = itertools.count()
         self._runtime = scratch / "scheduler.so"
         sources = SHIM / "scheduler.c", SHIM / "watcher.c"
-        flags = "-O1", "-fno-omit-frame-pointer", "-fPIC", "-shared"
+        own_flags = "-O1", "-fno-omit-frame-pointer", "-fPIC", "-shared"
         try:
-            self.run("the scheduler", *flags, *sources, "-o", self._runtime)
+            self.run("the scheduler", *own_flags, *sources, "-o", self._runtime)
         except KernelFailure as error:
             raise BackendUnavailable(f"clang needs the C library's headers (Debian: libc6-dev): {error}") from None
         self.scheduler = ctypes.CDLL(str(self._runtime))
@@ -40,14 +42,14 @@ class Clang:
         """A header that many libraries can include without parsing it again."""
         source = self._new_file(".h")
         source.write_text(text, encoding="utf-8")
-        self.run(subject, *_CPP_FLAGS, *flags, "-xc++-header", source, "-o", source.with_suffix(".pch"))
+        self.run(subject, *self._flags, *flags, "-xc++-header", source, "-o", source.with_suffix(".pch"))
         return source.with_suffix(".pch")
 
     def library(self, subject: str, text: str, flags: Sequence[str | Path]) -> Path:
         binary = self._new_file(".so")
         self.run(
             subject,
-            *_CPP_FLAGS,
+            *self._flags,
             *flags,
             "-shared",
             "-xc++",
@@ -76,10 +78,11 @@ class Clang:
         return self._scratch / f"library{next(self._numbers)}{suffix}"
 
 
-def _find() -> tuple[str, int]:
+def _find(program: str | None) -> tuple[str, int]:
     if sys.platform == "win32":
         raise BackendUnavailable("Metal kernels run on Linux and macOS only; on Windows, use WSL")
-    for name in ("clang", *(f"clang-{version}" for version in range(30, _OLDEST_CLANG - 1, -1))):
+    usual = "clang", *(f"clang-{version}" for version in range(30, _OLDEST_CLANG - 1, -1))
+    for name in [program] if program else usual:
         if path := shutil.which(name):
             version = subprocess.run([path, "-dumpversion"], capture_output=True).stdout.partition(b".")[0]
             if version.isdigit() and int(version) >= _OLDEST_CLANG:

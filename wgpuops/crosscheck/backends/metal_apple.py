@@ -8,7 +8,7 @@ from typing import Any
 
 import Metal
 import numpy as np
-import objc  # type: ignore[import-not-found, import-untyped, unused-ignore]
+import objc
 
 from wgpuops.crosscheck.backends.arguments import (
     GUARD_BYTES,

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import mmap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,8 +94,8 @@ class _Described:
 
 
 class MetalOnCpu:
-    def __init__(self, scratch: Path) -> None:
-        self._clang, self._scratch = Clang(scratch), scratch
+    def __init__(self, scratch: Path, clang: str | None = None, flags: Sequence[str] = ()) -> None:
+        self._clang, self._scratch = Clang(scratch, clang, flags), scratch
         self.name = f"Metal as C++ on the CPU (clang {self._clang.version})"
         self._read = functools.lru_cache(16)(self._rewrite)
         self._header = functools.lru_cache(16)(self._precompile)
