@@ -66,10 +66,10 @@ def prove(output: Path) -> Iterator[str]:
         if outcomes.by_test[f"test_{path.stem}"] != {"passed"}:
             raise Failed(printed.getvalue())
         try:
-            how = f"live: {backends.backend_name(SUFFIX_LANGUAGES[path.suffix])}"
+            how = f"live: {backends.backend_name(SUFFIX_LANGUAGES[path.suffix]).partition(' (')[0]}"
         except backends.BackendUnavailable:
             how = "recorded: its toolchain is not installed (docs/crosscheck.md)"
-        yield f"{path.name:16}matches, {textwrap.shorten(how, 70, placeholder=' ...')}"
+        yield f"{path.name:16}matches, {how}"
 
 
 def check_ops(output: Path) -> Iterator[str]:

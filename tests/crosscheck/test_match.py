@@ -97,6 +97,18 @@ def test_a_conversion_without_a_defined_result_is_named(tmp_path, language):
     assert verdict.status == "undefined" and "converts" in verdict.detail
 
 
+@pytest.mark.parametrize("language", FRAMES)
+def test_what_an_earlier_workgroup_left_behind_is_no_mismatch(tmp_path, monkeypatch, language):
+    require_backend(language)
+    monkeypatch.setattr(process, "_WATCHERS", {})
+    body = "float old = s[i % 16]; BARRIER; s[i % 16] = x[i]; BARRIER; y[i] = old + s[15 - i % 16];"
+    (tmp_path / "k").write_text(FRAMES[language] % body)
+    pair = KernelFile(tmp_path / "k", Options(language)).pair("main" if language == "glsl" else "k")
+    call = pair.call([np.zeros(1024, np.float32), np.ones(1024, np.float32)], 1024, 16)
+    verdict = judge(call, call.run_translation(), call.run_original())
+    assert verdict.status == "match" or "uninitialised" in verdict.detail, verdict.detail
+
+
 def test_the_plugin_blames_a_racing_original(tmp_path):
     require_backend("metal")
     (tmp_path / "k.metal").write_text(FRAMES["metal"] % "y[0] += 1;")
