@@ -17,9 +17,11 @@ def _reduce(draw: Draw, name: str, shape: tuple[int, int, int], low: float, high
     is_integer = draw.dtype.kind == "i"
     sizes = {"outside_size": outside, "axis_size": length, "inside_size": inside, "outside_step": length * inside}
     dispatch = metal("Reduction", draw, f"reduce_{name}_{'s' if is_integer else 'f'}", (x, y, sizes), outside, inside)
-    if is_integer and name == "mean":
-        return Trial((dispatch,), y, _divide_toward_zero(op.sum(x, 1), length))
-    return Trial((dispatch,), y, getattr(op, name)(x, 1))
+    if not is_integer or name in ("min", "max"):
+        return Trial((dispatch,), y, getattr(op, name)(x, 1))
+    # The ops accumulate in 64 bits, and the originals in 32.
+    total = op.astype(getattr(op, "sum" if name == "mean" else name)(x, 1), "int32")
+    return Trial((dispatch,), y, _divide_toward_zero(total, length) if name == "mean" else total)
 
 
 def _divide_toward_zero(total: Op, count: int) -> Op:
