@@ -106,7 +106,7 @@ def test_what_an_earlier_workgroup_left_behind_is_no_mismatch(tmp_path, monkeypa
     pair = KernelFile(tmp_path / "k", Options(language)).pair("main" if language == "glsl" else "k")
     call = pair.call([np.zeros(1024, np.float32), np.ones(1024, np.float32)], 1024, 16)
     verdict = judge(call, call.run_translation(), call.run_original())
-    assert verdict.status == "match" or "uninitialised" in verdict.detail, verdict.detail
+    assert verdict.status in ("match", "undefined"), verdict.detail
 
 
 def test_the_plugin_blames_a_racing_original(tmp_path):

@@ -26,6 +26,7 @@ _SENSITIVE = (
     "changes about as much when its inputs change in their last bit, so rounding explains the difference; "
     "try other inputs or a wider tolerance"
 )
+_CONFIRMATIONS = 3
 _NUDGES = 4
 # An error this many times what the nudges cause is no rounding.
 _ROUNDING_MARGIN = 8
@@ -82,13 +83,18 @@ def judge(
                 if not ours.ok:
                     yield ours, theirs.errors[ours.errors > ours.tolerance]
 
+    def disagrees(probe: backends.Probe | None) -> bool:
+        return any((errors > ours.tolerance).any() for ours, errors in changes(call, probe))
+
     watched = _attempt(call, "watch", timeout)
     finding = watched.finding if watched else None
     if finding:
         return verdict._replace(status="undefined", detail=finding)
     for probe, cause in _CAUSES.items():
-        if any((errors > ours.tolerance).any() for ours, errors in changes(call, probe)):
-            return verdict._replace(status="undefined", detail=cause)
+        if disagrees(probe):
+            # A result that changes only now and then may have done so by chance.
+            is_cause = probe and all(disagrees(probe) and not disagrees(None) for _ in range(_CONFIRMATIONS))
+            return verdict._replace(status="undefined", detail=cause if is_cause else _CAUSES[None])
     is_small = (verdict.error or 0) < _SMALL_ERROR
     nudged = [list(changes(_nudged(call, seed, is_small), None)) for seed in range(_NUDGES)]
     if all(nudged) and all(_is_rounding(runs) for runs in zip(*nudged, strict=True)):
