@@ -33,8 +33,8 @@ fn pixel(at: Offsets, place: vec2<u32>) -> Lanes {
 
 fn take(total: Lanes, value: Lanes, at: Offsets, place: vec2<u32>, tap: vec2<u32>) -> Lanes {
 {% if how == "weighted" %}
-    let weight = load_weights(at.weights + tap.y * p.weights_U + tap.x * p.weights_V);
-    return total + value * {{ "select(Lanes(), weight, is_inside(place))" if skips_padding else "weight" }};
+    let sum = total + value * load_weights(at.weights + tap.y * p.weights_U + tap.x * p.weights_V);
+    return {{ "select(total, sum, is_inside(place))" if skips_padding else "sum" }};
 {% elif how != "max" %}
     return total + value;
 {% else %}

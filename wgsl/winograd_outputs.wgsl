@@ -5,6 +5,9 @@ channels and pixels under an output channel, and weight, with C, U and V.
 // Every output of a tile is made from most of its products, and is rounded as coarsely as the largest of them. So a
 // huge value, an infinity or a NaN would spoil outputs that do not read it. Those are convolved directly instead.
 const SIDE = {{ side }}u;
+// That rounding is up to 1e-6 of the product. These shares of it trade the error that is let through against speed.
+const STRICT_SHARE = 0x1p-7f;
+const LOOSE_SHARE = 0x1p-12f;
 var<private> largest_product: f32;
 var<private> outputs: array<f32, SIDE * SIDE>;
 
@@ -26,20 +29,20 @@ fn store_tile(at: Offsets, corner: vec2<u32>) {
 {% endfor %}
     // An output is sound if it, or the sum of its terms' sizes, is at least this large. An outlier dwarfs whole rows of
     // outputs, whereas one alone is often small by chance, and checking it holds up its subgroup.
-    let strict = largest_product * from_bits(p.strict_share);
-    let least = select(largest_product * from_bits(p.loose_share), strict, countOneBits(outputs_below(strict)) >= SIDE);
+    let strict = largest_product * STRICT_SHARE;
+    let least = select(largest_product * LOOSE_SHARE, strict, countOneBits(outputs_below(strict)) >= SIDE);
     let small = outputs_below(least);
     // Nearly every small output has only cancelled by chance, which its first few terms show.
     for (var rest = small & inside & ~spoiled; rest != 0u; rest &= rest - 1u) {
         let output = firstTrailingBit(rest);
-        if add_terms(at, place_of(corner, output), least).sizes < least { spoiled |= 1u << output; }
+        if add_terms(at, place_of(corner, output), bitcast<u32>(least)).sizes < least { spoiled |= 1u << output; }
     }
 {% for output in range(side * side) %}
     if (inside & ~spoiled & {{ 2 ** output }}u) != 0u { store_output(at, place_of(corner, {{ output }}u), outputs[{{ output }}]); }
 {% endfor %}
     for (var rest = spoiled & inside; rest != 0u; rest &= rest - 1u) {
         let place = place_of(corner, firstTrailingBit(rest));
-        store_output(at, place, add_terms(at, place, infinity()).sum);
+        store_output(at, place, add_terms(at, place, 0x7f800000u).sum);
     }
 }
 
@@ -57,8 +60,8 @@ fn store_output(at: Offsets, place: vec2<u32>, value: f32) { emit_out(along_j(al
 
 struct Terms { sum: f32, sizes: f32 }
 
-// Stops at a NaN, or once the sizes pass `enough`. It starts in the middle of the window, which is seldom padding.
-fn add_terms(at: Offsets, output: vec2<u32>, enough: f32) -> Terms {
+// Stops at a NaN, or once the sizes' bits pass `enough`. It starts in the middle of the window, which is seldom padding.
+fn add_terms(at: Offsets, output: vec2<u32>, enough: u32) -> Terms {
     const KERNEL = {{ size - side + 1 }}u;
     var terms = Terms();
     for (var turn = 0u; turn < KERNEL * KERNEL; turn++) {
@@ -73,7 +76,7 @@ fn add_terms(at: Offsets, output: vec2<u32>, enough: f32) -> Terms {
 {% endfor %}
             let four = vec4(term0, term1, term2, term3);
             terms = Terms(terms.sum + dot(four, vec4(1.0)), terms.sizes + dot(abs(four), vec4(1.0)));
-            if magnitude_bits(terms.sizes) > bitcast<u32>(enough) { return terms; }
+            if magnitude_bits(terms.sizes) > enough { return terms; }
         }
     }
     return terms;

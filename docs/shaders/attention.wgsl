@@ -18,25 +18,25 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
     start_softmax();
     stage_queries(head, first_query, seat);
     // One chunk is always on its way while the one before is used.
-    var ahead = fetch_keys(head, 0u, 0u, thread);
+    fetch_keys(head, 0u, 0u, thread);
 
     for (var first = 0u; first < min(p.j, first_query + QUERIES); first += KEYS) {
         scores = Scores();
-        stage_chunk(thread, ahead);
-        ahead = fetch_keys(head, first, 1u, thread);
+        stage_chunk(thread);
+        fetch_keys(head, first, 1u, thread);
         add_to_scores(0u, seat);
-        stage_chunk(thread, ahead);
-        ahead = fetch_values(head, first, 0u, thread);
+        stage_chunk(thread);
+        fetch_values(head, first, 0u, thread);
         add_to_scores(1u, seat);
 
         mask_scores(head, first_query + seat.team, first + seat.member);
         stage_weights(thread, subgroup_size, seat);
 
-        stage_chunk(thread, ahead);
-        ahead = fetch_values(head, first, 1u, thread);
+        stage_chunk(thread);
+        fetch_values(head, first, 1u, thread);
         sums0 = with_weighted_values(sums0, seat);
-        stage_chunk(thread, ahead);
-        ahead = fetch_keys(head, first + KEYS, 0u, thread);
+        stage_chunk(thread);
+        fetch_keys(head, first + KEYS, 0u, thread);
         sums1 = with_weighted_values(sums1, seat);
     }
 
@@ -60,30 +60,24 @@ fn stage_queries(head: Offsets, first_query: u32, seat: Seat) {
     staged_queries[row0 * QUERY_PITCH + 8u + seat.member] = query_quad(head, first_query + row0, 32u + 4u * seat.member);
 }
 
-// A thread's part of a chunk. It is widened only when it is staged, since a conversion would wait for its load.
-struct Fetched {
-    quad0: vec4<f32>,
-    quad1: vec4<f32>,
+// A thread's part of the next chunk. It is widened only when it is staged, since a conversion would wait for its load.
+var<private> ahead0: vec4<f32>;
+var<private> ahead1: vec4<f32>;
+
+fn fetch_keys(head: Offsets, first: u32, chunk: u32, thread: u32) {
+    ahead0 = key_quad(head, first + thread / 8u + 0u * TEAMS, 32u * chunk + thread % 8u * 4u);
+    ahead1 = key_quad(head, first + thread / 8u + 1u * TEAMS, 32u * chunk + thread % 8u * 4u);
 }
 
-fn fetch_keys(head: Offsets, first: u32, chunk: u32, thread: u32) -> Fetched {
-    return Fetched(
-        key_quad(head, first + thread / 8u + 0u * TEAMS, 32u * chunk + thread % 8u * 4u),
-        key_quad(head, first + thread / 8u + 1u * TEAMS, 32u * chunk + thread % 8u * 4u),
-    );
+fn fetch_values(head: Offsets, first: u32, chunk: u32, thread: u32) {
+    ahead0 = value_quad(head, first + thread / 8u + 0u * TEAMS, 32u * chunk + thread % 8u * 4u);
+    ahead1 = value_quad(head, first + thread / 8u + 1u * TEAMS, 32u * chunk + thread % 8u * 4u);
 }
 
-fn fetch_values(head: Offsets, first: u32, chunk: u32, thread: u32) -> Fetched {
-    return Fetched(
-        value_quad(head, first + thread / 8u + 0u * TEAMS, 32u * chunk + thread % 8u * 4u),
-        value_quad(head, first + thread / 8u + 1u * TEAMS, 32u * chunk + thread % 8u * 4u),
-    );
-}
-
-fn stage_chunk(thread: u32, fetched: Fetched) {
+fn stage_chunk(thread: u32) {
     workgroupBarrier();
-    staged_chunk[(thread / 8u + 0u * TEAMS) * CHUNK_PITCH + thread % 8u] = vec4<f32>(fetched.quad0);
-    staged_chunk[(thread / 8u + 1u * TEAMS) * CHUNK_PITCH + thread % 8u] = vec4<f32>(fetched.quad1);
+    staged_chunk[(thread / 8u + 0u * TEAMS) * CHUNK_PITCH + thread % 8u] = vec4<f32>(ahead0);
+    staged_chunk[(thread / 8u + 1u * TEAMS) * CHUNK_PITCH + thread % 8u] = vec4<f32>(ahead1);
     workgroupBarrier();
 }
 
@@ -178,7 +172,9 @@ fn mask_scores(head: Offsets, first_query: u32, first_key: u32) {
 
 fn masked(head: Offsets, query: u32, key: u32, product: f32) -> f32 {
     var score = product * from_bits(p.scale);
-    return select(minus_infinity(), score, (key < p.j) & (key <= query));
+    // A plan knows the first of these, and then drops the test.
+    let exists = (p.j % KEYS == 0u) | (key < p.j);
+    return select(minus_infinity(), score, exists & (key <= query));
 }
 
 fn stage_weights(thread: u32, subgroup_size: u32, seat: Seat) {

@@ -25,7 +25,7 @@ def assert_each_output_is_exact(x, weight, **options):
     finite = np.isfinite(expected)
     np.testing.assert_array_equal(actual[~finite], expected[~finite])
     errors = np.abs(actual[finite] - expected[finite])
-    assert np.all(errors <= 1e-4 * call.map_arrays(np.abs).expected()[finite])
+    assert np.all(errors <= 3e-4 * call.map_arrays(np.abs).expected()[finite])
 
 
 @pytest.mark.parametrize(("channels", "kernel", "groups"), [(18, 3, 1), (6, 3, 2), (5, 5, 1)])

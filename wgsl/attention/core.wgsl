@@ -26,16 +26,16 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
     start_softmax();
     stage_queries(head, first_query, seat);
     // One chunk is always on its way while the one before is used.
-    var ahead = fetch_keys(head, 0u, 0u, thread);
+    fetch_keys(head, 0u, 0u, thread);
 
     for (var first = 0u; first < {{ "min(p.j, first_query + QUERIES)" if causal else "p.j" }}; first += KEYS) {
         scores = Scores();
 {% for chunk in range(geometry.key_chunks) %}
-        stage_chunk(thread, ahead);
+        stage_chunk(thread);
 {% if loop.last %}
-        ahead = fetch_values(head, first, 0u, thread);
+        fetch_values(head, first, 0u, thread);
 {% else %}
-        ahead = fetch_keys(head, first, {{ chunk + 1 }}u, thread);
+        fetch_keys(head, first, {{ chunk + 1 }}u, thread);
 {% endif %}
         add_to_scores({{ chunk }}u, seat);
 {% endfor %}
@@ -44,11 +44,11 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
         stage_weights(thread, subgroup_size, seat);
 
 {% for chunk in range(geometry.value_chunks) %}
-        stage_chunk(thread, ahead);
+        stage_chunk(thread);
 {% if loop.last %}
-        ahead = fetch_keys(head, first + KEYS, 0u, thread);
+        fetch_keys(head, first + KEYS, 0u, thread);
 {% else %}
-        ahead = fetch_values(head, first, {{ chunk + 1 }}u, thread);
+        fetch_values(head, first, {{ chunk + 1 }}u, thread);
 {% endif %}
         sums{{ chunk }} = with_weighted_values(sums{{ chunk }}, seat);
 {% endfor %}

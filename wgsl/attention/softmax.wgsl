@@ -30,7 +30,9 @@ fn masked(head: Offsets, query: u32, key: u32, product: f32) -> f32 {
 {% if "keep" in masks %}
     score = select({{ "read_fill(at)" if "fill" in masks else "minus_infinity()" }}, score, read_keep(at));
 {% endif %}
-    return select(minus_infinity(), score, {{ "(key < p.j) & (key <= query)" if causal else "key < p.j" }});
+    // A plan knows the first of these, and then drops the test.
+    let exists = (p.j % KEYS == 0u) | (key < p.j);
+    return select(minus_infinity(), score, exists{{ " & (key <= query)" if causal }});
 }
 
 fn stage_weights(thread: u32, subgroup_size: u32, seat: Seat) {

@@ -16,27 +16,23 @@ fn stage_queries(head: Offsets, first_query: u32, seat: Seat) {
 {% endfor %}
 }
 
-// A thread's part of a chunk. It is widened only when it is staged, since a conversion would wait for its load.
-struct Fetched {
+// A thread's part of the next chunk. It is widened only when it is staged, since a conversion would wait for its load.
 {% for load in range(geometry.loads) %}
-    quad{{ load }}: vec4<{{ held }}>,
+var<private> ahead{{ load }}: vec4<{{ held }}>;
 {% endfor %}
-}
 
 {% for name in ("key", "value") %}
-fn fetch_{{ name }}s(head: Offsets, first: u32, chunk: u32, thread: u32) -> Fetched {
-    return Fetched(
+fn fetch_{{ name }}s(head: Offsets, first: u32, chunk: u32, thread: u32) {
 {% for load in range(geometry.loads) %}
-        {{ name }}_quad(head, first + thread / 8u + {{ load }}u * TEAMS, 32u * chunk + thread % 8u * 4u),
+    ahead{{ load }} = {{ name }}_quad(head, first + thread / 8u + {{ load }}u * TEAMS, 32u * chunk + thread % 8u * 4u);
 {% endfor %}
-    );
 }
 
 {% endfor %}
-fn stage_chunk(thread: u32, fetched: Fetched) {
+fn stage_chunk(thread: u32) {
     workgroupBarrier();
 {% for load in range(geometry.loads) %}
-    staged_chunk[(thread / 8u + {{ load }}u * TEAMS) * CHUNK_PITCH + thread % 8u] = vec4<f32>(fetched.quad{{ load }});
+    staged_chunk[(thread / 8u + {{ load }}u * TEAMS) * CHUNK_PITCH + thread % 8u] = vec4<f32>(ahead{{ load }});
 {% endfor %}
     workgroupBarrier();
 }

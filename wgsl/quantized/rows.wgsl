@@ -24,20 +24,6 @@ fn inputs_of(row: Offsets, k: u32) -> vec4<f32> {
 {% endif %}
 }
 
-// Scaling the codes and adding the offsets apart makes a NaN of an infinite input, so such a sum is made again.
-fn term_by_term(row: Offsets, weights: Offsets, thread: u32) -> vec4<f32> {
-    var sum = vec4<f32>();
-    for (var first = thread / {{ quads }}u * {{ span }}u; first < p.k; first += {{ threads // quads * span }}u) {
-        for (var k = first; k < min(first + {{ span }}u, p.k); k += 4u) {
-            let inputs = inputs_of(row, k);
-{% for lane in range(4) %}
-            sum += weights_at(weights, min(k + {{ lane }}u, p.k - 1u)) * inputs[{{ lane }}];
-{% endfor %}
-        }
-    }
-    return sum;
-}
-
 fn run(group: u32, thread: u32, subgroup_size: u32) {
     let row_groups = (p.m + {{ rows - 1 }}u) / {{ rows }}u;
     let first_row = group % row_groups * {{ rows }}u;
@@ -56,31 +42,22 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
 {% endfor %}
         let scales = scales_of(weights, k / p.block_size);
         let offsets = offsets_of(weights, k / p.block_size);
-{% for row in range(rows) %}
-        var products{{ row }} = vec4<f32>(); var inputs{{ row }} = vec4<f32>();
-{% endfor %}
 {% for first in range(0, span, 4) %}
         {
+            // Scaling the sums instead would save little, and make a NaN of an infinite input.
             let values = mat4x4(
 {% for position in range(first, first + 4) %}
 {% set shift = position % per_word * bits %}
-                values_of(words{{ position // per_word }}{{ " >> vec4(16u)" if shift >= 16 }}, {{ shift % 16 }}u),
+                values_of(words{{ position // per_word }}{{ " >> vec4(16u)" if shift >= 16 }}, {{ shift % 16 }}u) * scales + offsets,
 {% endfor %}
             );
 {% for row in range(rows) %}
             let x{{ row }} = inputs_of(row{{ row }}, k + {{ first }}u);
-            products{{ row }} = products{{ row }}{% for lane in range(4) %} + values[{{ lane }}] * x{{ row }}[{{ lane }}]{% endfor %};
-            inputs{{ row }} += x{{ row }};
+            sums[{{ row }}] = sums[{{ row }}]{% for lane in range(4) %} + values[{{ lane }}] * x{{ row }}[{{ lane }}]{% endfor %};
 {% endfor %}
         }
 {% endfor %}
-{% for row in range(rows) %}
-        sums[{{ row }}] += products{{ row }} * scales + dot(inputs{{ row }}, vec4(1.0)) * offsets;
-{% endfor %}
     }
-{% for row in range(rows) %}
-    if is_nan(dot(abs(sums[{{ row }}]), vec4(1.0))) { sums[{{ row }}] = term_by_term(row{{ row }}, weights, thread); }
-{% endfor %}
     let totals = team_sum(thread, subgroup_size, sums);
     if thread >= {{ quads }}u { return; }
 {% for row in range(rows) %}

@@ -26,10 +26,3 @@ fn values_of(words: vec4<u32>, shift: u32) -> vec4<f32> {
     let floats = bitcast<vec4<f32>>((words & vec4({{ 2 ** bits - 1 }}u << shift)) | vec4(base));
     return floats - from_bits(base | ({{ 2 ** (bits - 1) }}u << shift));
 }
-
-// The weights of input k.
-fn weights_at(at: Offsets, k: u32) -> vec4<f32> {
-    let words = words_of(at, k / {{ 32 // bits }}u) >> vec4(k % {{ 32 // bits }}u * {{ bits }}u);
-    let block = k / p.block_size;
-    return values_of(words, 0u) * scales_of(at, block) + offsets_of(at, block);
-}

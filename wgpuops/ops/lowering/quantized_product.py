@@ -67,7 +67,7 @@ def multiply_quantized(
             lanes=lanes | ({} if k % span else {"a": "k"}) | ({"out": "n"} if width == 4 else {}),
             params=params | {"team": team, "team_stride": threads // team},
             flops=product_work(part),
-            trips=ceil_div(k, team * span) * (1 + at_once * (span // 4 + 2)) + team,
+            trips=ceil_div(k, team * span) + team,
             quantization=Quantization(bits),
             rows=at_once,
             span=span,

@@ -37,9 +37,6 @@ _FEWEST_CHANNELS, _MOST_CHANNELS = 16, 512
 _BYTES_PER_THREAD_CYCLE = 0.03
 # Transformed filters are kept. For so few pixels, that memory has to buy this much speed.
 _FEW_PIXELS, _WORTH_THE_MEMORY = 4096, 1.5
-# An output's error is up to 1e-6 of its tile's largest product. It is convolved directly if its terms add up to
-# less than a share of that product; wgsl/winograd_outputs.wgsl says which share.
-_SHARES = {"strict_share": 2.0**-6, "loose_share": 2.0**-11}
 
 
 class Transforms(NamedTuple):
@@ -162,6 +159,11 @@ def _to_tiles(builder: Builder, tiles: View, image: View, matrix: Matrix, window
     _transform(builder, operands, matrix, side, window, to_tiles=True)
 
 
+def _checking_threads(limits: Capabilities) -> int:
+    """A thread that checks an output holds up its whole workgroup, so that is one subgroup. None is wider than 64."""
+    return 32 if limits.fixed_subgroups else 64
+
+
 def _transform(
     builder: Builder, operands: Operands, matrix: Matrix, side: int, window: Window, *, to_tiles: bool
 ) -> None:
@@ -170,13 +172,15 @@ def _transform(
         # Few tiles are quicker spread over more threads, and 36 vectors would not fit a thread's registers.
         in_vectors = to_tiles and count >= 4 * builder.capabilities.parallel_threads and len(matrix[0]) <= 4
         width = part.lanes("c") if in_vectors else 1
+        threads = THREADS if to_tiles else _checking_threads(builder.capabilities)
         launch(
             builder,
             "winograd",
             part,
-            groups=ceil_div(count // width, THREADS),
+            groups=ceil_div(count // width, threads),
+            threads=threads,
             lanes=dict.fromkeys(part, "c") if width == 4 else None,
-            params=window.params | _SHARES,
+            params=window.params,
             side=side,
             matrix=matrix,
             to_tiles=to_tiles,
