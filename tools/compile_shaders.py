@@ -11,14 +11,20 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from wgpuops.web.shaders import features_of
+
 # The oldest versions that have both float16 and subgroups.
-VERSIONS = ["--metal-version", "2.4", "--shader-model", "62", "--spirv-version", "1.3"]
+VERSIONS = ["--metal-version", "2.4", "--spirv-version", "1.3"]
 
 
 def complaint(shader: Path) -> str | None:
+    # Without those features, a shader must also suit FXC, which is all that wgpu-py has for Direct3D 12.
+    model = "62" if features_of(shader.read_text("utf-8")) else "51"
     with tempfile.TemporaryDirectory() as folder:
         outputs = [f"{folder}/shader.{suffix}" for suffix in ("metal", "hlsl", "spv")]
-        result = subprocess.run(["naga", *VERSIONS, shader, *outputs], capture_output=True, text=True)
+        result = subprocess.run(
+            ["naga", *VERSIONS, "--shader-model", model, shader, *outputs], capture_output=True, text=True
+        )
     return f"{shader}:\n{result.stderr}" if result.returncode else None
 
 

@@ -31,22 +31,16 @@ CASES = (
     "scaled_dot_product_attention with a mask", "conv2d by Winograd",
 )  # fmt: skip
 # Given to the compiler proper, so that the linker does not also make this process flush its denormals.
-FLAGS = ("-O2", "-Xclang", "-ffast-math", "-ffp-contract=fast", "-fno-honor-nans", "-fno-honor-infinities")
-_PARAMETER = re.compile(r"^, (?:(device|constant|threadgroup) )?.*?(\w+)(?: \[\[user\(fake0\)\]\])?$", re.MULTILINE)
-
-# naga-cli's placeholder for a binding, and a namespace that the backend's types are not in.
-_NOT_FOR_THE_SHIM = re.compile(
-    r" \[\[user\(fake0\)\]\]|using metal::uint;|metal::(?=(packed_)?(bool|u?int|float|half)\d)"
+FLAGS = (
+    "-O2",
+    "-Xclang",
+    "-ffast-math",
+    "-ffp-contract=fast",
+    "-fno-honor-nans",
+    "-fno-honor-infinities",
+    "-fconvergent-functions",
 )
-
-
-class FastMathMetal(MetalOnCpu):
-    def __init__(self, scratch: Path, clang: str) -> None:
-        super().__init__(scratch)
-        self._clang = clang
-
-    def _clang_run(self, subject: str, *arguments: str | Path, text: str = "") -> str:
-        return super()._clang_run(subject, *arguments, *FLAGS * ("-shared" in arguments), text=text)
+_PARAMETER = re.compile(r"^, (?:(device|constant|threadgroup) )?.*?(\w+)(?: \[\[user\(fake0\)\]\])?$", re.MULTILINE)
 
 
 class MetalDevice(Device):
@@ -98,7 +92,7 @@ def as_metal(wgsl: str) -> tuple[Program, list[int | None]]:
     found = _PARAMETER.findall(text[text.index("kernel void") :])
     # Unchecked shaders never read the table of sizes, so any buffer will do for it.
     parameters = [None if space == "threadgroup" else bindings.get(name, 0) for space, name in found if space]
-    return Program.of("metal", _NOT_FOR_THE_SHIM.sub("", text)), parameters
+    return Program.of("metal", text.replace(" [[user(fake0)]]", "")), parameters
 
 
 def main() -> int:
@@ -108,7 +102,7 @@ def main() -> int:
     args, wrong = parser.parse_args(), 0
     for clang in args.compilers:
         with tempfile.TemporaryDirectory() as scratch:
-            metal = FastMathMetal(Path(scratch), clang)
+            metal = MetalOnCpu(Path(scratch), clang, FLAGS)
             with wo.use(MetalDevice(wo.current_device().adapter, metal)) as device:
                 by_name = {case.name: case for case in cases(device.capabilities)}
                 names = [name for name in by_name if re.search(args.only, name)] if args.only else CASES
