@@ -3,9 +3,16 @@
 import dataclasses
 import functools
 import gc
+import itertools
+import operator
 import pickle
 import random
+import threading
+import time
 import types
+import weakref
+from collections import ChainMap
+from contextvars import ContextVar
 
 import numpy as np
 import pytest
@@ -245,6 +252,7 @@ def test_a_function_that_is_changed_and_pickled_again():
     layer.weights["w"][0] = np.ones((10_000, 2), np.float32)
     compiled = wo.compile(layer)
     first = pickle.loads(pickle.dumps(compiled))
+    first(X)
     assert pickle.loads(pickle.dumps(compiled)) is first
     for change in (lambda: setattr(layer, "gain", 2.0), lambda: layer.weights["w"][0].__setitem__((77, 1), 9)):
         first(X)
@@ -264,3 +272,144 @@ def test_a_plan_takes_its_pipelines_with_it():
     del compiled
     device.trim()
     assert pipelines.built - pipelines.gone <= before
+
+
+def indirections():
+    """Pairs of a function that reads a number, and one that changes it."""
+
+    class Base:
+        value = 1
+
+    class Derived(Base):
+        pass
+
+    def holder():
+        made = Derived()
+        made.value = 1
+        return made, functools.partial(setattr, made, "value", 2)
+
+    @functools.cache
+    def table():
+        return np.ones(1)
+
+    (held, change), (proxied, change_proxied), (keyed, change_key), (got, change_got) = (holder() for _ in range(4))
+    ref, proxy, by_key, getter = weakref.ref(held), weakref.proxy(proxied), {keyed: 0}, operator.attrgetter("value")
+    empty, local, variable, data, event = (
+        types.SimpleNamespace(),
+        threading.local(),
+        ContextVar("v"),
+        bytearray(1),
+        threading.Event(),
+    )
+    plain, chained, viewed = {"k": 1}, ChainMap({"k": 1}), {"k": 1}
+    get, values, local.value = plain.get, types.MappingProxyType(viewed).values(), 1
+    return {
+        "an absent attribute": (lambda: getattr(empty, "gain", 1), lambda: setattr(empty, "gain", 2)),
+        "an inherited attribute": (lambda: Derived.value, lambda: setattr(Derived, "value", 2)),
+        "a cached table": (lambda: table()[0], lambda: table().fill(2)),
+        "a weak reference": (lambda: ref().value, change),
+        "a proxy": (lambda: proxy.value, change_proxied),
+        "a key": (lambda: sum(key.value for key in by_key), change_key),
+        "an attrgetter": (lambda: getter(got), change_got),
+        "a thread's own": (lambda: local.value, lambda: setattr(local, "value", 2)),
+        "a context variable": (lambda: variable.get(1), lambda: variable.set(2)),
+        "an event": (lambda: 1 + event.is_set(), event.set),
+        "bytes": (lambda: 1 + data[0], lambda: data.__setitem__(0, 1)),
+        "a bound method": (lambda: get("k"), lambda: plain.update(k=2)),
+        "a chain": (lambda: chained["k"], lambda: chained.update(k=2)),
+        "a view": (lambda: sum(values), lambda: viewed.update(k=2)),
+    }
+
+
+@pytest.mark.parametrize("name", indirections())
+def test_indirect_routes(name):
+    read, change = indirections()[name]
+    compiled = wo.compile(lambda x: x * read())
+    assert [compiled(X)[0].item() for _ in range(3)] == [1] * 3
+    change()
+    assert compiled(X)[0].item() == 2
+
+
+def test_every_source_of_new_numbers():
+    counter, draw = itertools.count(), random.Random(0).random
+    np.random.seed(0)
+    sources = [
+        np.random.randn,
+        lambda: draw(),
+        lambda: np.random.default_rng().random(),
+        lambda: sum(itertools.islice(counter, 2)),
+        lambda: time.perf_counter_ns() % 1_000_003,
+    ]
+    for source in sources:
+        compiled = wo.compile(lambda x, source=source: x + source())
+        assert len({compiled(X)[0].item() for _ in range(4)}) == 4
+
+
+def test_a_modules_forward_and_gradients_are_followed():
+    torch = require_module("torch")
+    settings = types.SimpleNamespace(gain=1)
+
+    class Module(torch.nn.Linear):
+        def forward(self, x):
+            return wo.multiply(x, self.bias.grad) * settings.gain
+
+    module = Module(1, 2)
+    compiled = wo.compile(module)
+    for step in (1, 2, 3):
+        module.bias.sum().backward()
+        settings.gain = min(step, 2)
+        assert compiled(X)[0].item() == step * settings.gain
+
+
+def test_every_plan_learns_that_a_large_array_was_made_writable():
+    owner = np.zeros((100, 100), np.float32)
+    top, bottom = owner[:50], owner[50:]
+    first, second = wo.compile(lambda x: wo.sum(top) * x), wo.compile(lambda x: wo.sum(top) * x + wo.sum(bottom))
+    assert first(X)[0].item() == second(X)[0].item() == 0
+    owner.flags.writeable = top.flags.writeable = True
+    top[3, 3] = 1
+    assert first(X)[0].item() == second(X)[0].item() == 1
+    del second, first
+    assert owner.flags.writeable and top.flags.writeable and bottom.flags.writeable
+
+
+def test_an_array_that_is_only_measured_and_a_generator_that_is_not_drawn_from_cost_nothing():
+    frame, rng, traces = np.zeros((100, 100)), np.random.default_rng(0), []
+
+    @wo.compile
+    def function(x):
+        traces.append(1)
+        return x * rng.random() if x.ndim > 1 else x * frame.shape[0]
+
+    for _ in range(3):
+        function(X)
+        frame[:] = rng.random()
+    assert len(traces) == 1
+
+
+def test_tables_and_state_that_are_built_on_first_use():
+    holder, traces = types.SimpleNamespace(total=None), []
+
+    @functools.cache
+    def table(size):
+        return wo.cos(np.zeros(size, np.float32))
+
+    @wo.compile
+    def step(x):
+        traces.append(1)
+        if holder.total is None:
+            holder.total = wo.zeros(2)
+        holder.total += x * table(2)
+        return holder.total * 1
+
+    assert [step(X).tolist() for _ in range(4)] == [[1, 2], [2, 4], [3, 6], [4, 8]]
+    assert (holder.total.tolist(), table(2).tolist(), len(traces)) == ([4, 8], [1, 1], 2)
+
+
+def test_arguments_that_are_equal_only_by_their_own_account():
+    @dataclasses.dataclass(frozen=True)
+    class Options:
+        gain: float = dataclasses.field(compare=False)
+
+    compiled = wo.compile(lambda x, options: x * options.gain)
+    assert [compiled(X, Options(gain))[0].item() for gain in (1.0, 2.0)] == [1, 2]

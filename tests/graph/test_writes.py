@@ -195,3 +195,19 @@ def test_guard_zones_see_a_call_that_was_encoded_ahead():
 
     with pytest.raises(AssertionError, match="wrote past the end"):
         wo.compile(lambda x: apply(Op("overrun", lambda x: x, overrun), x))(f32(1, 2, 3, 4)).numpy()
+
+
+def test_a_view_with_gaps_is_reshaped_as_the_plain_function_would():
+    def function(x):
+        before = x.ravel()
+        x += 1
+        return before * 1
+
+    assert wo.compile(function)(wo.zeros((3, 4))[:, :2]).tolist() == [0] * 6
+
+
+def test_views_of_a_constant_result_share_storage_and_not_the_constant():
+    compiled = wo.compile(lambda: (whole := wo.array([1.0, 2.0]), whole[1:]))
+    whole, part = compiled()
+    part += 1
+    assert (whole.tolist(), compiled()[0].tolist()) == ([1, 3], [1, 2])

@@ -176,3 +176,22 @@ def test_an_array_that_stands_for_terabytes_is_refused_at_once():
         for op in (wo.array, wo.sum):
             with pytest.raises(MemoryError, match=r"shape \(1000000, 1000000\)"):
                 op(np.broadcast_to(value, (10**6, 10**6)))
+
+
+@pytest.mark.parametrize("run", [lambda function: function, wo.compile], ids=["eager", "compiled"])
+def test_augmented_assignment_makes_a_new_scalar_as_in_numpy(run):
+    def program(x, given):
+        first = total = x[0]
+        total += x[1]
+        whole = mean = x.sum()
+        mean /= 2
+        given += 1
+        return first, total, whole, mean, given
+
+    x = wo.array([1, 2])
+    given = x.max()
+    results = run(program)(x, given)
+    assert [each.item() for each in (*results, given)] == [1, 3, 3, 1.5, 3, 2]
+    kept = again = results[0]
+    again += 1
+    assert kept.item() == 1

@@ -100,3 +100,10 @@ def test_a_fault_reaches_its_own_thread_and_readers_of_its_result_but_no_other()
 def test_a_box_must_name_an_image(place, image):
     with pytest.raises(ValueError, match=rf"roi_pool: a box names image {image}.*, and the number of images is 2"):
         wo.roi_pool(wo.zeros((2, 1, 4, 4)), place(f32([0, 0, 0, 2, 2], [image, 0, 0, 2, 2])), 1).numpy()
+
+
+def test_an_unused_lookup_and_a_profile_raise_too():
+    unused = wo.compile(lambda i: (wo.take(TABLE, i), i + 1)[1])
+    for call in (lambda i: unused(i).numpy(), lambda i: wo.profile(unused, i)):
+        with pytest.raises(IndexError, match="index 3"):
+            call(np.array([3]))

@@ -48,7 +48,7 @@ class Call:
         return not (
             any(storage in holders for storage in executable.state)
             or any(holders[each.storage] > 1 or each.storage in executable.closed_over for each in written)
-            or any(not _fills_storage(each) and each.nbytes > MAX_COPIED_BYTES for each in written)
+            or any(not _fills_storage(each) and not _can_be_copied(each) for each in written)
             or any(
                 position in on_device and not _fills_storage(on_device[position]) and view != self.views[position]
                 for position, view in executable.returned_inputs
@@ -57,7 +57,7 @@ class Call:
 
     def run(self, executable: Executable, replay: Replay) -> Any:
         """Run a plan that writes to its inputs or returns them."""
-        targets = {position: self._target(position) for position in executable.written}
+        targets = {position: self._target(position, executable) for position in executable.written}
         inputs: list[Array | None] = [None] * len(self.operands)
         buffers = self.buffers()
         for position in {*targets, *(position for position, _ in executable.returned_inputs)}:
@@ -76,7 +76,7 @@ class Call:
                 assign(target, result)
         return executable.result(storages, inputs)
 
-    def _target(self, position: int) -> Any:
+    def _target(self, position: int, executable: Executable) -> Any:
         given, where = self.given[position], f"compile: array argument {position}"
         if isinstance(given, Array):
             expect_writable(where, given)
@@ -85,6 +85,10 @@ class Call:
         others = [each for other, each in enumerate(self.given) if other != position and not isinstance(each, Array)]
         if any(np.shares_memory(target, each) for each in others if not getattr(each, "requires_grad", False)):
             raise ValueError(f"{where} is written and overlaps another; pass them as views of one wo.Array")
+        if executable.snapshot and executable.snapshot.holds_memory_of(target):
+            raise ValueError(f"{where} is written and overlaps an array that the function reads; make it a wo.Array")
+        if hasattr(given, "_version"):
+            given[None][:0].zero_()  # PyTorch counts this as a write, and cannot see the real one.
         return target
 
 
@@ -130,6 +134,11 @@ def _buffer(data: Any) -> Any:
     if type(data) is Array:
         return data.storage if _as_dense(data.view) else contiguous_now(data).storage
     return data if data.flags.c_contiguous else host_buffer(data)
+
+
+def _can_be_copied(x: Array) -> bool:
+    """A copy of a view with gaps could be reshaped in place where the view cannot."""
+    return x.nbytes <= MAX_COPIED_BYTES and _as_dense(x.view._replace(offset=0)) is not None
 
 
 def _fills_storage(x: Array) -> bool:

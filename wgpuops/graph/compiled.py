@@ -77,6 +77,7 @@ class Compiled:
     def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Executable, Replay, list[Any]]:
         """What runs a call with these arguments, and the buffers to give it."""
         executable, replay, call = self._settle(*self._describe(args, kwargs))
+        executable.undo_first_use()
         return executable, replay, call.buffers()
 
     def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Device, Any, Call]:
@@ -89,6 +90,7 @@ class Compiled:
     def _settle(self, device: Device, arguments: Any, call: Call) -> tuple[Executable, Replay, Call]:
         executable, replay = self._fresh(device, arguments, call)
         if executable.has_effects and not call.suits(executable):
+            executable.undo_first_use()
             call = ExactCall(call, executable)
             executable, replay = self._fresh(device, arguments, call)
         return executable, replay, call
@@ -121,8 +123,10 @@ class Compiled:
             (self._changing if storage in self._changed_once else self._changed_once).add(storage)
         self._retraces += 1
         if self._retraces == RETRACES_TO_WARN:
-            message = f"{self!r} is traced again for every call, because {change} keeps changing; pass it as an array"
-            warnings.warn(message, RuntimeWarning, stacklevel=5)
+            message = f"{self!r} is traced again for every call, because {change} keeps changing"
+            warnings.warn(
+                f"{message}; work that out before the call, and pass it in as an array", RuntimeWarning, stacklevel=5
+            )
 
     def _build(self, device: Device, arguments: Any, call: Call) -> Executable:
         snapshot = Snapshot(self.function, trees.settings(arguments))
@@ -159,6 +163,12 @@ class Compiled:
                 self._identity, self._as_pickled = uuid.uuid4().hex, Snapshot(function, (), whole=True)
         return _unpickle, (self._identity, function, self.tune)
 
+    def _may_have_state(self) -> bool:
+        """Copies that write their own arrays must stay apart, and only a trace shows whether they do."""
+        plans = list(self._executables.values())
+        has_arrays = self._as_pickled is not None and self._as_pickled.has_device_arrays
+        return any(each.state for each in plans) if plans else has_arrays
+
     def _is_as_pickled(self) -> bool:
         return self._as_pickled is not None and self._as_pickled.change() is None
 
@@ -178,7 +188,7 @@ def _unpickle(identity: str, function: Callable[..., Any], tune: bool) -> Compil
     """Workers receive a function again with every task, and should not trace it each time."""
     with _unpickling:
         compiled = _unpickled.get(identity)
-        if compiled is None or not compiled._is_as_pickled():
+        if compiled is None or not compiled._is_as_pickled() or compiled._may_have_state():
             compiled = Compiled(function, tune)
             compiled._identity, compiled._as_pickled = identity, Snapshot(function, (), whole=True)
         _remember(_unpickled, identity, compiled, MAX_UNPICKLED)

@@ -33,7 +33,7 @@ class Executable:
         if any(held[slot].device is not device for slot in graph.live):
             raise ValueError(f"compile: an array that changes is on another device than the arguments' {device}")
         fixed = [*graph.peeked, *(storage for slot, storage in held.items() if slot not in graph.live)]
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._versions = [(weakref.ref(storage), storage.version) for storage in fixed]
         self._watcher = Watcher()
         for storage in fixed:
@@ -51,7 +51,7 @@ class Executable:
         self.device = device
         self.launches, self.origins = planned.launches, planned.origins
         self.outputs = [(view.slot, view._replace(slot=0)) for view in planned.outputs]
-        self._result, self._returned = graph.result, graph.returned
+        self._result, self._returned, self._kept = graph.result, graph.returned, graph.kept
         self._sizes, self._scratch = planned.sizes, planned.scratch
         self._inputs = [view.slot for view in planned.inputs]
         self._input_views = [view._replace(slot=0) for view in planned.inputs]
@@ -65,13 +65,13 @@ class Executable:
         self.returned_inputs = [(each.input, each.view) for each in graph.returned if each.input is not None]
         self.has_effects = bool(self.changed or self.returned_inputs)
         # If so, a call can start before it is known to be fresh, and the checks cost no time.
-        self.is_harmless = not self.has_effects and not any(launch.fault for launch in self.launches)
+        self.is_harmless = not (self.has_effects or self._kept or any(launch.fault for launch in self.launches))
 
     def change(self) -> str | None:
         """The name of something that has changed since the trace."""
         if self._watcher.has_changed:
             return "a wo.Array that it closes over"
-        return self._snapshot.change() if self._snapshot else None
+        return self.snapshot.change() if self.snapshot else None
 
     def changed_storages(self) -> list[Storage]:
         return [storage for held, version in self._versions if (storage := held()) and storage.version != version]
@@ -84,6 +84,11 @@ class Executable:
         ]
         inputs, outputs = {slot: sizes[slot] for slot in self._inputs}, {slot: sizes[slot] for slot, _ in self.outputs}
         return Replay(self.device, self.launches, storages, inputs, outputs, self.changed)
+
+    def undo_first_use(self) -> None:
+        """For a plan that will not be run: the arrays that its trace stored would never get their values."""
+        if self._kept and self.snapshot:
+            self.snapshot.restore()
 
     def rehearsal(self, replay: Replay, inputs: Sequence[Any]) -> list[Storage | None]:
         """The storages for a call that changes nothing, because it has copies of what it would change."""
@@ -104,4 +109,7 @@ class Executable:
             elif (given := inputs[position]) is not None:
                 is_same = view == self._input_views[position] and not is_read_only
                 arrays.append(given if is_same else Array(given.storage, view, is_read_only or given.is_read_only))
+        if self._kept:
+            for kept, filled in zip(self._kept, arrays[-len(self._kept) :], strict=True):
+                kept.storage, kept.view = filled.storage, filled.view
         return trees.unflatten(self._result, iter(arrays))

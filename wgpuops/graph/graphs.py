@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wgpuops.ops.arrays import Array
 from wgpuops.ops.node import Node
 from wgpuops.ops.view import View
 from wgpuops.runtime import Storage
@@ -72,6 +73,8 @@ class Graph:
     live: frozenset[int] = frozenset()
     # Device arrays whose values Python read.
     peeked: tuple[Storage, ...] = ()
+    # Traced arrays that the function stored for later. They are the last of `returned`.
+    kept: tuple[Array, ...] = ()
 
     @cached_property
     def written(self) -> frozenset[int]:

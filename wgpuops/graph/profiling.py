@@ -65,6 +65,8 @@ def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profi
     device, launches = executable.device, executable.launches
     storages = executable.rehearsal(replay, inputs)
     with device.open().lock:
+        device.run(launches, storages)
+        device.wait()  # Raises for an index out of range.
         device.warm_up(launches, storages)
         times = device.time(launches, storages)
         repeats = min(_MAX_REPEATS, int(_SECONDS / max(times, default=1)) + 1)

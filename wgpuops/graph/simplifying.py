@@ -52,7 +52,8 @@ def _copied(node: Node) -> View | None:
 def needed_for(nodes: Sequence[Node], slots: Iterable[int]) -> list[Node]:
     needed, kept = set(slots), []
     for node in reversed(nodes):
-        if not needed.isdisjoint(slots_set(node)):
+        # An index out of range must raise even if nothing uses what it picks.
+        if node.attributes.get("fault") or not needed.isdisjoint(slots_set(node)):
             needed.update(slots_read(node))
             kept.append(node)
     return kept[::-1]

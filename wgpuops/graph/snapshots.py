@@ -1,117 +1,126 @@
 """The Python values that a function can read, kept so that a later call can tell quickly whether any has changed."""
 
-import hashlib
+import gc
 import operator
+import pickle
 import random
 import sys
-import threading
 import weakref
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import chain
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wgpuops.graph import trees
+from wgpuops.graph.array_watch import ArrayWatch
 from wgpuops.graph.reach import Reach, is_atom
 from wgpuops.ops.arrays import Array
 
-# A larger NumPy array is made read-only instead of compared.
-MAX_COMPARED_BYTES = 32 << 10
-# Memory may still be written through an older view or by another library, so this many elements are compared anyway.
-_SAMPLES = 16
-
 
 class Snapshot:
-    """By default it follows what a plan depends on. A `whole` one also digests large arrays, and freezes none."""
+    """By default it follows what a plan depends on. A `whole` one also digests large arrays."""
 
     def __init__(self, function: object, settings: Iterable[object], *, whole: bool = False) -> None:
-        roots = [
-            (getattr(function, "__name__", "the function"), function),
-            *(("an argument", each) for each in settings),
-        ]
-        reach = self._reach = Reach(roots)
+        name = getattr(function, "__name__", "self")
+        reach = self._reach = Reach([(name, function), *(("an argument", each) for each in settings)])
         self._slots = [(slot, slot.read()) for slot in reach.slots.values()]
         self._reads = [slot.read for slot, _ in self._slots if slot.is_read]
         self._values = [value for slot, value in self._slots if slot.is_read]
         self._containers = [(name, each, _items(each)) for name, each in reach.containers]
         self._live = [part for _, each in reach.containers for part in _parts(each)]
         self._lengths, self._items = list(map(len, self._live)), list(chain.from_iterable(self._live))
-        self._large: list[NDArray[Any]] = []
-        # Each gives a value that is equal for as long as an array's contents are.
-        self._probes = [(name, probe) for name, array in reach.arrays for probe in self._probes_of(array, whole)]
-        self._probes += [(name, partial(_state_of, generator)) for name, generator in reach.generators]
-        self._probed = [probe() for _, probe in self._probes]
-        self._measures = [probe for _, probe in self._probes]
-        self._random_state = _shared_random_state() if reach.has_code else None
+        self._names = [(name, own, set(own)) for name, own in reach.namespaces.values()]
+        self._caches = [(name, cache, _fill_of(cache)) for name, cache in reach.caches]
+        self._arrays = ArrayWatch([array for _, array in reach.arrays], whole) if reach.arrays else None
+        shared = [
+            ("the global random number generator", each)
+            for each in (random, np.random, sys.modules.get("torch"))
+            if each
+        ]
+        self._generators = [(name, each, _state_of(each)) for name, each in reach.generators + shared * reach.has_code]
+        self._is_whole = whole
         self._unrepeatable = reach.unrepeatable[:1]
-
-    def _probes_of(self, array: Any, whole: bool) -> list[Callable[[], object]]:
-        if isinstance(array, Array):
-            return [partial(getattr, array.storage, "version", None)] * whole
-        if not isinstance(array, np.ndarray):  # A PyTorch tensor; writes through its `data` leave the version alone.
-            probes: list[Callable[[], object]] = [array.data_ptr] if hasattr(array, "data_ptr") else []
-            with suppress(RuntimeError, AttributeError):
-                probes += [partial(getattr, array, "_version")] * (array._version >= 0)
-            with suppress(RuntimeError, AttributeError, TypeError):
-                probes.append(_comparison(array.detach().numpy(), whole))
-            return probes
-        if array.nbytes > MAX_COMPARED_BYTES and not whole:
-            self._large.append(array)
-        return [_comparison(array, whole)]
+        self.thaw: Any = lambda: None
 
     def freeze(self) -> None:
         """Make the large NumPy arrays read-only until `thaw` is called or this is collected."""
-        arrays = [each for array in self._large for each in _with_bases(array)]
-        _freezer.hold(arrays)
-        self.thaw = weakref.finalize(self, _freezer.release, arrays)
-        for array in self._large:
-            # Its owner may make it writable again, which then counts as a change.
-            self._probes.append(("a large NumPy array", partial(_is_writable, array)))
-            self._measures.append(self._probes[-1][1])
-            self._probed.append(False)
+        if self._arrays:
+            self.thaw = weakref.finalize(self, self._arrays.freeze())
 
-    def restore_where(self, is_stranded: Callable[[object], bool]) -> str | None:
-        """After the trace: undo each change that keeps a value with no meaning outside it, and name the first."""
-        if self._reach.has_code and self._random_state != _shared_random_state():
-            self._unrepeatable = ["the state of the global random number generator"]
-        names = []
-        for slot, old in self._slots:
-            if (new := slot.read()) is not old and _holds(new, is_stranded):
-                slot.write(old)
-                names.append(slot.name)
+    @property
+    def has_device_arrays(self) -> bool:
+        return any(isinstance(each, Array) for _, each in self._reach.arrays)
+
+    def holds_memory_of(self, target: Any) -> bool:
+        return any(isinstance(each, np.ndarray) and np.shares_memory(each, target) for _, each in self._reach.arrays)
+
+    def close(self) -> list[tuple[str, Array]]:
+        """Call this once the trace has run. It gives the arrays that the function left for later calls to find."""
+        self._unrepeatable += [name for name, generator, state in self._generators if _state_of(generator) != state]
+        new: list[tuple[str, Any]] = [
+            (slot.name, value) for slot, old in self._slots if (value := slot.read()) is not old
+        ]
         for name, container, old in self._containers:
-            known = set(map(id, old.values() if isinstance(old, dict) else old))
-            items = container.values() if isinstance(container, dict) else container
-            if any(id(item) not in known and _holds(item, is_stranded) for item in items):
+            known = set(map(id, _parts(old)[-1]))
+            new += [(f"an item of {name}", item) for item in _parts(container)[-1] if id(item) not in known]
+        new += [(f"{name}.{key}", own[key]) for name, own, keys in self._names for key in own.keys() - keys]
+        new += [
+            (f"the cache of {name}", gc.get_referents(each))
+            for name, each, fill in self._caches
+            if _fill_of(each) != fill
+        ]
+        return [(name, array) for name, value in new for array in _arrays_in(value)]
+
+    def restore(self) -> None:
+        """Undo what the trace did to Python's values."""
+        for slot, old in self._slots:
+            if slot.write and slot.read() is not old:
+                slot.write(old)
+        for _, container, old in self._containers:
+            if not _has_same_items(container, old):
                 container.clear()
                 (container.extend if hasattr(container, "extend") else container.update)(old)
-                names.append(f"an item of {name}")
-        return names[0] if names else None
+        for _, own, keys in self._names:
+            for key in own.keys() - keys:
+                del own[key]
+        for _, cache, fill in self._caches:
+            if _fill_of(cache) != fill:
+                cache.cache_clear()
+
+    def expire(self, name: str) -> None:
+        self._unrepeatable.append(name)
 
     def change(self) -> str | None:
         """The name of something that has changed, if anything has."""
-        if (
-            not self._unrepeatable
-            and all(map(operator.is_, map(operator.call, self._reads), self._values))
-            and list(map(len, self._live)) == self._lengths
-            and all(map(operator.is_, chain.from_iterable(self._live), self._items))
-            and list(map(operator.call, self._measures)) == self._probed
+        if self._unrepeatable:
+            return self._unrepeatable[0]
+        if self._arrays and self._arrays.has_changed():
+            return "a NumPy array or a tensor that it reads"
+        for name, cache, fill in self._caches:
+            # Other callers may add to a cache. Only clearing it loses what the trace was given.
+            if cache.cache_info().misses < fill[0] or cache.cache_info().currsize < fill[1]:
+                return f"the cache of {name}"
+        if self._is_whole and any(
+            _state_of(each) != state for _, each, state in self._generators[: len(self._reach.generators)]
+        ):
+            return "a random number generator"
+        if all(map(operator.is_, map(operator.call, self._reads), self._values)) and (
+            not self._live
+            or (
+                list(map(len, self._live)) == self._lengths
+                and all(map(operator.is_, chain.from_iterable(self._live), self._items))
+            )
         ):
             return None
         changed = chain(
-            self._unrepeatable,
             (slot.name for slot, old in self._slots if slot.is_read and not _is_same(slot.read(), old)),
             (name for name, container, old in self._containers if not _has_same_items(container, old)),
-            (name for (name, probe), old in zip(self._probes, self._probed, strict=True) if probe() != old),
         )
-        name = next(changed, None)
-        if name is None:  # Equal numbers have taken the place of others.
+        if (found := next(changed, None)) is None:  # Equal numbers have taken the place of others.
             self._values, self._items = [read() for read in self._reads], list(chain.from_iterable(self._live))
-        return name
+        return found
 
 
 def _parts(container: Any) -> tuple[Any, ...]:
@@ -120,6 +129,10 @@ def _parts(container: Any) -> tuple[Any, ...]:
 
 def _items(container: Any) -> Any:
     return dict(container) if isinstance(container, dict) else list(container)
+
+
+def _fill_of(cache: Any) -> tuple[int, int]:
+    return cache.cache_info().misses, cache.cache_info().currsize
 
 
 def _is_same(new: object, old: object) -> bool:
@@ -132,67 +145,21 @@ def _has_same_items(container: Any, old: Any) -> bool:
     return _is_same(*(tuple(map(tuple, _parts(each))) for each in (container, old)))
 
 
-def _holds(value: Any, test: Callable[[object], bool], depth: int = 4) -> bool:
-    if test(value) or not depth or is_atom(value) or isinstance(value, type):
-        return test(value)
-    inner = value if isinstance(value, dict | list | tuple | set) else getattr(value, "__dict__", ())
-    return any(_holds(item, test, depth - 1) for item in list(inner.values() if isinstance(inner, dict) else inner))
-
-
-def _comparison(array: NDArray[Any], whole: bool) -> Callable[[], object]:
-    if array.nbytes <= MAX_COMPARED_BYTES:
-        return array.tobytes
-    if whole:
-        return lambda: hashlib.sha1(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).digest()
-    steps = [max(size // (_SAMPLES if size == max(array.shape) else 1), 1) for size in array.shape]
-    return array[tuple(slice(None, None, step) for step in steps)].tobytes
-
-
-def _is_writable(array: NDArray[Any]) -> bool:
-    return array.flags.writeable
+def _arrays_in(value: Any, depth: int = 4) -> Iterator[Array]:
+    if isinstance(value, Array):
+        yield value
+    elif depth and not (is_atom(value) or isinstance(value, type | ModuleType)):
+        inner = value if isinstance(value, dict | list | tuple | set) else getattr(value, "__dict__", ())
+        for item in list(inner.values() if isinstance(inner, dict) else inner):
+            yield from _arrays_in(item, depth - 1)
 
 
 def _state_of(generator: Any) -> object:
-    if isinstance(generator, random.Random):
-        return object() if isinstance(generator, random.SystemRandom) else generator.getstate()
-    state = generator.bit_generator.state if isinstance(generator, np.random.Generator) else generator.get_state(False)
-    return repr({key: np.asarray(value).tolist() for key, value in state["state"].items()}), state.get("has_uint32")
-
-
-def _shared_random_state() -> object:
-    torch = sys.modules.get("torch")
-    torch_state = torch.get_rng_state().numpy().tobytes() if hasattr(torch, "get_rng_state") and torch else None
-    return random.getstate(), _state_of(np.random), torch_state
-
-
-def _with_bases(array: NDArray[Any]) -> list[NDArray[Any]]:
-    """The array that owns the memory first, since a view can be writable only if that is."""
-    return [*_with_bases(array.base), array] if isinstance(array.base, np.ndarray) else [array]
-
-
-class _Freezer:
-    """Counts the holders of each array that was writable, so that the last can make it so again."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._holders: dict[int, int] = {}
-
-    def hold(self, arrays: list[NDArray[Any]]) -> None:
-        """Leaves in the list only the arrays that it has counted."""
-        with self._lock:
-            arrays[:] = [each for each in arrays if each.flags.writeable or id(each) in self._holders]
-            for array in arrays:
-                self._holders[id(array)] = self._holders.get(id(array), 0) + 1
-                array.flags.writeable = False
-
-    def release(self, arrays: list[NDArray[Any]]) -> None:
-        with self._lock:
-            for array in arrays:
-                self._holders[id(array)] -= 1
-                if not self._holders[id(array)]:
-                    del self._holders[id(array)]
-                    with suppress(ValueError):  # Its base is still held.
-                        array.flags.writeable = True
-
-
-_freezer = _Freezer()
+    if isinstance(generator, random.SystemRandom):
+        return object()
+    if isinstance(generator, np.random.Generator):
+        return pickle.dumps((generator.bit_generator.state, getattr(generator.bit_generator.seed_seq, "state", None)))
+    if hasattr(generator, "getstate"):
+        return generator.getstate()
+    state = generator.get_rng_state() if hasattr(generator, "get_rng_state") else generator.get_state()
+    return state.numpy().tobytes() if hasattr(state, "numpy") else pickle.dumps(state)

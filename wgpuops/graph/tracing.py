@@ -39,12 +39,14 @@ class Argument(NamedTuple):
 class _Traced:
     """Stands in for the storage of an array and of its views. `whole` is the view of all that it holds now."""
 
-    __slots__ = ("constant", "trace", "whole")
+    __slots__ = ("began_fixed", "constant", "is_fixed", "trace", "whole")
 
-    def __init__(self, trace: object, whole: View, constant: Constant | None = None) -> None:
+    def __init__(self, trace: object, whole: View, constant: Constant | None = None, began_fixed: bool = False) -> None:
         self.trace = trace
         self.whole = whole
         self.constant = constant
+        # Whether its first contents came from constants alone, and whether it has not been written since.
+        self.began_fixed = self.is_fixed = began_fixed
 
     @property
     def device(self) -> Device:
@@ -53,10 +55,6 @@ class _Traced:
     @property
     def nbytes(self) -> int:
         return self.whole.nbytes
-
-
-def _has_no_values(value: object) -> bool:
-    return isinstance(value, Array) and isinstance(value.storage, _Traced) and value.storage.constant is None
 
 
 class _Tracer:
@@ -110,18 +108,24 @@ class _Tracer:
                 continue
             if storage.trace is not self._identity:
                 raise TypeError("compile: this array was made while tracing another call, so it cannot be written")
+            storage.is_fixed = False
             is_whole = view.size == storage.whole.size and not view.offset and min(view.strides, default=0) >= 0
             if op is ASSIGN and is_whole and storage.whole.slot >= len(self.inputs):
                 # Nothing of the old contents is left, so the new ones are an op's result like any other, and fuse.
                 like = dense(view.shape, view.dtype, view.order)
                 storage.whole, storage.constant = self._add(ASSIGNED, self._inputs(operands[1:]), {"like": like}), None
                 return
-            if storage.constant is not None:
-                copy = self._add(ASSIGNED, (storage.whole,), {"like": storage.whole._replace(slot=0)})
-                storage.whole, storage.constant = copy, None
+            self._give_own_buffer(storage)
         self.nodes.append(Node.of(op, self._inputs(operands), dict(attributes), 0))
         self.written.update(view.slot for view in self.nodes[-1].overwritten)
         self._foldable -= self.written
+
+    def _give_own_buffer(self, storage: _Traced) -> None:
+        """Equal constants share one, and it lasts from call to call."""
+        if storage.constant is not None:
+            source = storage.whole._replace(slot=self._constant_slot(storage.constant))
+            copy = self._add(ASSIGNED, (source,), {"like": source._replace(slot=0)})
+            storage.trace, storage.whole, storage.constant = self._identity, copy, None
 
     def results(self, arrays: Sequence[Any], *, aliases: bool) -> tuple[list[View], list[Returned]]:
         """With `aliases`, results share storage as the function's own do. Without, each is an output in C order."""
@@ -138,7 +142,8 @@ class _Tracer:
                 returned.append(shared._replace(storage=storage))
             elif aliases and view.slot < len(self.inputs):
                 returned.append(shared._replace(input=view.slot))
-            elif aliases and uses[id(storage)] > 1 and view.slot not in self.constants:
+            elif aliases and uses[id(storage)] > 1:
+                self._give_own_buffer(storage)
                 outputs += [storage.whole] * (storage.whole not in outputs)
                 returned.append(shared._replace(output=outputs.index(storage.whole)))
             else:
@@ -163,7 +168,10 @@ class _Tracer:
         return len(self.sizes) - 1
 
     def _array(self, view: View) -> Array:
-        return Array(_Traced(self._identity, view, self.constants.get(view.slot)), view._replace(slot=0))
+        return Array(
+            _Traced(self._identity, view, self.constants.get(view.slot), view.slot in self._foldable),
+            view._replace(slot=0),
+        )
 
     def _inputs(self, operands: Sequence[Operand]) -> tuple[Input, ...]:
         return tuple([self._view(each) if isinstance(each, Array | np.ndarray) else each for each in operands])
@@ -217,13 +225,17 @@ def trace_views(
     token = interceptor.set(tracer)
     try:
         result = trees.flatten(function(*args, **kwargs), returned)
+        kept = _kept_arrays(snapshot, has_values=aliases)
+    except BaseException:
+        if any(isinstance(array.storage, _Traced) for _, array in snapshot.close()):
+            snapshot.restore()
+        raise
     finally:
         interceptor.reset(token)
-        rebound = snapshot.restore_where(_has_no_values)
-    if rebound or (rebound := trees.first_change(arguments, (args, kwargs), iter(given))):
+    if rebound := trees.first_change(arguments, (args, kwargs), iter(given)):
         raise TypeError(
-            f"compile: the function rebinds {rebound}, which later calls would not do. Make that a wo.Array beforehand"
-            " and assign in place, with `+=` or `[...] =`, or return the new value"
+            f"compile: the function rebinds {rebound}, which its caller would not see. Assign in place, with `+=` or"
+            " `[...] =`, or change a copy of the container and return that"
         )
     for value in trees.settings(result):
         if not (value is None or np.isscalar(value) or isinstance(value, np.dtype)):
@@ -231,7 +243,7 @@ def trace_views(
                 "compile: a result must be made of arrays, numbers and strings, in tuples, lists or dicts;"
                 f" got {type(value).__name__}"
             )
-    outputs, results = tracer.results(returned, aliases=aliases)
+    outputs, results = tracer.results([*returned, *kept], aliases=aliases)
     held = {slot: each.source for slot, each in tracer.constants.items() if isinstance(each.source, Storage)}
     ends = {view.slot for view in outputs}
     nodes = needed_for(without_repeats(tracer.nodes, ends), ends.union(held, range(len(inputs))))
@@ -249,4 +261,20 @@ def trace_views(
             slot for slot in read & held.keys() if slot in tracer.written or held[slot].shared or held[slot] in changing
         ),
         peeked=tuple(tracer.peeked),
+        kept=tuple(kept),
     )
+
+
+def _kept_arrays(snapshot: Snapshot, *, has_values: bool) -> list[Array]:
+    """What the function built on first use and stored, such as a table or empty state. The call will fill these in."""
+    kept = {id(array): (name, array) for name, array in snapshot.close() if isinstance(array.storage, _Traced)}
+    for name, array in kept.values():
+        if not array.storage.began_fixed or not (has_values or array.storage.is_fixed):
+            raise TypeError(
+                f"compile: the function rebinds {name} to a traced array, which later calls would not do. Make that a"
+                " wo.Array beforehand and assign in place, with `+=` or `[...] =`, or return the new value"
+            )
+        snapshot.expire(name)
+    if kept and not has_values:
+        snapshot.restore()
+    return [array for _, array in kept.values() if has_values]

@@ -10,6 +10,8 @@ import numpy as np
 from wgpuops.ops.arrays import Array
 
 MAX_DEPTH = 64
+# A structure is None for an array, or this for one that stands for a NumPy scalar.
+_SCALAR = "scalar"
 _ARRAY_TYPES = (Array, np.ndarray)
 
 
@@ -23,7 +25,7 @@ def flatten(value: Any, arrays: list[Any], depth: int = 0) -> Any:
     kind = type(value)
     if kind is Array or (kind is not tuple and kind is not dict and is_array(value)):
         arrays.append(value)
-        return None
+        return _SCALAR if kind is Array and value.is_scalar else None
     if depth > MAX_DEPTH:
         raise ValueError(f"compile: arguments and results may be nested at most {MAX_DEPTH} deep")
     if isinstance(value, dict):
@@ -43,6 +45,11 @@ def flatten_call(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]
 def unflatten(structure: Any, arrays: Iterator[Any]) -> Any:
     if structure is None:
         return next(arrays)
+    if structure is _SCALAR:
+        scalar = next(arrays)
+        if type(scalar) is Array:
+            scalar.is_scalar = True
+        return scalar
     if type(structure) is _Setting:
         return structure.value
     kind, keys, children = structure
@@ -55,7 +62,7 @@ def unflatten(structure: Any, arrays: Iterator[Any]) -> Any:
 
 def paths(structure: Any, prefix: tuple[Hashable, ...] = ()) -> Iterator[tuple[Hashable, ...]]:
     """For each array, the keys, field names and positions that lead to it."""
-    if structure is None:
+    if structure in (None, _SCALAR):
         yield prefix
     elif type(structure) is not _Setting:
         kind, keys, children = structure
@@ -65,7 +72,7 @@ def paths(structure: Any, prefix: tuple[Hashable, ...] = ()) -> Iterator[tuple[H
 
 def first_change(structure: Any, value: Any, arrays: Iterator[Any], name: str = "") -> str | None:
     """The name of the first container in `value` that is no longer as `unflatten` made it of these arrays."""
-    if structure is None:
+    if structure in (None, _SCALAR):
         return None if value is next(arrays) else name
     if type(structure) is _Setting:
         return None if _Setting(value) == structure else name
@@ -91,14 +98,17 @@ def _plain(keys: Iterable[Any]) -> list[Any]:
 def settings(structure: Any) -> Iterator[object]:
     if type(structure) is _Setting:
         yield structure.value
-    elif structure is not None:
+    elif structure not in (None, _SCALAR):
         for child in structure[2]:
             yield from settings(child)
 
 
-def _is_hashed_by_fields(value: Any) -> bool:
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_plain, value))
     hashing: object = type(value).__hash__
-    return dataclasses.is_dataclass(type(value)) and hashing not in (None, object.__hash__)
+    is_record = dataclasses.is_dataclass(type(value)) and hashing not in (None, object.__hash__)
+    return is_record or isinstance(value, Number | str | slice | None)
 
 
 def exact(value: Any) -> Any:
@@ -112,18 +122,12 @@ def exact(value: Any) -> Any:
         return kind, (tuple if isinstance(value, tuple) else frozenset)(map(exact, value))
     if kind is slice:
         return kind, exact((value.start, value.stop, value.step))
-    if _is_hashed_by_fields(value):
-        compared = [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
-        return (
-            kind,
-            value,
-            tuple(
-                exact(each)
-                for each in compared
-                if isinstance(each, Number | tuple | frozenset | slice) or _is_hashed_by_fields(each)
-            ),
-        )
-    return kind, value
+    if kind.__eq__ is object.__eq__ or not (dataclasses.is_dataclass(kind) or hasattr(value, "__dict__")):
+        return kind, value
+    # An object's own equality may pass over a field, or over its type.
+    names = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(kind) else vars(value)
+    fields = [getattr(value, name, None) for name in names]
+    return kind, value, tuple(exact(each) for each in fields if _is_plain(each))
 
 
 class _Setting:

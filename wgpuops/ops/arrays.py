@@ -28,7 +28,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Array", Any], "A
 
 def _augmented(name: str) -> Callable[["Array", Any], "Array"]:
     def method(self: "Array", other: Any) -> "Array":
-        return ops.update(name, self, other)
+        return getattr(ops, name)(self, other) if self.is_scalar else ops.update(name, self, other)
 
     return method
 
@@ -54,7 +54,7 @@ def _numpy_method(function: Callable[..., Any]) -> Callable[..., "Array"]:
 class Array:
     """An n-dimensional array on a GPU. Make one with `wo.array`. Only assignments and kernels change it."""
 
-    __slots__ = ("__weakref__", "is_read_only", "storage", "view")
+    __slots__ = ("__weakref__", "is_read_only", "is_scalar", "storage", "view")
     __array_priority__ = 100
 
     def __init__(self, storage: Any, view: View, is_read_only: bool = False) -> None:
@@ -62,6 +62,8 @@ class Array:
         self.storage = storage
         self.view = view
         self.is_read_only = is_read_only
+        # Where NumPy would give a scalar, `+=` makes a new array, as it makes a new number.
+        self.is_scalar = False
 
     def viewed(self, view: View) -> "Array":
         return Array(self.storage, view, self.is_read_only)

@@ -20,6 +20,8 @@ ArrayLike: TypeAlias = Any
 Operand: TypeAlias = Array | NDArray[Any] | Scalar | None
 
 MAX_LOWERED = 4096
+# As in NumPy, these give a 0-d array where other ops give a scalar.
+_GIVE_ARRAYS = ("full", "copy", "astype", "where")
 # Shaders index bytes with 32 bits, so no device holds more.
 MAX_ARRAY_BYTES = 1 << 32
 
@@ -163,7 +165,10 @@ def _storages(device: Device, operands: Sequence[Operand]) -> list[Any]:
 def apply(op: Op, *operands: Operand, **attributes: Any) -> Array:
     """Every op's way in. Attributes must be hashable, and given in the same order each time."""
     active = interceptor.get()
-    return run_now(op, operands, attributes) if active is None else active.apply(op, operands, attributes)
+    result = run_now(op, operands, attributes) if active is None else active.apply(op, operands, attributes)
+    if not result.view.shape:
+        result.is_scalar = op.name not in _GIVE_ARRAYS
+    return result
 
 
 def write(op: Op, *operands: Operand, **attributes: Any) -> None:

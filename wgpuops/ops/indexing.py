@@ -118,7 +118,11 @@ def index(x: Array, key: Any) -> Array:
         is_element = not source.ndim and not any(
             part is Ellipsis for part in (key if isinstance(key, tuple) else (key,))
         )
-        return copy(source) if is_element else source
+        if not is_element:
+            return source
+        element = copy(source)
+        element.is_scalar = True
+        return element
     picks = selection.picks()
     if len(picks) == 1:
         return take_rows("index", source, picks[0], selection.axis)
