@@ -74,7 +74,7 @@ def _in_library(module: object) -> bool:
 def _is_only_written(value: object) -> bool:
     """Whether counting in this value, or appending to it, can have no effect on a result."""
     items = value.values() if isinstance(value, dict) else (value,)
-    return isinstance(value, list | set | deque) or all(map(is_atom, items))
+    return type(value) in (list, set, deque) or all(map(is_atom, items))
 
 
 def _item(name: str, items: Any, key: str) -> Slot:
