@@ -12,12 +12,12 @@ import pytest
 from support.backends import require_module
 from support.sites import read_plan
 from wgpuops.cli import main
-from wgpuops.web import recording
+from wgpuops.web import expectation
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    monkeypatch.setattr(recording, "devices", list)
+    monkeypatch.setattr(expectation, "devices", list)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.chdir(tmp_path)
     source = "# café\r\nSCALE = 2\r\ndef blend(a, b):\r\n    return (a + b) * SCALE\r\n"
@@ -35,7 +35,7 @@ def test_a_function_with_shapes_and_files(project, target):
     np.save("my b.npy", np.ones(3, np.int64))
     (project / "labels.txt").write_text("a\r\né\r\nc\r\n\r\n", "utf-8-sig", newline="")
     assert main(["export", target, "1x3:float16", "my b.npy", "-o", "site", "--labels", "labels.txt"]) == 0
-    assert signatures(read_plan(project / "site")["inputs"]) == [("a", "float16", [1, 3]), ("b", "int32", [3])]
+    assert signatures(read_plan(project / "site")["inputs"]) == [("a", "float16", [1, 3]), ("b", "int64", [3])]
     assert '["a", "\\u00e9", "c"]' in (project / "site" / "index.html").read_text("utf-8")
 
 
@@ -53,7 +53,7 @@ def test_an_onnx_model_keeps_its_names(project):
     onnx.save(onnx.parser.parse_model(model), "my model.ONNX")
     assert main(["export", "my model.ONNX", "--dim", "n=5", "-o", "site"]) == 0
     plan = read_plan(project / "site")
-    assert signatures(plan["inputs"]) == [("path", "float32", [5, 2]), ("labels", "int32", [5, 2])]
+    assert signatures(plan["inputs"]) == [("path", "float32", [5, 2]), ("labels", "int64", [5, 2])]
     assert signatures(plan["outputs"]) == [("total", "float32", [5, 2])]
 
 

@@ -15,9 +15,10 @@ import wgpuops as wo
 from support.sites import contents, read_plan
 from tools.benchmark.networks import forward, random_weights
 from wgpuops.graph import interpret, trace
-from wgpuops.web import Image, Scores, Slider, destination, exporting, plan_files, recording
+from wgpuops.web import Image, Scores, Slider, destination, expectation, plan_files, recording, sites
 from wgpuops.web.constants import without_unread_data
 from wgpuops.web.displays import displays
+from wgpuops.web.files import File, digest_of
 from wgpuops.web.gallery_families import families
 from wgpuops.web.shaders import features_of, for_browsers
 
@@ -27,7 +28,7 @@ MANIFEST = destination.MANIFEST
 
 @pytest.fixture(autouse=True)
 def no_device(monkeypatch):
-    monkeypatch.setattr(recording, "devices", list)
+    monkeypatch.setattr(expectation, "devices", list)
 
 
 def double(x):
@@ -52,8 +53,8 @@ def test_it_needs_no_driver(tmp_path):
         [sys.executable, "-c", code.replace("wgpu;", "wgpu, wgpu.backends.wgpu_native;")], cwd=tmp_path, check=True
     )
     demo = demo_of(tmp_path / "site")
-    assert demo["expectedFrom"] == "NumPy, in float64"
-    assert np.fromfile(tmp_path / "site" / demo["example"]["file"], np.float32).tolist() == [1, 1, 1, 6]
+    assert demo["kernelsRanOn"] is None
+    assert np.fromfile(tmp_path / "site" / demo["example"]["file"], np.float32).tolist() == [1, 1, 1, 0, 6, 0]
 
 
 def test_names_come_from_parameters_and_results(tmp_path):
@@ -101,7 +102,7 @@ def test_a_kernel_keeps_its_licence_and_exports_without_a_device(tmp_path):
 
     [shader] = wo.export(function, X, path=tmp_path).glob("shaders/one-*.wgsl")
     assert "// Copyright 2031 Zoë Example. MIT licence." in shader.read_text("utf-8")
-    assert demo_of(tmp_path)["expectedFrom"] is None
+    assert "offset" not in demo_of(tmp_path)["outputs"][0]
 
 
 def test_resnet18_is_under_50_kb_with_each_file_gzipped_alone(tmp_path):
@@ -178,7 +179,7 @@ class TestNothingIsLost:
         ("manifest", "message"),
         [
             ({"version": 2}, "has version 2"),
-            ({"version": 1, "files": {"../mine": destination._digest(b"")}}, "changed"),
+            ({"version": 1, "files": {"../mine": digest_of(b"")}}, "changed"),
         ],
     )
     def test_a_strange_manifest_is_refused(self, tmp_path, manifest, message):
@@ -193,10 +194,14 @@ class TestNothingIsLost:
     @pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
     def test_a_failure_at_any_rename_leaves_the_old_site(self, tmp_path, monkeypatch, old, error):
         site, replace = tmp_path / "new" / "site", os.replace
+
+        def write(files):
+            destination.write_site(site, {}, {name: File.of(data) for name, data in files.items()})
+
         if old:
-            destination.write_site(site, old)
+            write(old)
         before = contents(tmp_path)
-        for failing in range(7 if old else 4):
+        for failing in range(5 if old else 4):
             calls = iter(range(100))
 
             def flaky(source, target, calls=calls, failing=failing):
@@ -206,7 +211,7 @@ class TestNothingIsLost:
 
             monkeypatch.setattr(os, "replace", flaky)
             with pytest.raises(error):
-                destination.write_site(site, {"a": b"4", "s/b": b"2", "t/d": b"5"} | ({"e": b"6"} if old else {}))
+                write({"a": b"4", "s/b": b"2", "t/d": b"5"} | ({"e": b"6"} if old else {}))
             assert contents(tmp_path) == before
 
 
@@ -236,7 +241,7 @@ def test_refusals_write_nothing(tmp_path, function, options, error, message):
 
 
 def test_a_single_file_has_a_size_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(exporting, "MAX_SINGLE_FILE_BYTES", 100)
+    monkeypatch.setattr(sites, "MAX_SINGLE_FILE_BYTES", 100)
     with pytest.raises(ValueError, match="single file's limit"):
         wo.export(shift, X, path=tmp_path / "page.html", single_file=True)
 

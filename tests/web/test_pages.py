@@ -102,7 +102,8 @@ def test_text_stays_text_and_fits_a_phone(page, tmp_path, single_file):
 @pytest.mark.parametrize("wrong", [1.01, np.nan])
 def test_a_wrong_result_is_reported(page, tmp_path, wrong):
     site = wo.export(lambda x: x * np.ones(40), np.arange(40.0), path=tmp_path / "site")
-    np.full(40, wrong, np.float32).tofile(next(site.glob("weights-*")))
+    example = next(site.glob("demo/example-*"))
+    np.concatenate([np.arange(40.0), np.arange(40.0) * wrong]).astype(np.float32).tofile(example)
     assert visit(page, "site/") == "failed"
     assert page.inner_text("#status") == "Differs from Python"
 

@@ -9,7 +9,7 @@ import pytest
 import wgpuops as wo
 from support.calls import assert_close, sample
 from support.sites import npm_program, read_plan, run_in_browser, with_model
-from wgpuops.web import plan_files
+from wgpuops.web import plan_files, weights
 
 pytestmark = pytest.mark.slow
 X = np.arange(3, dtype=np.float32)
@@ -23,7 +23,7 @@ def site(tmp_path):
 
 
 def test_a_network_in_many_shards_shader_parts_and_submissions(page, tmp_path, monkeypatch):
-    monkeypatch.setattr(plan_files, "SHARD_BYTES", 256)
+    monkeypatch.setattr(weights, "SHARD_BYTES", 256)
     monkeypatch.setattr(plan_files, "MAX_SEPARATE_SHADERS", 0)
     monkeypatch.setattr(plan_files, "LIMITS", wo.runtime.Capabilities(max_work=1))
     kernel, variance, table = sample((5, 1, 3, 3)), np.abs(sample((5,))) + 1, wo.array(sample((9, 5, 7)))
@@ -88,8 +88,8 @@ def test_bad_inputs_are_refused_and_the_model_goes_on(page, site):
     calls = {
         "new Float32Array(4), times": 'RangeError: input "x" is float32[3]: expected 3 elements, got 4',
         "[1, 2, 3], times": "expected Float32Array or GPUBuffer, got Array",
-        "x, new Float32Array(1)": 'TypeError: input "times" is int32[1]: expected Int32Array',
-        "x, new BigInt64Array([2n ** 31n])": "element 0 is 2147483648, which does not fit",
+        "x, new Float32Array(1)": 'TypeError: input "times" is int64[1]: expected BigInt64Array, Int32Array',
+        "{ data: x, shape: [1, 3] }, times": 'input "x" is float32[3], got float32[1, 3]',
         "x": "expected 2 inputs (x, times), got 1",
         "{ x }": 'input "times" is missing',
         "{ x, times, y: x }": 'there is no input "y"',
@@ -155,7 +155,7 @@ def test_a_truncated_or_missing_file_is_named(page, site, pattern):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"version": 2}, "has version 2"), ({"features": ["warp-drive"]}, "feature warp-drive")]
+    ("change", "message"), [({"version": 3}, "has version 3"), ({"features": ["warp-drive"]}, "feature warp-drive")]
 )
 def test_a_plan_that_asks_too_much_is_refused(page, site, change, message):
     (site / "plan.json").write_text(json.dumps(read_plan(site) | change))

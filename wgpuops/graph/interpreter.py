@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wgpuops.graph.graphs import Graph
 from wgpuops.ops.expression import Scalar
-from wgpuops.ops.node import Op
+from wgpuops.ops.node import Node, Op
 from wgpuops.ops.quantized import decode
 from wgpuops.ops.view import View
 from wgpuops.reference import DEFINITIONS
@@ -79,8 +79,15 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
         return []
 
 
-def interpret(graph: Graph, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-    """The outputs, with each op's result rounded to its dtype. A graph that calls a Kernel raises ValueError."""
+def interpret(
+    graph: Graph,
+    inputs: Sequence[NDArray[Any]],
+    otherwise: Callable[[Node, dict[int, NDArray[np.uint8]]], None] | None = None,
+) -> list[NDArray[Any]]:
+    """The outputs, with each op's result rounded to its dtype.
+
+    A Kernel has no definition. It raises ValueError, unless `otherwise` runs it on the bytes of each slot.
+    """
     buffers = {
         slot: each.data().copy() if slot in graph.written else each.data() for slot, each in graph.constants.items()
     }
@@ -99,10 +106,13 @@ def interpret(graph: Graph, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]
     last_use = {each.slot: node for node in graph.nodes for each in node.inputs if isinstance(each, View)}
     kept = {view.slot for view in graph.outputs}
     for node in graph.nodes:
-        if not is_defined(node.op):
+        if is_defined(node.op):
+            operands = [load(each) if isinstance(each, View) else each for each in node.inputs]
+            store(node.output, define(node.op, operands, node.attributes))
+        elif otherwise:
+            otherwise(node, buffers)
+        else:
             raise ValueError(f"{node.op.name} has no definition to run on the host")
-        operands = [load(each) if isinstance(each, View) else each for each in node.inputs]
-        store(node.output, define(node.op, operands, node.attributes))
         for each in node.inputs:
             if isinstance(each, View) and last_use[each.slot] is node and each.slot not in kept:
                 buffers.pop(each.slot, None)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,10 +26,14 @@ def recall(key: str) -> dict[str, str] | None:
 
 
 def store(key: str, choices: dict[str, str]) -> None:
-    """Renamed into place, so that no reader sees half of it. A folder that cannot be written costs only time."""
+    """One small write, in place: JSON that is cut short or overlaid does not parse, so it is only tuned again.
+
+    A folder that cannot be written costs only time, too.
+    """
     folder = cache_folder()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=folder, suffix=".tmp", delete=False) as file:
-            json.dump(choices, file)
-        os.replace(file.name, folder / f"{key}.json")
+        (folder / f"{key}.json").write_text(json.dumps(choices), "utf-8")
+        # Other releases that share the folder write drafts, and leave them if they are killed.
+        for draft in folder.glob("tmp*.tmp"):
+            draft.unlink()

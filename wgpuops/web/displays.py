@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.ops.view import View
-from wgpuops.web.plan_files import Json, ports
+from wgpuops.web.files import Json
+from wgpuops.web.plan_files import ports
 from wgpuops.web.recording import Arrays, Recording
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -2,9 +2,7 @@
 
 import functools
 import inspect
-import json
 import os
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,14 +11,14 @@ import numpy as np
 
 from wgpuops.ops.view import View
 from wgpuops.reference import tolerance
-from wgpuops.web.destination import write_page, write_site
 from wgpuops.web.displays import Show, displays
-from wgpuops.web.pages import add_example, render
-from wgpuops.web.plan_files import Files, Json, as_json, plan_files
+from wgpuops.web.expectation import expectation
+from wgpuops.web.files import Files, Json
+from wgpuops.web.pages import add_example
+from wgpuops.web.plan_files import plan_files
 from wgpuops.web.recording import Recording, record
+from wgpuops.web.sites import write_folder, write_single_file
 
-# Browsers hold a whole page as text, a third larger than this.
-MAX_SINGLE_FILE_BYTES = 256 << 20
 # Errors add up over a model's ops, so a page allows this many times one op's.
 _OPS_OF_ERROR = 10
 
@@ -57,23 +55,13 @@ def export(
 
     recording = record(function, example, named)
     plan, files = plan_files(recording)
-    files["plan.json"] = as_json(plan)
-    page = {"title": title or _name_of(function), "description": description}
-    if single_file:
-        shown = _demo(recording, files, show or {}, labels)
-        if (total := sum(map(len, files.values()))) > MAX_SINGLE_FILE_BYTES:
-            raise ValueError(f"export: {total:,} bytes pass a single file's limit of {MAX_SINGLE_FILE_BYTES:,}")
+    heading = {"title": title or _name_of(function), "description": description}
+    shown = _demo(recording, files, show or {}, labels) if demo else None
+    if shown and single_file:
         target = target if names_page else target / "index.html"
-        write_page(target, render("demo.html", demo=shown, embedded=files, **page))
-        return target
-
-    files |= _module(plan, list(files), page["title"], description)
-    if demo:
-        shown = _demo(recording, files, show or {}, labels)
-        files["demo/demo.js"] = render("demo.js.jinja")
-        files["demo/page.css"] = render("page.css")
-        files["index.html"] = render("demo.html", demo=shown, embedded=None, **page)
-    write_site(target, files)
+        write_single_file(target, plan, files, heading, shown)
+    else:
+        write_folder(target, plan, files, heading, shown)
     return target
 
 
@@ -85,26 +73,9 @@ def _name_of(function: Any) -> str:
     return "model" if name == "<lambda>" else name
 
 
-def _module(plan: Json, names: list[str], title: str, description: str) -> Files:
-    package = {
-        "name": "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:100] or "model",
-        "version": "0.0.0",
-        "description": description or title,
-        "type": "module",
-        "exports": {".": {"types": "./model.d.ts", "default": "./model.js"}},
-        "files": ["model.js", "model.d.ts", "plan.json", "shaders", "weights-*.bin"],
-        "sideEffects": False,
-    }
-    return {
-        "model.js": render("model.js.jinja", names=names),
-        "model.d.ts": render("model.d.ts.jinja", inputs=plan["inputs"], outputs=plan["outputs"]),
-        "package.json": json.dumps(package, indent=2).encode() + b"\n",
-    }
-
-
 def _demo(recording: Recording, files: Files, show: Show, labels: Sequence[str] | None) -> Json:
     """What the page shows and checks. The example's arrays are added to `files`."""
-    expected, source = recording.expected()
+    expected, device = expectation(recording.graph, recording.inputs) or (None, None)
     inputs, outputs = displays(recording, expected, show, labels)
     views = [each for node in recording.graph.nodes for each in (*node.inputs, node.output) if isinstance(each, View)]
     limit = _OPS_OF_ERROR * max(tolerance(np.float32), *(tolerance(view.dtype) for view in views))
@@ -115,4 +86,4 @@ def _demo(recording: Recording, files: Files, show: Show, labels: Sequence[str] 
         port["check"] = {"relative": is_float, "limit": limit if is_float else int(is_pixels)}
     stored = inputs + outputs if expected else inputs
     example = add_example(files, "demo/example", stored, recording.inputs + (expected or []))
-    return {"inputs": inputs, "outputs": outputs, "example": example, "expectedFrom": source if expected else None}
+    return {"inputs": inputs, "outputs": outputs, "example": example, "kernelsRanOn": device}

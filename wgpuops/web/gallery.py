@@ -7,9 +7,10 @@ from wgpuops.graph import interpret
 from wgpuops.reference import tolerance
 from wgpuops.web.destination import write_site
 from wgpuops.web.displays import Image, describe
+from wgpuops.web.files import File, Files, Json, add_file, as_json
 from wgpuops.web.gallery_families import Family, families
-from wgpuops.web.pages import add_example, asset, bundle, render
-from wgpuops.web.plan_files import Files, Json, add_file, as_json, plan_files, ports
+from wgpuops.web.pages import add_example, bundle, render
+from wgpuops.web.plan_files import plan_files, ports
 from wgpuops.web.recording import record
 
 TITLE = "wgpuops op gallery"
@@ -20,10 +21,12 @@ DESCRIPTION = (
 
 
 def export_gallery(folder: Path) -> Path:
-    files: Files = {"gallery.js": bundle("gallery.js").encode(), "page.css": asset("page.css").encode()}
+    files: Files = {}
+    script = add_file(files, "gallery", ".js", File.of(bundle("gallery.js").encode()))["file"]
+    style = add_file(files, "page", ".css", File.of(render("page.css")))["file"]
     described = [_add_family(files, family) for family in families()]
-    files["index.html"] = render("gallery.html", title=TITLE, description=DESCRIPTION, families=described)
-    write_site(folder, files)
+    page = render("gallery.html", title=TITLE, description=DESCRIPTION, families=described, script=script, style=style)
+    write_site(folder, files, {"index.html": File.of(page)})
     return folder
 
 
@@ -42,7 +45,7 @@ def _add_family(files: Files, family: Family) -> Json:
     arrays = recording.inputs + interpret(graph, recording.inputs)
     return {
         "title": family.title,
-        "plan": add_file(files, f"plans/{stem}", ".json", as_json(plan))["file"],
+        "plan": add_file(files, f"plans/{stem}", ".json", File.of(as_json(plan)))["file"],
         "files": list(named),
         "inputs": inputs,
         "outputs": outputs,

@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from wgpuops.web.plan_files import Files, Json, add_file
+from wgpuops.web.files import File, Files, Json, add_file
 from wgpuops.web.recording import Arrays
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
@@ -61,5 +61,5 @@ def add_example(files: Files, stem: str, ports: Sequence[Json], arrays: Arrays) 
     for port, array in zip(ports, arrays, strict=True):
         port["offset"] = len(data)
         data += array.tobytes()
-        data += bytes(-len(data) % 4)
-    return add_file(files, stem, ".bin", bytes(data))
+        data += bytes(-len(data) % 8)
+    return add_file(files, stem, ".bin", File.of(data))

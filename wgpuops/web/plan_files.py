@@ -1,16 +1,13 @@
 """Plans a graph for any browser, and writes the plan out as what assets/runner.js reads."""
 
-import hashlib
-import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from wgpuops.graph import Constant, Graph, plan
+from wgpuops.graph import Graph, Plan, plan
 from wgpuops.graph.planning import bound_slots
 from wgpuops.kernels.running import KERNEL
 from wgpuops.ops.lowering.templates import overridable
@@ -18,22 +15,19 @@ from wgpuops.ops.node import Node
 from wgpuops.ops.view import View
 from wgpuops.runtime import Capabilities, DeviceError, Launch
 from wgpuops.runtime.binder import EMPTY_BINDING_BYTES
-from wgpuops.runtime.launch import Shader
+from wgpuops.runtime.launch import FAULT_BYTES, FAULT_SLOT, Binding, Shader
 from wgpuops.sizes import round_up
 from wgpuops.web.constants import without_unread_data
+from wgpuops.web.files import File, Files, Json, add_file, as_json
 from wgpuops.web.recording import Recording
 from wgpuops.web.shaders import features_of, for_browsers
+from wgpuops.web.weights import Weights
 
-PLAN_VERSION = 1
-# Some static hosts refuse files over 25 MiB.
-SHARD_BYTES = 16 << 20
+PLAN_VERSION = 2
 # Past this many, the variants of each library kernel share a file, where they compress to a third of their size apart.
 MAX_SEPARATE_SHADERS = 12
 SHADER_SEPARATOR = "\n// ======== Another shader starts here. ========\n\n"
 LIMITS = Capabilities()
-
-Files = dict[str, bytes]
-Json = dict[str, Any]
 
 
 def plan_files(recording: Recording, *, specialise: bool = True) -> tuple[Json, Files]:
@@ -43,22 +37,29 @@ def plan_files(recording: Recording, *, specialise: bool = True) -> tuple[Json, 
     except DeviceError as error:
         raise DeviceError(f"export: this does not fit what every browser offers: {error}") from error
     specialise &= planned.is_worth_specialising
-    tables = _Tables(planned.sizes)
-    setup = tables.commands(planned.setup, specialise=False)
-    launches = tables.commands(planned.launches, specialise=specialise)
     files: Files = {}
+    weights = Weights()
+    tables = _Tables(planned, weights)
+    setup = tables.commands(planned.setup, specialise=False)
+    last_uses = {slot: index for index, launch in enumerate(planned.setup) for slot in bound_slots([launch])}
+    for slot in sorted(last_uses.keys() - planned.resident):
+        setup[last_uses[slot]].setdefault("frees", []).append(slot)
+    launches = tables.commands(planned.launches, specialise=specialise)
     kernels = [shader for shader in tables.shaders if not shader.trusted]
     described = {
         "version": PLAN_VERSION,
         "features": sorted({feature for shader in kernels for feature in features_of(shader.source)}),
         "inputs": ports(recording.input_names, planned.inputs, buffers=True),
         "outputs": ports(recording.output_names, planned.outputs, buffers=True),
+        "weights": weights.shards(files),
         "buffers": tables.buffers,
-        "weights": list(_shards(planned.constants, files)),
+        "fills": tables.fills,
+        "state": tables.state,
+        "faults": {each.fault.code: each.fault for each in (*planned.setup, *planned.launches) if each.fault},
+        "record": tables.record,
         "shaders": _shader_files(list(tables.shaders), files),
         "pipelines": tables.pipelines,
         "setup": setup,
-        "spent": sorted(bound_slots(planned.setup) - planned.resident),
         "launches": launches,
     }
     return described, files
@@ -69,17 +70,6 @@ def ports(names: Sequence[str], views: Sequence[View], *, buffers: bool = False)
         {"name": name, "dtype": view.dtype.name, "shape": view.shape} | ({"buffer": view.slot} if buffers else {})
         for name, view in zip(names, views, strict=True)
     ]
-
-
-def as_json(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
-
-
-def add_file(files: Files, stem: str, suffix: str, data: bytes) -> Json:
-    """The name holds a digest, so that no cache can mix the files of two exports."""
-    name = f"{stem}-{hashlib.sha256(data).hexdigest()[:10]}{suffix}"
-    files[name] = data
-    return {"file": name, "bytes": len(data)}
 
 
 def _with_features_allowed(graph: Graph) -> Graph:
@@ -95,11 +85,24 @@ def _with_features_allowed(graph: Graph) -> Graph:
 class _Tables:
     """The buffers, shaders and pipelines that launches refer to by index."""
 
-    def __init__(self, sizes: Sequence[int]) -> None:
-        self.buffers = [max(round_up(size, 16), 16) for size in sizes]
+    def __init__(self, planned: Plan, weights: Weights) -> None:
+        self.buffers = [max(round_up(size, 16), 16) for size in planned.sizes]
+        # (buffer, start among the weights, bytes)
+        self.fills: list[tuple[int, int, int]] = []
+        # Each buffer that calls change, and the one that keeps its first value unless that is zeros.
+        self.state: list[tuple[int, int | None]] = []
+        # Where shaders report a fault.
+        self.record: int | None = None
         self.shaders: dict[Shader, int] = {}
         self.pipelines: list[Json] = []
         self._pipeline_indices: dict[bytes, int] = {}
+        for slot, constant in planned.constants.items():
+            filled = None
+            if (start := weights.place(constant)) is not None:
+                filled = self._new_buffer(self.buffers[slot]) if slot in planned.changed else slot
+                self.fills.append((filled, start, round_up(constant.nbytes, 4)))
+            if slot in planned.changed:
+                self.state.append((slot, filled))
 
     def commands(self, launches: Sequence[Launch], *, specialise: bool) -> list[Json]:
         commands, work = [], 0
@@ -112,20 +115,24 @@ class _Tables:
         return commands
 
     def _command(self, launch: Launch, constants: dict[str, int]) -> Json:
-        ranges = [
-            (each.slot, each.offset, round_up(each.size, 4)) if each.size else self._stand_in()
-            for each in launch.bindings
-        ]
+        ranges = list(map(self._range, launch.bindings))
         command = {"pipeline": self._pipeline(launch, constants), "ranges": ranges, "grid": launch.grid}
         if launch.params:
             padded = launch.params.ljust(round_up(len(launch.params), 16), b"\0")
             command["params"] = np.frombuffer(padded, "<u4").tolist()
         return command
 
-    def _stand_in(self) -> tuple[int, int, int]:
-        """WebGPU binds neither zero bytes nor one writable range twice."""
-        self.buffers.append(EMPTY_BINDING_BYTES)
-        return len(self.buffers) - 1, 0, EMPTY_BINDING_BYTES
+    def _range(self, binding: Binding) -> tuple[int, int, int]:
+        if binding.slot == FAULT_SLOT:
+            self.record = self.record or self._new_buffer(FAULT_BYTES)
+            return self.record, 0, FAULT_BYTES
+        if not binding.size:  # WebGPU binds neither zero bytes nor one writable range twice.
+            return self._new_buffer(EMPTY_BINDING_BYTES), 0, EMPTY_BINDING_BYTES
+        return binding.slot, binding.offset, round_up(binding.size, 4)
+
+    def _new_buffer(self, nbytes: int) -> int:
+        self.buffers.append(nbytes)
+        return len(self.buffers) - 1
 
     def _pipeline(self, launch: Launch, constants: dict[str, int]) -> int:
         storage = ["storage" if each.writable else "read-only-storage" for each in launch.bindings]
@@ -150,25 +157,6 @@ def _shader_files(shaders: Sequence[Shader], files: Files) -> list[Json]:
     for group in groups.values():
         stem = re.sub(r"\W+", "_", group[0].label, flags=re.ASCII).strip("_")[:40].lower() or "kernel"
         text = SHADER_SEPARATOR.join(each.source if each.trusted else for_browsers(each.source) for each in group)
-        file = add_file(files, f"shaders/{stem}", ".wgsl", text.encode())
+        file = add_file(files, f"shaders/{stem}", ".wgsl", File.of(text.encode()))
         places |= {shader: file | {"part": part} if len(group) > 1 else file for part, shader in enumerate(group)}
     return [places[shader] for shader in shaders]
-
-
-def _shards(constants: Mapping[int, Constant], files: Files) -> Iterator[Json]:
-    """The constants end to end, cut into files. Each piece of a file is (buffer, offset in the buffer, bytes)."""
-    data = bytearray()
-    pieces: list[tuple[int, int, int]] = []
-    for slot, constant in constants.items():
-        whole, offset = constant.data(), 0
-        while offset < whole.size:
-            part = whole[offset : offset + SHARD_BYTES - len(data)]
-            pieces.append((slot, offset, round_up(part.size, 4)))
-            data += part.data
-            data += bytes(-part.size % 4)
-            offset += part.size
-            if len(data) == SHARD_BYTES:
-                yield add_file(files, "weights", ".bin", bytes(data)) | {"pieces": pieces}
-                data, pieces = bytearray(), []
-    if data:
-        yield add_file(files, "weights", ".bin", bytes(data)) | {"pieces": pieces}

@@ -1,7 +1,6 @@
 """One call of a function: its graph, names for its arrays, and what it gives in Python."""
 
 import inspect
-import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,18 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpuops.graph import Graph, interpret, trees
-from wgpuops.graph.executable import Executable
-from wgpuops.graph.interpreter import is_defined
+from wgpuops.graph import Graph, trees
 from wgpuops.graph.simplifying import needed_for
+from wgpuops.graph.snapshots import Snapshot
 from wgpuops.graph.tracing import trace_views
-from wgpuops.kernels.running import KERNEL
-from wgpuops.ops import Array
 from wgpuops.ops.assignment import SCATTER
 from wgpuops.ops.creation import COPY
 from wgpuops.ops.dispatch import operand
 from wgpuops.ops.view import View, dense
-from wgpuops.runtime import current_device, devices
 
 Arrays = list[NDArray[Any]]
 
@@ -32,29 +27,19 @@ class Recording:
     input_names: list[str]
     output_names: list[str]
 
-    def expected(self) -> tuple[Arrays | None, str]:
-        """The outputs and what computed them. Without a device that can run it, a Kernel leaves them unknown."""
-        graph = self.graph
-        if devices():
-            device = current_device()
-            dispatches = [node.attributes["dispatch"] for node in graph.nodes if node.op is KERNEL]
-            if not any(dispatch.missing_features(device.capabilities) for dispatch in dispatches):
-                executable = Executable(graph, device, weakref.WeakValueDictionary(), tune=False)
-                storages = executable.rehearsal(executable.replay(), self.inputs)
-                device.run(executable.launches, storages)
-                return [Array(storages[slot], view).numpy() for slot, view in executable.outputs], device.name
-        if all(is_defined(node.op) for node in graph.nodes):
-            return interpret(graph, self.inputs), "NumPy, in float64"
-        return None, ""
-
 
 def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
     given: list[Any] = []
     arguments = trees.flatten_call(function, args, kwargs, given)
     inputs = [np.asarray(operand("export", each), order="C") for each in given]
-    graph = trace_views(function, arguments, [dense(each.shape, each.dtype) for each in inputs])
+    graph = _repeatable_trace(function, arguments, [dense(each.shape, each.dtype) for each in inputs])
     if not graph.outputs:
         raise ValueError("export: the function returns no arrays")
+    if any(graph.constants[slot].source is storage for slot in graph.state for storage in graph.peeked):
+        raise ValueError(
+            "export: Python reads the values of an array that the function also writes, which a browser cannot do"
+            " again for each call; use the array itself, which may be an index too"
+        )
     names = _input_names(function, graph)
     if lost := [name for name, view in zip(names, graph.inputs, strict=True) if _has_lost_write(graph, view)]:
         raise ValueError(
@@ -64,15 +49,39 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
     return Recording(graph, inputs, names, _output_names(function, graph))
 
 
+def _repeatable_trace(function: Callable[..., Any], arguments: Any, inputs: Sequence[View]) -> Graph:
+    """A function may fill a cache or count its calls, but a browser can replay it only if its ops stay the same."""
+    graphs: list[Graph] = []
+    while True:
+        snapshot = Snapshot(function, trees.settings(arguments))
+        graphs.append(trace_views(function, arguments, inputs, snapshot=snapshot))
+        if (change := snapshot.change()) is None:
+            return graphs[0]
+        if len(graphs) == 2:
+            if _work_of(graphs[0]) == _work_of(graphs[1]):
+                return graphs[0]
+            raise ValueError(
+                f"export: each call differs from the last, because of {change}, and a browser runs no Python;"
+                " pass it as an argument, or keep it in a wo.Array that the function updates in place"
+            )
+
+
+def _work_of(graph: Graph) -> object:
+    return graph.nodes, graph.outputs, {slot: constant.key for slot, constant in graph.constants.items()}
+
+
 def _has_lost_write(graph: Graph, argument: View) -> bool:
     """Whether the caller is meant to see a write to this input, rather than only results that come from it."""
-    slot, outputs = argument.slot, {view.slot for view in graph.outputs}
-    writes = [node for node in graph.nodes if any(view.slot == slot for view in node.overwritten)]
+    outputs = {view.slot for view in graph.outputs}
     useful = set(map(id, needed_for(graph.nodes, outputs | graph.state)))
-    is_returned = any(
-        node.op is COPY and node.inputs == (argument,) and node.output.slot in outputs for node in graph.nodes
-    )
-    return not is_returned and any(id(node) not in useful or node.op is SCATTER for node in writes)
+    for node in reversed(graph.nodes):
+        if node.op is COPY and node.inputs == (argument,) and node.output.slot in outputs:
+            return False
+        is_write = any(view.slot == argument.slot for view in node.overwritten)
+        # Writing to rows that indices pick is how a cache is kept.
+        if is_write and (id(node) not in useful or node.op is SCATTER):
+            return True
+    return False
 
 
 def _input_names(function: Callable[..., Any], graph: Graph) -> list[str]:

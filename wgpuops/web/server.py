@@ -1,5 +1,6 @@
 """Serves one folder to this machine alone."""
 
+import sys
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
@@ -55,6 +56,8 @@ class _Handler(SimpleHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     # A page asks for all its shaders at once.
     request_queue_size = 64
+    # On Windows this would let a second server take a port that is in use.
+    allow_reuse_address = sys.platform != "win32"
 
     def __init__(self, folder: Path, port: int = 0) -> None:
         if not folder.is_dir():

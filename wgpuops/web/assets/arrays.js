@@ -7,6 +7,8 @@ export const DTYPES = {
   bool: { stored: Uint8Array, returned: Uint8Array, also: [] },
   int32: { stored: Int32Array, returned: Int32Array, also: ["BigInt64Array"] },
   uint32: { stored: Uint32Array, returned: Uint32Array, also: ["Int32Array"] },
+  int64: { stored: BigInt64Array, returned: BigInt64Array, also: ["Int32Array"] },
+  uint64: { stored: BigUint64Array, returned: BigUint64Array, also: ["Int32Array", "Uint32Array", "BigInt64Array"] },
   int16: { stored: Int16Array, returned: Int32Array, also: ["Int16Array"] },
   uint16: { stored: Uint16Array, returned: Int32Array, also: ["Uint16Array"] },
   int8: { stored: Int8Array, returned: Int32Array, also: ["Int8Array"] },
@@ -16,7 +18,10 @@ export const DTYPES = {
 export const roundUp = (value, step) => Math.ceil(value / step) * step;
 export const lengthOf = ({ shape }) => shape.reduce((product, size) => product * size, 1);
 export const bytesOf = (port) => lengthOf(port) * DTYPES[port.dtype].stored.BYTES_PER_ELEMENT;
+export const isLong = ({ dtype }) => dtype.endsWith("int64");
 export const signature = ({ dtype, shape }) => `${dtype}[${shape.join(", ")}]`;
+// Not enumerable, so that an output still equals a plain typed array.
+export const withShape = (data, { shape }) => Object.defineProperty(data, "shape", { value: [...shape], writable: true });
 // Unlike instanceof, this knows arrays that come from another frame.
 export const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
 
@@ -34,19 +39,30 @@ export function encode(port, values) {
   if (port.dtype === "bool") return values.map(Boolean);
   if (port.dtype === "float16") return kind === "Float16Array" ? values : toHalves(values);
   if (kind === stored.name || kind === "Uint8ClampedArray") return values;
-  const narrowed = new stored(values.length);
-  for (let i = 0; i < values.length; i++) {
-    const value = (narrowed[i] = Number(values[i]));
-    if (narrowed[i] !== value) throw new RangeError(`${input}: element ${i} is ${values[i]}, which does not fit`);
-  }
-  return narrowed;
+  return converted(values, stored, input, "");
 }
 
-/** A copy of the array that is stored `offset` bytes into an ArrayBuffer. */
-export function decode(port, buffer, offset) {
+function converted(values, type, what, advice) {
+  const result = new type(values.length);
+  const cast = type.name.startsWith("Big") ? BigInt : Number;
+  for (let i = 0; i < values.length; i++) {
+    const value = (result[i] = cast(values[i]));
+    if (result[i] !== value) throw new RangeError(`${what}: element ${i} is ${values[i]}, which does not fit${advice}`);
+  }
+  return result;
+}
+
+/** A copy of the array that is stored `offset` bytes into an ArrayBuffer. 64-bit integers may be wanted `narrow`. */
+export function decode(port, buffer, offset, narrow = false) {
   const { stored, returned } = DTYPES[port.dtype];
-  const values = new stored(buffer, offset, lengthOf(port));
-  return port.dtype === "float16" ? fromHalves(values) : new returned(values);
+  let values = new stored(buffer, offset, lengthOf(port));
+  if (narrow && isLong(port)) {
+    const output = `output "${port.name}" is ${signature(port)}`;
+    values = converted(values, Int32Array, output, ' an Int32Array; use load({ int64: "bigint" })');
+  } else {
+    values = port.dtype === "float16" ? fromHalves(values) : new returned(values);
+  }
+  return withShape(values, port);
 }
 
 // Float16Array is too recent to rely on.

@@ -17,7 +17,7 @@ export async function startDemo(load, urlOf, options = {}) {
 }
 
 async function runDemo(demo, load, urlOf, options) {
-  const loading = load({ ...options, onProgress: showDownload });
+  const loading = load({ ...options, int64: "bigint", onProgress: showDownload });
   loading.catch(() => {}); // Reported below, once the example is on the page.
   const [example, expected] = await downloadExample(demo, urlOf(demo.example.file), options);
   const current = [...example];
@@ -76,10 +76,12 @@ async function runDemo(demo, load, urlOf, options) {
     show(first, `First run; ${dispatches}`);
     const times = [];
     for (let spent = first.ms / 4; spent < TIMING_MS && times.length < TIMED_RUNS; spent += times.at(-1)) {
+      model.reset();
       times.push((await run(example)).ms);
     }
     const median = times.sort((a, b) => a - b)[times.length >> 1];
     if (times.length) showFact("time", duration(median), `Median of ${counted(times.length, "run")}; ${dispatches}`);
+    model.reset();
     showCheck(demo, first.results, expected);
   }
   await latest;
@@ -96,13 +98,13 @@ function showDownload({ loaded, total }) {
   }
 }
 
-function showCheck({ outputs, expectedFrom }, results, expected) {
-  if (!expectedFrom) return showVerdict("unchecked", "Not compared", "Python had no GPU that could run this kernel");
+function showCheck({ outputs, kernelsRanOn }, results, expected) {
+  if (!expected.length) return showVerdict("unchecked", "Not compared", "Python had no GPU that could run this kernel");
   const checks = outputs.map(({ name, check: { relative, limit } }, i) => {
     return { name, limit, error: largestError(results[i], expected[i], relative) };
   });
   const failed = checks.find(({ error, limit }) => error > limit);
-  byId("verdict").title = `Python's outputs came from ${expectedFrom}`;
+  byId("verdict").title = `Against the float64 definitions${kernelsRanOn ? `, with kernels run on ${kernelsRanOn}` : ""}`;
   if (failed) {
     const { name, error, limit } = failed;
     return showVerdict("failed", "Differs from Python", `${name}: error ${errorText(error)}, limit ${errorText(limit)}`);

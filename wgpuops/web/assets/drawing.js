@@ -4,6 +4,11 @@ const PLOTTED_POINTS = 512;
 const HEAT_SIDE = 256;
 const INK = [99, 112, 232];
 
+const isBig = (values) => values.BYTES_PER_ELEMENT === 8 && !(values instanceof Float64Array);
+export const asNumbers = (values) => (isBig(values) ? Float64Array.from(values, Number) : values);
+/** A number as an element of an array like this one. */
+export const elementFor = (like) => (isBig(like) ? (x) => BigInt(Math.round(x)) : like instanceof Float32Array ? Number : Math.round);
+
 const stepsOf = ({ width, height, channels, planar }) =>
   planar ? [1, width * height] : [channels, 1];
 
@@ -11,6 +16,7 @@ export function drawImage(canvas, values, display) {
   const { width, height, channels, mean, std } = display;
   const [pixelStep, channelStep] = stepsOf(display);
   const image = new ImageData(width, height);
+  values = asNumbers(values);
   const pixels = image.data.fill(255);
   for (let lane = 0; lane < Math.max(channels, 3); lane++) {
     const channel = lane % channels;
@@ -33,7 +39,7 @@ export function readImage(source, display, like) {
 
   const values = new like.constructor(like.length);
   const [pixelStep, channelStep] = stepsOf(display);
-  const fit = values instanceof Float32Array ? Number : Math.round;
+  const fit = elementFor(like);
   for (let channel = 0; channel < channels; channel++) {
     for (let i = 0, at = 0; i < width * height; i++, at += 4) {
       const level = channels > 1 ? pixels[at + channel] : 0.299 * pixels[at] + 0.587 * pixels[at + 1] + 0.114 * pixels[at + 2];
@@ -44,6 +50,7 @@ export function readImage(source, display, like) {
 }
 
 export function extremes(values) {
+  values = asNumbers(values);
   let [low, high] = [Infinity, -Infinity];
   for (let i = 0; i < values.length; i++) {
     if (!Number.isFinite(values[i])) continue;
@@ -55,6 +62,7 @@ export function extremes(values) {
 
 /** A line for a single row, and otherwise a heat map with the last axis across. */
 export function drawNumbers(canvas, values, shape) {
+  values = asNumbers(values);
   const columns = shape.findLast((size) => size > 1) ?? 1;
   const [low, high] = extremes(values);
   const level = (value) => (high > low ? (value - low) / (high - low) : 0.5);

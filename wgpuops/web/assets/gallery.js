@@ -24,7 +24,7 @@ async function checkFamily({ family, card, tiles }, device) {
   const files = { "plan.json": here(family.plan), ...Object.fromEntries(family.files.map((file) => [file, here(file)])) };
   const [[inputs, expected], model] = await Promise.all([
     downloadExample(family, here(family.example.file)),
-    loadModel(files, { device }),
+    loadModel(files, { device, int64: "bigint" }),
   ]);
   const start = performance.now();
   const results = await model.run(...inputs).finally(() => model.dispose());

@@ -34,7 +34,7 @@ export function showAdapter({ adapterInfo: info = {} }) {
 
 export const counted = (count, noun, plural = `${noun}s`) => `${count.toLocaleString()} ${count === 1 ? noun : plural}`;
 export const duration = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 100 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);
-export const shortNumber = (value) => (Number.isInteger(value) && Math.abs(value) < 1e10 ? `${value}` : value.toPrecision(4));
+export const shortNumber = (value) => (typeof value === "bigint" || (Number.isInteger(value) && Math.abs(value) < 1e10) ? `${value}` : value.toPrecision(4));
 export const errorText = (error) => (error && Number.isFinite(error) ? error.toExponential(1) : `${error}`);
 
 /** The example's inputs, and its outputs if they are known. */
@@ -50,7 +50,7 @@ export function largestError(actual, expected, relative) {
   let size = relative ? 2 ** -126 : 1;
   for (let i = 0; i < expected.length; i++) {
     if (relative && Number.isFinite(expected[i])) size = Math.max(size, Math.abs(expected[i]));
-    if (!Object.is(actual[i], expected[i])) difference = Math.max(difference, Math.abs(actual[i] - expected[i]));
+    if (!Object.is(actual[i], expected[i])) difference = Math.max(difference, Math.abs(Number(actual[i] - expected[i])));
   }
   return Number.isNaN(difference) ? Infinity : difference / size;
 }

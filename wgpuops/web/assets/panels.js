@@ -1,6 +1,6 @@
 // A card for each input and output. `show(values)` draws it; an input calls `change(values)` when it is edited.
 import { lengthOf, signature } from "./arrays.js";
-import { drawImage, drawNumbers, extremes, readImage } from "./drawing.js";
+import { asNumbers, drawImage, drawNumbers, elementFor, extremes, readImage } from "./drawing.js";
 import { element, shortNumber, showProblem } from "./page.js";
 import { photoControls } from "./photos.js";
 
@@ -41,6 +41,7 @@ function imagePanel({ name, display }, input) {
 function scoresPanel({ display }) {
   const list = element("ol", { className: "scores" });
   function show(values) {
+    values = asNumbers(values);
     let chances = Float64Array.from(values);
     const [low, high] = extremes(values);
     if (low < 0 || high > 1) {
@@ -69,10 +70,10 @@ function sliderPanel({ name, dtype, display: { low, high } }, { example, change 
   const step = dtype.startsWith("float") ? (high - low) / 100 : 1;
   const slider = element("input", { type: "range", min: low, max: high, step, ariaLabel: name });
   const reading = element("span");
-  slider.oninput = () => change(example.constructor.of(slider.valueAsNumber));
+  slider.oninput = () => change(example.constructor.of(elementFor(example)(slider.valueAsNumber)));
   function show([value]) {
     slider.value = value;
-    reading.textContent = +value.toPrecision(4);
+    reading.textContent = +Number(value).toPrecision(4);
   }
   return { show, parts: [element("div", { className: "slider" }, slider, reading)] };
 }
@@ -101,8 +102,8 @@ function fieldsPanel({ name, dtype }, { example, change }) {
   fields.forEach((edited, i) => {
     edited.onchange = () => {
       if (!edited.reportValidity()) return;
-      const values = current.with(i, edited.valueAsNumber);
-      if (step === 1 && values[i] !== edited.valueAsNumber) return showProblem(`${edited.value} does not fit ${dtype}.`);
+      const values = current.with(i, elementFor(example)(edited.valueAsNumber));
+      if (step === 1 && values[i] != edited.value) return showProblem(`${edited.value} does not fit ${dtype}.`);
       change(values);
     };
   });

@@ -1,13 +1,15 @@
-// Replays a plan: buffers, shaders and dispatches that Python worked out. Nothing here knows what they compute.
-import { bytesOf, decode, encode, kindOf, roundUp, signature } from "./arrays.js";
-import { downloadBytes, downloadJson, downloadText } from "./files.js";
-import { guarded, lossOf, openDevice, requireFeatures } from "./gpu.js";
+// What `load` returns: takes each call's inputs to the GPU, and its outputs and faults back.
+import { decode, isLong, kindOf, lengthOf, signature, withShape } from "./arrays.js";
+import { downloadJson } from "./files.js";
+import { openDevice, requireFeatures } from "./gpu.js";
+import { arranged, checked, copiedBytes, widener } from "./inputs.js";
+import { Program } from "./program.js";
+import { arrayUsage, Workspace } from "./workspace.js";
 
-const PLAN_VERSION = 1;
-const PARALLEL_DOWNLOADS = 4;
-const SHADER_SEPARATOR = /^\/\/ ======== .*\s*/m;
+const PLAN_VERSION = 2;
 
 export async function loadModel(files, options = {}) {
+  if (![undefined, "int32", "bigint"].includes(options.int64)) throw new TypeError('int64 must be "int32" or "bigint"');
   const plan = await downloadJson(files, "plan.json", options);
   if (plan?.version !== PLAN_VERSION) {
     throw new Error(`plan.json has version ${plan?.version}, and this runner reads version ${PLAN_VERSION}`);
@@ -17,260 +19,157 @@ export async function loadModel(files, options = {}) {
 
 class Model {
   #plan;
-  #ownsDevice;
-  #loss;
-  #disposed = false;
-  #owned = new Set();
-  #buffers;
-  #commands;
-  #idleStaging = [];
+  #space;
+  #program;
+  #narrow;
+  #wideners = {};
+  // The outputs of the latest call, which the next may take as inputs.
+  #latest = null;
+  // Rejects if the device refused a call that nothing has waited for.
+  #unawaited = null;
 
   static async load(plan, files, options) {
-    const model = new Model(plan, options.device ?? (await openDevice(plan.features)), !options.device);
+    const space = new Workspace(options.device ?? (await openDevice(plan.features)), !options.device);
     const stop = new AbortController();
     const signal = options.signal ? AbortSignal.any([options.signal, stop.signal]) : stop.signal;
     try {
-      await model.#prepare(files, { ...options, signal });
+      requireFeatures(space.device, plan.features);
+      const program = new Program(plan, space);
+      await program.load(files, { ...options, signal });
+      const model = new Model(plan, space, program, options.int64 !== "bigint");
+      if (program.record) await model.#read([], (after) => space.device.queue.submit([after.finish()]));
       signal.throwIfAborted();
       return model;
     } catch (error) {
-      const cause = model.#loss.error ?? error;
+      const cause = space.loss.error ?? error;
       stop.abort();
-      model.dispose();
+      space.dispose();
       throw cause;
     }
   }
 
-  constructor(plan, device, ownsDevice) {
-    const describe = ({ name, shape, dtype }) => ({ name, shape: [...shape], dtype });
+  constructor(plan, space, program, narrow) {
+    const describe = (port) => ({ name: port.name, shape: [...port.shape], dtype: narrow && isLong(port) ? "int32" : port.dtype });
     this.inputs = plan.inputs.map(describe);
     this.outputs = plan.outputs.map(describe);
-    this.device = device;
+    this.device = space.device;
+    this.shaders = program.shaders;
     this.dispatches = plan.launches.length;
-    this.#plan = plan;
-    this.#ownsDevice = ownsDevice;
-    this.#loss = lossOf(device);
+    [this.#plan, this.#space, this.#program, this.#narrow] = [plan, space, program, narrow];
   }
 
   async run(...given) {
-    const inputs = this.#checked(given);
-    const ports = this.#plan.outputs;
-    let staging;
-    try {
-      await this.#guarded(() => {
-        const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
-        staging = this.#idleStaging.pop() ?? ports.map((port) => this.#allocate(copiedBytes(port) || 4, usage));
-        this.#submit(inputs, staging);
-        return Promise.all(staging.map((buffer) => buffer.mapAsync(GPUMapMode.READ)));
-      });
-    } catch (error) {
-      staging?.forEach((buffer) => this.#release(buffer));
-      throw error;
-    }
-    this.#throwIfUnusable();
-    const outputs = ports.map((port, i) => decode(port, staging[i].getMappedRange(), 0));
-    staging.forEach((buffer) => buffer.unmap());
-    this.#idleStaging.push(staging);
-    return outputs;
+    const call = this.#checked(given);
+    return this.#read(call.outputs, (after) => this.#submit(call, after));
+  }
+
+  enqueue(...given) {
+    const call = this.#checked(given);
+    const accepted = this.#space.guarded(() => this.#submit(call));
+    this.#unawaited = Promise.all([this.#unawaited, accepted]).then(() => {});
+    this.#unawaited.catch(() => {});
   }
 
   async runToBuffers(...given) {
-    const inputs = this.#checked(given);
-    return this.#guarded(() => {
-      const outputs = this.#plan.outputs.map((port) =>
-        this.device.createBuffer({ label: port.name, size: copiedBytes(port), usage: arrayUsage() }),
-      );
-      this.#submit(inputs, outputs);
-      return outputs;
-    });
+    const call = this.#checked(given);
+    const narrowed = call.outputs.filter((port) => this.#narrow && isLong(port));
+    const buffers = [];
+    const submit = (after) => {
+      for (const port of call.outputs) {
+        const size = narrowed.includes(port) ? 4 * lengthOf(port) : copiedBytes(port);
+        buffers.push(withShape(this.device.createBuffer({ label: port.name, size, usage: arrayUsage() }), port));
+        if (!narrowed.includes(port)) after.copyBufferToBuffer(this.#program.buffer(port.buffer), 0, buffers.at(-1), 0, size);
+      }
+      this.#submit(call, after);
+    };
+    try {
+      const values = await this.#read(narrowed, submit);
+      narrowed.forEach((port, i) => this.device.queue.writeBuffer(buffers[call.outputs.indexOf(port)], 0, values[i]));
+      return buffers;
+    } catch (error) {
+      buffers.forEach((buffer) => buffer.destroy());
+      throw error;
+    }
+  }
+
+  reset() {
+    this.#space.throwIfUnusable();
+    this.#program.reset();
+    // Nothing is left of the calls that were never read, so nor are their faults.
+    const { record } = this.#program;
+    if (record) this.device.queue.writeBuffer(record, 0, new Uint8Array(record.size));
+    this.#latest = this.#unawaited = null;
   }
 
   dispose() {
-    this.#disposed = true;
-    this.#owned.forEach((buffer) => this.#release(buffer));
-    if (this.#ownsDevice) this.device.destroy();
+    this.#space.dispose();
   }
 
-  async #prepare(files, options) {
-    const plan = this.#plan;
-    requireFeatures(this.device, plan.features);
-    await this.#guarded(() => (this.#buffers = plan.buffers.map((size) => this.#allocate(size, arrayUsage()))));
-    const [pipelines] = await Promise.all([this.#compile(files, options), this.#uploadWeights(files, options)]);
-    await this.#guarded(() => {
-      const commands = this.#bind([...plan.setup, ...plan.launches], pipelines);
-      this.#commands = commands.splice(plan.setup.length);
-      this.device.queue.submit([this.#encode(this.device.createCommandEncoder(), commands).finish()]);
-      plan.spent.forEach((index) => this.#release(this.#buffers[index]));
-      return this.device.queue.onSubmittedWorkDone();
-    });
-  }
-
-  async #compile(files, options) {
-    const { device } = this;
-    const { shaders, pipelines } = this.#plan;
-    const names = [...new Set(shaders.map(({ file }) => file))];
-    const texts = await Promise.all(names.map((name) => downloadText(files, name, options)));
-    const textOf = (file) => texts[names.indexOf(file)];
-    this.shaders = shaders.map(({ file, part }) => {
-      if (part === undefined) return { name: file, source: textOf(file) };
-      return { name: `${file} #${part + 1}`, source: textOf(file).split(SHADER_SEPARATOR)[part] ?? "" };
-    });
-    const explain = (index) => (cause) => {
-      const { file, bytes } = shaders[index];
-      const isShort = new TextEncoder().encode(textOf(file)).length < bytes;
-      throw new Error(`${file} ${isShort ? "is truncated, and " : ""}does not compile: ${cause.message}`, { cause });
-    };
-    const modules = await Promise.all(
-      this.shaders.map(({ name, source }, i) =>
-        guarded(device, () => device.createShaderModule({ label: name, code: source })).catch(explain(i)),
-      ),
-    );
-    return Promise.all(
-      pipelines.map(({ shader, entryPoint, bindings, constants }) => {
-        const visibility = GPUShaderStage.COMPUTE;
-        const entries = bindings.map((type, binding) => ({ binding, visibility, buffer: { type } }));
-        const layout = device.createPipelineLayout({ bindGroupLayouts: [device.createBindGroupLayout({ entries })] });
-        const compute = { module: modules[shader], entryPoint, constants };
-        return device.createComputePipelineAsync({ layout, compute }).catch(explain(shader));
-      }),
-    );
-  }
-
-  async #uploadWeights(files, options) {
-    const total = this.#plan.weights.reduce((sum, shard) => sum + shard.bytes, 0);
-    let loaded = 0;
-    const report = (bytes) => {
-      loaded += bytes;
-      options.onProgress?.({ loaded, total });
-    };
-    report(0);
-    const shards = this.#plan.weights.values();
-    const work = async () => {
-      for (const shard of shards) {
-        const data = await downloadBytes(files, shard, options, report);
-        await this.#guarded(() => {
-          let start = 0;
-          for (const [buffer, offset, size] of shard.pieces) {
-            this.device.queue.writeBuffer(this.#buffers[buffer], offset, data, start, size);
-            start += size;
-          }
-        });
-      }
-    };
-    await Promise.all(Array.from({ length: PARALLEL_DOWNLOADS }, work));
-  }
-
-  #bind(launches, pipelines) {
-    return launches.map(({ pipeline: index, ranges, params, grid, flush }) => {
-      const pipeline = pipelines[index];
-      const resources = ranges.map(([buffer, offset, size]) => ({ buffer: this.#buffers[buffer], offset, size }));
-      if (params) {
-        const buffer = this.#allocate(4 * params.length, GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST);
-        this.device.queue.writeBuffer(buffer, 0, new Uint32Array(params));
-        resources.push({ buffer });
-      }
-      const entries = resources.map((resource, binding) => ({ binding, resource }));
-      const group = this.device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
-      return { pipeline, group, grid, flush };
-    });
-  }
-
-  /** Each input as a GPUBuffer, or as the elements to upload. */
+  /** The call's ports, and for each input the bytes to upload or the buffer to copy. */
   #checked(given) {
-    this.#throwIfUnusable();
-    const ports = this.#plan.inputs;
-    const names = ports.map((port) => port.name);
-    const listed = names.join(", ") || "none";
-    if (given.length === 1 && kindOf(given[0]) === "Object") {
-      const [named] = given;
-      const unknown = Object.keys(named).find((name) => !names.includes(name));
-      if (unknown !== undefined) throw new TypeError(`there is no input "${unknown}"; the inputs are ${listed}`);
-      const absent = names.find((name) => !Object.hasOwn(named, name));
-      if (absent !== undefined) throw new TypeError(`input "${absent}" is missing; the inputs are ${listed}`);
-      given = names.map((name) => named[name]);
-    }
-    if (given.length !== ports.length) {
-      throw new TypeError(`expected ${ports.length} input${ports.length === 1 ? "" : "s"} (${listed}), got ${given.length}`);
-    }
-    return ports.map((port, i) => (kindOf(given[i]) === "GPUBuffer" ? checkedBuffer : encode)(port, given[i]));
+    this.#space.throwIfUnusable();
+    const { inputs, outputs } = this.#plan;
+    const sources = arranged(inputs, given).map((value, i) => {
+      const [port, fed] = [inputs[i], this.outputs.indexOf(value)];
+      const shaped = fed >= 0 ? this.#latest?.[fed] : kindOf(value) === "Object" ? { ...value, dtype: port.dtype } : port;
+      if (!shaped) throw new Error(`input "${port.name}" is an output of the last call, and there has been none`);
+      if (!Array.isArray(shaped.shape)) throw new TypeError(`input "${port.name}" is an object, so it needs { data, shape }`);
+      if (signature(shaped) !== signature(port)) {
+        throw new RangeError(`input "${port.name}" is ${signature(port)}, got ${signature(shaped)}`);
+      }
+      if (fed >= 0) return { data: this.#program.buffer(shaped.buffer) };
+      return { data: checked(port, shaped.data ?? value, this.#narrow), isNarrow: this.#narrow && isLong(port) };
+    });
+    return { inputs, outputs, sources };
   }
 
   // This never waits, so calls that overlap cannot disturb each other's buffers.
-  #submit(inputs, targets) {
-    const { queue } = this.device;
-    let encoder = this.device.createCommandEncoder();
-    const copy = (source, target, port) => encoder.copyBufferToBuffer(source, 0, target, 0, copiedBytes(port));
-    this.#plan.inputs.forEach((port, i) => {
-      if (kindOf(inputs[i]) === "GPUBuffer") copy(inputs[i], this.#buffers[port.buffer], port);
-      else queue.writeBuffer(this.#buffers[port.buffer], 0, inWholeWords(inputs[i]));
+  #submit({ inputs, outputs, sources }, after) {
+    let before;
+    sources.forEach(({ data, isNarrow }, i) => {
+      const [port, target] = [inputs[i], this.#program.buffer(inputs[i].buffer)];
+      if (kindOf(data) !== "GPUBuffer") return this.device.queue.writeBuffer(target, 0, data);
+      before ??= this.device.createCommandEncoder();
+      if (!isNarrow) return before.copyBufferToBuffer(data, 0, target, 0, copiedBytes(port));
+      (this.#wideners[port.dtype] ??= widener(this.#space, port.dtype))(before, data, target, lengthOf(port));
     });
-    encoder = this.#encode(encoder, this.#commands);
-    this.#plan.outputs.forEach((port, i) => copy(this.#buffers[port.buffer], targets[i], port));
-    queue.submit([encoder.finish()]);
+    this.#program.submit(before, after);
+    this.#latest = outputs;
   }
 
-  /** Long work goes in several submissions, so that no watchdog fires. Returns the encoder that holds the last. */
-  #encode(encoder, commands) {
-    let pass = encoder.beginComputePass();
-    for (const { pipeline, group, grid, flush } of commands) {
-      if (flush) {
-        pass.end();
-        this.device.queue.submit([encoder.finish()]);
-        encoder = this.device.createCommandEncoder();
-        pass = encoder.beginComputePass();
-      }
-      pass.setPipeline(pipeline);
-      pass.setBindGroup(0, group);
-      pass.dispatchWorkgroups(...grid);
-    }
-    pass.end();
-    return encoder;
+  /** These outputs, after `submit(encoder)` has sent the work before them. Any fault since the last read rejects. */
+  async #read(ports, submit) {
+    const [space, program, unawaited] = [this.#space, this.#program, this.#unawaited];
+    this.#unawaited = null;
+    const outcome = await space.guarded(() => {
+      const { record } = program;
+      const sources = ports.map((port) => [program.buffer(port.buffer), copiedBytes(port)]);
+      if (record) sources.push([record, record.size]);
+      const after = this.device.createCommandEncoder();
+      const receive = sources.length ? space.copyOut(after, sources) : null;
+      if (record) after.clearBuffer(record);
+      submit(after);
+      const received = receive?.((places) => {
+        try {
+          if (record) this.#throwFault(new DataView(...places.at(-1)));
+          return ports.map((port, i) => decode(port, ...places[i], this.#narrow));
+        } catch (error) {
+          return error;
+        }
+      });
+      program.encodeAhead();
+      return received ?? [];
+    });
+    await unawaited;
+    if (outcome instanceof Error) throw outcome;
+    return outcome;
   }
 
-  async #guarded(work) {
-    this.#throwIfUnusable();
-    try {
-      return await guarded(this.device, work);
-    } catch (error) {
-      // A failed mapping can be reported a moment before the loss that caused it.
-      await new Promise((resolve) => setTimeout(resolve, 50));
-      throw error;
-    } finally {
-      this.#throwIfUnusable();
-    }
+  /** The record's layout is that of wgsl/core/faults.wgsl. */
+  #throwFault(record) {
+    const code = record.getUint32(4, true);
+    if (!code) return;
+    const [before, after] = this.#plan.faults[code];
+    throw new RangeError(`${before}${record.getBigInt64(8, true)}${after}${record.getUint32(16, true)}`);
   }
-
-  #throwIfUnusable() {
-    if (this.#disposed) throw new Error("this model has been disposed");
-    if (this.#loss.error) throw this.#loss.error;
-  }
-
-  #allocate(size, usage) {
-    const buffer = this.device.createBuffer({ size, usage });
-    this.#owned.add(buffer);
-    return buffer;
-  }
-
-  #release(buffer) {
-    this.#owned.delete(buffer);
-    buffer.destroy();
-  }
-}
-
-const copiedBytes = (port) => roundUp(bytesOf(port), 4);
-const arrayUsage = () => GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
-
-function checkedBuffer(port, buffer) {
-  const input = `input "${port.name}" is ${signature(port)}`;
-  const size = copiedBytes(port);
-  if (buffer.size < size) throw new RangeError(`${input}: its GPUBuffer needs ${size} bytes, and has ${buffer.size}`);
-  if (!(buffer.usage & GPUBufferUsage.COPY_SRC)) throw new TypeError(`${input}: its GPUBuffer needs the usage COPY_SRC`);
-  return buffer;
-}
-
-function inWholeWords(values) {
-  if (values.byteLength % 4 === 0) return values;
-  const padded = new Uint8Array(roundUp(values.byteLength, 4));
-  padded.set(new Uint8Array(values.buffer, values.byteOffset, values.byteLength));
-  return padded;
 }
