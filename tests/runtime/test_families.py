@@ -34,7 +34,7 @@ def measured(monkeypatch, platform, described):
     real = wo.current_device().wgpu
     device = SimpleNamespace(limits=real.limits, features=real.features, adapter=SimpleNamespace(info=described))
     with monkeypatch.context() as patch:
-        patch.setattr(adapters, "_probe", lambda *_: (32, False))
+        patch.setattr(adapters, "_probe", lambda *_: (32, False, ""))
         patch.setattr(adapters.sys, "platform", platform)
         return adapters.measure_capabilities(device)
 

@@ -60,7 +60,7 @@ PRODUCTS: list[Call] = [
 def capabilities_of(platform: str, backend: str, name: str, vendor_id: int, kind: str) -> Capabilities:
     info = {"backend_type": backend, "device": name, "vendor_id": vendor_id, "adapter_type": kind}
     device = SimpleNamespace(limits=LIMITS, features={"subgroup"}, adapter=SimpleNamespace(info=info))
-    with mock.patch.object(adapters, "_probe", return_value=(32, False)), mock.patch("sys.platform", platform):
+    with mock.patch.object(adapters, "_probe", return_value=(32, False, "")), mock.patch("sys.platform", platform):
         return adapters.measure_capabilities(device)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from wgpuops.kernels import watching
 from wgpuops.kernels.interface import Constant, Interface
+from wgpuops.kernels.mending import mended
 from wgpuops.kernels.module import Module
 from wgpuops.kernels.unrolling import unrolled
 from wgpuops.kernels.values import to_scalar
@@ -39,14 +40,15 @@ class Dispatch:
 
     def launches(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> list[Launch]:
         self._check_limits(bindings, capabilities)
-        watched = watching.watched(self.shader, len(bindings), math.prod(self.workgroup), capabilities)
+        shader = mended(self.shader, capabilities.wrong_operators)
+        watched = watching.watched(shader, len(bindings), math.prod(self.workgroup), capabilities)
         launches = []
         for first in itertools.product(*(range(0, count, MAX_GRID) for count in self.groups)):
             params = bytearray(self.params)
             if self.first_group_at is not None:
                 struct.pack_into("<3I", params, self.first_group_at, *first)
             x, y, z = (min(count - start, MAX_GRID) for count, start in zip(self.groups, first, strict=True))
-            launches.append(Launch(self.shader, bindings, bytes(params), (x, y, z), watched=watched))
+            launches.append(Launch(shader, bindings, bytes(params), (x, y, z), watched=watched))
         return launches
 
     def _check_limits(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> None:

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -29,15 +30,20 @@ _PROBED_TRIPS = 70_000
 _PROBE_THREADS = 128
 
 _PROBE = """
-@group(0) @binding(0) var<storage, read_write> found: array<vec4<u32>>;
+@group(0) @binding(0) var<storage, read_write> found: array<array<vec4<u32>, 2>>;
 
 @compute @workgroup_size(128)
 fn main(@builtin(local_invocation_index) thread: u32, SUBGROUP_INPUTS) {
+    let zero = found[thread][0].x;
+    let seven = zero + 7u;
+    let remainder = -i32(seven) % i32(zero + 768u);
+    let wrong = vec3(remainder != -7, seven / zero != 7u, (seven << (zero + 33u + 32u * thread)) != 14u);
+    found[thread][1] = vec4(vec3<u32>(wrong), 0u);
     var trips = 0u;
     var noise = thread;
     // The noise keeps the compiler from working the loop out.
-    for (; trips < TRIPS + found[thread].x; trips++) { noise = noise * noise + trips; }
-    found[thread] = vec4(trips, noise, SUBGROUP_FACTS);
+    for (; trips < TRIPS + zero; trips++) { noise = noise * noise + trips; }
+    found[thread][0] = vec4(trips, noise, SUBGROUP_FACTS);
 }
 """
 
@@ -125,7 +131,7 @@ def measure_capabilities(device: Any) -> Capabilities:
     limits, kind = device.limits, kind_of(device.adapter)
     if limits["max-compute-invocations-per-workgroup"] < Capabilities.max_invocations:
         raise DeviceError(f"{device.adapter.info['device']} does not meet WebGPU's minimum limits for compute shaders")
-    subgroup_size, loops_are_cut = _probe(device, _PROBED_TRIPS if kind == "software" else 0)
+    subgroup_size, loops_are_cut, wrong_operators = _probe(device, _PROBED_TRIPS if kind == "software" else 0)
     family = family_of(device.adapter.info)
     through_metal = sys.platform == "darwin" and kind != "software"
     return Capabilities(
@@ -146,6 +152,7 @@ def measure_capabilities(device: Any) -> Capabilities:
         heavy_invocations=Capabilities.heavy_invocations if through_metal else family.heavy_invocations,
         drops_dispatches=through_metal,
         slow_to_clear=device.adapter.info["backend_type"] != "Vulkan",
+        wrong_operators=wrong_operators,
     )
 
 
@@ -160,14 +167,12 @@ def portable_capabilities(adapter: Any) -> Capabilities:
     return replace(Capabilities(), parallel_threads=_PARALLEL_THREADS[kind_of(adapter)])
 
 
-def _probe(device: Any, trips: int) -> tuple[int, bool]:
-    """A subgroup size and whether long loops are cut short, neither of which the adapter reports.
+def _probe(device: Any, trips: int) -> tuple[int, bool, str]:
+    """A subgroup size, whether long loops are cut short, and the wrong operators, none of which the adapter reports.
 
     The size is 1 unless subgroups are runs of consecutive threads, as many as the built-in value says.
     """
     subgroups = "subgroup" in device.features
-    if not subgroups and not trips:
-        return 1, False
     inputs = "@builtin(subgroup_invocation_id) lane: u32, @builtin(subgroup_size) size: u32"
     source = _PROBE.replace("TRIPS", f"{trips}u").replace("SUBGROUP_INPUTS", inputs if subgroups else "")
     source = source.replace(
@@ -176,16 +181,16 @@ def _probe(device: Any, trips: int) -> tuple[int, bool]:
     from wgpuops.runtime import native
 
     gpu = native.Gpu(device)
-    nbytes = 16 * _PROBE_THREADS
+    nbytes = 32 * _PROBE_THREADS
     found, staging = gpu.buffer(nbytes, native.ARRAY_USAGE), native.Staging(gpu, nbytes)
     group_layout, layout = gpu.layout([True], uniform=False)
     pipeline = gpu.pipeline(Shader("probe", source), layout, checks=True)
     command = Command(pipeline, gpu.bind_group(group_layout, [(found, 0, nbytes)]), 1, 1, 1, 0, ())
     staging.request(gpu.submit(gpu.encode([command], [(found, 0, staging.buffer, 0, nbytes)]), []))
-    rows = np.empty((_PROBE_THREADS, 4), np.uint32)
+    rows = np.empty((_PROBE_THREADS, 8), np.uint32)
     staging.read_into(rows, 0)
-    made, _, sizes, lanes = rows.T
+    made, _, sizes, lanes, *wrong, _ = rows.T
     size = max(1, int(sizes.min()))
     if not np.array_equal(lanes, np.arange(_PROBE_THREADS) % size):
         size = 1
-    return size, bool(made.min() < trips)
+    return size, bool(made.min() < trips), "".join(compress("%/<", map(np.any, wrong)))

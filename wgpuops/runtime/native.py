@@ -223,8 +223,8 @@ class Gpu:
         descriptor = ffi.new("WGPUPipelineLayoutDescriptor *", {"bindGroupLayoutCount": 1, "bindGroupLayouts": groups})
         return group, self.checked(_created, "PipelineLayout", self._device, descriptor)
 
-    def pipeline(self, shader: Shader, layout: Handle, checks: bool) -> Handle:
-        code, entry_point = ffi.from_buffer(shader.source.encode()), ffi.from_buffer(shader.entry_point.encode())
+    def _module(self, text: str, checks: bool) -> Handle:
+        code = ffi.from_buffer(text.encode())
         source = ffi.new(
             "WGPUShaderSourceWGSL *", {"chain": {"sType": lib.WGPUSType_ShaderSourceWGSL}, "code": (code, len(code))}
         )
@@ -236,7 +236,18 @@ class Gpu:
             module = lib.wgpuDeviceCreateShaderModuleTrusted(self._device, descriptor, lib.WGPUShaderRuntimeChecks_None)
             return on_drop(module, lib.wgpuShaderModuleRelease)
 
-        module = self.checked(compile_module, error=ShaderError)
+        return self.checked(compile_module, error=ShaderError)
+
+    def compiles(self, text: str) -> bool:
+        """Whether this is valid WGSL. The driver never sees it."""
+        try:
+            self._module(text, checks=True)
+        except ShaderError:
+            return False
+        return True
+
+    def pipeline(self, shader: Shader, layout: Handle, checks: bool) -> Handle:
+        module, entry_point = self._module(shader.source, checks), ffi.from_buffer(shader.entry_point.encode())
         stage = {"module": module, "entryPoint": (entry_point, len(entry_point))}
         description = ffi.new("WGPUComputePipelineDescriptor *", {"layout": layout, "compute": stage})
         return self.checked(_created, "ComputePipeline", self._device, description, error=ShaderError)

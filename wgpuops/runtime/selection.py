@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, Token
 from dataclasses import replace
@@ -166,6 +166,12 @@ def reopen(
     """
     limited_to = replace(capabilities or device.capabilities, **changes)
     return PoisonedDevice(device.adapter, limited_to, checks=checks) if poison else Device(device.adapter, limited_to)
+
+
+def compiler_of(source: str) -> Callable[[str], bool] | None:
+    """A test of whether WGSL is valid, from a device that has the features for `source`. None if that is invalid."""
+    in_use = (current_device().open(), *(device._opened for device in (*_devices, *_adopted.values())))
+    return next((live.gpu.compiles for live in in_use if live and live.gpu.compiles(source)), None)
 
 
 def _adopt(wgpu_device: Any) -> Device:
