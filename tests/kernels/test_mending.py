@@ -23,6 +23,7 @@ STATEMENTS = {
     "r = -seven; for (var i = 0; i < 1; r %= (4)) { i++; }": -3,
     "var n = -seven; r = next(&n) % 4 * 10 + n;": -26,
     "r = (seven << (32u + thread + u32(seven))) >> u32(size + 1);": 448,
+    "var count = 33u; r = seven << count;": 14,
     "r = seven; r <<= 33u + thread; r >>= u32(size) + thread;": 14,
 }
 SOURCE = """

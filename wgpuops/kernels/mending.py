@@ -1,7 +1,7 @@
 """Rewrites the integer operators that a driver gets wrong in a user's WGSL, which naga passes on as they are.
 
 NVIDIA and OpenGL take a negative number's remainder from its bits as an unsigned number. OpenGL also gives its own
-answers for a divisor of zero, and SwiftShader for a shift by 32 or more. The compiler says which type an operand has.
+answers for a divisor of zero, and SwiftShader for some shifts by 32 or more. The compiler tells each operand's type.
 """
 
 import functools
@@ -100,7 +100,9 @@ def _uses(text: str, symbols: set[str]) -> Iterator[_Use]:
         if found and found[1] in symbols:
             after = next((at for at in range(position, len(tokens)) if tokens[at].start >= found.end()), len(tokens))
             last = (_end_of_statement if found[2] else _end_of_operand)(tokens, after)
-            if after <= last < len(tokens):
+            # WGSL refuses a literal shift that is too long, and a literal divisor of zero.
+            is_safe = found[1] != "%" and after == last and tokens[last].text[0].isdigit()
+            if after <= last < len(tokens) and not is_safe:
                 first = tokens[_start_of_product(tokens, position - 1)]
                 yield _Use(
                     found[1], bool(found[2]), first.start, tokens[position - 1].end, found.end(), tokens[last].end
@@ -137,9 +139,9 @@ def _start_of_product(tokens: Sequence[Token], position: int) -> int:
     depth = 0
     for at in range(position, 0, -1):
         text = tokens[at].text
-        if text in (")", "]") or (text == ">" and not depth and (opening := _template_start(tokens, at))):
-            if text == ">":
-                return _start_of_product(tokens, opening - 1)
+        if text == ">" and not depth and (opening := _template_start(tokens, at)):
+            return _start_of_product(tokens, opening - 1)
+        if text in (")", "]"):
             depth += 1
         elif depth:
             depth -= text in ("(", "[")

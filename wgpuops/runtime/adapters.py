@@ -37,7 +37,9 @@ fn main(@builtin(local_invocation_index) thread: u32, SUBGROUP_INPUTS) {
     let zero = found[thread][0].x;
     let seven = zero + 7u;
     let remainder = -i32(seven) % i32(zero + 768u);
-    let wrong = vec3(remainder != -7, seven / zero != 7u, (seven << (zero + 33u + 32u * thread)) != 14u);
+    var count = 33u;
+    let shifted = vec2(seven << count, seven << (count + zero));
+    let wrong = vec3(remainder != -7, seven / zero != 7u, any(shifted != vec2(14u)));
     found[thread][1] = vec4(vec3<u32>(wrong), 0u);
     var trips = 0u;
     var noise = thread;

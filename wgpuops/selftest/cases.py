@@ -139,7 +139,7 @@ def _images() -> Iterator[Case]:
     yield _case("convolution", "conv_transpose2d", image, Data((16, 8, 4, 4)), stride=2, padding=1)
     yield _case("images", "max_pool2d dilated", outliers, kernel_size=3, padding=1, dilation=2)
     yield _case("images", "avg_pool2d", image, kernel_size=3, stride=2, padding=1)
-    yield _case("images", "roi_pool", image, boxes=np.float32([[1, 2, 3, 15, 12]]), output_size=4)
+    yield _case("images", "roi_pool", image, boxes=np.array([[1, 2, 3, 15, 12]], "f"), output_size=4)
     yield _case("images", "interpolate bicubic", image, size=(31, 45), mode="bicubic")
     yield _case("images", "pad reflect", image, pad=(2, 3, 1, 4), mode="reflect")
 
@@ -154,6 +154,6 @@ def _movement() -> Iterator[Case]:
     matrix = Data((301, 403))
     yield Case("movement", "copy of a transpose", "copy", (matrix,), lambda op, x: op(x.T))
     yield Case("movement", "concatenate", "concatenate", (matrix, matrix), lambda op, *both: op(both, axis=1))
-    yield _case("movement", "take", matrix, indices=np.int32([300, 0, 17, -2]), axis=0)
+    yield _case("movement", "take", matrix, indices=np.array([300, 0, 17, -2]), axis=0)
     yield Case("movement", "assignment by indices", "copy", (matrix, Data((50,), "int32"), Data((50, 403))), _assign)
     yield _case("movement", "astype to bytes", Data((1003,), "int32"), dtype="uint8")
