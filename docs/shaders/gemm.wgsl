@@ -18,8 +18,8 @@ var<private> first_step: u32;
 var<private> end_step: u32;
 
 fn run(group: u32, given_thread: u32) {
-    // Told the range, a compiler finds that the thread's loads lie a fixed distance apart. A division would cost more.
-    let thread = select(given_thread, given_thread % THREADS, countOneBits(THREADS) == 1u);
+    // Told the range, a compiler finds that the thread's loads lie a fixed distance apart.
+    let thread = given_thread % THREADS;
     let tiles = (vec2(p.n, p.m) + (TILE - 1u)) / TILE;
     let corner = vec2(group % tiles.x, group / tiles.x % tiles.y) * TILE;
     let layer = group / (tiles.x * tiles.y);

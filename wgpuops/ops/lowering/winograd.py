@@ -14,7 +14,7 @@ from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import dense_copy
 from wgpuops.ops.lowering.gemm import multiply
 from wgpuops.ops.lowering.operands import Operands
-from wgpuops.ops.lowering.shader import THREADS, launch
+from wgpuops.ops.lowering.shader import launch
 from wgpuops.ops.lowering.sliding import Window, band_of
 from wgpuops.ops.lowering.tiles import DISPATCH_CYCLES, cycles, tilings
 from wgpuops.ops.lowering.windows import windows
@@ -37,6 +37,7 @@ _FEWEST_CHANNELS, _MOST_CHANNELS = 16, 512
 _BYTES_PER_THREAD_CYCLE = 0.03
 # Transformed filters are kept. For so few pixels, that memory has to buy this much speed.
 _FEW_PIXELS, _WORTH_THE_MEMORY = 4096, 1.5
+_SMALL_WORKGROUP = 64
 
 
 class Transforms(NamedTuple):
@@ -161,7 +162,7 @@ def _to_tiles(builder: Builder, tiles: View, image: View, matrix: Matrix, window
 
 def _checking_threads(limits: Capabilities) -> int:
     """A thread that checks an output holds up its whole workgroup, so that is one subgroup. None is wider than 64."""
-    return 32 if limits.fixed_subgroups else 64
+    return 32 if limits.fixed_subgroups else _SMALL_WORKGROUP
 
 
 def _transform(
@@ -172,7 +173,7 @@ def _transform(
         # Few tiles are quicker spread over more threads, and 36 vectors would not fit a thread's registers.
         in_vectors = to_tiles and count >= 4 * builder.capabilities.parallel_threads and len(matrix[0]) <= 4
         width = part.lanes("c") if in_vectors else 1
-        threads = THREADS if to_tiles else _checking_threads(builder.capabilities)
+        threads = _SMALL_WORKGROUP if to_tiles else _checking_threads(builder.capabilities)
         launch(
             builder,
             "winograd",
