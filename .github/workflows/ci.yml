@@ -17,6 +17,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   # These runners lack some of the original kernels' toolchains, so CI=false lets those tests skip.
@@ -29,6 +30,7 @@ jobs:
         with:
           python-version: "3.13"
       - run: CI=false make demo test
+      - run: .venv/bin/wgpuops devices --test
 
   windows:
     runs-on: windows-2025
@@ -43,5 +45,5 @@ jobs:
           python-version: "3.13"
       - run: python -m pip install --upgrade pip
       - run: python -m pip install --editable ".[all]" --group test
-      - run: wgpuops devices
+      - run: wgpuops devices --test
       - run: CI=false python -m pytest -n auto -m "not slow" -ra
