@@ -8,7 +8,7 @@ import pytest
 from support.backends import ROOT, require_module
 from tools.benchmark import tables
 from tools.benchmark.contenders.expected import expect
-from tools.benchmark.contenders.trial import Trial, estimates, seconds_per_run
+from tools.benchmark.contenders.trial import Trial, samples_of, seconds_per_run
 from tools.benchmark.page import DOCS, generated_files
 from tools.benchmark.results import Results, fault, load
 from tools.benchmark.rows import all_rows
@@ -55,8 +55,8 @@ def test_a_sample_holds_enough_work_to_hide_a_coarse_wait():
 def test_stalls_do_not_count_against_a_library():
     seconds = iter([1, 1, 4, 3])
     trial = Trial(lambda count: next(seconds), output=None)
-    times = estimates(trial.run, 0.5, trial.pick)
-    assert [next(times) for _ in range(3)] == [1, 1, 1]
+    times = samples_of(trial.run, 0.5)
+    assert [trial.pick(next(times)) for _ in range(3)] == [1, 1, 1]
 
 
 @pytest.mark.parametrize(

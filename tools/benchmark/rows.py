@@ -81,5 +81,6 @@ def all_rows(seed: int) -> list[Row]:
         "extra": [half_matmul, *_quantised(), *_networks(batch=32)],
         "drawn": [*_drawn(seed)],
     }
-    rows = [replace(row, group=group) for group, members in groups.items() for row in members]
+    # These are timed as most programs call them, on images in NCHW order.
+    rows = [replace(row, group=group, channels_last=False) for group, members in groups.items() for row in members]
     return [*rows, *op_rows()]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tools.benchmark.contenders import CONTENDERS
-from tools.benchmark.contenders.trial import Settings, Trial, Unsupported, estimates
+from tools.benchmark.contenders.trial import Settings, Trial, Unsupported, samples_of
 from tools.benchmark.row import Row, sample
 
 # There is a process to each core already.
@@ -37,7 +37,7 @@ class Service:
 
     def __init__(self, contender: str, settings: Settings) -> None:
         self.contender, self.settings = CONTENDERS[contender], settings
-        self.ready: dict[str, dict[str, tuple[Trial, Iterator[float]]]] = {}
+        self.ready: dict[str, dict[str, tuple[Trial, Iterator[list[float]]]]] = {}
 
     @property
     def module(self) -> Any:
@@ -67,7 +67,7 @@ class Service:
         def start(variant: str, make: Callable[[], Trial]) -> dict[str, Any]:
             began = time.perf_counter()
             trial = make()
-            trials[variant] = trial, estimates(trial.run, row.sampling.seconds * trial.stretch, trial.pick)
+            trials[variant] = trial, samples_of(trial.run, row.sampling.seconds * trial.stretch)
             output, trial.output = trial.output, np.empty(0)
             return {"shape": output.shape, "sample": sample(output), "preparation": time.perf_counter() - began}
 
@@ -78,8 +78,13 @@ class Service:
     def time(self, row: Row) -> dict[str, Any]:
         """Take one more sample of each variant."""
 
-        def measure(trial: Trial, times: Iterator[float]) -> dict[str, Any]:
-            return {"seconds": next(times) / trial.copies}
+        def measure(trial: Trial, times: Iterator[list[float]]) -> dict[str, Any]:
+            samples = next(times)
+            seconds = trial.pick(samples)
+            return {
+                "seconds": seconds / trial.copies,
+                "spread": (max(samples) - min(samples)) / max(abs(seconds), 1e-12),
+            }
 
         return {"variants": {name: attempt(partial(measure, *each)) for name, each in self.ready[row.name].items()}}
 

@@ -155,8 +155,8 @@ class Graph:
         return self.node("Gemm", x, weight, bias, transB=1)
 
 
-def onnx_model(listing: Listing, *, copies: int = 1, channels_last: bool = False) -> Any:
-    """Only the last of the `copies` is an output. With `channels_last`, so lie the model's inputs and its output."""
+def onnx_model(listing: Listing, *, channels_last: bool = False) -> Any:
+    """With `channels_last`, so lie the model's inputs and its output."""
     graph = Graph(listing.inputs[-1])
     arrays = [x.transpose(TO_CHANNELS_LAST) if channels_last else x for x in listing.inputs]
     declared = [
@@ -164,9 +164,8 @@ def onnx_model(listing: Listing, *, copies: int = 1, channels_last: bool = False
         for index, x in enumerate(arrays)
     ]
     inputs = [graph.transpose(x.name, TO_CHANNELS_FIRST) if channels_last else x.name for x in declared]
-    for _ in range(copies):
-        result = listing.run(graph.op, inputs)
-        result = graph.transpose(result, TO_CHANNELS_LAST) if channels_last else result
+    result = listing.run(graph.op, inputs)
+    result = graph.transpose(result, TO_CHANNELS_LAST) if channels_last else result
     constants = [tensor for _, tensor in graph.constants.values()]
     body = helper.make_graph(graph.nodes, "row", declared, [helper.make_empty_tensor_value_info(result)], constants)
     model = helper.make_model(body, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", graph.opset)])

@@ -1,4 +1,4 @@
-"""ONNX Runtime's WebGPU provider: graph capture, no validation, its own layout, and no node left on the CPU."""
+"""ONNX Runtime's WebGPU provider: graph capture, no validation, and no node left on the CPU."""
 
 from functools import cache, partial
 from importlib.metadata import version
@@ -15,7 +15,6 @@ from tools.benchmark.contenders.trial import (
     Trial,
     Unsupported,
     Variants,
-    copies_per_graph,
     from_host,
     onnx_inputs,
     onnx_path,
@@ -24,16 +23,6 @@ from tools.benchmark.contenders.trial import (
 from tools.benchmark.listing import listing_of
 from tools.benchmark.row import ONNX_FILE, Row, Tensor
 
-# The provider runs these channels-last, and would transpose each input and output that is not.
-CHANNELS_LAST_OPS = (
-    "conv2d",
-    "conv_transpose2d",
-    "max_pool2d",
-    "avg_pool2d",
-    "adaptive_avg_pool2d",
-    "batch_norm",
-    "scale",
-)
 ERRORS_ONLY = 3
 
 
@@ -63,7 +52,7 @@ def variants(row: Row, settings: Settings) -> Variants:
     return {"plain": partial(_plain_model, model, inputs), "captured": partial(_captured_model, model, inputs)}
 
 
-def _session(model: str | bytes, *, capture: bool, copies: int = 1) -> Any:
+def _session(model: str | bytes, *, capture: bool) -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.enable_mem_pattern = 1, False
     choices = {"enableGraphCapture": str(int(capture)), "validationMode": "disabled", "enableRobustness": "0"}
@@ -71,8 +60,7 @@ def _session(model: str | bytes, *, capture: bool, copies: int = 1) -> Any:
     if capture:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     try:
-        merging = ["CommonSubexpressionElimination"] if copies > 1 else []
-        return ort.InferenceSession(model, options, disabled_optimizers=merging, enable_fallback=False)
+        return ort.InferenceSession(model, options, enable_fallback=False)
     except Exception as error:
         if "CPU EP" in str(error) or "graph capture" in str(error):
             raise Unsupported("a node would run on the CPU") from None
@@ -103,9 +91,9 @@ def _bind(session: Any, inputs: dict[str, Tensor]) -> tuple[Any, list[Any], Any,
 
 
 def _op(row: Row) -> Trial:
-    listing, copies, channels_last = listing_of(row), copies_per_graph(row), row.op in CHANNELS_LAST_OPS
-    model = onnx_model(listing, copies=copies, channels_last=channels_last).SerializeToString()
-    session = _session(model, capture=True, copies=copies)
+    listing, channels_last = listing_of(row), row.channels_last
+    model = onnx_model(listing, channels_last=channels_last).SerializeToString()
+    session = _session(model, capture=True)
     arrays = [x.transpose(TO_CHANNELS_LAST) if channels_last else x for x in listing.inputs]
     binding, _, output, array = _bind(session, {f"input{index}": x for index, x in enumerate(arrays)})
     # ORT has no call that only waits, but reading anything back does.
@@ -113,7 +101,7 @@ def _op(row: Row) -> Trial:
     run = stream(partial(session.run_with_iobinding, binding), partial(_download, ticket, np.empty(1, np.float32)))
     run(3)
     _download(output, array)
-    return Trial(run, array.transpose(TO_CHANNELS_FIRST) if channels_last else array, copies, stretch=2)
+    return Trial(run, array.transpose(TO_CHANNELS_FIRST) if channels_last else array, stretch=2)
 
 
 def _plain_model(model: str | bytes, inputs: dict[str, Tensor]) -> Trial:

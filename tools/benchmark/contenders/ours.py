@@ -15,7 +15,6 @@ from tools.benchmark.contenders.trial import (
     Settings,
     Trial,
     Variants,
-    copies_per_graph,
     from_host,
     onnx_inputs,
     onnx_path,
@@ -87,20 +86,19 @@ def _eager(row: Row) -> Trial:
 
 
 def _compiled(row: Row, tune: bool) -> Trial:
-    """The op as part of a compiled graph: one call's dispatches, queued over and over without the call around them."""
+    """A compiled function of this one op, through its public call."""
     inputs, sets, device = _inputs(row), _constants(row), wo.current_device()
 
     def graph(*operands: Any) -> list[Any]:
         results = [_bind(row, constants, operands)() for constants in sets]
         return [y.transpose(0, 2, 3, 1) if row.channels_last else y for y in results]
 
-    compiled, copies = wo.compile(graph, tune=tune), copies_per_graph(row)
+    compiled = wo.compile(graph, tune=tune)
     output = compiled(*inputs)[0].numpy()
-    executable, replay, buffers = compiled.prepare(tuple(inputs), {})
-    if len(executable.launches) < len(sets):
+    if len(compiled.prepare(tuple(inputs), {})[0].launches) < len(sets):
         raise RuntimeError("the compiler merged the copies of the weights, which would leave them in the cache")
-    run = stream(partial(device.run, executable.launches * copies, replay.storages(buffers)), device.wait)
-    return Trial(run, output.transpose(0, 3, 1, 2) if row.channels_last else output, copies * len(sets))
+    run = stream(partial(compiled, *inputs), device.wait)
+    return Trial(run, output.transpose(0, 3, 1, 2) if row.channels_last else output, len(sets))
 
 
 def _model(row: Row, settings: Settings, tune: bool) -> Trial:

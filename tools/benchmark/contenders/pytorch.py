@@ -13,7 +13,6 @@ from tools.benchmark.contenders.trial import (
     Trial,
     Unsupported,
     Variants,
-    copies_per_graph,
     from_host,
     onnx_inputs,
     stream,
@@ -69,13 +68,11 @@ def variants(row: Row, settings: Settings) -> Variants:
     return found
 
 
-def _capture(call: Callable[[], Any], copies: int = 1) -> tuple[Callable[[], None], Any]:
-    """A function that replays `copies` calls, and the tensor that the last one fills."""
+def _capture(call: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
+    """A function that replays the call, and the tensor that it fills."""
     graph = torch.cuda.CUDAGraph()
     call()
     with torch.cuda.graph(graph):
-        for _ in range(copies - 1):
-            call()
         result = call()
     graph.replay()
     # The graph holds only addresses, so `call` must keep its tensors alive.
@@ -113,11 +110,10 @@ def _listed(row: Row, layout: torch.memory_format) -> Trial:
 
     # A model's input arrives from the host in C order, and changes layout on the GPU.
     inputs = [upload(x).contiguous() if row.is_model else upload(x) for x in listing.inputs]
-    copies = copies_per_graph(row)
-    replay, result = _capture(partial(listing.run, op, inputs), copies)
+    replay, result = _capture(partial(listing.run, op, inputs))
     if row.is_model:
         return _from_host(replay, listing.inputs, inputs, result)
-    return Trial(stream(replay, torch.cuda.synchronize), result.cpu().numpy(), copies)
+    return Trial(stream(replay, torch.cuda.synchronize), result.cpu().numpy())
 
 
 @torch.no_grad()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tools.benchmark.row import Data, Row, Tensor, values
+from tools.benchmark.row import Data, Tensor, values
 
 TOKENS = 128
 WARM_UP_SECONDS = 0.4
@@ -62,8 +62,8 @@ def from_host(call: Callable[[], Tensor]) -> Trial:
     return Trial(stream(call), call())
 
 
-def estimates(run: Callable[[int], float], least: float, pick: Callable[[list[float]], float]) -> Iterator[float]:
-    """Takes a sample of at least `least` seconds each time, and gives the seconds per run from those so far."""
+def samples_of(run: Callable[[int], float], least: float) -> Iterator[list[float]]:
+    """Takes a sample of at least `least` seconds each time, and gives the seconds per run in each so far."""
     # The first run after a pause may allocate memory or wake the driver.
     run(count := 1)
     for _ in range(8):
@@ -72,20 +72,15 @@ def estimates(run: Callable[[int], float], least: float, pick: Callable[[list[fl
         count = math.ceil(count * min(1.25 * least / max(taken, 1e-9), 30))
     else:
         taken = run(count)
-    samples = [taken]
+    samples = [taken / count]
     while True:
-        yield pick(samples) / count
-        samples.append(run(count))
+        yield samples
+        samples.append(run(count) / count)
 
 
 def seconds_per_run(run: Callable[[int], float], least: float = 0.01) -> float:
     """The median of three samples."""
-    return next(itertools.islice(estimates(run, least, statistics.median), 2, None))
-
-
-def copies_per_graph(row: Row) -> int:
-    """A library that replays graphs gets several copies of an op in each, so that the cost of a launch is shared."""
-    return 1 if row.is_model else 4 if row.is_large else 16
+    return statistics.median(next(itertools.islice(samples_of(run, least), 2, None)))
 
 
 def onnx_path(name: str, folder: Path) -> Path:
