@@ -39,7 +39,7 @@ def test_names_are_unique_and_the_seed_draws_the_layers():
     ("name", "nbytes", "flops"),
     [
         ("less, small float16", 64 * 256 * 5, 0),
-        ("sum rows, small int32", 4 * (64 * 256 + 64), 0),
+        ("sum rows, small int32", 4 * 64 * 256 + 8 * 64, 0),
         ("matmul, small float32", 3 * 4 * 64**2, 2 * 64**3),
         ("conv2d 3x3, small float32", 4 * (2 * 16**3 + 16 * 16 * 9 + 16), 2 * 16**3 * 16 * 9),
     ],
