@@ -7,6 +7,7 @@ from wgpuops import ops
 from wgpuops.kernels import Kernel, Local, kernel
 from wgpuops.ops import *  # noqa: F403
 from wgpuops.runtime import Device, DeviceError, current_device, devices, use
+from wgpuops.sizes import Size
 
 # Public name -> its module. These load on first use, which keeps the import quick and the extras optional.
 _LAZY: dict[str, str] = {
@@ -20,7 +21,7 @@ _LAZY: dict[str, str] = {
     "verify": "wgpuops.graph",
 }
 
-__all__ = ["Device", "DeviceError", "Kernel", "Local", "current_device", "devices", "kernel", "use"]
+__all__ = ["Device", "DeviceError", "Kernel", "Local", "Size", "current_device", "devices", "kernel", "use"]
 __all__ += ops.__all__
 
 

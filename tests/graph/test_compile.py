@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import wgpuops as wo
 from support.backends import ROOT, require_module
-from wgpuops.graph import compiled as compiled_module
+from wgpuops.graph import plans
 from wgpuops.runtime import replay
 from wgpuops.runtime.selection import reopen
 
@@ -133,10 +133,10 @@ def test_an_array_changed_during_the_trace_is_read_as_it_was_at_each_use():
 
 
 def test_traces_share_their_weights(rng):
-    weight = rng.standard_normal((256, 256), np.float32)
+    weight = rng.standard_normal((2048, 256), np.float32)
     f = wo.compile(lambda x: wo.softmax(wo.softmax(x)) + (wo.array(weight) * 2)[: len(x)])
     with wo.use(reopen(wo.current_device())) as device:
-        for rows in range(1, compiled_module.MAX_REPLAYS + 3):
+        for rows in range(1, plans.MAX_REPLAYS + 3):
             f(np.ones((rows, 256))).numpy()
         assert weight.nbytes <= device.memory.used < 1.25 * weight.nbytes
 

@@ -70,7 +70,7 @@ class MetalDevice(Device):
 
     def _run_on_host(self, launch: Launch, ranges: list[Any]) -> None:
         program, parameters = as_metal(launch.shader.source)
-        buffers = [*ranges, np.frombuffer(launch.params, np.uint8).copy()]
+        buffers = [*ranges, np.frombuffer(launch.packed, np.uint8).copy()]
         threads = int(re.findall(r"@workgroup_size\((\d+)\)", launch.shader.source)[0])
         arguments = [buffers[number] for number in parameters if number is not None]
         shared = [LocalMemory(Capabilities.workgroup_bytes) for number in parameters if number is None]

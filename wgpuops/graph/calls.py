@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from wgpuops.ops.creation import array, contiguous_now
 from wgpuops.ops.dispatch import host_buffer, host_view, operand
 from wgpuops.ops.view import View, dense
 from wgpuops.runtime import Storage
-from wgpuops.runtime.replay import Replay
 
 # A smaller view that is written is copied in and out, so that the rows of an array can share a trace.
 MAX_COPIED_BYTES = 256 << 10
@@ -55,7 +54,7 @@ class Call:
             )
         )
 
-    def run(self, executable: Executable, replay: Replay) -> Any:
+    def run(self, executable: Executable, run: Callable[[list[Any]], list[Storage | None]]) -> Any:
         """Run a plan that writes to its inputs or returns them."""
         targets = {position: self._target(position, executable) for position in executable.written}
         inputs: list[Array | None] = [None] * len(self.operands)
@@ -67,7 +66,7 @@ class Call:
             elif position in targets and buffers[position] is each.storage and not _fills_storage(each):
                 buffers[position] = array(each).storage
             inputs[position] = each if isinstance(each, Array) else Array(buffers[position], self.views[position])
-        storages = replay.run(buffers)
+        storages = run(buffers)
         for position, target in targets.items():
             result = Array(buffers[position], self.views[position])
             if not isinstance(target, Array):

@@ -1,5 +1,6 @@
 """A plan on a device, and what it must be told to stay true to its function."""
 
+import copy
 import functools
 import weakref
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from wgpuops.ops.view import dense
 from wgpuops.runtime import Device, Storage
 from wgpuops.runtime.memory import Watcher
 from wgpuops.runtime.replay import Replay
+from wgpuops.sizes import evaluated
 
 
 class Executable:
@@ -51,21 +53,28 @@ class Executable:
         self.device = device
         self.launches, self.origins = planned.launches, planned.origins
         self.outputs = [(view.slot, view._replace(slot=0)) for view in planned.outputs]
-        self._result, self._returned, self._kept = graph.result, graph.returned, graph.kept
-        self._sizes, self._scratch = planned.sizes, planned.scratch
-        self._inputs = [view.slot for view in planned.inputs]
+        self._result, self._returned, self._kept = graph.result, planned.returned, graph.kept
+        self.sizes, self.scratch, self.formulas = planned.sizes, planned.scratch, planned.formulas
+        self.inputs = [view.slot for view in planned.inputs]
         self._input_views = [view._replace(slot=0) for view in planned.inputs]
-        self._resident = load_constants(planned, device, loaded)
+        self.resident = load_constants(planned, device, loaded)
 
         self.changed = planned.changed
         self.closed_over = weakref.WeakSet([*fixed, *held.values()])
         self.state = [held[slot] for slot in graph.state]
         # By position, the inputs that it writes, and the views of each that it returns.
         self.written = [position for position, view in enumerate(graph.inputs) if view.slot in graph.written]
-        self.returned_inputs = [(each.input, each.view) for each in graph.returned if each.input is not None]
+        self.returned_inputs = [(each.input, each.view) for each in planned.returned if each.input is not None]
         self.has_effects = bool(self.changed or self.returned_inputs)
         # If so, a call can start before it is known to be fresh, and the checks cost no time.
         self.is_harmless = not (self.has_effects or self._kept or any(launch.fault for launch in self.launches))
+
+    def at(self, values: Sequence[Any], *, wholly: bool = False) -> "Executable":
+        """A plan for many sizes at one call's: enough to take its arguments and give its result, or `wholly`."""
+        names = ["_returned", "_input_views", "returned_inputs", *["launches", "origins", "outputs", "sizes"] * wholly]
+        sized = copy.copy(self)
+        vars(sized).update(evaluated({name: getattr(self, name) for name in names}, values))
+        return sized
 
     def change(self) -> str | None:
         """The name of something that has changed since the trace."""
@@ -77,12 +86,12 @@ class Executable:
         return [storage for held, version in self._versions if (storage := held()) and storage.version != version]
 
     def replay(self) -> Replay:
-        sizes = self._sizes
+        sizes = self.sizes
         storages = [
-            self.device.allocate(size) if slot in self._scratch else self._resident.get(slot)
+            self.device.allocate(size) if slot in self.scratch else self.resident.get(slot)
             for slot, size in enumerate(sizes)
         ]
-        inputs, outputs = {slot: sizes[slot] for slot in self._inputs}, {slot: sizes[slot] for slot, _ in self.outputs}
+        inputs, outputs = {slot: sizes[slot] for slot in self.inputs}, {slot: sizes[slot] for slot, _ in self.outputs}
         return Replay(self.device, self.launches, storages, inputs, outputs, self.changed)
 
     def undo_first_use(self) -> None:

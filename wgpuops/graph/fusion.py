@@ -11,6 +11,7 @@ from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Node
 from wgpuops.ops.view import View
 from wgpuops.runtime import Capabilities, DeviceError
+from wgpuops.sizes import exceeds, same, typical
 
 # A shared value is counted at each use, so this also bounds the time that walking a term takes.
 MAX_LEAVES = 64
@@ -115,9 +116,11 @@ def _reading_in_step(step: FusedStep) -> FusedStep | None:
     own = [view for view in step.reads if view.slot == target.slot]
     if not own:
         return step
-    if step.anchor is not None or any(_canonical(view) != _canonical(target) for view in own):
+    if step.anchor is not None or not all(same(_canonical(view), _canonical(target)) for view in own):
         return None
-    return replace(step, sink=Sink(target, rearrange(step.sink.value, lambda view: target if view in own else view)))
+    return replace(
+        step, sink=Sink(target, rearrange(step.sink.value, lambda view: target if view.slot == target.slot else view))
+    )
 
 
 def _fits(step: FusedStep, limits: Capabilities) -> bool:
@@ -147,7 +150,7 @@ def _merged(producer: FusedStep, reader: FusedStep) -> FusedStep | None:
             target, term = change(sink.view), _rearranged(sink.value, change)
             if target is None or term is None:
                 return None
-            if producer.anchor and target.size > SMALL and target.fastest_axis != producer.output.fastest_axis:
+            if producer.anchor and typical(target.size) > SMALL and target.fastest_axis != producer.output.fastest_axis:
                 return None
             sink = Sink(target, term)
         else:
@@ -159,16 +162,16 @@ def _merged(producer: FusedStep, reader: FusedStep) -> FusedStep | None:
 
 
 def _canonical(view: View) -> View:
-    strides = tuple(stride if size > 1 else 0 for size, stride in zip(view.shape, view.strides, strict=True))
+    strides = tuple(stride if exceeds(size, 1) else 0 for size, stride in zip(view.shape, view.strides, strict=True))
     return view._replace(strides=strides)
 
 
 def _axis_change(old: View, new: View) -> Callable[[View], View | None]:
     """The transposes and reshape that turn one view of a whole buffer into another, to apply to other arrays."""
-    if _canonical(old) == _canonical(new):
+    if same(_canonical(old), _canonical(new)):
         return lambda view: view
-    whole = all(not view.offset and view.transpose(view.order).is_contiguous for view in (old, new))
-    if not whole or old.size != new.size:
+    is_whole = same((old.offset, new.offset, old.size), (0, 0, new.size))
+    if not is_whole or not all(view.transpose(view.order).is_contiguous for view in (old, new)):
         return lambda view: None
     restore = sorted(range(new.ndim), key=new.order.__getitem__)
 

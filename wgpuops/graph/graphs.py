@@ -14,6 +14,8 @@ from wgpuops.ops.arrays import Array
 from wgpuops.ops.node import Node
 from wgpuops.ops.view import View
 from wgpuops.runtime import Storage
+from wgpuops.sizes import varies
+from wgpuops.sizes.scope import Scope
 
 _names: "weakref.WeakKeyDictionary[Storage, str]" = weakref.WeakKeyDictionary()
 
@@ -75,6 +77,8 @@ class Graph:
     peeked: tuple[Storage, ...] = ()
     # Traced arrays that the function stored for later. They are the last of `returned`.
     kept: tuple[Array, ...] = ()
+    # Of the symbols among its numbers, if it is for many sizes.
+    scope: Scope | None = None
 
     @cached_property
     def written(self) -> frozenset[int]:
@@ -88,8 +92,10 @@ class Graph:
 
     @property
     def varying(self) -> set[int]:
-        """The slots that depend on an input or on a live constant."""
+        """The slots that depend on an input, on its sizes or on a live constant."""
         slots, count = {view.slot for view in self.inputs} | self.live, -1
+        if self.scope:
+            slots.update(slot for node in self.nodes if varies(node[1:]) for slot in slots_set(node))
         # What is written later varies for the nodes before that, too.
         while len(slots) != count:
             count = len(slots)

@@ -12,7 +12,7 @@ _SPENT_BYTES = 4 << 20
 
 def load_constants(plan: Plan, device: Device, loaded: MutableMapping[str, Storage]) -> dict[int, Storage]:
     """The storage of each resident slot. `loaded` holds other plans' on this device, to share where equal."""
-    keys = _content_keys(plan)
+    keys = content_keys(plan)
     writers: defaultdict[int, list[int]] = defaultdict(list)
     for index, launch in enumerate(plan.setup):
         for slot in written_slots(launch):
@@ -76,7 +76,7 @@ def _needed_for(slot: int, plan: Plan, writers: dict[int, list[int]]) -> list[in
     return sorted(found)
 
 
-def _content_keys(plan: Plan) -> dict[int, str]:
+def content_keys(plan: Plan) -> dict[int, str]:
     """For each constant and result of the setup, a digest of how it is made."""
     keys = {slot: constant.key for slot, constant in plan.constants.items()}
     for launch in plan.setup:

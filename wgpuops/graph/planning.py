@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from wgpuops.graph.fusion import FusedStep, fuse
-from wgpuops.graph.graphs import Constant, Graph
+from wgpuops.graph.graphs import Constant, Graph, Returned
 from wgpuops.ops.lowering.templates import specialised
 from wgpuops.ops.view import View
 from wgpuops.runtime import Capabilities, DeviceError, Launch
 from wgpuops.runtime.launch import FAULT_SLOT
+from wgpuops.sizes import Formulas, evaluated, greatest, typical, varies
+from wgpuops.sizes.writing import written
 
 # A larger plan would spend longer compiling a shader for each launch than that could ever save.
 MAX_SPECIALISED = 256
@@ -39,6 +41,15 @@ class Plan:
     origins: tuple[Origin, ...]
     # The inputs and constants that each call writes in place.
     changed: tuple[int, ...] = ()
+    returned: tuple[Returned, ...] = ()
+    # In a plan for many sizes, these give each number that is a `Computed`. The setup has none.
+    formulas: Formulas | None = None
+    traced_at: tuple[int, ...] = ()
+
+    def at(self, sizes: Sequence[int]) -> "Plan | None":
+        """The plan for just these sizes, if it serves them."""
+        values = self.formulas.values(sizes) if self.formulas else []
+        return None if values is None else evaluated(replace(self, formulas=None), values)
 
     @property
     def resident(self) -> set[int]:
@@ -52,7 +63,7 @@ class Plan:
 
     @property
     def is_worth_specialising(self) -> bool:
-        return len({(launch.shader, launch.params) for launch in self.launches}) <= MAX_SPECIALISED
+        return len({(launch.shader, launch.words) for launch in self.launches}) <= MAX_SPECIALISED
 
     def specialised(self) -> "Plan":
         """The same plan with each call's shapes and strides written into its shaders."""
@@ -71,7 +82,7 @@ def written_slots(launch: Launch) -> set[int]:
 
 def recipe(launch: Launch) -> tuple[object, ...]:
     """All that a launch does, apart from which buffers it does it to."""
-    return launch.shader, launch.params, launch.grid, [binding[1:] for binding in launch.bindings]
+    return launch.shader, launch.packed, launch.grid, [binding[1:] for binding in launch.bindings]
 
 
 def digest(*parts: object) -> str:
@@ -93,20 +104,26 @@ def plan(
     # Lowering an array of terabytes would take minutes.
     _expect_to_fit([sizes[step.output.slot] for step in steps], limits)
     origins: dict[Launch, Origin] = {}
-    for step, choices in zip(steps, choose(steps) if choose else [{}] * len(steps), strict=True):
+    for step, choices in zip(
+        steps, choose(typical(steps) if graph.scope else steps) if choose else [{}] * len(steps), strict=True
+    ):
         builder = step.lower(limits, len(sizes), choices)
         sizes += builder.sizes.values()
         origins |= dict.fromkeys(builder.launches, Origin(step.name, step.output.shape))
 
     ends = [view.slot for view in (*graph.inputs, *graph.outputs)]
-    setup, launches = split_setup(list(origins), graph.live.union(ends))
+    varying = set(graph.live.union(ends))
+    if graph.scope:
+        varying.update(slot for slot, size in enumerate(sizes) if varies(size))
+        varying.update(slot for launch in origins if varies(launch) for slot in written_slots(launch))
+    setup, launches = split_setup(list(origins), varying)
     own = list(dict.fromkeys([*ends, *sorted(bound_slots(setup) | (bound_slots(launches) & graph.constants.keys()))]))
     given = {view.slot for view in graph.inputs}.union(graph.constants)
-    slots_by_buffer = [[slot] for slot in own] + _share_buffers(launches, sizes, set(own))
+    slots_by_buffer = [[slot] for slot in own] + _share_buffers(launches, typical(sizes), set(own))
     buffer_of = {slot: buffer for buffer, shared in enumerate(slots_by_buffer) for slot in shared}
-    buffer_sizes = tuple(sizes[shared[0]] for shared in slots_by_buffer)
-    _expect_to_fit(buffer_sizes, limits)
-    return Plan(
+    buffer_sizes = tuple(greatest(*(sizes[slot] for slot in shared)) for shared in slots_by_buffer)
+    _expect_to_fit([sizes[slot] for slot in buffer_of], limits)
+    planned = Plan(
         sizes=buffer_sizes,
         inputs=tuple(view._replace(slot=buffer_of[view.slot]) for view in graph.inputs),
         outputs=tuple(view._replace(slot=buffer_of[view.slot]) for view in graph.outputs),
@@ -115,11 +132,17 @@ def plan(
         launches=tuple(renumbered(launch, buffer_of) for launch in launches),
         origins=tuple(origins[launch] for launch in launches),
         changed=tuple(buffer_of[slot] for slot in own if slot in graph.written and slot in given),
+        returned=graph.returned,
     )
+    if graph.scope is None:
+        return planned
+    planned, formulas = written(graph.scope, planned)
+    return replace(planned, formulas=formulas, traced_at=tuple(size.value for size in graph.scope.sizes))
 
 
 def _expect_to_fit(sizes: Sequence[int], limits: Capabilities) -> None:
-    if (largest := max(sizes, default=0)) > limits.max_buffer_bytes:
+    if any(size > limits.max_buffer_bytes for size in sizes):
+        largest = max(typical(sizes))
         raise DeviceError(
             f"compile: an array needs {largest:,} bytes, and the device's largest buffer is {limits.max_buffer_bytes:,}"
         )
@@ -134,12 +157,12 @@ def split_setup(launches: Sequence[Launch], varying: Iterable[int]) -> tuple[lis
         each_call: list[Launch] = []
         read_by_calls: set[int] = set()
         for launch in launches:
-            bound, written = bound_slots([launch]), written_slots(launch)
-            if bound.isdisjoint(varying) and written.isdisjoint(read_by_calls):
+            bound, changed = bound_slots([launch]), written_slots(launch)
+            if bound.isdisjoint(varying) and changed.isdisjoint(read_by_calls):
                 setup.append(launch)
             else:
                 each_call.append(launch)
-                varying |= written
+                varying |= changed
                 read_by_calls |= bound
         # A buffer that turned out to vary takes its earlier writers with it.
         if len(varying) == count:

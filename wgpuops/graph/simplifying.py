@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from wgpuops.graph.graphs import slots_read, slots_set
 from wgpuops.ops.node import Input, Node
 from wgpuops.ops.view import View
+from wgpuops.sizes import same
 
 
 def without_repeats(nodes: Sequence[Node], outputs: set[int]) -> list[Node]:
@@ -41,12 +42,12 @@ def without_repeats(nodes: Sequence[Node], outputs: set[int]) -> list[Node]:
 def _copied(node: Node) -> View | None:
     """The input, if the node only copies it, layout and all."""
     output, source = node.output, node.inputs[0] if node.inputs else None
-    if node.op.expression is None or not isinstance(source, View) or source.shape != output.shape:
+    if node.op.expression is None or not isinstance(source, View) or not same(source.shape, output.shape):
         return None
     spread = source.broadcast_to(output.shape)
-    is_alike = (spread.strides, spread.dtype) == (output.broadcast_to(output.shape).strides, output.dtype)
+    is_alike = same((spread.strides, spread.dtype), (output.broadcast_to(output.shape).strides, output.dtype))
     term = node.op.expression(output.shape, *node.inputs, **node.attributes) if is_alike else None
-    return source if isinstance(term, View) and term == spread else None
+    return source if isinstance(term, View) and same(term, spread) else None
 
 
 def needed_for(nodes: Sequence[Node], slots: Iterable[int]) -> list[Node]:

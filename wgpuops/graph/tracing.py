@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from wgpuops.ops.node import Input, Node, Op
 from wgpuops.ops.pointwise_rules import spread
 from wgpuops.ops.view import View, dense
 from wgpuops.runtime import Device, Storage, current_device
+from wgpuops.sizes import pinned, same, typical
+from wgpuops.sizes.scope import Scope
 
 # A whole array's next contents, laid out `like` its last.
 ASSIGNED = elementwise_op(
@@ -83,6 +86,7 @@ class _Tracer:
         if self._constant_slots.get(Constant.holding(array.storage).key) in self.written:
             raise TypeError("an array that a function has written has no values while that function is being traced")
         self.peeked.append(array.storage)
+        array.view = pinned(array.view)
 
     def apply(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array:
         inputs = self._inputs(operands)
@@ -109,7 +113,7 @@ class _Tracer:
             if storage.trace is not self._identity:
                 raise TypeError("compile: this array was made while tracing another call, so it cannot be written")
             storage.is_fixed = False
-            is_whole = view.size == storage.whole.size and not view.offset and min(view.strides, default=0) >= 0
+            is_whole = same((view.size, view.offset), (storage.whole.size, 0)) and all(s >= 0 for s in view.strides)
             if op is ASSIGN and is_whole and storage.whole.slot >= len(self.inputs):
                 # Nothing of the old contents is left, so the new ones are an op's result like any other, and fuse.
                 like = dense(view.shape, view.dtype, view.order)
@@ -144,15 +148,16 @@ class _Tracer:
                 returned.append(shared._replace(input=view.slot))
             elif aliases and uses[id(storage)] > 1:
                 self._give_own_buffer(storage)
-                outputs += [storage.whole] * (storage.whole not in outputs)
-                returned.append(shared._replace(output=outputs.index(storage.whole)))
+                outputs += [storage.whole] * all(each.slot != storage.whole.slot for each in outputs)
+                returned.append(shared._replace(output=[each.slot for each in outputs].index(storage.whole.slot)))
             else:
                 outputs.append(self._in_c_order(view))
                 returned.append(Returned(outputs[-1]._replace(slot=0), len(outputs) - 1))
         return outputs, returned
 
     def _in_c_order(self, view: View) -> View:
-        is_whole = view.is_contiguous and not view.offset and view.nbytes == self.sizes[view.slot]
+        is_whole = same((view.offset, view.nbytes), (0, self.sizes[view.slot]))
+        is_whole = is_whole and typical(view).is_contiguous and view.is_contiguous
         if is_whole and view.slot not in self.constants and view.slot >= len(self.inputs):
             return dense(view.shape, view.dtype)._replace(slot=view.slot)
         return self._add(COPY, (view,), {})
@@ -215,6 +220,7 @@ def trace_views(
     snapshot: Snapshot | None = None,
     changing: Container[Storage] = (),
     aliases: bool = False,
+    scope: Scope | None = None,
 ) -> Graph:
     """By default each array argument is one input. Closed-over arrays that are `changing` are not folded or packed."""
     tracer = _Tracer(inputs)
@@ -224,7 +230,8 @@ def trace_views(
     returned: list[Any] = []
     token = interceptor.set(tracer)
     try:
-        result = trees.flatten(function(*args, **kwargs), returned)
+        with scope.running_any_code() if scope else nullcontext():
+            result = trees.flatten(function(*args, **kwargs), returned)
         kept = _kept_arrays(snapshot, has_values=aliases)
     except BaseException:
         if any(isinstance(array.storage, _Traced) for _, array in snapshot.close()):
@@ -262,6 +269,7 @@ def trace_views(
         ),
         peeked=tuple(tracer.peeked),
         kept=tuple(kept),
+        scope=scope,
     )
 
 

@@ -1,13 +1,15 @@
 """Arguments and results as nested tuples, lists and dicts, taken apart into their arrays and the rest."""
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Iterator
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from wgpuops.ops.arrays import Array
+from wgpuops.sizes import Symbol
 
 MAX_DEPTH = 64
 # A structure is None for an array, or this for one that stands for a NumPy scalar.
@@ -33,7 +35,7 @@ def flatten(value: Any, arrays: list[Any], depth: int = 0) -> Any:
         return kind, keys, tuple([flatten(item, arrays, depth + 1) for item in value.values()])
     if isinstance(value, (tuple, list)):
         return kind, None, tuple([flatten(item, arrays, depth + 1) for item in value])
-    return _Setting(value)
+    return _Setting(value.pin() if isinstance(value, Symbol) else value)
 
 
 def flatten_call(function: object, args: tuple[Any, ...], kwargs: dict[str, Any], arrays: list[Any]) -> Any:
@@ -68,6 +70,30 @@ def paths(structure: Any, prefix: tuple[Hashable, ...] = ()) -> Iterator[tuple[H
         kind, keys, children = structure
         for key, child in zip(_plain(keys or getattr(kind, "_fields", range(len(children)))), children, strict=True):
             yield from paths(child, (*prefix, key))
+
+
+def input_names(function: Callable[..., Any], arguments: Any) -> list[str]:
+    """A name for each array of a call, from its parameter and the keys that lead to it."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Some built-in functions have no signature.
+        parameters = []
+    positional = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    by_position: Mapping[Hashable, str] = dict(enumerate(positional))
+    return distinct_names(
+        (key if is_keyword else by_position.get(key, f"input_{key}"), *rest)
+        for is_keyword, key, *rest in paths(arguments)
+    )
+
+
+def distinct_names(routes: Iterable[Sequence[Hashable]]) -> list[str]:
+    names: dict[str, None] = {}
+    for route in routes:
+        name = ".".join(map(str, route))
+        while name in names:
+            name += "_"
+        names[name] = None
+    return list(names)
 
 
 def first_change(structure: Any, value: Any, arrays: Iterator[Any], name: str = "") -> str | None:
@@ -122,7 +148,8 @@ def exact(value: Any) -> Any:
         return kind, (tuple if isinstance(value, tuple) else frozenset)(map(exact, value))
     if kind is slice:
         return kind, exact((value.start, value.stop, value.step))
-    if kind.__eq__ is object.__eq__ or not (dataclasses.is_dataclass(kind) or hasattr(value, "__dict__")):
+    equality: object = kind.__eq__
+    if equality is object.__eq__ or not (dataclasses.is_dataclass(kind) or hasattr(value, "__dict__")):
         return kind, value
     # An object's own equality may pass over a field, or over its type.
     names = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(kind) else vars(value)

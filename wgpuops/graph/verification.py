@@ -1,9 +1,6 @@
 """`wo.verify`: finds the first op of a function that goes wrong."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
-from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,15 +17,13 @@ from wgpuops.ops.dtypes import host_array
 from wgpuops.ops.expression import Scalar
 from wgpuops.ops.interception import interceptor
 from wgpuops.ops.node import Op
+from wgpuops.places import caller
 from wgpuops.reference import ELEMENTWISE, max_error, tolerance
 from wgpuops.runtime import current_device
 
 # When the terms of these cancel, float32's error is relative to the terms and not to their sum.
 _SUMS = {"sum", "mean", "matmul", "linear", "conv2d", "conv_transpose2d", "avg_pool2d", "adaptive_avg_pool2d"}
 _SUM_ROUNDING = 2.0**-22
-
-# Set by code that can say better than a file and line where an op comes from, as a model can name its node.
-place: ContextVar[str | None] = ContextVar("place", default=None)
 
 
 class Check(NamedTuple):
@@ -109,7 +104,7 @@ class _Verifier:
 
     def _check(self, op: Op, given: Sequence[Any], attributes: Mapping[str, Any], result: Array) -> None:
         error, problem = _judge(op, given, attributes, result.numpy())
-        self.checks.append(Check(op.name, result.shape, result.dtype.name, place.get() or _caller(), error, problem))
+        self.checks.append(Check(op.name, result.shape, result.dtype.name, caller(), error, problem))
 
 
 def _on_host(operands: Sequence[Operand]) -> list[NDArray[Any] | Scalar | None]:
@@ -150,13 +145,6 @@ def _judge(
 
 def _first_index(mask: NDArray[np.bool_]) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(np.argmax(mask), np.shape(mask))))
-
-
-def _caller() -> str:
-    frame: FrameType = sys._getframe()
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("wgpuops."):
-        frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verification:

@@ -9,7 +9,6 @@ import numpy as np
 
 from wgpuops import ops
 from wgpuops.graph import trace
-from wgpuops.graph.verification import place
 from wgpuops.onnx.arguments import Arguments, Setting
 from wgpuops.onnx.dtypes import NARROW
 from wgpuops.onnx.network import Network, Step, needed
@@ -20,6 +19,7 @@ from wgpuops.onnx.siblings import with_siblings_merged
 from wgpuops.ops import Array
 from wgpuops.ops.dtypes import host_array
 from wgpuops.ops.interception import interceptor
+from wgpuops.places import place
 
 
 class Evaluator:

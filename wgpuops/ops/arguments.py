@@ -1,7 +1,6 @@
 """Checks that many ops share. Each error opens with the op's name and gives the rule and the values."""
 
 import numbers
-import operator
 import sys
 from collections.abc import Sequence
 from math import prod
@@ -11,6 +10,7 @@ import numpy as np
 
 from wgpuops.ops.dtypes import DType, promote
 from wgpuops.ops.view import Shape, View
+from wgpuops.sizes import Integer, Real, as_float, as_index, same
 
 MAX_DIMENSIONS = 32
 
@@ -19,12 +19,12 @@ def integer(op: str, name: str, value: Any, least: int | None = None) -> int:
     try:
         if isinstance(value, bool):  # Nearly always a flag in the wrong position.
             raise TypeError
-        result = operator.index(value)
+        result = value if type(value) is int else as_index(value)
     except TypeError:
         raise TypeError(f"{op}: {name} must be an integer, got {value!r}") from None
     if least is not None and result < least:
         raise ValueError(f"{op}: {name} must be at least {least}, got {result}")
-    if abs(result) >= 1 << 40:
+    if not -(1 << 40) < result < 1 << 40:
         raise ValueError(f"{op}: {name} is too large, got {result}")
     return result
 
@@ -46,7 +46,7 @@ def pair(op: str, name: str, value: Any, least: int = 1) -> tuple[int, int]:
     if type(value) is int and least <= value < 1 << 30:
         return value, value
     values = integers(op, name, value, least)
-    if len(values) not in (1, 2) or max(values) >= 1 << 30:
+    if len(values) not in (1, 2) or any(each >= 1 << 30 for each in values):
         raise ValueError(f"{op}: {name} must be one or two integers below 2**30, got {value!r}")
     return values[0], values[-1]
 
@@ -62,6 +62,8 @@ def padding_sides(op: str, padding: Any) -> Padding:
 
 
 def real(op: str, name: str, value: Any) -> float:
+    if type(value) in (Integer, Real):
+        return as_float(value) + 0.0
     if not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{op}: {name} must be a number, got {value!r}")
     if isinstance(value, int) and abs(value) > sys.float_info.max:
@@ -106,10 +108,15 @@ def broadcast_shapes(op: str, *shapes: Shape) -> Shape:
     ndim = max(map(len, shapes), default=0)
     result = []
     for sizes in zip(*((1,) * (ndim - len(shape)) + shape for shape in shapes), strict=True):
-        wanted = set(sizes) - {1}
-        if len(wanted) > 1:
-            raise ValueError(f"{op}: shapes {' and '.join(map(str, shapes))} do not broadcast together")
-        result.append(wanted.pop() if wanted else 1)
+        wanted = 1
+        for size in sizes:
+            if size is wanted or same(size, 1):
+                continue
+            if same(wanted, 1) or wanted == 1 or (size == wanted and type(wanted) is int):
+                wanted = size
+            elif size != 1 and size != wanted:
+                raise ValueError(f"{op}: shapes {' and '.join(map(str, shapes))} do not broadcast together")
+        result.append(wanted)
     return tuple(result)
 
 

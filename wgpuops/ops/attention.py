@@ -28,31 +28,33 @@ def _check(
     enable_gqa: bool,
     zero_rows: ZeroRows,
 ) -> View:
-    shapes = f"{query.shape}, {key.shape} and {value.shape}"
+    def shapes() -> str:
+        return f"{query.shape}, {key.shape} and {value.shape}"
+
     ndim = min(query.ndim, key.ndim, value.ndim)
     if ndim < 2 or not 0 < query.shape[-1] == key.shape[-1] or key.shape[-2] != value.shape[-2]:
         raise ValueError(
             f"{_OP}: query, key and value must have shapes (..., L, D), (..., S, D) and (..., S, E) with D above zero, "
-            f"got {shapes}"
+            f"got {shapes()}"
         )
     leading = [each.shape[:-2] for each in (query, key, value)]
     if enable_gqa:
         if ndim < 3 or not 0 < key.shape[-3] == value.shape[-3] or query.shape[-3] % key.shape[-3]:
             raise ValueError(
                 f"{_OP}: enable_gqa needs as many key heads as value heads (axis -3), and a multiple of that for "
-                f"the query; got {shapes}"
+                f"the query; got {shapes()}"
             )
         leading = [(*each[:-1], query.shape[-3]) for each in leading]
     try:
         batch = broadcast_shapes(_OP, *leading)
     except ValueError:
-        raise ValueError(f"{_OP}: the leading axes of shapes {shapes} do not broadcast") from None
+        raise ValueError(f"{_OP}: the leading axes of shapes {shapes()} do not broadcast") from None
     scores = (*batch, query.shape[-2], key.shape[-2])
     _check_mask("attn_mask", mask, scores, ("bool", "float") if keep is None else ("float",))
     _check_mask("keep", keep, scores, ("bool",))
     _check_mask("fill", fill, scores, ("float",))
     # Laid out like the query, heads that were split by a view can be merged by one.
-    alike = query.shape[:-2] == batch and query.order[-1] == query.ndim - 1
+    alike = query.ndim - 2 == len(batch) and query.shape[:-2] == batch and query.order[-1] == query.ndim - 1
     shape = (*batch, query.shape[-2], value.shape[-1])
     return dense(shape, float_dtype(_OP, query, key, value), query.order if alike else None)
 

@@ -19,6 +19,7 @@ from wgpuops.ops.node import Op
 from wgpuops.ops.view import View, dense
 from wgpuops.runtime import Device, current_device, on_device
 from wgpuops.runtime.launch import Fault
+from wgpuops.sizes import Symbol, rely_on, typical
 
 COPY = elementwise_op("copy", lambda x: dense(x.shape, x.dtype), lambda shape, x: x.broadcast_to(shape))
 
@@ -53,11 +54,21 @@ def as_array(op: str, data: ArrayLike) -> Array:
 
 def full(shape: Any, fill_value: float, dtype: DTypeLike | None = None, device: Device | str | None = None) -> Array:
     """An array with every element `fill_value`."""
-    value = host_array("full", fill_value, dtype)
+    value = host_array("full", typical(fill_value) if isinstance(fill_value, Symbol) else fill_value, dtype)
     if value.ndim:
         raise ValueError(f"full: fill_value must be one number, got shape {value.shape}")
+    number = Scalar.of(
+        _kept_in(fill_value, value.dtype) if isinstance(fill_value, Symbol) else value.item(), value.dtype
+    )
     with nullcontext() if device is None else on_device(device):
-        return apply(FULL, Scalar.of(value.item(), value.dtype), shape=checked_shape("full", shape), dtype=value.dtype)
+        return apply(FULL, number, shape=checked_shape("full", shape), dtype=value.dtype)
+
+
+def _kept_in(size: Any, dtype: DType) -> Any:
+    """A symbol that fits the dtype in the call being traced, with a guard that it always does."""
+    if dtype.kind in "iu":
+        rely_on(np.iinfo(dtype).min - 1 < size < np.iinfo(dtype).max + 1)
+    return bool(size) if dtype == BOOL else size
 
 
 def zeros(shape: Any, dtype: DTypeLike | None = FLOAT32, device: Device | str | None = None) -> Array:

@@ -1,5 +1,6 @@
 """Arithmetic on one element, as data: what elementwise ops are, and what other kernels apply as they load or store."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from wgpuops.ops.dtypes import FLOAT16, FLOAT32, LONG, UINT32, UINT64, DType, wgsl_type
 from wgpuops.ops.view import View
+from wgpuops.sizes import float_bits, rounded_to, varies
 
 
 class Scalar(NamedTuple):
@@ -17,6 +19,10 @@ class Scalar(NamedTuple):
 
     @classmethod
     def of(cls, value: float, dtype: DType = FLOAT32) -> "Scalar":
+        if varies(value):
+            if dtype.kind != "f":
+                return cls(math.trunc(value), dtype)
+            return cls(float_bits(rounded_to(16, value) if dtype == FLOAT16 else value), dtype)
         if dtype.kind != "f":
             return cls(int(value) % (1 << max(32, 8 * dtype.itemsize)), dtype)
         with np.errstate(over="ignore"):
@@ -24,7 +30,8 @@ class Scalar(NamedTuple):
 
     @property
     def value(self) -> float:
-        word = np.uint32(self.bits).view(FLOAT32) if self.dtype.kind == "f" else np.uint64(self.bits)
+        bits = int(self.bits) % (1 << 64)
+        word = np.uint32(bits).view(FLOAT32) if self.dtype.kind == "f" else np.uint64(bits)
         value: float = word.astype(self.dtype).item()
         return value
 

@@ -21,6 +21,7 @@ from wgpuops.ops.shaping import reshape
 from wgpuops.ops.view import View, dense
 from wgpuops.runtime import OutOfRangeError
 from wgpuops.runtime.launch import Fault
+from wgpuops.sizes import typical
 
 
 def _check_concatenate(*arrays: View, axis: int) -> View:
@@ -32,7 +33,7 @@ def _check_concatenate(*arrays: View, axis: int) -> View:
             raise ValueError(f"concatenate: shapes {first.shape} and {each.shape} may differ only on axis {axis}")
     dtypes = {each.dtype for each in arrays}
     dtype = first.dtype if len(dtypes) == 1 else promote("concatenate", *dtypes)
-    largest = max(arrays, key=lambda each: each.size)
+    largest = max(arrays, key=lambda each: typical(each.size))
     return dense((*head, sum(each.shape[axis] for each in arrays), *tail), dtype, largest.order)
 
 

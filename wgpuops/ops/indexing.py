@@ -20,6 +20,9 @@ from wgpuops.ops.positions import Indices, Pick, index_array, positions
 from wgpuops.ops.shaping import reshape
 from wgpuops.ops.view import Shape
 from wgpuops.runtime import OutOfRangeError, Storage
+from wgpuops.sizes import Integer
+
+_WHOLE = (int, Integer)
 
 
 class _Selection(NamedTuple):
@@ -57,7 +60,7 @@ def _nonzero(mask: Indices) -> tuple[Indices, ...]:
 
 
 def _part(part: Any) -> Any:
-    if part is None or part is Ellipsis or type(part) in (slice, int):
+    if part is None or part is Ellipsis or type(part) in (slice, *_WHOLE):
         return part
     if isinstance(part, np.integer):
         return operator.index(part)
@@ -68,7 +71,7 @@ def _part(part: Any) -> Any:
 def _axes_used(part: Any) -> int:
     if part is None or part is Ellipsis:
         return 0
-    return 1 if type(part) in (slice, int) or part.dtype != BOOL else int(part.ndim)
+    return 1 if type(part) in (slice, *_WHOLE) or part.dtype != BOOL else int(part.ndim)
 
 
 def _select(x: Array, key: Any) -> _Selection:
@@ -86,7 +89,7 @@ def _select(x: Array, key: Any) -> _Selection:
             view, axis = view.insert(axis), axis + 1
         elif type(part) is slice:
             view, axis = view.slice(axis, part.start, part.stop, part.step), axis + 1
-        elif type(part) is int:
+        elif type(part) in _WHOLE:
             if not -view.shape[axis] <= part < view.shape[axis]:
                 raise OutOfRangeError(index_fault("index", original).message(part, view.shape[axis]))
             view = view.select(axis, part % view.shape[axis])

@@ -13,7 +13,7 @@ from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Op
 from wgpuops.ops.view import Shape, View, dense
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, greatest, least
 
 
 def _sides(input: View, pad: tuple[int, ...]) -> list[tuple[int, int]]:
@@ -26,10 +26,10 @@ def _sides(input: View, pad: tuple[int, ...]) -> list[tuple[int, int]]:
 def _check_pad(input: View, value: View | Scalar | None, pad: tuple[int, ...], mode: str) -> View:
     shape = []
     for size, (before, after) in zip(input.shape, _sides(input, pad), strict=True):
-        kept, added = size + min(before, 0) + min(after, 0), max(before, after, 0)
+        kept, added = size + least(before, 0) + least(after, 0), greatest(before, after, 0)
         if size + before + after < 0 or (kept < 0 and mode in ("constant", "circular")):
             raise ValueError(f"pad: {pad} crops more than shape {input.shape} holds")
-        most = {"reflect": max(size - 1, 0), "circular": kept, "replicate": added if size else 0}.get(mode, added)
+        most = {"reflect": greatest(size - 1, 0), "circular": kept, "replicate": added if size else 0}.get(mode, added)
         if added > most:
             raise ValueError(f"pad: {mode} mode can add at most {most} to this axis of size {size}, got {pad}")
         shape.append(size + before + after)

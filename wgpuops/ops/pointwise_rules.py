@@ -15,9 +15,10 @@ from wgpuops.ops.expression import Expr, Scalar, Term, cast
 from wgpuops.ops.lowering.elementwise import elementwise_op, order_like
 from wgpuops.ops.node import Input, Op
 from wgpuops.ops.view import Shape, View, dense
+from wgpuops.sizes import Integer, Real, Symbol
 
 _RANKS = {"b": 0, "i": 1, "u": 1, "f": 2}
-_NUMBERS: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT32}
+_NUMBERS: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT32, Integer: INT64, Real: FLOAT32}
 _INT8: DType = np.dtype(np.int8)
 
 
@@ -98,6 +99,8 @@ def weak_scalar(op: str, value: float, beside: DType) -> Scalar:
     """A Python number, which takes the dtype of the arrays beside it unless it is of a higher kind."""
     own = _NUMBERS[type(value)]
     dtype = beside if _RANKS[beside.kind] >= _RANKS[own.kind] else own
+    if isinstance(value, Symbol):
+        return _nonzero_scalar.__wrapped__(op, value, dtype)
     # 0.0 and -0.0 would share a cache entry.
     return _nonzero_scalar(op, value, dtype) if value else Scalar.of(value, dtype)
 

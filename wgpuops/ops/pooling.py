@@ -18,7 +18,7 @@ from wgpuops.ops.lowering.stencil import stencil
 from wgpuops.ops.node import Op
 from wgpuops.ops.reductions import extreme
 from wgpuops.ops.view import View, dense
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, divides, typical, varies
 
 # A window with more taps than this is too long for one thread to walk alone.
 _MANY_TAPS = 32
@@ -34,12 +34,14 @@ def _pooled(op: str, x: View, window: Window, ceil_mode: bool) -> View:
 
 def _as_blocks(x: View, window: Window, out: View) -> View | None:
     """The blocks, if the windows are large and lie wholly inside the image."""
+    if not (varies(window.taps) or window.taps > _MANY_TAPS):
+        return None
     is_inside = all(
         not window.padding[axis][0]
         and (out.shape[2 + axis] - 1) * window.stride[axis] + window.reach(axis) <= x.shape[2 + axis]
         for axis in range(2)
     )
-    return _blocks(x, window, out) if is_inside and window.taps > _MANY_TAPS else None
+    return _blocks(x, window, out) if is_inside else None
 
 
 def _blocks(x: View, window: Window, out: View) -> View:
@@ -135,7 +137,7 @@ def _check_adaptive(x: View, output_size: Pair) -> View:
     op = "adaptive_avg_pool2d"
     expect_images(op, x)
     products = [size * count for size, count in zip(x.shape[-2:], output_size, strict=True)]
-    if 0 in x.shape[-2:] or max(products) >= 1 << 31:
+    if 0 in x.shape[-2:] or any(each >= 1 << 31 for each in products):
         raise ValueError(f"{op}: cannot pool an input of shape {x.shape} to {output_size}")
     return dense((*x.shape[:-2], *output_size), float_dtype(op, x), x.order)
 
@@ -143,7 +145,7 @@ def _check_adaptive(x: View, output_size: Pair) -> View:
 def _lower_adaptive(builder: Builder, sink: Sink, x: View, output_size: Pair) -> None:
     x, sink = batched(x), sink.rearrange(batched)
     (height, width), (rows, columns) = x.shape[2:], output_size
-    if height % rows == 0 and width % columns == 0:
+    if divides(rows, height) and divides(columns, width):
         kernel = (height // rows, width // columns)
         _average(builder, sink, x, Window(kernel, kernel))
         return
@@ -154,7 +156,7 @@ def _lower_adaptive(builder: Builder, sink: Sink, x: View, output_size: Pair) ->
             _lower_adaptive(builder, target, band, (1, columns))
         return
     largest = Window((ceil_div(height, rows) + 1, ceil_div(width, columns) + 1))
-    if largest.taps > _MANY_TAPS and height > rows and width > columns:
+    if typical(largest.taps) > _MANY_TAPS and typical(height) > typical(rows) and typical(width) > typical(columns):
         # A mean of means: pooling the rows first leaves each thread a short walk.
         shorter = builder.scratch((*x.shape[:2], rows, width), FLOAT32, x.order)
         _lower_adaptive(builder, Sink.into(shorter), x, (rows, width))

@@ -22,7 +22,7 @@ from wgpuops.ops.node import Op
 from wgpuops.ops.view import View, dense
 from wgpuops.runtime import OutOfRangeError
 from wgpuops.runtime.launch import Fault
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, exceeds, greatest, typical, varies
 
 _TAPS = {"nearest": 1, "nearest-exact": 1, "bilinear": 2, "bicubic": 4}
 # The kernel finds a position's whole part in float32, with a margin for three roundings.
@@ -51,7 +51,7 @@ class _Resize(NamedTuple):
     source_offset: _RealPair | None
 
     def new_size(self, old: int, axis: int) -> int:
-        return int(old * self.scale_factor[axis]) if self.scale_factor else self.size[axis] if self.size else old
+        return math.trunc(old * self.scale_factor[axis]) if self.scale_factor else self.size[axis] if self.size else old
 
     def mapping(self, old: int, axis: int) -> tuple[float, float, bool]:
         """(step, start, centred): index i samples the image at (i + centred / 2) * step + start."""
@@ -60,7 +60,7 @@ class _Resize(NamedTuple):
         if self.source_scale or self.source_offset:
             return (self.source_scale or (step, step))[axis], (self.source_offset or (0.0, 0.0))[axis], False
         if self.align_corners:
-            return (old - 1) / max(new - 1, 1), 0.0, False
+            return (old - 1) / greatest(new - 1, 1), 0.0, False
         return step, 0.0 if _TAPS[self.mode] == 1 else (step - 1) / 2, self.mode == "nearest-exact"
 
 
@@ -75,11 +75,11 @@ def _check_interpolate(input: View, **attributes: Any) -> View:
     if _TAPS[resize.mode] > 1:
         float_dtype("interpolate", input)
     size = [resize.new_size(old, axis) for axis, old in enumerate(input.shape[2:])]
-    if min(size) < 1:
+    if any(each < 1 for each in size):
         raise ValueError(f"interpolate: scale_factor {resize.scale_factor} leaves nothing of shape {input.shape}")
     for axis, old in enumerate(input.shape[2:]):
         step, start, _ = resize.mapping(old, axis)
-        reach = max(size[axis], abs(start) + abs(step) * (size[axis] - 1))
+        reach = greatest(size[axis], abs(start) + abs(step) * (size[axis] - 1))
         if reach > MAX_POSITION:
             raise ValueError(f"interpolate: positions along an axis must be within {MAX_POSITION:,}, got {reach:,.0f}")
     return dense(checked_shape("interpolate", (*input.shape[:2], *size)), input.dtype, input.order)
@@ -136,14 +136,16 @@ def _resize(builder: Builder, sink: Sink, input: View, taps: int, params: dict[s
     sink, image = sink.rearrange(lambda view: view.insert(2)), input.insert(2)
     for part in windows(builder, Operands.of(image=(image, outer + "YX"), out=(sink, outer + "yx")).merged(), "bc"):
         # Planes of an odd width take one column for each thread, so that neighbouring threads store side by side.
-        lane_label = "c" if part.lanes("c") == 4 else "x" if part.size("c") > 1 or part.lanes("x") == 4 else None
-        together = lane_label == "c" or (lane_label == "x" and part.size("c") == 1)
+        lane_label = (
+            "c" if part.lanes("c") == 4 else "x" if exceeds(part.size("c"), 1) or part.lanes("x") == 4 else None
+        )
+        together = lane_label == "c" or (lane_label == "x" and not exceeds(part.size("c"), 1))
         height, across = part.size("y"), ceil_div(part.size("x"), 4 if lane_label == "x" else 1)
         columns = part.size("b") * across * part.size("c") // (4 if lane_label == "c" else 1)
         tallest = _TALLEST_STRIP[taps] if lane_label else _TALLEST_SINGLE_COLUMN
         if taps > 1 and input.dtype.itemsize == 2:
             tallest *= 2
-        tallest = min(max(columns * height // (2 * builder.capabilities.parallel_threads), 1), tallest)
+        tallest = min(max(typical(columns * height) // (2 * builder.capabilities.parallel_threads), 1), tallest)
         strips = ceil_div(height, tallest)
         launch(
             builder,
@@ -156,7 +158,7 @@ def _resize(builder: Builder, sink: Sink, input: View, taps: int, params: dict[s
             params=params | {"across": across, "strips": strips, "strip_height": ceil_div(height, strips)},
             banded="first_y" in params,
             together=together,
-            overlap=lane_label == "x" and taps > 1 and 0 <= params["x_step"] <= 0.5,
+            overlap=lane_label == "x" and taps > 1 and not varies(params["x_step"]) and 0 <= params["x_step"] <= 0.5,
             taps=taps,
             type=wgsl_type(input.dtype),
             lane_label=lane_label,

@@ -13,7 +13,7 @@ from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.node import Op
 from wgpuops.ops.shaping import reshape
 from wgpuops.ops.view import View, dense
-from wgpuops.sizes import ceil_div, next_power_of_two
+from wgpuops.sizes import bounds, ceil_div, next_power_of_two, typical
 
 # Loads that a thread keeps in flight.
 _ITEMS = 8
@@ -52,8 +52,9 @@ def _scan(builder: Builder, sink: Sink, x: View) -> None:
     ).merged()
     team, r_width, o_width = _team(builder, operands)
     step = team * _ITEMS * r_width
-    is_idle = 4 * team * operands.size("o") // o_width < limits.parallel_threads
-    widest = max(abs(view.strides[-1]) * view.dtype.itemsize for each in operands.values() for view in each.views)
+    is_idle = 4 * team * typical(operands.size("o")) // o_width < limits.parallel_threads
+    arrays = [view for each in operands.values() for view in each.views]
+    widest = max(abs(typical(view.strides[-1])) * view.dtype.itemsize for view in arrays)
     fitting = max(next_power_of_two(limits.max_binding_bytes // max(widest, 4)) // 4, 2)
     if length > min(fitting, step * (_FEW_STEPS if is_idle else _MOST_STEPS)):
         _in_parts(builder, sink, x, min(fitting, step))
@@ -85,11 +86,12 @@ def _team(builder: Builder, operands: Operands) -> tuple[int, int, int]:
     r_width, o_width = (1, operands.lanes("o")) if _side_by_side(operands) else (operands.lanes("r"), 1)
     if operands.term("source").dtype.kind != "f":  # WGSL has no vectors of 64-bit integers to add.
         r_width = o_width = 1
-    lines = operands.size("o") // o_width
+    lines, length = typical(operands.size("o")) // o_width, operands.size("r")
+    length = min(max(4 * typical(length), _MOST_STEPS), bounds(length)[1])
     most = THREADS // min(next_power_of_two(lines), _NEIGHBOURS // o_width) if _side_by_side(operands) else THREADS
     # A small team exchanges less, so it grows only to fill the device.
     filling = max(next_power_of_two(2 * builder.capabilities.parallel_threads // lines), most // 8)
-    return min(next_power_of_two(ceil_div(operands.size("r"), _ITEMS * r_width)), most, filling), r_width, o_width
+    return min(next_power_of_two(ceil_div(length, _ITEMS * r_width)), most, filling), r_width, o_width
 
 
 def _in_parts(builder: Builder, sink: Sink, x: View, depth: int) -> None:

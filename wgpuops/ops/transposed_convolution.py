@@ -59,7 +59,7 @@ def _check(
         (old - 1) * stride[axis] + window.reach(axis) + output_padding[axis] - sum(padding[axis])
         for axis, old in enumerate(x.shape[-2:])
     ]
-    if min(*size, *x.shape[-2:]) < 1:
+    if any(each < 1 for each in (*size, *x.shape[-2:])):
         raise ValueError(
             f"{_OP}: an input of shape {x.shape} and a {window.kernel} kernel leave no output with padding {padding}"
         )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.ops.dtypes import INT32, DType
+from wgpuops.sizes import Integer, as_index, bounds, ceil_div, divides, exceeds, pinned, same, typical, varies
 
 Shape = tuple[int, ...]
 
@@ -39,25 +40,31 @@ class View(NamedTuple):
         """The lowest element index reached, and one past the highest."""
         if 0 in self.shape:
             return self.offset, self.offset
-        reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
-        return self.offset + sum(r for r in reaches if r < 0), self.offset + sum(r for r in reaches if r > 0) + 1
+        ends = [self.offset, self.offset + 1]
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            ends[stride > 0] += (size - 1) * stride
+        return ends[0], ends[1]
 
     @property
     def order(self) -> tuple[int, ...]:
         """The axes from slowest to fastest in memory. Those that do not move keep their places."""
-        moving = [axis for axis in range(self.ndim) if self.shape[axis] > 1 and self.strides[axis]]
-        ranked = iter(sorted(moving, key=lambda axis: -abs(self.strides[axis])))
+        moving = [axis for axis in range(self.ndim) if self._moves_along(axis)]
+        strides = typical(self.strides)
+        ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
         return tuple(next(ranked) if axis in moving else axis for axis in range(self.ndim))
 
     @property
     def fastest_axis(self) -> int | None:
-        return next((axis for axis in reversed(self.order) if self.shape[axis] > 1 and self.strides[axis]), None)
+        return next((axis for axis in reversed(self.order) if self._moves_along(axis)), None)
+
+    def _moves_along(self, axis: int) -> bool:
+        return exceeds(self.shape[axis], 1) and bool(self.strides[axis])
 
     @property
     def is_contiguous(self) -> bool:
         expected = 1
         for size, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
-            if size != 1 and stride != expected:
+            if stride is not expected and size != 1 and stride != expected:
                 return 0 in self.shape
             expected *= size
         return True
@@ -76,7 +83,8 @@ class View(NamedTuple):
         return self.transpose(axes)
 
     def broadcast_to(self, shape: Shape) -> "View":
-        kept = tuple(stride if size != 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
+        axes = zip(self.shape, self.strides, shape[len(shape) - self.ndim :], strict=False)
+        kept = tuple(stride if (size is new and exceeds(size, 1)) or size != 1 else 0 for size, stride, new in axes)
         return self._replace(shape=shape, strides=(0,) * (len(shape) - self.ndim) + kept)
 
     def along(self, axis: int, shape: Shape) -> "View":
@@ -89,11 +97,10 @@ class View(NamedTuple):
         return self._replace(shape=(*shape[:axis], size, *shape[axis:]), strides=(*strides[:axis], 0, *strides[axis:]))
 
     def slice(self, axis: int, start: int | None, stop: int | None, step: int | None = None) -> "View":
-        picked = range(self.shape[axis])[start:stop:step]
         shape, strides = list(self.shape), list(self.strides)
-        offset = self.offset + (picked.start * strides[axis] if picked else 0)
-        shape[axis] = len(picked)
-        strides[axis] *= picked.step
+        first, shape[axis], step = _picked(shape[axis], start, stop, step)
+        offset = self.offset + first * strides[axis]
+        strides[axis] *= step
         return self._replace(shape=tuple(shape), strides=tuple(strides), offset=offset)
 
     def select(self, axis: int, index: int) -> "View":
@@ -113,16 +120,17 @@ class View(NamedTuple):
         """The same elements in C order under another shape, or None if no strides can describe that."""
         if self.is_contiguous:
             return dense(shape, self.dtype)._replace(offset=self.offset, slot=self.slot)
-        runs = [(size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if size != 1]
+        runs = [(size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if exceeds(size, 1)]
         strides: list[int] = []
         left, stride = runs.pop()
         for size in reversed(shape):
-            while left % size:
+            while (same(left, 1) and runs and exceeds(size, 1)) or left % size:
                 outer_size, outer_stride = runs.pop()
-                if left == 1:
-                    stride = outer_stride
-                elif outer_stride != stride * left:
-                    return None
+                if not same(outer_stride, stride * left):
+                    if left == 1:
+                        stride = outer_stride
+                    elif outer_size != 1 and outer_stride != stride * left:
+                        return None
                 left *= outer_size
             strides.append(stride)
             left, stride = left // size, stride * size
@@ -130,7 +138,7 @@ class View(NamedTuple):
 
     def overlaps(self, other: "View") -> bool:
         """Whether some element is in both."""
-        return self.slot == other.slot and bool(np.shares_memory(self._addresses(), other._addresses()))
+        return self.slot == other.slot and bool(np.shares_memory(pinned(self)._addresses(), pinned(other)._addresses()))
 
     def _addresses(self) -> NDArray[Any]:
         """A NumPy array that lies as this does, at addresses that are never read."""
@@ -146,6 +154,13 @@ class View(NamedTuple):
         size = self.dtype.itemsize
         return np.ndarray(self.shape, self.dtype, data, size * self.offset, [size * stride for stride in self.strides])
 
+    def widest(self) -> "View":
+        """A view without symbols that holds every element which this one does at any size."""
+        if not varies((self.strides, self.offset)):
+            return self._replace(shape=tuple(bounds(size)[1] for size in self.shape))
+        start, stop = max(bounds(self.span[0])[0], 0), bounds(self.span[1])[1]
+        return self._replace(shape=(stop - start,), strides=(1,), offset=start)
+
     def word(self, which: int) -> "View":
         """The low (0) or high (1) word of each 64-bit element."""
         strides = tuple(2 * stride for stride in self.strides)
@@ -153,8 +168,27 @@ class View(NamedTuple):
 
     def holds_vectors(self, axis: int) -> bool:
         """Whether every fourth element along `axis` starts an aligned run of four."""
-        others = (stride for other, stride in enumerate(self.strides) if other != axis and self.shape[other] > 1)
-        return self.strides[axis] == 1 and self.offset % 4 == 0 and all(stride % 4 == 0 for stride in others)
+        others = [stride for other, stride in enumerate(self.strides) if other != axis and self._moves_along(other)]
+        return same(self.strides[axis], 1) and all(divides(4, each) for each in (self.offset, *others))
+
+
+def _picked(size: Any, start: Any, stop: Any, step: int | None) -> tuple[int, int, int]:
+    """The first position, the count and the step of a slice."""
+    if Integer not in (type(size), type(start), type(stop)):
+        picked = range(size)[start:stop:step]
+        return picked.start if picked else 0, len(picked), picked.step
+    step = range(0)[::step].step
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+
+    def placed(given: int | None, default: int) -> int:
+        if given is None:
+            return default
+        index = as_index(given)
+        return max(index + size, low) if index < 0 else min(index, high)
+
+    first, last = (placed(*each) for each in zip((start, stop), (low, high)[:: 1 if step > 0 else -1], strict=True))
+    count = ceil_div(last - first, step)
+    return (first, count, step) if count > 0 else (0, 0, step)
 
 
 def dense(shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> View:

@@ -82,17 +82,21 @@ class Binder:
         for binding, range_ in zip(launch.bindings, ranges, strict=True):
             if not binding.writable and range_[0] in written:
                 raise ValueError(f"{launch.shader.label}: one buffer is bound both read-only and writable")
-        if launch.params:
-            ranges.append(self._params.get(launch.params) or self._store_params(launch.params))
+        used = buffers = tuple([storage.buffer for storage in bound])
+        if launch.params_at:
+            slot, offset = launch.params_at
+            used = (*buffers, storages[slot].buffer)  # type: ignore[union-attr]
+            ranges.append((used[-1], offset, 4 * len(launch.words)))
+        elif params := launch.packed:
+            ranges.append(self._params.get(params) or self._store_params(params))
 
         pipeline = self._pipelines.get(launch)
         group = self._gpu.bind_group(pipeline.group_layout, ranges)
         self._check_sizes(launch, pipeline, group, [size for _, _, size in ranges])
-        buffers = tuple([storage.buffer for storage in bound])
         if any(storage.shared for storage in bound):
             # Other code may use or destroy its buffer next, so the command fills its batch and is not kept.
-            return Command(pipeline.handle, group, *launch.grid, self._capabilities.max_work, buffers)
-        command = Command(pipeline.handle, group, *launch.grid, launch.work, buffers)
+            return Command(pipeline.handle, group, *launch.grid, self._capabilities.max_work, used)
+        command = Command(pipeline.handle, group, *launch.grid, launch.work, used)
         # A kept command also keeps the driver's pipeline, after the plan that it belonged to has gone.
         if len(self.commands) >= MAX_COMMANDS or self._pipelines.gone > self._pipelines_gone + MAX_UNUSED:
             self.forget()

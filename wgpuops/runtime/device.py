@@ -118,6 +118,14 @@ class Device:
             live.with_room(data.nbytes, live.stream.write, storage.buffer, as_bytes(data))
         return storage
 
+    def uniforms(self, nbytes: int) -> Storage:
+        """Memory for the parameters of launches that have `params_at`."""
+        from wgpuops.runtime.native import UNIFORM_USAGE
+
+        live = self.open()
+        with live.lock:
+            return Storage(self, nbytes, live.with_room(nbytes, live.gpu.buffer, nbytes, UNIFORM_USAGE), nbytes, None)
+
     def _take(self, nbytes: int, *, for_upload: bool) -> Storage:
         live = self._live or self.open()
         capacity = size_class(nbytes)

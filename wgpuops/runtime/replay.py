@@ -37,6 +37,8 @@ class Replay:
     `changed` lists the slots of the inputs and other arrays that the launches write in place.
     """
 
+    max_readback_bytes = MAX_READBACK_BYTES
+
     def __init__(
         self,
         device: Device,
@@ -74,12 +76,14 @@ class Replay:
         # A command buffer that is never submitted keeps its memory for good.
         weakref.finalize(self, device.open().stream.abandoned.append, self._next).atexit = False
 
-    def storages(self, inputs: Sequence[Storage | NDArray[Any]]) -> list[Storage | None]:
+    def storages(
+        self, inputs: Sequence[Storage | NDArray[Any]], outputs: Mapping[int, int] | None = None
+    ) -> list[Storage | None]:
         """Every slot for one call, with new outputs."""
         device, storages = self._device, self._storages.copy()
         for slot, each in zip(self._inputs, inputs, strict=True):
             storages[slot] = each if isinstance(each, Storage) else device.upload(each)
-        for slot, nbytes in self._outputs.items():
+        for slot, nbytes in (outputs or self._outputs).items():
             storages[slot] = device.allocate(nbytes)
         return storages
 
@@ -87,16 +91,25 @@ class Replay:
         """Queue a call on storages or C-contiguous host arrays. Its outputs are in their slots of the result."""
         live = self._device.open()
         with live.lock:
-            held = [each for each in inputs if isinstance(each, Storage)]
-            is_long = len(self._launches) >= LAUNCHES_PER_COPY * len(held)
-            if self._can_prepare and is_long and not any(each.shared for each in held):
+            if self._is_worth_preparing(inputs):
                 return self._run_prepared(live, inputs)
-            storages = self.storages(inputs)
-            for slot in self._changed:
-                if storage := storages[slot]:
-                    storage.changed()
-            self._device.run(self._launches, storages, self._results)
-            return storages
+            return self._run_directly(self._launches, self.storages(inputs))
+
+    def _is_worth_preparing(self, inputs: Sequence[Any]) -> bool:
+        copies_left = len(self._launches) // LAUNCHES_PER_COPY
+        for each in inputs:
+            if type(each) is Storage:
+                copies_left -= 1
+                if copies_left < 0 or each.shared:
+                    return False
+        return self._can_prepare
+
+    def _run_directly(self, launches: Sequence[Launch], storages: list[Storage | None]) -> list[Storage | None]:
+        for slot in self._changed:
+            if storage := storages[slot]:
+                storage.changed()
+        self._device.run(launches, storages, self._results)
+        return storages
 
     def _run_prepared(self, live: "OpenDevice", inputs: Sequence[Any]) -> list[Storage | None]:
         stream, is_repeat = live.stream, bool(self._own_inputs)
@@ -106,7 +119,9 @@ class Replay:
             self._next.append(self._prepare(live))
         pairs = list(zip(self._own_inputs, inputs, strict=True))
         copies = [
-            (each.buffer, 0, own.buffer, 0, round_up(own.nbytes, 4)) for own, each in pairs if type(each) is Storage
+            (each.buffer, 0, own.buffer, 0, round_up(min(own.nbytes, each.nbytes), 4))
+            for own, each in pairs
+            if type(each) is Storage
         ]
         if copies or stream.commands or stream.abandoned:
             stream.flush(copies)
@@ -129,7 +144,7 @@ class Replay:
     def _prepare(self, live: "OpenDevice") -> _Prepared:
         storages = self.storages(self._own_inputs)
         outputs = [storage for slot in self._outputs if (storage := storages[slot]) and storage.nbytes]
-        small = len(outputs) <= MAX_READBACKS and sum(storage.nbytes for storage in outputs) <= MAX_READBACK_BYTES
+        small = len(outputs) <= MAX_READBACKS and sum(each.nbytes for each in outputs) <= self.max_readback_bytes
         outputs = outputs if small else []
         if self._reports:
             outputs.append(self._device.clean_record())

@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from wgpuops.graph import Graph, Plan, plan
 from wgpuops.graph.planning import bound_slots
 from wgpuops.kernels.running import KERNEL
@@ -118,8 +116,7 @@ class _Tables:
         ranges = list(map(self._range, launch.bindings))
         command = {"pipeline": self._pipeline(launch, constants), "ranges": ranges, "grid": launch.grid}
         if launch.params:
-            padded = launch.params.ljust(round_up(len(launch.params), 16), b"\0")
-            command["params"] = np.frombuffer(padded, "<u4").tolist()
+            command["params"] = list(launch.words)
         return command
 
     def _range(self, binding: Binding) -> tuple[int, int, int]:

@@ -14,7 +14,7 @@ from wgpuops.ops.lowering.rows import RowOp, normalize_rows
 from wgpuops.ops.lowering.shader import launch
 from wgpuops.ops.lowering.windows import halves, oversized, windows
 from wgpuops.ops.view import View, dense
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, divides, exceeds, greatest, pinned, typical
 
 # A longer run of keys in one thread costs accuracy; a larger head runs short of registers.
 _MOST_KEYS, _LARGEST_HEAD = 16_384, 256
@@ -62,7 +62,7 @@ def attend(
         _in_steps(builder, operands, causal, scale, zero_rows)
         return
     for part in windows(builder, operands, "b", _work):
-        vectors = tuple(name for name in ("query", "key", "value") if part.view(name).shape[-1] % 4 == 0)
+        vectors = tuple(name for name in ("query", "key", "value") if divides(4, part.view(name).shape[-1]))
         launch(
             builder,
             "attention/core",
@@ -89,7 +89,7 @@ def _work(operands: Operands) -> int:
 
 
 def _chunks(operands: Operands) -> tuple[int, int]:
-    return ceil_div(operands.view("key").shape[-1], CHUNK), ceil_div(operands.size("e"), CHUNK)
+    return pinned((ceil_div(operands.view("key").shape[-1], CHUNK), ceil_div(operands.size("e"), CHUNK)))
 
 
 def _candidates(builder: Builder, operands: Operands, causal: bool) -> list[ScoreTile | None]:
@@ -100,9 +100,12 @@ def _candidates(builder: Builder, operands: Operands, causal: bool) -> list[Scor
     for position in range(len(operands.sizes("b"))):
         one_head = one_head.slice("b", position, 0, 1)
     trips = ceil_div(keys, CHUNK) * (sum(chunks) + 2) * (TEAM + 1)
-    too_large = keys > _MOST_KEYS or max(chunks) * CHUNK > _LARGEST_HEAD or trips > limits.max_loop_trips
-    if too_large or _work(one_head) > limits.max_work or oversized(builder, one_head):
+    too_large = (
+        exceeds(keys, _MOST_KEYS) or max(chunks) * CHUNK > _LARGEST_HEAD or exceeds(trips, limits.max_loop_trips)
+    )
+    if too_large or exceeds(_work(one_head), limits.max_work) or oversized(builder, one_head):
         return [None]
+    heads, queries, keys = typical((heads, queries, keys))
     tiles = [
         each.tile
         for each in (Geometry(tile, *chunks) for tile in TILES)
@@ -126,8 +129,10 @@ def _causal_mask(builder: Builder, queries: int, keys: int) -> View:
 
 
 def _shares(operands: Operands, most_scores: int) -> Iterator[Operands]:
-    cuts = [(label, position) for label in "bi" for position, size in enumerate(operands.sizes(label)) if size > 1]
-    if not cuts or operands.size("b") * operands.size("i") * operands.size("j") <= most_scores:
+    cuts = [
+        (label, position) for label in "bi" for position, size in enumerate(operands.sizes(label)) if exceeds(size, 1)
+    ]
+    if not cuts or not exceeds(operands.size("b") * operands.size("i") * operands.size("j"), most_scores):
         yield operands
     else:
         for half in halves(operands, *cuts[0]):
@@ -140,7 +145,7 @@ def _in_steps(builder: Builder, operands: Operands, causal: bool, scale: float, 
         triangle = _causal_mask(builder, *shape[-2:]).broadcast_to(shape)
         operands = Operands(operands | Operands.of(triangle=(triangle, "b" * (len(shape) - 2) + "ij")))
     shares = list(_shares(operands, min(_SCORE_BYTES, builder.capabilities.max_binding_bytes) // 4))
-    largest = max(share.size("b") * share.size("i") * share.size("j") for share in shares)
+    largest = greatest(*(share.size("b") * share.size("i") * share.size("j") for share in shares))
     slots = [builder.scratch((largest,), FLOAT32).slot for _ in range(2)]
     for share in shares:
         shape = (*share.sizes("b"), share.size("i"), share.size("j"))

@@ -12,6 +12,7 @@ from wgpuops.ops.lowering.elementwise import compute, launch_moves
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.windows import MAX_INDEX, oversized
 from wgpuops.ops.view import View
+from wgpuops.sizes import divides, exceeds, same
 
 
 class _Axis(NamedTuple):
@@ -22,7 +23,7 @@ class _Axis(NamedTuple):
 
     @property
     def changes(self) -> bool:
-        return self.before != 0 or self.padded_size != self.size
+        return not same((self.before, self.padded_size), (0, self.size))
 
 
 def _axes(x: View, before: Sequence[int], out: View) -> list[_Axis]:
@@ -32,8 +33,8 @@ def _axes(x: View, before: Sequence[int], out: View) -> list[_Axis]:
         axis = _Axis(x.shape[index], x.strides[index], before[index], out.shape[index])
         if axis.changes:
             axes.append(axis)
-        elif axis.size > 1:
-            joins = axes and not axes[-1].changes and axes[-1].stride == axis.stride * axis.size
+        elif exceeds(axis.size, 1):
+            joins = axes and not axes[-1].changes and same(axes[-1].stride, axis.stride * axis.size)
             size = axis.size * (axes.pop().size if joins else 1)
             axes.append(_Axis(size, axis.stride, 0, size))
     return axes
@@ -58,7 +59,7 @@ def pad_into(builder: Builder, sink: Sink, x: View, before: Sequence[int], mode:
     operands = operands.merged()
     width = operands.lanes("i")
     # WGSL cannot select between runs of 64-bit integers.
-    runs = width == 4 and x.dtype.itemsize < 8 and not axes[-1].changes and axes[-1].size % 4 == 0
+    runs = width == 4 and x.dtype.itemsize < 8 and not axes[-1].changes and divides(4, axes[-1].size)
     lanes = {"out": "i", "fill": "i"} if width == 4 else {}
     params: dict[str, int] = {}
     for letter, axis in zip(letters, axes, strict=True):
@@ -81,7 +82,10 @@ def pad_into(builder: Builder, sink: Sink, x: View, before: Sequence[int], mode:
 
 def _pad_in_pieces(builder: Builder, sink: Sink, x: View, before: Sequence[int], mode: str, fill: Term) -> None:
     """Along one axis, the middle and both borders are plain views of x, and those can be split into windows."""
-    axis = next(axis for axis in sink.view.order if before[axis] or x.shape[axis] != sink.view.shape[axis])
+    axis = next((axis for axis in sink.view.order if before[axis] or x.shape[axis] != sink.view.shape[axis]), None)
+    if axis is None:
+        compute(builder, sink, x)
+        return
     size, length = x.shape[axis], sink.view.shape[axis]
     rest = [0 if other == axis else count for other, count in enumerate(before)]
     edges = (0, *(min(max(edge, 0), length) for edge in (before[axis], before[axis] + size)), length)

@@ -14,7 +14,7 @@ from wgpuops.ops.lowering.sliding import Window, bands
 from wgpuops.ops.lowering.stencil import stencil
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import View
-from wgpuops.sizes import round_up
+from wgpuops.sizes import divides, exceeds, round_up, typical
 
 # With one input channel in a group and fewer outputs than this, a GEMM tile would be mostly empty.
 _FEW_OUTPUTS = 8
@@ -62,8 +62,8 @@ def has_even_phases(builder: Builder, sink: Sink, x: View, window: Window) -> bo
     """Whether the phases of a transposed convolution all have as many taps and outputs, and fit one dispatch."""
     sizes = zip((*window.kernel, *sink.view.shape[2:]), window.stride * 2, strict=True)
     work = 2 * x.shape[1] * window.taps
-    even = window.dilation == (1, 1) and not any(size % stride for size, stride in sizes)
-    return even and next(bands(builder, sink, x, window, work))[0] == sink
+    even = window.dilation == (1, 1) and all(divides(stride, size) for size, stride in sizes)
+    return even and next(bands(builder, sink, x, window, work))[0] is sink
 
 
 def convolve_phases(builder: Builder, sink: Sink, x: View, weight: View, window: Window) -> None:
@@ -107,9 +107,11 @@ def _as_matrices(builder: Builder, weight: View, padded_channels: int) -> View:
 
 def _pointwise_pixels(x: View, window: Window, out: View) -> View | None:
     """The pixel under each output, if the kernel is 1x1 and never reads padding."""
+    if window.taps > 1 or any(before > 0 for before, _ in window.padding):
+        return None
     for axis, stride, (before, _) in zip((3, 4), window.stride, window.padding, strict=True):
         x = x.slice(axis, -before, None, stride).slice(axis, 0, out.shape[axis])
-        if window.taps > 1 or before > 0 or x.shape[axis] < out.shape[axis]:
+        if x.shape[axis] < out.shape[axis]:
             return None
     return x
 
@@ -132,7 +134,7 @@ def _multiply_patches(
             "gemm/patches.wgsl",
             along_k=True,
             vector=True,
-            settings=_Patches(in_vectors, ragged=in_vectors and channels % 4 != 0, phased=bool(phases)),
+            settings=_Patches(in_vectors, ragged=in_vectors and not divides(4, channels), phased=bool(phases)),
             waits=image.dtype == FLOAT16 and builder.capabilities.f16,
             has_gaps=window.skips_padding,
         )
@@ -153,8 +155,9 @@ def with_vector_channels(builder: Builder, x: View) -> View:
     """Each pixel is read once for every tap and tile, which soon repays a copy with its channels in whole vectors."""
     channels = x.shape[2]
     shape = (*x.shape[:2], round_up(channels, 4), *x.shape[3:])
-    fits = x._replace(shape=shape).nbytes <= builder.capabilities.max_binding_bytes
-    if channels < _MANY_CHANNELS or x.holds_vectors(2) or not fits:
+    if typical(channels) < _MANY_CHANNELS or x.holds_vectors(2):
+        return x
+    if exceeds(x._replace(shape=shape).nbytes, builder.capabilities.max_binding_bytes):
         return x
     copy = builder.scratch(shape, x.dtype, (0, 3, 4, 1, 2)).slice(2, 0, channels)
     compute(builder, Sink.into(copy), x)

@@ -11,7 +11,7 @@ from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.node import Input, Op
 from wgpuops.ops.view import Shape, View
-from wgpuops.sizes import ceil_div, next_power_of_two
+from wgpuops.sizes import bounds, ceil_div, divides, least, next_power_of_two, same, typical
 
 # Below this many elements, another dispatch or a tiled walk costs more than it saves.
 SMALL = 1 << 14
@@ -21,7 +21,8 @@ _ITEMS = 4
 
 def order_like(shape: Shape, *inputs: Input) -> tuple[int, ...] | None:
     """The memory order of the first input of full size, so that channels-last data stays channels-last."""
-    return next((each.order for each in inputs if isinstance(each, View) and each.unbroadcast().shape == shape), None)
+    full = (each for each in inputs if isinstance(each, View) and each.ndim == len(shape))
+    return next((each.order for each in full if each.unbroadcast().shape == shape), None)
 
 
 def elementwise_op(
@@ -52,7 +53,7 @@ def dense_copy(
 
 
 def _items_per_thread(builder: Builder, moves: int) -> int:
-    return _ITEMS if moves >= _ITEMS * builder.capabilities.parallel_threads else 1
+    return _ITEMS if typical(moves) >= _ITEMS * builder.capabilities.parallel_threads else 1
 
 
 def launch_moves(
@@ -66,18 +67,20 @@ def launch_moves(
 
 def _compute_window(builder: Builder, operands: Operands) -> None:
     out, *inputs = operands["out"].views
-    if out.size > SMALL:
+    runs = 1
+    if typical(out.size) > SMALL:
         # A last axis of a few lanes fills no memory sector, so the one before it counts as well.
-        for inner in (1, 2) if out.ndim > 2 and out.shape[-1] <= 4 else (1,):
+        for inner in (1, 2) if out.ndim > 2 and bounds(out.shape[-1])[1] <= 4 else (1,):
             seen = [view.transpose(range(out.ndim + 1 - inner)) for view in inputs]
             crossing = [view.fastest_axis for view in seen if view.strides[-1] and view.fastest_axis != view.ndim - 1]
             if crossing and crossing[0] is not None:
                 _compute_tiles(builder, operands, crossing[0], inner)
                 return
-        if out.ndim == 1 and out.size % 4:
+        if out.ndim == 1 and not divides(4, out.size):
             whole = out.size - out.size % 4
             _compute_window(builder, operands.slice("i", 0, 0, whole))
-            operands = operands.slice("i", 0, whole, out.size)
+            # At a size that leaves nothing over, the last element is bound and no workgroup runs.
+            operands, runs = operands.slice("i", 0, least(whole, out.size - 1), out.size), least(out.size % 4, 1)
     lanes = operands.lanes("i")
     count = operands.size("i") // lanes
     # One 16-byte move for each thread already fills the memory bus, if finding its place needs no division.
@@ -87,7 +90,7 @@ def _compute_window(builder: Builder, operands: Operands) -> None:
         builder,
         "elementwise",
         operands,
-        groups=ceil_div(count, THREADS * items),
+        groups=runs * ceil_div(count, THREADS * items),
         lanes={"out": "i"} if lanes == 4 else None,
         width=lanes,
         items=items,
@@ -101,14 +104,13 @@ def _compute_tiles(builder: Builder, operands: Operands, input_axis: int, inner:
     operands = Operands.of(out=(sink, labels)).merged()
     lanes = operands.lanes("i")
     width, height = operands.size("i") // lanes, operands.size("j")
-    tile_height = min(
-        next_power_of_two(height), max(64 if lanes == 4 else 32, THREADS * _ITEMS // next_power_of_two(width))
-    )
+    wide, high = map(next_power_of_two, typical((width, height)))
+    tile_height = min(high, max(64 if lanes == 4 else 32, THREADS * _ITEMS // wide))
     # Single elements, each from a line of its own, would be too many requests for the cache.
-    all_cross = not any(view.strides[-1] == 1 for view in operands["out"].views[1:])
+    all_cross = not any(same(view.strides[-1], 1) for view in operands["out"].views[1:])
     is_staged = lanes == 1 and all_cross and 16 <= tile_height <= 64
     # Longer runs leave fewer sectors partly written, but take twice the workgroup memory.
-    items = 2 * _ITEMS if is_staged and width >= THREADS and not builder.capabilities.slow_to_clear else _ITEMS
+    items = 2 * _ITEMS if is_staged and typical(width) >= THREADS and not builder.capabilities.slow_to_clear else _ITEMS
     tile_width = THREADS * items // tile_height
     across, down = ceil_div(width, tile_width), ceil_div(height, tile_height)
     params = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import prod
 
 from wgpuops.ops.dtypes import FLOAT32
 from wgpuops.ops.expression import Sink, Term, rearrange, times
@@ -10,13 +11,15 @@ from wgpuops.ops.lowering.gemm_geometry import Loader, geometry
 from wgpuops.ops.lowering.operands import Labelled, Operands
 from wgpuops.ops.lowering.reduce import reduce
 from wgpuops.ops.lowering.shader import launch
-from wgpuops.ops.lowering.tiles import Use, part_depth, tilings
+from wgpuops.ops.lowering.tiles import MAX_DEPTH, Use, part_depth, tiled_for, tilings
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import View
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import bounds, ceil_div, divides, exceeds, rely_on, round_up, typical
 
 # With this few rows or columns, or outputs in each matrix, a tile would be mostly empty.
 _THIN, _TINY = 2, 64
+# Splitting k suits small products. In one that has grown more than this, the partial sums waste time and memory.
+_MOST_GROWTH_WHEN_SPLIT = 16
 
 
 def matrix_loader(operands: Operands, side: str) -> Loader:
@@ -25,7 +28,7 @@ def matrix_loader(operands: Operands, side: str) -> Loader:
     if view.fastest_axis == k_axis:
         return Loader("gemm/matrix.wgsl", True, view.holds_vectors(k_axis))
     # A vector may hang over the last line, whose surplus is never stored, but not from one axis into the next.
-    whole = len(line_axes) == 1 or view.shape[line_axes[-1]] % 4 == 0
+    whole = len(line_axes) == 1 or divides(4, view.shape[line_axes[-1]])
     return Loader("gemm/matrix.wgsl", False, view.holds_vectors(line_axes[-1]) and whole)
 
 
@@ -37,7 +40,7 @@ def multiply(builder: Builder, sink: Sink, a: View, b: View) -> None:
     """[..., m, k] times [..., k, n] into [..., m, n], all three with the same leading axes, and k not empty."""
     # Where b repeats along a leading axis, that axis only adds rows: one large product beats many small ones.
     leading = "".join(
-        "b" if stride and size > 1 else "m" for size, stride in zip(b.shape[:-2], b.strides, strict=False)
+        "b" if stride and exceeds(size, 1) else "m" for size, stride in zip(b.shape[:-2], b.strides, strict=False)
     )
     for axis in reversed(range(len(leading))):
         b = b.select(axis, 0) if leading[axis] == "m" else b
@@ -46,7 +49,7 @@ def multiply(builder: Builder, sink: Sink, a: View, b: View) -> None:
         b=(b.insert(0), f"b{leading.replace('m', '')}kn"),
         out=(sink.rearrange(lambda view: view.insert(0)), f"b{leading}mn"),
     ).merged()
-    m, n = operands.size("m"), operands.size("n")
+    m, n = (bounds(operands.size(label))[1] for label in "mn")
     if min(m, n) <= _THIN or m * n <= _TINY or a.dtype.kind != "f":
         _as_reduction(builder, operands)
         return
@@ -103,12 +106,15 @@ def gemm(
     use = Use.PLANNED if builder.planned else Use.ALIGNED if aligned else Use.RAGGED
     limits = builder.capabilities
     limits = replace(limits, registers=limits.registers - loaders["a"].registers - loaders["b"].registers)
-    tiling = builder.choose("tiling", tilings(batch, m, n, k, limits, use))
-    tile, depth = tiling.tile, part_depth(k, tiling)
-    parts = ceil_div(k, depth)
+    usual = tiled_for(batch, m, n, k)
+    tiling = builder.choose("tiling", tilings(*usual, limits, use))
+    tile, depth = tiling.tile, part_depth(k if tiling.parts == 1 else typical(k), tiling)
+    parts = 1 if tiling.parts == 1 else ceil_div(k, depth)
+    rely_on(depth <= round_up(MAX_DEPTH, tile.depth))
+    rely_on(tiling.parts == 1 or batch * m * n * k <= _MOST_GROWTH_WHEN_SPLIT * prod(usual))
 
     out = operands["out"]
-    partial = builder.scratch((parts, *operands.view("out").shape), FLOAT32) if parts > 1 else None
+    partial = builder.scratch((parts, *operands.view("out").shape), FLOAT32) if exceeds(parts, 1) else None
     target = (
         Labelled(Sink.into(partial), "s" + out.labels)
         if partial

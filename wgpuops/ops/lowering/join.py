@@ -11,7 +11,7 @@ from wgpuops.ops.lowering.elementwise import SMALL, compute, launch_moves
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.windows import MAX_INDEX, oversized
 from wgpuops.ops.view import View
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, divides, exceeds, same, typical
 
 # Each thread tests its position against every array of a dispatch.
 _MOST_ARRAYS = 7
@@ -52,9 +52,9 @@ def _sources(operands: Operands) -> list[View]:
 def _suits_one_dispatch(builder: Builder, operands: Operands, dtype: DType) -> bool:
     """Arrays that need a cast, a transpose or several windows are left to the elementwise kernel."""
     out, sources = operands.view("out"), _sources(operands)
-    in_order = out.size <= SMALL or all(each.order == tuple(range(each.ndim)) for each in sources)
+    in_order = typical(out.size) <= SMALL or all(each.order == tuple(range(each.ndim)) for each in sources)
     bindings = sum(len(each.views) for each in operands.values())
-    fits = bindings <= builder.capabilities.max_storage_buffers and out.size <= MAX_INDEX
+    fits = bindings <= builder.capabilities.max_storage_buffers and not exceeds(out.size, MAX_INDEX)
     return in_order and fits and all(each.dtype == dtype for each in sources) and not oversized(builder, operands)
 
 
@@ -63,7 +63,7 @@ def _launch(builder: Builder, operands: Operands, dtype: DType) -> None:
     lane_label, lanes = None, {}
     if operands.lanes("c") == 4:
         lane_label, lanes = "c", dict.fromkeys(operands, "c")
-    elif operands.size("c") == 1 and all(each.shape[joined] % 4 == 0 for each in sources):
+    elif same(operands.size("c"), 1) and all(divides(4, each.shape[joined]) for each in sources):
         lane_label, lanes = "k", dict.fromkeys(operands, "K") | {"out": "k"}
     launch_moves(
         builder,

@@ -13,7 +13,7 @@ from wgpuops.ops.lowering.shader import THREADS, bound_range, launch
 from wgpuops.ops.lowering.windows import widest_axis, windows
 from wgpuops.ops.view import View
 from wgpuops.runtime.launch import Fault
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, exceeds, same
 
 
 def _table_windows(
@@ -24,7 +24,7 @@ def _table_windows(
     fits = bound_range(table, limits)[1] <= limits.max_binding_bytes
     column_fits = bound_range(column, limits)[1] <= limits.max_binding_bytes // 2
     is_narrow = column_fits and widest_axis(table, list(range(table.ndim))) not in axes
-    if column.size == 1 or ((fits or is_narrow) and column.size <= most_rows):
+    if ((fits or is_narrow) and column.size <= most_rows) or column.size == 1:
         yield first, table
         return
     axis = next(axis for axis in axes if table.shape[axis] > 1)
@@ -57,7 +57,7 @@ def _gather_window(builder: Builder, operands: Operands, first: int, rows: int, 
     lane_label, lanes = None, {}
     if operands.lanes("c") == 4:
         lane_label, lanes = "c", {"x": "c", "out": "c"}
-    elif operands.size("c") == 1 and operands.lanes("k") == 4 and not first:
+    elif same(operands.size("c"), 1) and operands.lanes("k") == 4 and not first:
         lane_label, lanes = "k", {"indices": "k", "out": "k"}
     launch_moves(
         builder,
@@ -102,7 +102,7 @@ def scatter(builder: Builder, target: View, rows: View, values: Term, picked: in
 
 
 def _scatter_window(builder: Builder, operands: Operands, first: int, distinct: bool) -> None:
-    is_claimed = not distinct and operands.size("k") > 1
+    is_claimed = not distinct and exceeds(operands.size("k"), 1)
     if is_claimed:
         claims = builder.scratch((operands.size("t") + 1,), INT32)
         claiming = Operands(rows=operands["rows"], claims=Labelled(Sink.into(claims), "W"))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wgpuops.ops.expression import Sink, Term, rearrange, views
 from wgpuops.ops.view import View
+from wgpuops.sizes import divides, exceeds, same
 
 
 class Labelled(NamedTuple):
@@ -65,7 +66,7 @@ class Operands(dict[str, Labelled]):
 
     def lanes(self, label: str) -> int:
         """4 if the index can advance four elements at a time, else 1."""
-        return 4 if self.sizes(label)[-1] % 4 == 0 else 1
+        return 4 if divides(4, self.sizes(label)[-1]) else 1
 
     def slice(self, label: str, position: int, start: int, stop: int) -> "Operands":
         """Part of the `position`th axis that carries `label`."""
@@ -103,9 +104,9 @@ class Operands(dict[str, Labelled]):
         arrays = list(self._along(label))
         runs: list[tuple[int, int]] = []
         for axis, size in enumerate(self.sizes(label)):
-            if size == 1:
+            if not exceeds(size, 1) and size:
                 continue
-            if runs and all(view.strides[runs[-1][0]] == view.strides[axis] * size for view in arrays):
+            if runs and all(same(view.strides[runs[-1][0]], view.strides[axis] * size) for view in arrays):
                 size *= runs.pop()[1]
             runs.append((axis, size))
         return [*runs] or [(0, 1)]

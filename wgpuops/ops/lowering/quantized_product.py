@@ -11,7 +11,7 @@ from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import oversized, windows
 from wgpuops.ops.view import View
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, exceeds, rely_on, typical
 
 # Outputs whose words lie side by side, so that one vector holds four outputs and a workgroup's reads are contiguous.
 PANEL = 16
@@ -47,16 +47,19 @@ def multiply_quantized(
     for window in windows(builder, operands.merged(), "m", product_work):
         part = window.merged()
         m, n, k = map(part.size, "mnk")
-        kernels = ("rows", "tiles") if m <= _FEW_ROWS else ("tiles", "rows") if m <= 4 * _FEW_ROWS else ("tiles",)
+        usual = typical(m)
+        kernels = ("tiles",) if usual > 4 * _FEW_ROWS else ("tiles", "rows") if usual > _FEW_ROWS else ("rows", "tiles")
         if span is None or builder.choose("kernel", kernels) == "tiles":
             hook = Loader("gemm/quantized.wgsl", along_k=False, vector=True, settings=Quantization(bits), registers=32)
             gemm(builder, part, b=hook, lanes=lanes, params=params)
             continue
+        rely_on(m <= 4 * _FEW_ROWS)
+        is_one = not exceeds(m, 1)
         most_rows = 4 if builder.capabilities.registers >= _REGISTERS_FOR_FOUR_ROWS else 2
-        at_once, width = 1 if m == 1 else most_rows, part.lanes("n")
+        at_once, width = 1 if is_one else most_rows, part.lanes("n")
         groups = ceil_div(n, PANEL) * ceil_div(m, at_once)
         # With panels enough to fill the device, smaller workgroups all run at once and exchange less.
-        threads = THREADS // 2 if m == 1 and groups * THREADS >= 3 * builder.capabilities.parallel_threads else THREADS
+        threads = THREADS // 2 if is_one and groups * THREADS >= 3 * builder.capabilities.parallel_threads else THREADS
         team = threads * 4 // PANEL
         launch(
             builder,

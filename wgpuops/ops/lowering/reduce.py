@@ -10,7 +10,7 @@ from wgpuops.ops.lowering.operands import Labelled, Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import MAX_INDEX, halves, oversized, widest_axis, windows
 from wgpuops.ops.view import View
-from wgpuops.sizes import ceil_div, next_power_of_two, round_up
+from wgpuops.sizes import bounds, ceil_div, next_power_of_two, rely_on, round_up, typical, varies
 
 Reduction = Literal["sum", "prod", "max", "min", "argmax", "softmax"]
 
@@ -21,6 +21,7 @@ _MOST_LOADS = 512
 # Fewer than this are quicker than the extra dispatch that splitting needs.
 _FEW_LOADS = 32
 _LOADS_WHEN_COMPARING = 16
+_ROOM = 4
 # Floats are compared as integers; see wgsl/math/bits.wgsl.
 _KEYS = {"max": "rising_key({0})", "min": "falling_key({0})"}
 # The halves of a paired state: where each comes from, and where it goes.
@@ -44,7 +45,7 @@ def reduce(
     if sink and how in _KEYS and term.dtype.kind == "f":
         sink = sink.after(Expr(f"from_{_KEYS[how]}", (Result(INT32),), term.dtype))
         term = Expr(_KEYS[how], (term,), INT32)
-    largest = max(views(term), key=lambda view: view.unbroadcast().size)
+    largest = _largest(views(term))
     kept = [axis for axis in range(largest.ndim) if axis not in axes]
     kept_order = [axis for axis in largest.order if axis not in axes]
     order = [*kept_order, *(axis for axis in largest.order if axis in axes)]
@@ -59,6 +60,10 @@ def reduce(
 
     operands = Operands.of(source=source(term), second=source(second), out=target(sink), second_out=target(second_sink))
     _reduce(builder, operands.merged(), how, first_position=0)
+
+
+def _largest(arrays: Sequence[View]) -> View:
+    return max(arrays, key=lambda view: typical(view).unbroadcast().size)
 
 
 def _reduce(builder: Builder, operands: Operands, how: Reduction, first_position: int) -> None:
@@ -88,7 +93,7 @@ def _position_to_cut(builder: Builder, operands: Operands) -> int | None:
             cheap = axis == widest_axis(view, list(range(view.ndim))) and view.shape[axis] > 16
             if cheap or one_output > limits.max_binding_bytes:
                 return each.axes("r").index(axis)
-    return sizes.index(max(sizes)) if operands.size("r") > MAX_INDEX else None
+    return typical(sizes).index(max(typical(sizes))) if operands.size("r") > MAX_INDEX else None
 
 
 def _partials(builder: Builder, operands: Operands, how: Reduction, count: int) -> dict[str, View]:
@@ -107,17 +112,14 @@ def _finish(builder: Builder, operands: Operands, partials: dict[str, View], how
     reduce(builder, first, partials["out"], [0], how, second, partials.get("second_out"))
 
 
-def _reduce_window(builder: Builder, operands: Operands, how: Reduction, first_position: int) -> None:
-    largest = max(operands["source"].views, key=lambda view: view.unbroadcast().size)
-    along_rows = largest.fastest_axis not in operands["source"].axes("o")
-    r_width, o_width = (operands.lanes("r"), 1) if along_rows else (1, operands.lanes("o"))
-    length, outputs = operands.size("r") // r_width, operands.size("o") // o_width
+def _team_and_parts(
+    builder: Builder, how: Reduction, length: int, outputs: int, neighbours: int | None
+) -> tuple[int, int]:
+    """The threads for each output, and how many such teams share it. Where outputs lie side by side, so do teams."""
     wanted_threads = 2 * builder.capabilities.parallel_threads
-
     team = min(next_power_of_two(ceil_div(length, _ITEMS)), THREADS)
-    if not along_rows:
-        # Neighbouring teams read neighbouring elements, so a workgroup needs a few of them.
-        most = THREADS // min(next_power_of_two(outputs), 32 // o_width)
+    if neighbours:
+        most = THREADS // min(next_power_of_two(outputs), neighbours)
         team = min(team, most, next_power_of_two(max(wanted_threads // outputs, ceil_div(length, _MOST_LOADS))))
     elif how not in ("sum", "prod"):
         # Comparing is slow enough for a team's exchange to show, so rows that fill the device get smaller teams.
@@ -127,11 +129,24 @@ def _reduce_window(builder: Builder, operands: Operands, how: Reduction, first_p
     parts = ceil_div(loads, _MOST_LOADS)
     if loads > _FEW_LOADS:
         parts = max(parts, min(wanted_threads // (outputs * team), 2 * loads // _FEW_LOADS))
+    return team, parts
+
+
+def _reduce_window(builder: Builder, operands: Operands, how: Reduction, first_position: int) -> None:
+    along_rows = _largest(operands["source"].views).fastest_axis not in operands["source"].axes("o")
+    r_width, o_width = (operands.lanes("r"), 1) if along_rows else (1, operands.lanes("o"))
+    length, outputs = operands.size("r") // r_width, operands.size("o") // o_width
+    usual = typical(length)
+    # A length that varies is planned for with room to grow.
+    roomy = min(_ROOM * usual, bounds(length)[1])
+    team, parts = _team_and_parts(builder, how, roomy, typical(outputs), None if along_rows else 32 // o_width)
     # Comparisons keep a thread from its next loads, so it takes more at once where each is a single element.
-    is_slow = how not in ("sum", "prod") and r_width * o_width == 1 and loads >= 4 * _ITEMS
+    is_slow = how not in ("sum", "prod") and r_width * o_width == 1 and ceil_div(usual, team) >= 4 * _ITEMS
     items = 2 * _ITEMS if is_slow else _ITEMS
     depth = round_up(ceil_div(length, parts), team * items)
-    parts = ceil_div(length, depth)
+    rely_on(depth <= _MOST_LOADS * team)
+    # Where the length varies some parts may be empty, and give the identity.
+    parts = parts if varies(depth) else ceil_div(length, depth)
 
     partials = _partials(builder, operands, how, parts) if parts > 1 else {}
     step = _redirected(operands, partials, "s")

@@ -13,7 +13,7 @@ from wgpuops.ops.lowering.reduce import reduce
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import View
-from wgpuops.sizes import ceil_div, next_power_of_two
+from wgpuops.sizes import ceil_div, exceeds, least, next_power_of_two, typical, varies
 
 # "masked_softmax" gives zeros for a row that is all -inf, as attention needs; "softmax" gives NaN.
 RowOp = Literal["softmax", "masked_softmax", "log_softmax", "layer_norm", "rms_norm"]
@@ -48,17 +48,23 @@ def normalize_rows(builder: Builder, sink: Sink, x: View, axes: Sequence[int], h
     side_by_side = x.fastest_axis is not None and x.fastest_axis not in axes
     width = 1 if side_by_side else operands.lanes("r")
     length = operands.size("r") // width
-    rows_at_once = min(next_power_of_two(operands.size("o")), _NEIGHBOURS) if side_by_side else 1
+    rows_at_once = min(next_power_of_two(typical(operands.size("o"))), _NEIGHBOURS) if side_by_side else 1
     most_items = _ITEM_COUNTS[width][-1]
-    threads = THREADS if length * rows_at_once <= THREADS * most_items else 1024
-    fits = threads <= limits.library_invocations and 4 * operands.size("r") * _NEIGHBOURS <= limits.max_binding_bytes
-    if not fits or length * rows_at_once > threads * most_items:
+    threads = 1024 if exceeds(length * rows_at_once, THREADS * most_items) else THREADS
+    is_long = exceeds(4 * operands.size("r") * _NEIGHBOURS, limits.max_binding_bytes)
+    if threads > limits.library_invocations or is_long or exceeds(length * rows_at_once, threads * most_items):
         _in_passes(builder, sink, x, axes, how, eps)
         return
     # With few rows, spread each over more threads: the time is then latency, not bandwidth.
-    usual = _USUAL_ITEMS[width] if x.size >= 16 * limits.parallel_threads else _ITEM_COUNTS[width][0]
-    team = min(next_power_of_two(ceil_div(length, usual)), threads // rows_at_once)
-    items = next(count for count in _ITEM_COUNTS[width] if count * team >= length)
+    usual = _USUAL_ITEMS[width] if typical(x.size) >= 16 * limits.parallel_threads else _ITEM_COUNTS[width][0]
+    largest_team = threads // rows_at_once
+    if varies(length):
+        # The team follows the length, so one shader serves every row that the largest team can hold.
+        items = next(n for n in _ITEM_COUNTS[width] if n >= usual and not exceeds(length, n * largest_team))
+        team = least(next_power_of_two(ceil_div(length, items)), largest_team)
+    else:
+        team = min(next_power_of_two(ceil_div(length, usual)), largest_team)
+        items = next(count for count in _ITEM_COUNTS[width] if count * team >= length)
     for part in windows(builder, operands, "o"):
         launch(
             builder,

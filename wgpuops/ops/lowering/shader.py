@@ -1,6 +1,5 @@
 """Makes a launch from a template and labelled operands. wgsl/core/shader.wgsl lists what the template is given."""
 
-import struct
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
@@ -12,8 +11,8 @@ from wgpuops.ops.lowering.templates import render
 from wgpuops.ops.view import View
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.errors import DeviceError
-from wgpuops.runtime.launch import FAULT_BYTES, FAULT_SLOT, MAX_GRID, Binding, Fault, Launch
-from wgpuops.sizes import ceil_div, round_up
+from wgpuops.runtime.launch import FAULT_BYTES, FAULT_SLOT, MAX_GRID, VARYING_COLUMNS, Binding, Fault, Launch
+from wgpuops.sizes import ceil_div, float_bits, greatest, least, round_up, varies
 
 THREADS = 256
 _SCALARS = {"f32": "from_bits(p.{0})", "i32": "i32(p.{0})", "bool": "p.{0} != 0u", LONG: "vec2(p.{0}, p.{0}_high)"}
@@ -56,8 +55,15 @@ class Axis(NamedTuple):
 def bound_range(view: View, limits: Capabilities) -> tuple[int, int]:
     """The offset and size in bytes of the binding that covers a view."""
     start, stop = (index * view.dtype.itemsize for index in view.span)
+    stop = round_up(stop, 16)
+    # A binding that starts at the same place for every size can be made once.
+    start = 0 if varies(start) and stop <= limits.max_binding_bytes else start
     start -= start % max(limits.binding_alignment, 16)
-    return start, max(round_up(stop, 16) - start, 16)
+    return start, greatest(stop - start, 16)
+
+
+def _is_target(view: View, each: Labelled) -> bool:
+    return isinstance(each.item, Sink) and view.slot == each.item.view.slot and view == each.item.view
 
 
 class _Interface:
@@ -95,7 +101,8 @@ class _Interface:
             mode = "vector" if view.holds_vectors(axis) else "strided" if view.strides[axis] else "splat"
             self.params[f"{name}_lane"] = view.strides[axis]
         # Just what the shader reaches, so that the runtime sees when that passes the end of a borrowed buffer.
-        reach = round_up(max(view.span[1], view.span[0] + 1), 4 if mode == "vector" else 1) * view.dtype.itemsize
+        stop = view.span[1] if view.size else view.offset + 1
+        reach = round_up(stop, 4 if mode == "vector" else 1) * view.dtype.itemsize
         self.bindings.append(Binding(view.slot, offset, round_up(reach, 4) - offset, writable))
         self.accesses.append(
             Access(name, view.dtype.name, wgsl_type(view.dtype), 8 * view.dtype.itemsize, mode, writable, readable)
@@ -105,14 +112,15 @@ class _Interface:
         target = result_type = None
         if isinstance(each.item, Sink):
             term, target = each.item.value, name
-            self._bind(name, each.item.view, each, lane_label, writable=True, readable=each.item.view in views(term))
+            is_read = any(_is_target(view, each) for view in views(term))
+            self._bind(name, each.item.view, each, lane_label, writable=True, readable=is_read)
             result_type = next((wgsl_type(leaf.dtype) for leaf in leaves(term) if isinstance(leaf, Result)), None)
         else:
             term = each.item
         read = views(term)
         array_names = [name] if isinstance(each.item, View) else [f"{name}_in{number}" for number in range(len(read))]
         for number, view in enumerate(read):
-            if isinstance(each.item, Sink) and view == each.item.view:
+            if _is_target(view, each):
                 array_names[number] = name  # WebGPU cannot bind one buffer both read-only and writable.
             else:
                 self._bind(array_names[number], view, each, lane_label, writable=False)
@@ -171,7 +179,7 @@ def launch(
     for needed, limit, what in (
         (trips, limits.max_loop_trips, "loop iterations in one thread"),
         (len(interface.bindings), limits.max_storage_buffers, "buffers in one shader"),
-        (max(binding.size for binding in interface.bindings), limits.max_binding_bytes, "bytes in one binding"),
+        *((binding.size, limits.max_binding_bytes, "bytes in one binding") for binding in interface.bindings),
     ):
         if needed > limit:
             raise DeviceError(f"{builder.op}: this needs {needed:,} {what}, and the device allows {limit:,}")
@@ -186,14 +194,21 @@ def launch(
         "native_half": limits.f16 and any(access.dtype == FLOAT16.name for access in interface.accesses),
         **constants,
     }
-    shader, names = render(template, len(interface.bindings), tuple(variables.items()))
-    rows = ceil_div(groups, MAX_GRID)
-    columns = ceil_div(groups, rows)
-    values = {**interface.params, "groups": groups, "grid_columns": columns, "zero": 0, **(params or {})}
-    # Negative strides and offsets wrap, and so does the arithmetic on them.
-    words = [
-        Scalar.of(value).bits if isinstance(value, float) else value & 0xFFFFFFFF
-        for value in map(values.__getitem__, names)
-    ]
-    packed = struct.pack(f"<{len(words)}I", *words).ljust(round_up(4 * len(words), 16), b"\0")
-    builder.launches.append(Launch(shader, tuple(interface.bindings), packed, (columns, rows, 1), flops, fault=fault))
+    shader, names, reads = render(template, len(interface.bindings), tuple(variables.items()))
+    if varies(groups):
+        fold, grid = VARYING_COLUMNS, (least(groups, VARYING_COLUMNS), ceil_div(groups, VARYING_COLUMNS), 1)
+    else:
+        rows = ceil_div(groups, MAX_GRID)
+        fold = ceil_div(groups, rows)
+        grid = (fold, rows, 1)
+    if grid[1] > MAX_GRID:
+        raise DeviceError(f"{builder.op}: this needs {groups:,} workgroups, more than one grid holds")
+    values = {**interface.params, "groups": groups, "grid_columns": fold, "zero": 0, **(params or {})}
+    words = {name: _word(values[name]) for name in names}
+    builder.launches.append(Launch(shader, tuple(interface.bindings), words, grid, flops, fault=fault, reads=reads))
+
+
+def _word(value: float) -> int:
+    if isinstance(value, float):
+        return float_bits(value)
+    return value if varies(value) else int(value) & 0xFFFFFFFF

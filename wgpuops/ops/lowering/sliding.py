@@ -8,7 +8,7 @@ from wgpuops.ops.arguments import Padding
 from wgpuops.ops.expression import Sink
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.view import CHANNELS_LAST, Shape, View
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, exceeds, greatest, least
 
 Pair = tuple[int, int]
 
@@ -48,7 +48,9 @@ class Window(NamedTuple):
                     f"an input of shape {image} with padding {self.padding}"
                 )
             # A window that rounding up adds may not start in the padding.
-            sizes.append(steps + 1 - (steps > room // stride and steps * stride >= size + before))
+            if ceil_mode:
+                steps = least(steps, greatest(room // stride, (size + before - 1) // stride))
+            sizes.append(steps + 1)
         return sizes[0], sizes[1]
 
 
@@ -64,7 +66,9 @@ def planes_fit(builder: Builder, *images: View) -> bool:
     """Whether one channel of each (N, C, H, W) array fits a binding; or all of them, where they are interleaved."""
     limits = builder.capabilities
     planes = (each.transpose((1, 2, 3) if each.fastest_axis == 1 else (2, 3)) for each in images)
-    return all(4 * plane.size + limits.binding_alignment + 16 <= limits.max_binding_bytes for plane in planes)
+    return not any(
+        exceeds(4 * plane.size + limits.binding_alignment + 16, limits.max_binding_bytes) for plane in planes
+    )
 
 
 def bands(
@@ -72,10 +76,9 @@ def bands(
 ) -> Iterator[tuple[Sink, View, Window]]:
     """Cut images that are too large for one binding or one submission into bands of rows, overlapping as needed."""
     limits, images, rows = builder.capabilities, x.shape[0], sink.view.shape[-2]
-    nbytes = max(x.nbytes, 4 * sink.view.size) // images + limits.binding_alignment
-    if rows == 1 or (
-        nbytes <= limits.max_binding_bytes and sink.view.size // images * work_per_output <= limits.max_work
-    ):
+    nbytes = greatest(x.nbytes // images, 4 * sink.view.size // images) + limits.binding_alignment
+    work = sink.view.size // images * work_per_output
+    if not (exceeds(nbytes, limits.max_binding_bytes) or exceeds(work, limits.max_work)) or rows == 1:
         yield sink, x, window
         return
     for start, stop in ((0, rows // 2), (rows // 2, rows)):
@@ -86,8 +89,8 @@ def band_of(sink: Sink, x: View, window: Window, start: int, stop: int) -> tuple
     """Some rows of the output, the rows of `x` that they read, and the window that joins the two."""
     (top, bottom), sides = window.padding
     first_read = start * window.stride[0] - top
-    first = min(max(first_read, 0), x.shape[-2] - 1)
-    last = max((stop - 1) * window.stride[0] - top + window.reach(0), first + 1)
+    first = least(greatest(first_read, 0), x.shape[-2] - 1)
+    last = least(greatest((stop - 1) * window.stride[0] - top + window.reach(0), first + 1), x.shape[-2])
     return (
         sink.rearrange(partial(View.slice, axis=-2, start=start, stop=stop)),
         x.slice(-2, first, last),

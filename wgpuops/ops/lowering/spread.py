@@ -12,14 +12,16 @@ from wgpuops.ops.lowering.sliding import Pair, Window
 from wgpuops.ops.lowering.stencil import Uses
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import View
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, greatest, pinned, typical
 
 # What one thread may unroll and keep in registers.
 _MOST_STEPS, _MOST_OUTPUTS = 128, 16
 
 
 def can_spread(builder: Builder, sink: Sink, x: View, window: Window) -> bool:
-    image_bytes = max(x.nbytes, 4 * sink.view.size) // x.shape[0] + builder.capabilities.binding_alignment
+    image_bytes = (
+        greatest(x.nbytes // x.shape[0], 4 * sink.view.size // x.shape[0]) + builder.capabilities.binding_alignment
+    )
     small = window.taps <= _MOST_STEPS and window.stride[0] * window.stride[1] <= _MOST_OUTPUTS
     return small and image_bytes <= builder.capabilities.max_binding_bytes
 
@@ -48,11 +50,11 @@ def spread(builder: Builder, sink: Sink, x: View, weight: View, window: Window) 
     operands = Operands.of(image=(x, "ncHW"), weights=(weights, "cUV"), out=(sink, "ncyx"))
     for part in windows(builder, operands, "nc"):
         width = 1 if planar else part.lanes("c")
-        (down, across), outputs = window.stride, part.view("out").size
+        (down, across), outputs = window.stride, typical(part.view("out").size)
         most = min(_MOST_OUTPUTS, max(outputs // builder.capabilities.parallel_threads, 1)) // width
         rows = max(min(most // (down * across), _MOST_STEPS // window.taps), 1)
         block = (down << (rows.bit_length() - 1), across)
-        (top, left), unrolled = _pixel_uses(window, block)
+        (top, left), unrolled = _pixel_uses(pinned(window), block)
         blocks = ceil_div(part.size("y"), block[0]) * ceil_div(part.size("x"), block[1])
         launch(
             builder,

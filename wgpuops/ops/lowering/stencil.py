@@ -12,7 +12,7 @@ from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.sliding import Pair, Window, bands
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import View
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, pinned, typical, varies
 
 Stencil = Literal["weighted", "max", "sum", "mean", "adaptive_mean"]
 
@@ -74,14 +74,14 @@ def _launch(builder: Builder, operands: Operands, window: Window, how: Stencil, 
         return planes * ceil_div(operands.size("y"), block[0]) * ceil_div(operands.size("x"), block[1])
 
     def uses(block: Pair) -> Uses:
-        return _pixel_uses(window.kernel, window.stride, window.dilation, block)
+        return _pixel_uses(*pinned((window.kernel, window.stride, window.dilation)), block)
 
     def is_too_large(block: Pair) -> bool:
-        leaves_idle = thread_count(block) < builder.capabilities.parallel_threads
+        leaves_idle = typical(thread_count(block)) < builder.capabilities.parallel_threads
         return block != (1, 1) and (leaves_idle or len(uses(block)) > _MOST_PIXELS)
 
     block, unrolled = (1, 1), None
-    if how != "adaptive_mean" and window.taps <= _MOST_UNROLLED_TAPS:
+    if how != "adaptive_mean" and not varies(window.kernel + window.stride) and window.taps <= _MOST_UNROLLED_TAPS:
         is_strided = window.stride != (1, 1) and (planar or width == 4)
         table = _STRIDED_BLOCKS if is_strided else _BLOCKS
         blocks = sorted(table[planar], key=is_too_large) if window.taps <= _FEW_TAPS else _WIDE_WINDOW_BLOCKS

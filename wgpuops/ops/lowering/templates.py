@@ -1,13 +1,12 @@
 """Renders the Jinja2 templates in wgsl/ to shaders that hold only what they use."""
 
 import re
-import struct
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from wgpuops.runtime.launch import Launch, Shader
+from wgpuops.runtime.launch import Launch, Reads, Shader
 
 if TYPE_CHECKING:
     import jinja2
@@ -15,9 +14,8 @@ if TYPE_CHECKING:
 # A function with the comment above it. It is one line, or ends at a brace in the first column.
 _FUNCTION = re.compile(r"^(?://.*\n)*fn (\w+)\((?:.*\}\n|(?s:.*?)^\}\n)", re.MULTILINE)
 _CALL = re.compile(r"\b(\w+)\(")
-_PARAMETER = re.compile(r"\bp\.(\w+)")
+_FLOAT_PARAMETER = re.compile(r"from_bits\(p\.(\w+)")
 _INTEGER_PARAMETER = re.compile(r"(?<!from_bits\()\bp\.(\w+)")
-_PARAMETERS_START = "struct Params {"
 
 
 @cache
@@ -53,21 +51,27 @@ def _without_unused_functions(source: str) -> str:
     return re.sub(r"\n{3,}", "\n\n", kept).strip()
 
 
+class Rendered(NamedTuple):
+    shader: Shader
+    # The u32 parameters that it reads as `p.name`, in the order that it wants them.
+    names: tuple[str, ...]
+    reads: Reads
+
+
 @lru_cache(maxsize=1024)
-def render(
-    template: str, binding_count: int, variables: tuple[tuple[str, Hashable], ...]
-) -> tuple[Shader, tuple[str, ...]]:
-    """The shader, and the names of the u32 parameters that it reads as `p.name`, in the order that it wants them."""
+def render(template: str, binding_count: int, variables: tuple[tuple[str, Hashable], ...]) -> Rendered:
     source = _environment().get_template("core/shader.wgsl").render(variables, kernel=f"{template}.wgsl")
-    source = _without_unused_functions(source)
-    names = tuple(sorted(set(_PARAMETER.findall(source))))
+    body = _without_unused_functions(source) + "\n\n"
+    pieces, floats = _INTEGER_PARAMETER.split(body), _FLOAT_PARAMETER.findall(body)
+    names = tuple(sorted({*pieces[1::2], *floats}))
     members = "".join(f"    {name}: u32,\n" for name in names)
-    source += f"\n\n{_PARAMETERS_START}\n{members}}}\n@group(0) @binding({binding_count}) var<uniform> p: Params;\n"
-    return Shader(template, source, trusted=True), names
+    declaration = f"struct Params {{\n{members}}}\n@group(0) @binding({binding_count}) var<uniform> p: Params;\n"
+    shader = Shader(template, body + declaration, trusted=True)
+    return Rendered(shader, names, Reads(pieces, declaration, has_floats=bool(floats)))
 
 
 def specialised(launch: Launch) -> Launch:
-    """A library launch with its sizes and strides written into the shader, so that the driver can fold them.
+    """A library launch with its constant sizes and strides written into the shader, so that the driver can fold them.
 
     Floats stay parameters: drivers fold `x * 0.0` and `(x + c) - c` as if they were exact arithmetic.
     """
@@ -82,15 +86,14 @@ def overridable(launch: Launch) -> tuple[Launch, dict[str, int]]:
 
 
 def _with_getters(launch: Launch, getter: str) -> tuple[Launch, dict[str, int]]:
-    if not (launch.shader.trusted and launch.params):
+    reads, params = launch.reads, launch.params
+    if reads is None or isinstance(params, bytes):
         return launch, {}
-    body, _, declaration = launch.shader.source.rpartition(_PARAMETERS_START)
-    names = re.findall(r"(\w+): u32,", declaration)
-    values = struct.unpack_from(f"<{len(names)}I", launch.params)
-    integers = set(_INTEGER_PARAMETER.findall(body))
-    fixed = {name: value for name, value in zip(names, values, strict=True) if name in integers}
-    getters = "".join(getter.format(name=name, value=value) for name, value in fixed.items())
-    source = _INTEGER_PARAMETER.sub(r"p_\1()", body) + getters
-    if _PARAMETER.search(source):
-        return replace(launch, shader=launch.shader._replace(source=source + _PARAMETERS_START + declaration)), fixed
-    return replace(launch, shader=launch.shader._replace(source=source), params=b""), fixed
+    pieces = list(reads.pieces)
+    integers = set(pieces[1::2])
+    fixed = {name: value for name, value in params.items() if name in integers and type(value) is int}
+    pieces[1::2] = [f"p_{name}()" if name in fixed else f"p.{name}" for name in pieces[1::2]]
+    pieces += [getter.format(name=name, value=value) for name, value in fixed.items()]
+    has_uniform = reads.has_floats or len(fixed) < len(integers)
+    shader = launch.shader._replace(source="".join(pieces) + reads.declaration * has_uniform)
+    return replace(launch, shader=shader, params=params if has_uniform else {}, reads=None), fixed

@@ -6,7 +6,7 @@ from math import cbrt
 from typing import NamedTuple
 
 from wgpuops.runtime.capabilities import Capabilities
-from wgpuops.sizes import ceil_div, round_up
+from wgpuops.sizes import bounds, ceil_div, round_up, typical
 
 
 class Tile(NamedTuple):
@@ -96,6 +96,8 @@ _LEAST_DEPTH, _AMPLE_DEPTH = 16, 128
 _FEW_PARTIAL_SUMS = 1 << 20
 _CANDIDATES = 8
 _CPU_THREADS = 2048
+# A tiling for this many lines is nearly as quick on fewer, whereas one for a handful is slow on more.
+_FEWEST_VARYING_LINES = 64
 
 # The model counts cycles of one compute unit. Its constants are fitted to timings of real layers on an H100.
 # Other makers' units have about as many lanes and registers; what differs is how many registers one thread may take.
@@ -111,6 +113,12 @@ _HALF_SPEED_THREADS = 28
 _FIRST_LOAD, _PER_PRODUCT = 1490, 1.79
 DISPATCH_CYCLES = 4780
 _PER_PARTIAL_SUM = 0.29
+
+
+def tiled_for(batch: int, m: int, n: int, k: int) -> tuple[int, int, int, int]:
+    """The sizes to choose a tiling by, where some may vary."""
+    m, n = (max(typical(lines), min(bounds(lines)[1], _FEWEST_VARYING_LINES)) for lines in (m, n))
+    return typical(batch), m, n, typical(k)
 
 
 def part_depth(k: int, tiling: Tiling) -> int:

@@ -9,7 +9,7 @@ from wgpuops.ops.lowering.operands import Labelled, Operands
 from wgpuops.ops.lowering.shader import bound_range
 from wgpuops.ops.view import View
 from wgpuops.runtime.errors import DeviceError
-from wgpuops.sizes import ceil_div, round_up
+from wgpuops.sizes import ceil_div, exceeds, round_up, typical
 
 # Shaders count in 32 bits, with room to round up.
 MAX_INDEX = 1 << 30
@@ -19,13 +19,14 @@ def oversized(builder: Builder, operands: Operands) -> tuple[Labelled, View] | N
     """The array that is furthest from fitting one binding, if any does not."""
     limits = builder.capabilities
     found = [(bound_range(view, limits)[1], each, view) for each in operands.values() for view in each.views]
-    nbytes, each, view = max(found, key=lambda entry: entry[0])
-    return (each, view) if nbytes > limits.max_binding_bytes else None
+    too_large = [entry for entry in found if exceeds(entry[0], limits.max_binding_bytes)]
+    return max(too_large, key=lambda entry: typical(entry[0]))[1:] if too_large else None
 
 
 def widest_axis(view: View, axes: list[int]) -> int | None:
     """Of `axes`, the one that accounts for most of the memory that the view spans."""
     moving = [axis for axis in axes if view.shape[axis] > 1 and view.strides[axis]]
+    view = typical(view)
     return max(moving, key=lambda axis: abs(view.strides[axis]) * (view.shape[axis] - 1), default=None)
 
 
@@ -54,10 +55,11 @@ def windows(
                 f"and this device binds at most {builder.capabilities.max_binding_bytes:,}"
             )
         cut = each.labels[axis], each.labels[:axis].count(each.labels[axis])
-    elif prod(map(operands.size, independent)) > MAX_INDEX or (work and work(operands) > builder.capabilities.max_work):
-        size, label, position = max(
-            (size, label, position) for label in independent for position, size in enumerate(operands.sizes(label))
-        )
+    elif exceeds(prod(map(operands.size, independent)), MAX_INDEX) or (
+        work and exceeds(work(operands), builder.capabilities.max_work)
+    ):
+        axes = [(size, label, position) for label in independent for position, size in enumerate(operands.sizes(label))]
+        size, label, position = max(axes, key=typical)
         cut = (label, position) if size > 1 else None
     if cut is None:
         yield operands

@@ -1,7 +1,8 @@
 """Winograd's convolution. A 3x3 kernel takes 16 multiplications for 2 x 2 outputs, or 36 for 4 x 4."""
 
+from collections.abc import Sequence
 from functools import cache, partial
-from itertools import product
+from itertools import pairwise, product
 from math import inf
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from wgpuops.ops.lowering.tiles import DISPATCH_CYCLES, cycles, tilings
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import CHANNELS_LAST, Shape, View, dense
 from wgpuops.runtime.capabilities import Capabilities
-from wgpuops.sizes import ceil_div, round_up
+from wgpuops.sizes import ceil_div, pinned, rely_on, round_up, typical, varies
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -31,6 +32,8 @@ _POINTS = {4: (0.0, 1.0, -1.0), 6: (0.0, 0.75, -0.75, 1.5, -1.5)}
 TILE_SIDES = {"winograd": 2, "winograd 4x4": 4}
 # Transformed tiles are this large at most; more images or rows than that take turns.
 _SCRATCH_BYTES = 64 << 20
+# In a plan for many sizes, they may grow to this many times that.
+_MOST_GROWTH = 4
 # With fewer channels the transforms outweigh the saving. With more, a 6 x 6 tile's error nears 1e-5.
 _FEWEST_CHANNELS, _MOST_CHANNELS = 16, 512
 # Bytes of transformed tiles that a device moves in a cycle, for each thread that it takes to fill it.
@@ -72,10 +75,10 @@ def can_repair(limits: Capabilities, weight: Shape, side: int) -> bool:
 
 def algorithms(limits: Capabilities, out: Shape, weight: Shape, window: Window, groups: int) -> list[str]:
     """What "auto" may mean for this convolution, the default first."""
-    (images, all_outputs, height, width), channels = out, weight[1]
-    outputs, pixels = all_outputs // groups, images * height * width
-    if not suits_winograd(window) or min(channels, outputs) < _FEWEST_CHANNELS:
+    if not suits_winograd(window) or min(typical((weight[1], out[1] // groups))) < _FEWEST_CHANNELS:
         return ["direct"]
+    (images, all_outputs, height, width), weight = typical(out), pinned(weight)
+    channels, outputs, pixels = weight[1], all_outputs // groups, images * height * width
 
     def product_cycles(*sizes: int) -> float:
         batch, m, n, k = sizes
@@ -124,17 +127,18 @@ def winograd(builder: Builder, sink: Sink, x: View, weight: View, window: Window
     if x.fastest_axis != 1 and channels >= 8:
         x = dense_copy(builder, x, CHANNELS_LAST)
     row_bytes = 4 * cells * cells * across * max(in_pitch, out_pitch)
-    rows_at_once = max(min(_SCRATCH_BYTES, builder.capabilities.max_binding_bytes) // row_bytes, 1)
-    image_step, row_step = _even_step(images, rows_at_once // down), _even_step(down, rows_at_once)
+    rows_at_once = max(min(_SCRATCH_BYTES, builder.capabilities.max_binding_bytes) // typical(row_bytes), 1)
+    image_step, image_edges = _turns(images, rows_at_once // typical(down))
+    row_step, row_edges = _turns(down, rows_at_once)
+    rely_on(image_step * row_step * row_bytes <= _MOST_GROWTH * max(_SCRATCH_BYTES, typical(row_bytes)))
     scratch = {
         name: builder.scratch((cells, cells, image_step, row_step, across, count), FLOAT32)
         for name, count in (("inputs", in_pitch), ("products", out_pitch))
     }
-    for image, row in product(range(0, images, image_step), range(0, down, row_step)):
-        some_images = partial(View.slice, axis=0, start=image, stop=image + image_step)
-        part, band, band_window = band_of(
-            sink.rearrange(some_images), some_images(x), window, side * row, min(side * (row + row_step), height)
-        )
+    bands = pairwise([*(side * row for row in row_edges), height])
+    for (start, stop), rows in product(pairwise([*image_edges, images]), bands):
+        some_images = partial(View.slice, axis=0, start=start, stop=stop)
+        part, band, band_window = band_of(sink.rearrange(some_images), some_images(x), window, *rows)
         shape = (cells, cells, band.shape[0], ceil_div(part.view.shape[2], side), across)
         inputs, products = (
             dense((*shape, view.shape[-1]), FLOAT32)._replace(slot=view.slot) for view in scratch.values()
@@ -151,8 +155,11 @@ def winograd(builder: Builder, sink: Sink, x: View, weight: View, window: Window
         _transform(builder, operands.merged(), matrices.output, side, band_window, to_tiles=False)
 
 
-def _even_step(total: int, most: int) -> int:
-    return ceil_div(total, ceil_div(total, max(most, 1)))
+def _turns(total: int, most: int) -> tuple[int, Sequence[int]]:
+    """The longest of some even turns, and where each starts. Their number stays as it is when the total varies."""
+    count = ceil_div(typical(total), max(most, 1))
+    step = ceil_div(total, count)
+    return step, [turn * total // count for turn in range(count)] if varies(total) else range(0, total, step)
 
 
 def _to_tiles(builder: Builder, tiles: View, image: View, matrix: Matrix, window: Window, side: int) -> None:
@@ -171,7 +178,7 @@ def _transform(
     for part in windows(builder, operands, "nc"):
         count = part.size("n") * part.size("y") * part.size("x") * part.size("c")
         # Few tiles are quicker spread over more threads, and 36 vectors would not fit a thread's registers.
-        in_vectors = to_tiles and count >= 4 * builder.capabilities.parallel_threads and len(matrix[0]) <= 4
+        in_vectors = to_tiles and typical(count) >= 4 * builder.capabilities.parallel_threads and len(matrix[0]) <= 4
         width = part.lanes("c") if in_vectors else 1
         threads = _SMALL_WORKGROUP if to_tiles else _checking_threads(builder.capabilities)
         launch(
