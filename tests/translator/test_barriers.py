@@ -122,6 +122,28 @@ CASES = {
         ),
         X.reshape(-1, 2).T.reshape(-1, 2)[:, ::-1].ravel() + spread(GROUPS.max(1), SIZE),
     ),
+    "a branch that all threads take, though nothing shows it": (
+        opencl("if (x[i] >= 0) { tile[t] = x[i]; out[i] = total(tile, t); } out[i]++;", TREE_SUM),
+        1 + spread(GROUPS.sum(1), SIZE),
+    ),
+    "a loop and a switch that all threads take alike": (
+        opencl(
+            "for (int j = t; j < 128; j += 64) switch (x[i] / 99) "
+            f"{{ case 0: {SYNC} out[i] += 2; break; default: out[i]--; }}"
+        ),
+        np.full(THREADS, 4),
+    ),
+    "a helper that some lanes leave early": (
+        metal(
+            "out[i] = odd_sum(x[i]); out[i] += simd_sum(1);",
+            "int odd_sum(int v) { if (v % 2 == 0) return -1; return simd_sum(v); }",
+        ),
+        32 + np.where(ODD, spread((X * ODD).reshape(-1, 32).sum(1), 32), -1),
+    ),
+    "quads, and shifts that fill": (
+        metal("out[i] = 100 * quad_sum(x[i]) + simd_shuffle_and_fill_up(x[i], -x[i], 3);"),
+        100 * spread(X.reshape(-1, 4).sum(1), 4) + np.hstack([-LANES[:, -3:], LANES[:, :-3]]).ravel(),
+    ),
     "subgroup sums and scans": (
         metal("out[i] = 1000 * simd_sum(x[i]) + simd_prefix_exclusive_sum(x[i]);"),
         1000 * spread(LANES.sum(1), 32) + LANES.cumsum(1).ravel() - X,
@@ -167,22 +189,34 @@ def test_chromium_accepts_the_uniformity():
     assert chromium([translated(*program).wgsl for program, _ in CASES.values()]) == [None] * len(CASES)
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        f"if (t < 16) {{ {SYNC} }}",
-        f"if (x[i] > 3) {{ {SYNC} }} out[i] = 1;",
-        f"for (int j = 0; j < t; j++) {{ {SYNC} }}",
-        f"for (int j = 0; j < 4; j++) {{ if (j == t) break; {SYNC} }}",
-        f"for (int j = 0; j < 4; j++) {{ if (j == t) continue; {SYNC} }}",
-        f"int limit = 1; if (t) limit = 2; while (limit--) {{ {SYNC} }}",
-        "if (t < 16) out[i] = total(tile, t);",
-    ],
-)
-def test_a_divergent_barrier_is_refused(body):
-    with pytest.raises(wo.TranslationError, match="only some of a workgroup's threads") as caught:
-        translated(*opencl(body, TREE_SUM))
+def test_barriers_on_both_sides_of_a_divergent_branch_are_refused():
+    with pytest.raises(wo.TranslationError, match="wait in the other branch") as caught:
+        translated(*opencl(f"if (t < 16) {{ {SYNC} }} else {{ {SYNC} }}"))
     assert caught.value.source_line[caught.value.column - 1 :].startswith("barrier(")
+
+
+NATIVE = """__attribute__((intel_reqd_sub_group_size(WIDTH))) kernel void k(global int* out, global const int* x) {
+    int i = get_global_id(0), v = x[i];
+    out[i] = sub_group_reduce_add(v) + 100 * sub_group_shuffle_xor(v, 1);
+    out[i] += (int)(sub_group_reduce_max((long)v << 40) >> 40);
+    if (v & 1) out[i] += 1000 * sub_group_scan_inclusive_add(v) + sub_group_scan_inclusive_max(v);
+}"""
+
+
+@pytest.mark.parametrize("width", [4, 8, 16, 32])
+def test_the_devices_own_subgroups_serve_only_at_the_originals_width(width, monkeypatch):
+    device, launched = wo.current_device(), []
+    run = device.run
+    monkeypatch.setattr(
+        device, "run", lambda launches, *rest, **more: (launched.extend(launches), run(launches, *rest, **more))[1]
+    )
+    out, lanes = np.zeros(THREADS, np.int32), X.reshape(-1, width)
+    translated("opencl", NATIVE, defines={"WIDTH": width})(out, X, grid=THREADS, workgroup=SIZE)
+    odd = lanes * (lanes % 2)
+    whole = spread(lanes.sum(1) + lanes.max(1), width) + 100 * X.reshape(-1, 2)[:, ::-1].ravel()
+    np.testing.assert_array_equal(out, whole + ODD * (1000 * odd.cumsum(1) + np.maximum.accumulate(odd, 1)).ravel())
+    is_certain = device.capabilities.fixed_subgroups and device.capabilities.subgroup_size == width
+    assert any("subgroupAdd(" in each.shader.source for each in launched) == is_certain
 
 
 def test_the_subgroup_width_that_a_kernel_asks_for():

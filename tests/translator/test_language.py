@@ -353,12 +353,15 @@ def test_blocks_on_one_binding_must_agree_on_where_things_lie():
         translated("glsl", FRAMES["glsl"].format(before=before, body="result[0] = spaced[1];"))
 
 
-def test_a_row_major_default_reaches_a_block_that_names_its_packing():
-    source = FRAMES["glsl"].format(
-        before="layout(row_major) buffer; layout(std430, binding = 2) buffer M { mat2 m; };", body="m[0][1] = 1.0;"
-    )
-    with pytest.raises(TranslationError, match="row-major"):
-        translated("glsl", source)
+def test_row_major_matrices():
+    source = """#version 450
+    layout(local_size_x = 1) in; layout(row_major) buffer; struct S { mat2 inner; };
+    layout(std430, binding = 0) buffer M { mat3x2 m; layout(column_major) mat2 c; S s; };
+    layout(push_constant, row_major) uniform P { mat2 p; };
+    void main() { m[2] = m * vec3(1, 10, 100); c = mat2(m); s.inner[0][1] = p[1][0]; }"""
+    data = np.arange(16, dtype=np.float32)
+    translated("glsl", source)(data, np.float32([1, 2, 3, 4]).tobytes(), grid=1)
+    assert data.tolist() == [0, 1, 210, 3, 4, 5, 654, 7, 0, 4, 1, 5, 12, 13, 2, 15]
 
 
 @pytest.mark.parametrize(("language", "source", "expected"), CASES.values(), ids=CASES)

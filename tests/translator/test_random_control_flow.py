@@ -94,7 +94,7 @@ def program(seed):
         try:
             return statements, translated("metal", source)
         except wo.TranslationError as error:
-            assert "only some of a workgroup's threads" in error.reason
+            assert "wait in the other branch" in error.reason
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -30,11 +30,8 @@ def opencl(body, before=""):
 REFUSED = {
     "double": opencl("double sum = 0;"),
     "double by a macro": opencl("REAL sum = 0;", "#define REAL double"),
-    "a 64-bit product, stored": opencl("((__global long*)out)[0] = (long)n * n;"),
-    "a 64-bit product's top half": opencl("out[0] = ((ulong)n * 6364136223846793005UL) >> 32;"),
-    "a 64-bit value as a float": opencl("out[0] = 0.5f * ((__global long*)out)[1];"),
     "recursion": opencl("out[0] = f(n);", "int f(int x) { return x < 2 ? 1 : x * f(x - 1); }"),
-    "a divergent barrier": opencl("if (get_local_id(0) < 64)\n\t\tbarrier(CLK_LOCAL_MEM_FENCE);"),
+    "a divergent barrier": opencl("if (get_local_id(0) < 64) barrier(1);\n\t\telse barrier(CLK_LOCAL_MEM_FENCE);"),
     "a fence between workgroups": opencl("out[1] = 1; mem_fence(CLK_GLOBAL_MEM_FENCE); atomic_inc(out);"),
     "goto": opencl("goto end; end: ;"),
     "an endless loop": opencl("for (;;) out[0]++;"),
@@ -54,7 +51,11 @@ REFUSED = {
     "an array of run-time length": opencl("int a[n];"),
     "a fault in a helper": opencl("out[0] = f(n);", "int f(int x, ) { return x; }"),
     "cooperative matrices": ("glsl", "#version 450\nvoid main() {\n    coopmat<float, 3, 16, 16, 2> sum;\n}"),
-    "an unknown built-in": ("metal", "kernel void k(uint lane [[thread_index_in_quadgroup]]) {}"),
+    "an unknown built-in": ("metal", "kernel void k(uint lane [[stage_in]]) {}"),
+    "an unknown attribute": opencl("Four v = 0;", "typedef int Four __attribute__((vector_size(16)));"),
+    "an ambiguous call": ("metal", "int f(long); int f(float);\nkernel void k(device int* o) { o[0] = f(1); }"),
+    "a write through const": ("metal", "kernel void k(const device int* o) { o[0] = 1; }"),
+    "a false assertion": ("metal", 'static_assert(sizeof(long) == 4, "why"); kernel void k() {}'),
 }
 
 

@@ -18,6 +18,17 @@ from wgpuops.reference import max_error
 
 cl: Any = pyopencl
 SOURCE = Path(__file__).with_name("kernels.cl")
+# Each SIMD group normalises a row of 128.
+_IN_METAL = """kernel void centre(const device float4* x, device float4* y, uint i [[thread_position_in_grid]]) {
+    float4 centred = x[i] - simd_sum(dot(x[i], float4(1))) / 128;
+    y[i] = centred * rsqrt(simd_sum(dot(centred, centred)) / 128 + 1e-5f);
+}"""
+_BY_HAND = """@group(0) @binding(0) var<storage, read> x: array<vec4f>;
+@group(0) @binding(1) var<storage, read_write> y: array<vec4f>;
+@compute @workgroup_size(256) fn centre(@builtin(global_invocation_id) id: vec3u) {
+    let centred = x[id.x] - subgroupAdd(dot(x[id.x], vec4f(1))) / 128;
+    y[id.x] = centred * inverseSqrt(subgroupAdd(dot(centred, centred)) / 128 + 1e-5);
+}"""
 
 
 def _launches(n: int) -> dict[str, tuple[int, tuple[int, ...], tuple[int, ...]]]:
@@ -38,6 +49,23 @@ def _same_device(ours: Any) -> Any:
         if device.name.strip() == ours.name or (ours.kind == "software" and device.type & cl.device_type.CPU):
             return device
     raise Unsupported(f"no OpenCL driver offers {ours.name}")
+
+
+def _subgroup_speed(x: Any, side: int) -> dict[str, float]:
+    """A translation's speed over hand-written WGSL's, on a device whose subgroups are as wide as Metal's."""
+    device = wo.current_device()
+    if not (device.capabilities.fixed_subgroups and device.capabilities.subgroup_size == 32):
+        return {}
+    rows, seconds, results = wo.array(x), [], []
+    for kernel in (wo.kernel(_BY_HAND), wo.translate(source=_IN_METAL, language="metal")["centre"]):
+        results.append(wo.zeros(x.shape))
+        run = stream(partial(kernel, rows, results[-1], grid=side * side // 4, workgroup=256), device.wait)
+        run(1)
+        heat(WARM_UP_SECONDS)
+        seconds.append(seconds_per_run(run))
+    if not np.allclose(*(each.numpy() for each in results), atol=1e-5):
+        raise RuntimeError("the translation of centre differs from the hand-written kernel")
+    return {"subgroups": seconds[0] / seconds[1]}
 
 
 def measure() -> dict[str, float]:
@@ -66,4 +94,8 @@ def measure() -> dict[str, float]:
             raise RuntimeError(f"the translation of {name} is off by {error:.2g}")
         heat(WARM_UP_SECONDS)
         speeds[name] = seconds_per_run(theirs) / seconds_per_run(ours)
-    return speeds | {"speed": statistics.geometric_mean(speeds.values()), "seconds to translate": seconds}
+    return (
+        speeds
+        | {"speed": statistics.geometric_mean(speeds.values()), "seconds to translate": seconds}
+        | _subgroup_speed(x, side)
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.kernels.interface import Buffer, Image, Interface, LocalMemory, Record, Value
-from wgpuops.kernels.values import from_bytes, lies_as, scalars_in, to_bytes
+from wgpuops.kernels.values import dtype_of, from_bytes, lies_as, scalars_in, to_bytes
 from wgpuops.ops.arguments import integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.assignment import expect_writable, host_target
@@ -144,8 +144,15 @@ def buffer_data(argument: Buffer, value: Any, where: str) -> Array | NDArray[Any
     if isinstance(value, int | float | np.generic | Local):
         raise TypeError(f"{where} is a buffer, but was given a {type(value).__name__}")
     if len(scalars) != 1:
-        return _narrowed(value, where, None if any(np.dtype(each).itemsize == 8 for each in scalars) else INT32)
-    wanted = np.dtype(min(scalars))
+        return _narrowed(value, where, None if any(dtype_of(each).itemsize == 8 for each in scalars) else INT32)
+    wanted = dtype_of(min(scalars))
+    if scalars == {"bfloat16"}:
+        value = value if isinstance(value, Array) else np.asarray(value)
+        if value.size and value.dtype.name not in ("bfloat16", "uint16", "int16"):
+            raise TypeError(
+                f"{where} holds bfloat16, but was given {value.dtype}; pass ml_dtypes' type, or its bits as uint16"
+            )
+        return value if isinstance(value, Array) else np.ascontiguousarray(value).view(wanted).reshape(-1, 1)
     if isinstance(value, Array):
         value = _narrowed(value, where, wanted if wanted.kind in "iu" and wanted.itemsize < 8 else None)
     else:

@@ -2,17 +2,19 @@
 
 import functools
 import json
+import operator
 import os
 import re
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wgpuops.kernels import running
 from wgpuops.kernels.arguments import alias_groups, bind, one_per_argument
 from wgpuops.kernels.dispatch import (
     Dispatch,
+    Native,
     Size,
     as_axes,
     constant_values,
@@ -27,22 +29,37 @@ from wgpuops.runtime.launch import Shader
 from wgpuops.sizes import ceil_div
 
 AliasGroups = tuple[tuple[int, ...], ...]
-# The shader and interface for a call with one array at each group of positions, and with these constants by name.
-Variant = Callable[[AliasGroups, dict[str, Any]], tuple[str, Interface]]
 Axes = int | Sequence[int]
+# A translation counts on a thread's id fitting in an int.
+_MOST_TRANSLATED_THREADS = 2**31
+
+
+class Form(NamedTuple):
+    """The WGSL that a call runs."""
+
+    wgsl: str
+    interface: Interface
+    # If it emulates subgroups: their width, and what gives the WGSL for a device whose own are that wide.
+    subgroup_size: int = 0
+    native: Callable[[], str | None] | None = None
+    is_translation: bool = True
+
+
+# For a call with one array at each group of positions, and with these constants by name.
+Variant = Callable[[AliasGroups, dict[str, Any]], Form]
 
 
 class Kernel:
     """A compute shader and how to call it. `wo.translate` and `wo.kernel` make these."""
 
     def __init__(
-        self, wgsl: str, interface: Interface, variant: Variant | None = None, *, runs_as: str | None = None
+        self, wgsl: str, interface: Interface, variant: Variant | None = None, *, form: Form | None = None
     ) -> None:
         self.name = interface.name
         self.wgsl = wgsl
         self.interface = interface
         self._variant = variant
-        self._variants: dict[object, tuple[str, Interface]] = {((), ()): (runs_as or wgsl, interface)}
+        self._variants: dict[object, Form] = {((), ()): form or Form(wgsl, interface)}
         self._specialise = functools.lru_cache(maxsize=256)(specialise)
         self._repeats = Repeats()
 
@@ -62,17 +79,31 @@ class Kernel:
             running.run(*repeat)
             return
         given = one_per_argument(self.interface, arguments)
-        source, interface, values = self._select(alias_groups(self.interface, given), constants or {})
+        form, values = self._select(alias_groups(self.interface, given), constants or {})
+        interface = form.interface
         bound = bind(interface, given)
         axes = as_axes(grid, 0, f"{self.name}: grid")
-        shader, size, workgroup_bytes = self._shader(source, interface, axes, workgroup, values | bound.lengths)
+        shader, size, workgroup_bytes = self._shader(form.wgsl, interface, axes, workgroup, values | bound.lengths)
         counts = three_axes([ceil_div(*pair) for pair in zip(three_axes(axes), size, strict=True)])
+        if form.is_translation and max(map(operator.mul, counts, size)) > _MOST_TRANSLATED_THREADS:
+            raise ValueError(f"{self.name}: a translated kernel runs at most 2**31 threads on an axis, not {grid}")
+        native = None
+        if wgsl := form.native and form.native():
+            own, _, own_bytes = self._shader(wgsl, interface, axes, workgroup, values | bound.lengths)
+            native = Native(form.subgroup_size, own, own_bytes)
         if interface.group_count_at is not None:
             struct.pack_into("<3I", bound.params, interface.group_count_at, *counts)
         if interface.axes_at is not None:
             struct.pack_into("<I", bound.params, interface.axes_at, len(axes))
         dispatch = Dispatch(
-            shader, bytes(bound.params), counts, size, workgroup_bytes, interface.features, interface.first_group_at
+            shader,
+            bytes(bound.params),
+            counts,
+            size,
+            workgroup_bytes,
+            interface.features,
+            interface.first_group_at,
+            native,
         )
         if all(counts):
             running.run(dispatch, bound.operands)
@@ -83,11 +114,11 @@ class Kernel:
         self, grid: Axes, workgroup: Axes | None = None, constants: Mapping[Any, Any] | None = None
     ) -> Size:
         """The workgroup size that a call with these keywords would use."""
-        source, interface, values = self._select((), constants or {})
-        return self._shader(source, interface, as_axes(grid, 0, f"{self.name}: grid"), workgroup, values)[1]
+        form, values = self._select((), constants or {})
+        return self._shader(form.wgsl, form.interface, as_axes(grid, 0, f"{self.name}: grid"), workgroup, values)[1]
 
-    def _select(self, groups: AliasGroups, constants: Mapping[Any, Any]) -> tuple[str, Interface, dict[str, str]]:
-        """The WGSL that suits a call, its interface, and literals for its overrides."""
+    def _select(self, groups: AliasGroups, constants: Mapping[Any, Any]) -> tuple[Form, dict[str, str]]:
+        """The WGSL that suits a call, and literals for its overrides."""
         values = constant_values(self.interface, constants)
         baked = [constant.name for constant in values if constant.baked]
         by_name = {constant.name: value for constant, value in values.items()}
@@ -98,9 +129,9 @@ class Kernel:
                 change = f"setting {names[0]}" if baked else f"passing one array as {' and '.join(names)}"
                 raise ValueError(f"{self.name}: {change} needs other WGSL; call the kernel that wo.translate gives")
             self._variants[key] = self._variant(groups, dict(key[1]))
-        source, interface = self._variants[key]
-        settable = [found for found in interface.constants if found.name in by_name]
-        return source, interface, {c.wgsl_name: str(by_name[c.name]).lower() for c in settable if c.wgsl_name}
+        form = self._variants[key]
+        settable = [found for found in form.interface.constants if found.name in by_name]
+        return form, {c.wgsl_name: str(by_name[c.name]).lower() for c in settable if c.wgsl_name}
 
     def _shader(
         self, source: str, interface: Interface, grid: Sequence[int], workgroup: Axes | None, values: dict[str, str]
@@ -120,14 +151,18 @@ def kernel(wgsl: str | os.PathLike[str], entry_point: str | None = None) -> Kern
     edited or not, takes the original's arguments instead, as long as its JSON description lies beside it.
     """
     if path := wgsl_file(wgsl):
-        wgsl = path.read_text(encoding="utf-8-sig")
+        wgsl = read_wgsl(path)
         if (description := path.with_suffix(".json")).is_file():
-            return Kernel(wgsl, Interface.from_json(json.loads(description.read_bytes())))
+            try:
+                return Kernel(wgsl, Interface.from_json(json.loads(description.read_bytes())))
+            except (ValueError, TypeError) as error:
+                raise ValueError(f"{description}: {error}") from error
     if not isinstance(wgsl, str):
         raise TypeError(f"kernel: expected WGSL text or a path, got {type(wgsl).__name__}")
     runs_as, interface = reflect(wgsl.removeprefix("\ufeff"), entry_point)
     # WGSL's bindings never alias: one that is only read sees the array as it was before the call.
-    return Kernel(wgsl, interface, lambda groups, constants: (runs_as, interface), runs_as=runs_as)
+    form = Form(runs_as, interface, is_translation=False)
+    return Kernel(wgsl, interface, lambda groups, constants: form, form=form)
 
 
 def edited(original: Kernel, wgsl: str) -> Kernel | None:
@@ -138,6 +173,13 @@ def edited(original: Kernel, wgsl: str) -> Kernel | None:
         return interface.entry_point, re.sub(r"name='\w*'", "", repr(interface.arguments))
 
     return Kernel(wgsl, original.interface) if outline(wgsl) == outline(original.wgsl) else None
+
+
+def read_wgsl(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8, as WGSL must be (see byte {error.start}); save it as UTF-8") from None
 
 
 def wgsl_file(wgsl: object) -> Path | None:

@@ -5,8 +5,8 @@ import math
 import operator
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from wgpuops.kernels import watching
 from wgpuops.kernels.interface import Constant, Interface
@@ -26,6 +26,14 @@ _MAX_DEPTH = 64
 _MAX_PARTS = 1 << 17
 
 
+class Native(NamedTuple):
+    """A translation's shader for a device whose subgroups are all this wide, in place of emulating them."""
+
+    subgroup_size: int
+    shader: Shader
+    workgroup_bytes: int
+
+
 @dataclass(frozen=True)
 class Dispatch:
     """A kernel call, apart from its buffers."""
@@ -37,11 +45,21 @@ class Dispatch:
     workgroup_bytes: int
     features: tuple[str, ...]
     first_group_at: int | None
+    native: Native | None = None
 
     def launches(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> list[Launch]:
+        if (
+            (native := self.native)
+            and capabilities.fixed_subgroups
+            and capabilities.subgroup_size == native.subgroup_size
+        ):
+            own = replace(self, shader=native.shader, workgroup_bytes=native.workgroup_bytes, native=None)
+            return own.launches(bindings, capabilities)
         self._check_limits(bindings, capabilities)
         shader = mended(self.shader, capabilities.wrong_operators)
         watched = watching.watched(shader, len(bindings), math.prod(self.workgroup), capabilities)
+        if native and not capabilities.fixed_subgroups:  # an export finds out the width when it runs
+            shader = shader._replace(with_subgroups=(native.subgroup_size, native.shader.source))
         launches = []
         for first in itertools.product(*(range(0, count, MAX_GRID) for count in self.groups)):
             params = bytearray(self.params)

@@ -5,7 +5,9 @@ from wgpuops.kernels.module import Declaration, Module, split_type
 from wgpuops.kernels.values import size_of
 from wgpuops.sizes import round_up
 
-_GRID_MEMBERS = {(name, Repeated("uint32", 3, 4)) for name in ("first_group", "group_count")}
+_GRID_MEMBERS = {(name, Repeated("uint32", 3, 4)) for name in ("first_group", "group_count")} | {
+    ("runtime_zero", "uint32")
+}
 
 
 def reflect(wgsl: str, entry_point: str | None = None) -> tuple[str, Interface]:

@@ -10,9 +10,14 @@ from wgpuops.kernels.interface import Layout, Record, Repeated
 from wgpuops.sizes import round_up
 
 
+def dtype_of(scalar: str) -> np.dtype[Any]:
+    """NumPy has no bfloat16, so that is held as its bits."""
+    return np.dtype("uint16" if scalar == "bfloat16" else scalar)
+
+
 def size_of(layout: Layout) -> int:
     if isinstance(layout, str):
-        return np.dtype(layout).itemsize
+        return dtype_of(layout).itemsize
     return layout.size if isinstance(layout, Record) else layout.count * layout.stride
 
 
@@ -43,7 +48,7 @@ def lies_as(dtype: np.dtype[Any], layout: Layout) -> bool:
             layout = layout.element
         return lies_as(dtype.base, layout.element) and dtype.base.itemsize == layout.stride
     if isinstance(layout, str):
-        return dtype == layout
+        return dtype == dtype_of(layout) or dtype.name == layout
     fields: Mapping[str, Any] = dtype.fields or {}
     named = [(fields[member.name], member) for member in layout.members if member.name in fields]
     return all(field[1] == member.offset and lies_as(field[0], member.layout) for field, member in named)
@@ -52,7 +57,8 @@ def lies_as(dtype: np.dtype[Any], layout: Layout) -> bool:
 def from_bytes(data: bytes, layout: Layout, offset: int = 0) -> Any:
     """Nested lists of Python numbers."""
     if isinstance(layout, str):
-        return np.frombuffer(data, layout, 1, offset).item()
+        value = np.frombuffer(data, dtype_of(layout), 1, offset)
+        return ((value.astype(np.uint32) << 16).view(np.float32) if layout == "bfloat16" else value).item()
     if isinstance(layout, Repeated):
         return [from_bytes(data, layout.element, offset + index * layout.stride) for index in range(layout.count)]
     return [from_bytes(data, member.layout, offset + member.offset) for member in layout.members]
@@ -63,6 +69,9 @@ def to_scalar(value: Any, scalar: str, where: str) -> np.generic:
         value = value.item()
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{where} is a single {scalar}, but was given {_describe(value)}")
+    if scalar == "bfloat16":
+        bits = int(to_scalar(value, "float32", where).view(np.uint32))
+        return np.uint16((bits | 0x400000 if value != value else bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
     dtype = np.dtype(scalar)
     if dtype.kind in "iu":
         if not isinstance(value, int) and not float(value).is_integer():

@@ -1,11 +1,27 @@
 """All that tells one source language from another, as data. No other code asks which language it is reading."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from wgpuops.translator import types
+from wgpuops.translator import specifications, types
 from wgpuops.translator.sources import Language
-from wgpuops.translator.types import BOOL, DOUBLE, F16, F32, I8, I16, I32, I64, SIZE, U8, U16, U32, U64, Type
+from wgpuops.translator.types import (
+    BF16,
+    BOOL,
+    DOUBLE,
+    F16,
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    Qualifiers,
+    Type,
+)
 
 
 def _same(words: str) -> dict[str, str]:
@@ -26,7 +42,9 @@ _QUALIFIERS: dict[Language, dict[str, str]] = {
     | _same("register typedef"),
     "metal": _C_QUALIFIERS
     | {"threadgroup": "workgroup"}
-    | _same("device constant thread kernel vertex fragment constexpr explicit typedef typename friend mutable"),
+    | _same(
+        "device constant thread kernel vertex fragment constexpr explicit typedef typename friend mutable coherent"
+    ),
     "glsl": {"shared": "workgroup"}
     | _same("const in out inout uniform buffer readonly writeonly coherent volatile restrict")
     | _same("highp mediump lowp precise invariant devicecoherent workgroupcoherent nonprivate"),
@@ -35,8 +53,94 @@ ADDRESS_SPACES = ("device", "constant", "workgroup", "thread")
 INTEGER_WORDS = ("signed", "unsigned", "char", "short", "int", "long")
 
 
-def address_space(qualifiers: set[str]) -> str:
-    return next((space for space in ADDRESS_SPACES if space in qualifiers), "thread")
+def type_qualifiers(words: set[str]) -> Qualifiers:
+    space = next((each for each in ADDRESS_SPACES if each in words), "")
+    return Qualifiers("const" in words or space == "constant", "volatile" in words, space)
+
+
+# C++'s words for operators.
+OPERATOR_WORDS = {
+    "and": "&&",
+    "or": "||",
+    "not": "!",
+    "xor": "^",
+    "bitand": "&",
+    "bitor": "|",
+    "compl": "~",
+    "not_eq": "!=",
+}
+# Qualcomm's names for the widths of a subgroup.
+WAVE_SIZES = {"half": 64, "full": 128}
+# Attributes that change no result: advice to the optimiser, and to whoever reads the warnings.
+HINTS = frozenset(
+    [
+        "always_inline",
+        "noinline",
+        "flatten",
+        "dont_flatten",
+        "branch",
+        "loop",
+        "unroll",
+        "dont_unroll",
+        "opencl_unroll_hint",
+        "unused",
+        "maybe_unused",
+        "used",
+        "nodiscard",
+        "warn_unused_result",
+        "fallthrough",
+        "likely",
+        "unlikely",
+        "deprecated",
+        "availability",
+        "const",
+        "pure",
+        "nothrow",
+        "convergent",
+        "hot",
+        "cold",
+        "nonnull",
+        "restrict",
+        "noalias",
+        "nodebug",
+        "optnone",
+        "visibility",
+        "vec_type_hint",
+        "work_group_size_hint",
+        "overloadable",
+        "max_total_threads_per_threadgroup",
+        "qcom_max_concurrent_subgroups qcom_wave_pair_mode",
+        "invariant",
+    ]
+)
+_LAYOUT_ATTRIBUTES = "aligned packed ext_vector_type"
+# Each names a function `attribute_<name>` of the library.
+METAL_BUILTINS = [
+    "thread_position_in_grid",
+    "thread_position_in_threadgroup",
+    "threadgroup_position_in_grid",
+    "threads_per_grid",
+    "threads_per_threadgroup",
+    "dispatch_threads_per_threadgroup",
+    "threadgroups_per_grid",
+    "thread_index_in_threadgroup",
+    "thread_index_in_simdgroup",
+    "simdgroup_index_in_threadgroup",
+    "simdgroups_per_threadgroup",
+    "threads_per_simdgroup",
+    "dispatch_simdgroups_per_threadgroup",
+    "thread_execution_width",
+    "thread_index_in_quadgroup",
+    "quadgroup_index_in_threadgroup",
+    "quadgroups_per_threadgroup",
+    "dispatch_quadgroups_per_threadgroup",
+]
+# Each with its channels, and how it rounds them.
+IMAGE_FORMATS = {
+    f"{letters}{encoding}": (len(letters), "32" if encoding.startswith("32") else encoding)
+    for letters in ("r", "rg", "rgba")
+    for encoding in ("32f", "32i", "32ui", "16f", "8")
+}
 
 
 _C_SCALARS = {"bool": BOOL, "char": I8, "uchar": U8, "short": I16, "ushort": U16, "int": I32, "uint": U32}
@@ -46,11 +150,21 @@ _C_TYPES: dict[str, Type] = {
     "void": types.VOID,
     **_C_SCALARS,
     **{f"{name}{n}": types.Vector(scalar, n) for name, scalar in _C_SCALARS.items() for n in (2, 3, 4, 8, 16)},
-    **{"size_t": SIZE, "uintptr_t": U64, "ptrdiff_t": I32},
+    **{"size_t": U64, "uintptr_t": U64, "ptrdiff_t": I64, "intptr_t": I64},
     **{"atomic_int": I32, "atomic_uint": U32, "atomic_float": F32},
 }
 _WIDTHS = (2, 3, 4)
-_GLSL_VECTORS = {"": F32, "i": I32, "u": U32, "b": BOOL, "d": DOUBLE, "f16": F16, "f32": F32, "f64": DOUBLE}
+_GLSL_VECTORS = {
+    "": F32,
+    "i": I32,
+    "u": U32,
+    "b": BOOL,
+    "d": DOUBLE,
+    "f16": F16,
+    "f32": F32,
+    "f64": DOUBLE,
+    "bf16": BF16,
+}
 _GLSL_VECTORS |= {f"{s.kind[0]}{s.bits}": s for s in _SIZED.values()}
 _GLSL_MATRICES = {"": F32, "f16": F16, "f32": F32, "d": DOUBLE}
 
@@ -65,11 +179,13 @@ _TYPES: dict[Language, dict[str, Type]] = {
         **_SIZED,
         **{f"packed_{name}{n}": types.Vector(s, n, packed=True) for name, s in _C_SCALARS.items() for n in _WIDTHS},
         **{f"{s.name}{c}x{r}": types.Matrix(s, c, r) for s in (F16, F32) for c in _WIDTHS for r in _WIDTHS},
-        "sampler": types.SAMPLER,
+        **{f"{prefix}bfloat{n}": types.Vector(BF16, n, bool(prefix)) for prefix in ("", "packed_") for n in _WIDTHS},
+        **{"bfloat": BF16, "signed char": types.SIGNED_CHAR, "int8_t": types.SIGNED_CHAR, "nullptr_t": types.NULLPTR},
+        **{"sampler": types.SAMPLER, "atomic_bool": BOOL, "atomic_ulong": U64, "auto": types.AUTO},
     },
     "glsl": {
         **{"void": types.VOID, "bool": BOOL, "int": I32, "uint": U32, "float": F32, "double": DOUBLE},
-        **{"float16_t": F16, "float32_t": F32, "float64_t": DOUBLE},
+        **{"float16_t": F16, "float32_t": F32, "float64_t": DOUBLE, "bfloat16_t": BF16},
         **_SIZED,
         **{f"{prefix}vec{n}": types.Vector(s, n) for prefix, s in _GLSL_VECTORS.items() for n in _WIDTHS},
         **{f"{prefix}mat{n}": types.Matrix(s, n, n) for prefix, s in _GLSL_MATRICES.items() for n in _WIDTHS},
@@ -84,22 +200,27 @@ _TYPES: dict[Language, dict[str, Type]] = {
         },
     },
 }
-# `__like<S, V>` is V with its lanes changed to S, and `__scalar<V>` is one lane; the standard library uses them.
-METAL_TYPE_TEMPLATES = ("vec", "packed_vec", "matrix", "array", "atomic", "__like", "__scalar")
 METAL_TEXTURES = {"texture1d": 1, "texture2d": 2, "texture3d": 3, "texture2d_array": 3}
-
-GLSL_TYPE_TEMPLATES = ("coopmat", "fcoopmatNV", "icoopmatNV", "ucoopmatNV")
-# Types that are known, and known to be out of reach.
-REFUSED_TYPES: dict[str, str] = {
-    **dict.fromkeys(GLSL_TYPE_TEMPLATES, "WGSL has no cooperative matrices"),
-    **dict.fromkeys(("bfloat", "bfloat2", "bfloat4", "bfloat4x4", "bfloat16_t"), "WGSL has no bfloat16 type"),
-}
-
-# Metal's own functions that programs add overloads to. Any other function of the user's hides the library's.
-METAL_OVERLOADED = _same(
-    "abs all any ceil clamp cos cross distance dot exp exp2 floor fma fmax fmin fmod length log log2 max min mix "
-    "normalize pow round rsqrt saturate select sign sin sqrt tan tanh transpose trunc"
+_COOPERATIVE_MATRICES = ("coopmat", "fcoopmatNV", "icoopmatNV", "ucoopmatNV")
+# See lower/traits.py.
+TYPE_TRAITS = frozenset(
+    f"__is_{name}"
+    for name in [
+        "same",
+        "convertible",
+        "base_of",
+        "integral",
+        "floating_point",
+        "signed",
+        "enum",
+        "class",
+        "empty",
+        "pointer",
+        "array",
+    ]
 )
+# What the library asks of a type; see lower/intrinsics.py.
+_TRAITS = "__lanes __is_float __texels"
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +234,14 @@ class Dialect:
     # Its own files in `library`, and the namespaces that its standard functions are in.
     library: tuple[str, ...] = ()
     namespaces: tuple[str, ...] = ()
-    overloaded: Mapping[str, str] = field(default_factory=dict)
+    # The attributes that mean something. Any other that is not among the HINTS is refused.
+    attributes: frozenset[str] = frozenset()
+    # The functions of its specification, which compete with a program's own of the same name, and the names
+    # that it has but WGSL cannot serve, each with the reason.
+    functions: frozenset[str] = frozenset()
+    refused: Mapping[str, str] = field(default_factory=dict)
+    # The width of a subgroup, unless the kernel asks for another.
+    subgroup_size: int = 32
 
     # C's pointers, casts, `sizeof`, `unsigned long` and arrays that decay; and C++ on top of that.
     is_c: bool = True
@@ -144,6 +272,10 @@ OPENCL = Dialect(
     _QUALIFIERS["opencl"],
     _TYPES["opencl"],
     library=("opencl",),
+    attributes=frozenset(
+        f"{_LAYOUT_ATTRIBUTES} reqd_work_group_size intel_reqd_sub_group_size qcom_reqd_sub_group_size".split()
+    ),
+    refused=specifications.OPENCL_REFUSED,
     has_vector_literals=True,
     has_lane_groups=True,
     has_name_families=True,
@@ -154,11 +286,21 @@ METAL = Dialect(
     "metal",
     _QUALIFIERS["metal"],
     _TYPES["metal"],
-    type_templates=(*METAL_TYPE_TEMPLATES, *METAL_TEXTURES),
-    function_templates=("as_type", "__lanes", "__is_float", "__texels"),
-    library=("metal", "simdgroup_matrices"),
-    namespaces=("metal", "fast", "precise", "std", "simd"),
-    overloaded=METAL_OVERLOADED,
+    type_templates=(
+        *["vec", "packed_vec", "matrix", "array", "atomic", "__like", "__scalar", "__bare", "__unplaced"],
+        *METAL_TEXTURES,
+    ),
+    function_templates=("as_type", *_TRAITS.split()),
+    library=("metal", "metal_types", "simdgroup_matrices"),
+    namespaces=("metal", "metal::fast", "metal::precise", "std", "simd"),
+    attributes=frozenset(
+        [
+            *f"{_LAYOUT_ATTRIBUTES} kernel host_name buffer texture sampler threadgroup function_constant".split(),
+            *METAL_BUILTINS,
+        ]
+    ),
+    functions=specifications.METAL_FUNCTIONS,
+    refused=specifications.METAL_REFUSED,
     is_cpp=True,
     arguments="attributes",
 )
@@ -166,7 +308,28 @@ GLSL = Dialect(
     "glsl",
     _QUALIFIERS["glsl"],
     _TYPES["glsl"],
-    type_templates=GLSL_TYPE_TEMPLATES,
+    type_templates=_COOPERATIVE_MATRICES,
+    attributes=frozenset(
+        [
+            *[
+                "set",
+                "binding",
+                "push_constant",
+                "constant_id",
+                "std140",
+                "std430",
+                "scalar",
+                "row_major",
+                "column_major",
+                "offset",
+                "align",
+            ],
+            *(f"local_size_{axis}{suffix}" for axis in "xyz" for suffix in ("", "_id")),
+            *IMAGE_FORMATS,
+        ]
+    ),
+    functions=specifications.GLSL_FUNCTIONS,
+    refused=specifications.GLSL_REFUSED | dict.fromkeys(_COOPERATIVE_MATRICES, "WGSL has no cooperative matrices"),
     library=("glsl",),
     is_c=False,
     arguments="blocks",
@@ -179,4 +342,4 @@ GLSL = Dialect(
 )
 DIALECTS = {each.name: each for each in (OPENCL, METAL, GLSL)}
 # The standard functions of every language are written in this one.
-LIBRARY = METAL
+LIBRARY = replace(METAL, attributes=METAL.attributes | {"wgsl", "collective", "specialised"}, has_lane_groups=True)

@@ -13,3 +13,7 @@ class TranslationError(ValueError):
         shown = self.source_line[start : start + 200].rstrip()
         margin = "".join(c if c == "\t" else " " for c in shown[: self.column - 1 - start])
         return f"{self.path}:{self.line}:{self.column}: {self.reason}\n    {shown}\n    {margin}^"
+
+
+class Mismatch(TranslationError):
+    """Source that C++ itself rejects, which only rules out the template being tried. Any other error is final."""

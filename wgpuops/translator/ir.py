@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import is_
 
 from wgpuops.translator.front.tokens import Token
-from wgpuops.translator.types import Type
+from wgpuops.translator.types import Type, scalar_of
+
+_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
 @dataclass(eq=False)
@@ -19,7 +22,7 @@ class Variable:
     space: str = "function"
     # What a module-level variable starts as, or what a local constant is defined as.
     initial: Expression | None = None
-    # Its value, when the translator knows it.
+    # Its value, when the translator knows it and it is not a scalar.
     constant: Expression | None = None
     # Made by the translator, so free to be renamed or inlined.
     temporary: bool = False
@@ -32,66 +35,76 @@ class Variable:
     length: Variable | None = None
     binding: int | None = None
     builtin: str | None = None
-    # A 64-bit variable that may hold more than its low 32 bits.
-    overflows: bool = False
     # It holds a thread's id, which is below 2**31.
     is_id: bool = False
+    comment: str = ""
 
     @property
     def is_local(self) -> bool:
         return self.space in ("function", "parameter", "pointer")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Expression:
     type: Type
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Literal(Expression):
     value: int | float
+    # How the source spells it, if that is with named constants.
+    written: Expression | None = field(default=None, compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
+class Named(Expression):
+    """A scalar constant that the shader declares. It stands only in a literal's `written`."""
+
+    name: str
+    definition: Literal
+    comment: str = field(default="", compare=False)
+
+
+@dataclass(slots=True, unsafe_hash=True)
 class Name(Expression):
     variable: Variable
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Operation(Expression):
     operands: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Operator(Operation):
     """Unary or binary. Unary `&` takes an address."""
 
     symbol: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Call(Operation):
     function: Function | str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Construct(Operation):
     """With no operands, zero. A vector wider than four takes its 4-vectors."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Convert(Operation):
     """WGSL's conversion; nothing at all between types that one WGSL type holds."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Member(Operation):
     """A field or a swizzle."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Index(Operation):
     pass
 
@@ -102,6 +115,9 @@ class Statement:
 
     values: list[Expression] = field(default_factory=list)
     blocks: list[list[Statement]] = field(default_factory=list)
+    # The source's comments above it, and at the end of its line.
+    comment: str = field(default="", kw_only=True)
+    remark: str = field(default="", kw_only=True)
 
 
 @dataclass(eq=False)
@@ -165,12 +181,15 @@ class Function:
     body: list[Statement] = field(default_factory=list)
     # It changes nothing outside itself.
     pure: bool = True
-    # It holds a barrier, or calls a function that does.
-    synchronises: bool = False
+    # One that it holds, or that a function it calls does.
+    barrier: Barrier | None = None
     # A subgroup operation, which every thread must enter, even one that is masked off.
     collective: bool = False
-    # It returns a 64-bit integer that may not fit in 32 bits.
-    overflows: bool = False
+    comment: str = ""
+
+    @property
+    def synchronises(self) -> bool:
+        return self.barrier is not None
 
     @cached_property
     def is_brief(self) -> bool:
@@ -185,6 +204,8 @@ class Function:
 @dataclass
 class Module:
     entry: Function
+    # Each after those that it calls.
+    functions: list[Function]
     workgroup: list[Expression]
     # True for the threads that the original would be running; see passes/barriers.py.
     active: Variable
@@ -192,6 +213,10 @@ class Module:
     names: set[str]
     # The source asks a barrier or fence to order buffer memory.
     orders_buffers: bool
+    # A u32 that is 0, which no compiler can know; see passes/floats.py.
+    zero: Expression
+    # The source asks that each float operation be rounded by itself.
+    is_precise: bool
 
 
 def name(variable: Variable) -> Name:
@@ -205,13 +230,20 @@ def root(place: Expression) -> Variable | None:
     return place.variable if isinstance(place, Name) else None
 
 
-def subexpressions(expressions: Iterable[Expression]) -> Iterator[Expression]:
-    waiting = list(expressions)[::-1]
-    while waiting:
-        expression = waiting.pop()
-        yield expression
-        if isinstance(expression, Operation):
-            waiting += expression.operands[::-1]
+def subexpressions(expressions: Iterable[Expression]) -> list[Expression]:
+    """Each before those inside it."""
+    found = list(expressions)
+    for each in found:
+        if isinstance(each, Operation):
+            found += each.operands
+    return found
+
+
+def with_operands(operation: Operation, operands: tuple[Expression, ...]) -> Operation:
+    """The same object if they are the same."""
+    if all(map(is_, operands, operation.operands)):
+        return operation
+    return replace(operation, operands=operands)
 
 
 def statements(block: Iterable[Statement]) -> Iterator[Statement]:
@@ -219,18 +251,19 @@ def statements(block: Iterable[Statement]) -> Iterator[Statement]:
     while waiting:
         statement = waiting.pop()
         yield statement
-        for inner in reversed(statement.blocks):
-            waiting += inner[::-1]
+        if statement.blocks:
+            for inner in statement.blocks[::-1]:
+                waiting += inner[::-1]
 
 
-def expressions_in(block: Iterable[Statement]) -> Iterator[Expression]:
-    return subexpressions(value for statement in statements(block) for value in statement.values)
+def expressions_in(block: Iterable[Statement]) -> list[Expression]:
+    return subexpressions([value for statement in statements(block) for value in statement.values])
 
 
 def rewrite(expression: Expression, change: Callable[[Expression], Expression]) -> Expression:
     """Applies `change` from the leaves up."""
     if isinstance(expression, Operation):
-        expression = replace(expression, operands=tuple([rewrite(each, change) for each in expression.operands]))
+        expression = with_operands(expression, tuple([rewrite(each, change) for each in expression.operands]))
     return change(expression)
 
 
@@ -248,7 +281,7 @@ def functions_from(entry: Function) -> list[Function]:
     return list(found)
 
 
-def variables_in(entry: Function, others: Iterable[Expression] = ()) -> list[Variable]:
+def variables_in(functions: Iterable[Function], others: Iterable[Expression] = ()) -> list[Variable]:
     """Every variable that the shader needs, each after those that its declaration names."""
     found: dict[Variable, None] = {}
 
@@ -261,10 +294,8 @@ def variables_in(entry: Function, others: Iterable[Expression] = ()) -> list[Var
                 found[variable] = None
 
     visit(subexpressions(others))
-    for function in functions_from(entry):
+    for function in functions:
         visit(expressions_in(function.body))
-        switches = (each for each in statements(function.body) if isinstance(each, Switch))
-        visit(label for switch in switches for labels in switch.labels for label in labels if label)
     return list(found)
 
 
@@ -273,7 +304,7 @@ def has_effect(expression: Expression) -> bool:
         return False
     if isinstance(expression.function, Function):
         return not expression.function.pure
-    return expression.function.startswith("atomic") and expression.function != "atomicLoad"
+    return expression.function.startswith(("atomic", "subgroup")) and expression.function != "atomicLoad"
 
 
 def escapes(block: Iterable[Statement], kinds: tuple[type[Statement], ...]) -> bool:
@@ -298,3 +329,17 @@ def falls_through(block: list[Statement]) -> bool:
     if isinstance(last, Loop):
         return bool(last.values) or any(escapes(each, (Break,)) for each in last.blocks)
     return not isinstance(last, Break | Continue | Return)
+
+
+def is_address(expression: Expression) -> bool:
+    return isinstance(expression, Operator) and expression.symbol == "&" and len(expression.operands) == 1
+
+
+def opposite(condition: Expression) -> Expression:
+    if isinstance(condition, Operator):
+        if condition.symbol == "!":
+            return condition.operands[0]
+        scalar = scalar_of(condition.operands[0].type)
+        if condition.symbol in _OPPOSITES and scalar is not None and scalar.kind != "float":
+            return Operator(condition.type, condition.operands, _OPPOSITES[condition.symbol])
+    return Operator(condition.type, (condition,), "!")

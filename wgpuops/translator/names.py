@@ -1,6 +1,9 @@
 """Hands out WGSL identifiers that stay as close to the original's as WGSL allows."""
 
 import re
+from functools import lru_cache
+
+from wgpuops.translator import helpers
 
 _KEYWORDS = """
 alias break case const const_assert continue continuing default diagnostic discard else enable false fn for if let loop
@@ -23,11 +26,20 @@ arrayLength abs acos acosh asin asinh atan atanh atan2 ceil clamp cos cosh count
 countTrailingZeros cross degrees determinant distance dot exp exp2 extractBits faceForward firstLeadingBit
 firstTrailingBit floor fma fract frexp insertBits inverseSqrt ldexp length log log2 max min mix modf normalize pow
 radians reflect refract reverseBits round saturate sign sin sinh smoothstep sqrt step tan tanh transpose trunc
-storageBarrier workgroupBarrier workgroupUniformLoad from_bits workgroup_any workgroup_votes workgroup_verdict
+storageBarrier workgroupBarrier workgroupUniformLoad
 """
 KEYWORDS = frozenset(_KEYWORDS.split())
-RESERVED = KEYWORDS | frozenset(_PREDECLARED.split())
-_PREDECLARED_FAMILIES = re.compile(r"vec[234][fiuh]?|mat[234]x[234][fh]?|atomic[A-Z][A-Za-z]+|(un)?pack[24]x\w+[mt]")
+RESERVED = KEYWORDS | frozenset(_PREDECLARED.split()) | frozenset(helpers.names())
+_PREDECLARED_FAMILIES = re.compile(
+    r"vec[234][fiuh]?|mat[234]x[234][fh]?|atomic[A-Z][A-Za-z]+|(un)?pack[24]x\w+[mt]|subgroup[A-Z][A-Za-z]+"
+)
+
+
+@lru_cache(maxsize=4096)
+def _identifier(wanted: str) -> str:
+    stem = re.sub(r"\W", "_", wanted, flags=re.ASCII)
+    stem = stem.lstrip("_") if stem.startswith("__") or stem == "_" else stem
+    return stem if stem and not stem[0].isdigit() else f"v{stem}"
 
 
 class Namer:
@@ -36,9 +48,7 @@ class Namer:
         self._reserved = reserved
 
     def claim(self, wanted: str) -> str:
-        stem = re.sub(r"\W", "_", wanted, flags=re.ASCII)
-        stem = stem.lstrip("_") if stem.startswith("__") or stem == "_" else stem
-        stem = stem if stem and not stem[0].isdigit() else f"v{stem}"
+        stem = _identifier(wanted)
         name = f"{stem}_" if stem in self._reserved or _PREDECLARED_FAMILIES.fullmatch(stem) else stem
         number = 1
         while name in self.taken:

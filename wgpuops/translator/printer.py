@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 import numpy as np
 
 from wgpuops.sizes import round_up
-from wgpuops.translator import ir, layout, types
+from wgpuops.translator import helpers, ir, layout, types
+from wgpuops.translator.ir import opposite
 from wgpuops.translator.lower import constants
-from wgpuops.translator.lower.arithmetic import opposite
 from wgpuops.translator.names import Namer
 from wgpuops.translator.types import Array, Matrix, Scalar, Struct, Type, Vector
 
@@ -18,39 +19,15 @@ _WIDTH = 120
 _SCALARS = {"bool": "bool", "int": "i32", "uint": "u32", "float": "f32"}
 _ARITHMETIC = {"*": 3, "/": 3, "%": 3, "+": 2, "-": 2}
 _ENDS_ITEM = re.compile(r", (?!\w+>)")
-_HELPERS = {
-    "from_bits": """\
-// WGSL has no constant for infinity or NaN.
-fn from_bits(bits: u32) -> f32 {
-    return bitcast<f32>(bits);
-}""",
-    "workgroup_any": """\
-var<workgroup> workgroup_votes: atomic<u32>;
-var<workgroup> workgroup_verdict: bool;
-
-// Whether any thread says yes, in a form that WGSL knows to be the same for all of them.
-fn workgroup_any(yes: bool) -> bool {
-    atomicStore(&workgroup_votes, 0u);
-    workgroupBarrier();
-    atomicOr(&workgroup_votes, u32(yes));
-    workgroupBarrier();
-    let votes = atomicOr(&workgroup_votes, 2u);
-    if votes < 2u {
-        workgroup_verdict = votes == 1u;
-    }
-    return workgroupUniformLoad(&workgroup_verdict);
-}""",
-}
 
 
 def print_module(module: ir.Module) -> str:
     return _Printer(module).text()
 
 
+@lru_cache(maxsize=1024)
 def _float(value: float) -> str:
     single = np.float32(value)
-    if not math.isfinite(value):
-        return f"from_bits({int(single.view(np.uint32)):#x}u)"
     if abs(value) > 3.4e38:  # the shortest decimal would round past the largest float
         mantissa, exponent = value.hex().split("p")
         return f"{mantissa.rstrip('0')}p{exponent}f"
@@ -63,7 +40,9 @@ def _literal(scalar: Scalar, value: int | float) -> str:
     if scalar.kind == "bool":
         return "true" if value else "false"
     if scalar.kind == "float":
-        return _float(value)
+        return "-" * (math.copysign(1, value) < 0) + _float(abs(value))
+    if scalar.bits == 64:
+        return f"vec2u({_literal(types.U32, value)}, {_literal(types.U32, int(value) >> 32)})"
     value = int(constants.literal(types.held_in(scalar), value).value)
     digits = f"{value:#x}" if value >= 2**24 or (value >= 255 and value & (value + 1) == 0) else str(value)
     return f"{digits}u" if scalar.kind == "uint" else "i32(-0x80000000)" if value == -(2**31) else digits
@@ -88,15 +67,21 @@ def _wrapped(line: str) -> list[str]:
     return [*lines, prefix + line[start:]]
 
 
+def _comment(text: str) -> list[str]:
+    return [f"// {line}".rstrip() if line else "" for line in text.splitlines()]
+
+
 class _Printer:
     def __init__(self, module: ir.Module) -> None:
         self.module = module
-        self.functions = ir.functions_from(module.entry)
-        self.globals = [each for each in ir.variables_in(module.entry, module.workgroup) if not each.is_local]
+        self.functions = module.functions
+        self.globals = [each for each in ir.variables_in(module.functions, module.workgroup) if not each.is_local]
         self.namer = Namer()
         self.namer.taken = set(module.names)
         self.names: dict[ir.Variable, str] = {}
         self.structs: dict[Struct, str] = {}
+        self.constants: dict[ir.Named, str] = {}
+        self.definitions: dict[str, list[str]] = {"struct": [], "const": []}
         self.helpers: set[str] = set()
         self.lines: list[str] = []
         self.depth = 0
@@ -107,29 +92,53 @@ class _Printer:
         sections = []
         for spaces in (("const",), ("override",), ("storage", "uniform"), ("workgroup", "private")):
             chosen = sorted((v for v in self.globals if v.space in spaces), key=lambda v: v.binding or 0)
-            sections.append("\n".join(line for variable in chosen for line in _wrapped(self._global(variable))))
-        helpers = [text for name, text in _HELPERS.items() if name in self.helpers]
-        return "\n\n".join(filter(None, [*self.structs.values(), *sections, *helpers, *functions])) + "\n"
+            sections.append("\n".join(x for v in chosen for x in (*_comment(v.comment), *_wrapped(self._global(v)))))
+        parts = ["\n".join(self.definitions["const"]), *self.definitions["struct"], *sections]
+        return "\n\n".join(filter(None, [*parts, *helpers.texts(self.helpers), *functions])) + "\n"
 
     def type(self, type_: Type) -> str:
         match type_:
             case Scalar():
-                return _SCALARS[type_.kind]
+                return "vec2u" if type_.bits == 64 else _SCALARS[type_.kind]
+            case Vector() if types.is_long(type_):
+                return f"array<vec2u, {type_.width}>"
             case types.Pointer():  # an offset
                 return "i32"
             case Vector() if type_.width > 4:
                 return f"array<{self.type(Vector(type_.scalar, 4))}, {type_.width // 4}>"
             case Vector():
-                return f"vec{type_.width}" + ("<bool>" if type_.scalar == types.BOOL else type_.scalar.kind[0])
+                return f"vec{type_.width}" + ("<bool>" if type_.scalar.kind == "bool" else type_.scalar.kind[0])
             case Matrix():
                 return f"mat{type_.columns}x{type_.rows}f"
             case Array():
-                return f"array<{self.type(type_.element)}{f', {type_.length}' if type_.length else ''}>"
+                return f"array<{self.type(type_.element)}{f', {self._length(type_)}' if type_.length else ''}>"
         assert isinstance(type_, Struct)
         if type_ not in self.structs:
-            fields = [f"    {self._placement(type_, f)}{f.wgsl_name}: {self.type(f.type)}," for f in type_.fields]
-            self.structs[type_] = "\n".join([f"struct {type_.wgsl_name} {{", *(fields or ["    unused: u32,"]), "}"])
-        return type_.wgsl_name
+            self.structs[type_] = name = self.namer.claim(type_.name)
+            lines = []
+            for each in type_.fields:
+                lines += [
+                    *_comment(each.comment),
+                    f"{self._placement(type_, each)}{each.wgsl_name}: {self.type(each.type)},",
+                ]
+            inside = [f"    {line}" for line in lines or ["unused: u32,"]]
+            self.definitions["struct"].append("\n".join([f"struct {name} {{", *inside, "}"]))
+        return self.structs[type_]
+
+    def _length(self, array: Array) -> object:
+        written = array.written_length
+        return (
+            self.expression(written)
+            if isinstance(written, ir.Literal) and written.type in (types.I32, types.U32)
+            else array.length
+        )
+
+    def _constant(self, named: ir.Named) -> str:
+        if named not in self.constants:
+            value = self.expression(named.definition)
+            self.constants[named] = name = self.namer.claim(named.name)
+            self.definitions["const"] += [*_comment(named.comment), f"const {name}: {self.type(named.type)} = {value};"]
+        return self.constants[named]
 
     def _placement(self, struct: Struct, field: types.Field) -> str:
         if not (struct.is_uniform and isinstance(field.type, Struct)):
@@ -142,7 +151,7 @@ class _Printer:
         written = self.type(type_)
         if isinstance(type_, Array):
             element = f"atomic<{self.type(type_.element)}>" if variable.atomic else self.type(type_.element)
-            length = variable.length.name if variable.length else type_.length
+            length = variable.length.name if variable.length else self._length(type_)
             written = f"array<{element}, {length}>" if length else f"array<{element}>"
         initial = f" = {self.expression(variable.initial)}" if variable.initial else ""
         if variable.space in ("const", "override"):
@@ -169,10 +178,11 @@ class _Printer:
         return name
 
     def _line(self, text: str) -> None:
-        self.lines += _wrapped("    " * self.depth + text)
+        line = "    " * self.depth + text
+        self.lines += _wrapped(line) if len(line) > _WIDTH else [line]
 
     def _function(self, function: ir.Function) -> str:
-        self.lines = []
+        self.lines = _comment(function.comment)
         if function is self.module.entry:
             self._line(f"@compute @workgroup_size({', '.join(self._sizes())})")
         with self._scoped(indent=0):
@@ -207,7 +217,14 @@ class _Printer:
         for i, statement in enumerate(block):
             following = block[i + 1] if i + 1 < len(block) else None
             if not self._starts(statement, following):
-                self._statement(statement, block[i - 1] if i and self._starts(block[i - 1], statement) else None)
+                start = block[i - 1] if i and self._starts(block[i - 1], statement) else None
+                remarks = statement.remark.splitlines()
+                above = [(start or statement).comment, *remarks[len(remarks) == 1 :]]
+                self.lines += [("    " * self.depth + line).rstrip() for each in above for line in _comment(each)]
+                first = len(self.lines)
+                self._statement(statement, start)
+                if len(remarks) == 1:
+                    self.lines[first if statement.blocks else -1] += f" // {remarks[0]}"
 
     def _starts(self, statement: ir.Statement, loop: ir.Statement | None) -> bool:
         """Whether the statement goes in the head of a `for`."""
@@ -263,7 +280,7 @@ class _Printer:
                     return f"{values[0]} {value.symbol}= {self.expression(value.operands[1])}"
             return f"{values[0]} = {values[1]}"
         if isinstance(statement, ir.Evaluate):
-            return values[0]
+            return "_ = " * bool(re.match("subgroup[A-Z]", values[0])) + values[0]
         return " ".join([type(statement).__name__.lower(), *values])
 
     def _if(self, statement: ir.Statement) -> None:
@@ -313,8 +330,9 @@ class _Printer:
         match value:
             case ir.Literal():
                 assert isinstance(value.type, Scalar)
-                self.helpers |= set() if math.isfinite(value.value) else {"from_bits"}
                 return _literal(value.type, value.value)
+            case ir.Named():
+                return self._constant(value)
             case ir.Name():
                 name = self.names.get(value.variable, value.variable.name)
                 return f"(*{name})" if value.variable.space == "pointer" else name
@@ -367,10 +385,19 @@ def _is_for(loop: ir.Loop) -> bool:
 
 
 def _visible(value: ir.Expression) -> ir.Expression:
-    """Without the conversions that change nothing in WGSL."""
+    """As the source spells it, without the conversions that change nothing in WGSL."""
+    if isinstance(value, ir.Literal) and value.written and not types.is_long(value.type):
+        value = ir.Convert(value.type, (value.written,))
     while isinstance(value, ir.Convert):
-        source, target = types.scalar_of(value.operands[0].type), types.scalar_of(value.type)
-        if source is None or target is None or source.kind != target.kind:
+        source, target = (_kind(each) for each in (value.operands[0].type, value.type))
+        if source is None or source != target:
             break
         value = value.operands[0]
+        if isinstance(value, ir.Literal):
+            return _visible(value)
     return value
+
+
+def _kind(type_: Type) -> str | None:
+    scalar = types.scalar_of(type_)
+    return scalar and ("uint" if scalar.bits == 64 else scalar.kind)

@@ -3,12 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from wgpuops.kernels import Kernel
-from wgpuops.kernels.interface import Interface
+from wgpuops.kernels.calling import Form
 from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front.tokens import start_of
 from wgpuops.translator.profiles import load_profile
@@ -62,14 +63,26 @@ class Translation:
         if name not in self._results:
             unit, own_name = self._origins[name]
 
-            def variant(aliases: Sequence[Sequence[int]], constants: dict[Any, Any]) -> tuple[str, Interface]:
-                return unit.translate(own_name, {**self._constants, **constants}, aliases)
+            def variant(aliases: Sequence[Sequence[int]], constants: dict[Any, Any]) -> Form:
+                return _form(unit, own_name, {**self._constants, **constants}, aliases)
 
             try:
-                self._results[name] = Kernel(*variant((), {}), variant)
+                form = variant((), {})
+                self._results[name] = Kernel(form.wgsl, form.interface, variant, form=form)
             except TranslationError as error:
                 self._results[name] = error.with_traceback(None)
         return self._results[name]
+
+
+def _form(unit: Unit, name: str, constants: Mapping[Any, Any], aliases: Sequence[Sequence[int]]) -> Form:
+    wgsl, interface, width = unit.translate(name, constants, aliases)
+
+    @cache
+    def native() -> str | None:
+        own, other, _ = unit.translate(name, constants, aliases, width)
+        return own if replace(other, workgroup_bytes=0) == replace(interface, workgroup_bytes=0) else None
+
+    return Form(wgsl, interface, width, native if width else None)
 
 
 def translate(

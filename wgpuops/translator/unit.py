@@ -2,32 +2,52 @@
 
 import re
 import sys
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import replace
+from functools import cache, reduce
 from pathlib import Path
 
 from wgpuops.kernels.interface import Interface
 from wgpuops.translator import dialects, ir, limits
 from wgpuops.translator.dialects import Dialect
 from wgpuops.translator.front import syntax
+from wgpuops.translator.front.declarations import host_name
 from wgpuops.translator.front.parser import Parser
 from wgpuops.translator.front.preprocess import Macro, Preprocessor
-from wgpuops.translator.front.tokens import Token, start_of
+from wgpuops.translator.front.tokens import Token, comment_text, start_of
 from wgpuops.translator.lower import entry
+from wgpuops.translator.lower.context import Known
 from wgpuops.translator.lower.scopes import Declared, Scope
 from wgpuops.translator.passes.barriers import make_uniform
 from wgpuops.translator.passes.chains import cut_chains
+from wgpuops.translator.passes.floats import keep_floats
 from wgpuops.translator.passes.tidy import tidy
+from wgpuops.translator.passes.widths import hold_longs
 from wgpuops.translator.printer import print_module
 from wgpuops.translator.sources import Source, read_text
 
 _LIBRARY = Path(__file__).with_name("library")
-_COMMON_FILES = ("core", "integers", "long_integers", "trigonometry", "maths", "atomics", "images", "subgroups")
+_COMMON_FILES = (
+    "core",
+    "integers",
+    "long_integers",
+    "rounding",
+    "trigonometry",
+    "maths",
+    "atomics",
+    "images",
+    "subgroups",
+)
 _LEADING_COMMENTS = re.compile(r"(?>(?:\s*+(?://[^\n]*|/\*.*?\*/|#version[^\n]*))*)", re.DOTALL)
 _LICENCE_WORDS = re.compile(r"copyright|licen[cs]e|\(c\)|©|SPDX", re.IGNORECASE)
 # Python frames for source nested up to the limits.
 _STACK_DEPTH = 12_000
+# Each lambda and local struct adds to what is known, and is of no use to the next kernel.
+_MOST_KNOWN = 200_000
+# Kernels share what is known, and the whole process shares the recursion limit.
+_LOCK = threading.RLock()
 
 
 @contextmanager
@@ -44,7 +64,7 @@ def _deep_stack(at: Token) -> Iterator[None]:
 
 def _builtin_names(dialect: Dialect) -> syntax.Names:
     names = syntax.Names()
-    for name in (*dialect.types, *["auto"] * dialect.is_cpp):
+    for name in dialect.types:
         names.declare(name, is_type=True)
     for name in dialect.type_templates:
         names.declare(name, is_type=True, is_template=True)
@@ -54,8 +74,10 @@ def _builtin_names(dialect: Dialect) -> syntax.Names:
 
 
 def _parse(tokens: list[Token], dialect: Dialect, names: syntax.Names, source: Source) -> list[syntax.Declaration]:
-    end = tokens[-1]._replace(kind="end", text="") if tokens else start_of(source)
-    return Parser([*tokens, end], dialect, names).declarations()
+    tokens = [*tokens, tokens[-1].but("end", "") if tokens else start_of(source)]
+    for index, token in enumerate(tokens):
+        token.index = index
+    return Parser(tokens, dialect, names).declarations()
 
 
 def _library_source(name: str) -> Source:
@@ -81,14 +103,11 @@ def _common_library() -> tuple[Scope, syntax.Names]:
 def _library(dialect: Dialect) -> tuple[Scope, syntax.Names, dict[str, Macro]]:
     """The standard functions, which are written in Metal's dialect, and the predefined macros."""
     common, common_names = _common_library()
-    scope, names = Scope(), syntax.Names(common_names)
-    scope.usings.append(common)
+    scope, names = Scope(common), syntax.Names(common_names)
     _library_scope(dialect.library, names, scope)
-    for name in dialect.namespaces:
-        scope.bind(name, scope)
     preprocessor = Preprocessor()
     preprocessor.read(Source("", "", dialect.name, f"#define __{dialect.name.upper()}__"))
-    preprocessor.read(_library_source("macros"))
+    preprocessor.read(replace(_library_source("macros"), language=None))
     return scope, names if dialect.is_cpp else _builtin_names(dialect), preprocessor.macros
 
 
@@ -115,50 +134,98 @@ class Unit:
         with _deep_stack(start_of(source)):
             for each in (_definitions(defines), *preludes, source):
                 preprocessor.read(each)
+            for token in preprocessor.tokens if self.dialect.is_cpp else ():
+                if token.text in dialects.OPERATOR_WORDS:
+                    token.kind, token.text = "symbol", dialects.OPERATOR_WORDS[token.text]
             declarations = _parse(preprocessor.tokens, self.dialect, syntax.Names(names), source)
         scope = Scope(self._library)
-        scope.dialect, scope.in_library = self.dialect, False
+        scope.dialect, scope.in_library, scope.is_namespace = self.dialect, False, True
+        self._extensions = [reduce(Scope.namespace, each.split("::"), scope) for each in self.dialect.namespaces]
+        for each in self._extensions:
+            each.extends = self._library
         scope.declare(declarations)
-        self._globals = list(_flattened(declarations, scope))
-        self.kernels = {each.declaration.name: each for each in self._globals if self._is_kernel(each)}
-        broken = [each.declaration for each in self._globals if isinstance(each.declaration, syntax.Broken)]
+        found = list(_flattened(declarations, scope))
+        self._is_precise = preprocessor.is_precise or (
+            "precise" in self.dialect.qualifiers and any(token.text == "precise" for token in preprocessor.tokens)
+        )
+        self._outside: dict[str, list[Declared]] = {}
+        for declared in found:
+            if declared.declaration.owner is not None:
+                self._outside.setdefault(declared.declaration.name, []).append(declared)
+        self._globals = [each for each in found if _concerns_every_kernel(each.declaration)]
+        self._shared = self._fresh()
+        templates = {each.declaration.name for each in found if "kernel" in each.declaration.qualifiers}
+        self.kernels = {
+            host_name(each.declaration.attributes) or each.declaration.name: each
+            for each in found
+            if self._is_kernel(each.declaration, templates)
+        }
+        broken = [each.declaration for each in found if isinstance(each.declaration, syntax.Broken)]
         if broken and not self.kernels:
             raise broken[0].error
 
-    def _is_kernel(self, declared: Declared) -> bool:
-        declaration = declared.declaration
+    def _is_kernel(self, declaration: syntax.Declaration, templates: set[str]) -> bool:
         if isinstance(declaration, syntax.Instance):
-            templates = [
-                each.declaration for each in self._globals if each.declaration.name == declaration.function.text
-            ]
-            return any("kernel" in each.qualifiers for each in templates)
-        is_defined = isinstance(declaration, syntax.Function) and declaration.parse_body and not declaration.template
-        if not is_defined and not (isinstance(declaration, syntax.Broken) and declaration.at.text != "template"):
-            return False
-        return declaration.name == "main" if self.dialect.arguments == "blocks" else "kernel" in declaration.qualifiers
+            return declaration.function.text in templates
+        if isinstance(declaration, syntax.Broken):
+            is_defined = "template" not in declaration.qualifiers
+        else:
+            is_defined = bool(getattr(declaration, "parse_body", None)) and not declaration.template
+        is_named = (
+            declaration.name == "main" if self.dialect.arguments == "blocks" else "kernel" in declaration.qualifiers
+        )
+        return is_defined and is_named
+
+    def _fresh(self) -> Known:
+        return Known(results={"extensions": self._extensions, "outside": self._outside})
+
+    def _known(self) -> Known:
+        """GLSL's constants can size its types, so nothing about those holds from one translation to the next."""
+        if not self.dialect.is_cpp or len(self._shared.results) > _MOST_KNOWN:
+            self._shared = self._fresh()
+        return self._shared
 
     def translate(
-        self, name: str, constants: Mapping[str | int, int | float], aliases: Sequence[Sequence[int]] = ()
-    ) -> tuple[str, Interface]:
+        self,
+        name: str,
+        constants: Mapping[str | int, int | float],
+        aliases: Sequence[Sequence[int]] = (),
+        native_size: int = 0,
+    ) -> tuple[str, Interface, int]:
+        """The WGSL, its interface, and the width of the subgroups that it emulates, if it has any."""
         kernel = self.kernels[name]
-        with _deep_stack(kernel.declaration.at):
-            lowering = entry.lower(entry.Request(kernel, name, self._library, self._globals, constants, aliases))
+        request = entry.Request(
+            kernel, name, self._library, self._globals, constants, aliases, self._known, self._is_precise, native_size
+        )
+        with _LOCK, _deep_stack(kernel.declaration.at):
+            lowering = entry.lower(request)
             module = lowering.module()
-            for function in ir.functions_from(module.entry):
+            for function in module.functions:
                 cut_chains(function.body)
             make_uniform(module)
-            for function in ir.functions_from(module.entry):
+            for function in module.functions:
                 tidy(function)
-            interface = lowering.interface()
-            return self._header(name) + print_module(module), interface
+            module.functions = ir.functions_from(module.entry)
+            hold_longs(module)
+            keep_floats(module)
+            interface = lowering.interface(module)
+            wgsl = self._header(name) + print_module(module)
+            return wgsl, interface, lowering.cx.subgroup_size * lowering.cx.uses_subgroups
 
     def _header(self, name: str) -> str:
         lines = [f"The kernel {name} of {Path(self.source.path).name}, translated by wgpuops."]
         if self._notice:
             notice = [line for line in self._notice.splitlines() if not line.lstrip().startswith("#version")]
-            lines += ["", *(re.sub(r"^\s*(//+|/\*+|\*+(?!/)) ?|\s*\*+/\s*$", "", line) for line in notice)]
+            lines += ["", comment_text("\n".join(notice))]
         # WGSL ends a line at more characters than C does; splitlines knows them all.
         return "".join(f"// {line}".rstrip() + "\n" for line in "\n".join(lines).strip().splitlines()) + "\n"
+
+
+def _concerns_every_kernel(declaration: syntax.Declaration) -> bool:
+    is_marked = declaration.attributes or not declaration.qualifiers.isdisjoint(("buffer", "uniform", "in"))
+    return isinstance(declaration, syntax.StaticAssert) or (
+        isinstance(declaration, syntax.Variable | syntax.Broken) and bool(is_marked)
+    )
 
 
 def _flattened(declarations: Sequence[syntax.Declaration], scope: Scope) -> Iterator[Declared]:
@@ -166,4 +233,4 @@ def _flattened(declarations: Sequence[syntax.Declaration], scope: Scope) -> Iter
         if isinstance(each, syntax.Namespace):
             yield from _flattened(each.members, scope.namespace(each.name))
         else:
-            yield Declared(each, scope)
+            yield scope.records.get(each) or Declared(each, scope)

@@ -14,6 +14,7 @@ override workgroup_z: u32 = 1u;
 @group(0) @binding(1) var<storage, read_write> y: array<f32>;
 @group(0) @binding(2) var<uniform> args: Arguments;
 
+// y = a * x + y
 @compute @workgroup_size(workgroup_x, workgroup_y, workgroup_z)
 fn saxpy(@builtin(global_invocation_id) global_invocation_id: vec3u) {
     let global_id = global_invocation_id + args.first_group * vec3u(workgroup_x, workgroup_y, workgroup_z);

@@ -1,6 +1,7 @@
 """The C preprocessor, with limits, keeping each token's place in the file that the user wrote."""
 
 import operator
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +11,13 @@ from typing import NamedTuple
 from wgpuops.translator import dialects, limits
 from wgpuops.translator.front import syntax
 from wgpuops.translator.front.expressions import ExpressionParser
-from wgpuops.translator.front.tokens import Token, pasted, start_of, token_lines
+from wgpuops.translator.front.tokens import Token, heading, pasted, start_of, token_lines
 from wgpuops.translator.sources import Source, read_text
 
 _IGNORED_DIRECTIVES = ("version", "line", "warning")
 _STANDARD_HEADERS = ("metal_", "simd/", "opencl-c")
+_UNSUPPORTED_PRAGMA = re.compile(r"(pack|push_macro|pop_macro|options align|clang attribute|STDC FENV_ROUND)\b")
+_PRECISE_PRAGMA = re.compile(r"contract\W+off", re.IGNORECASE)
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul},
     **{"&": operator.and_, "|": operator.or_, "^": operator.xor},
@@ -51,6 +54,8 @@ class Preprocessor:
         self.macros = dict(macros or {})
         self.tokens: list[Token] = []
         self._include_dirs = include_dirs
+        # A pragma forbids fusing a product with a sum.
+        self.is_precise = False
         self._once: set[Path] = set()
         self._characters = self._expanded = 0
 
@@ -62,13 +67,20 @@ class Preprocessor:
             )
         open_: list[_Conditional] = []
         pending: list[Token] = []
+        comment = ""
         for line in token_lines(source):
             live = not open_ or open_[-1].live
             if line[0].text != "#":
-                pending += line if live else ()
+                if live:
+                    line[0].comment, comment = comment + line[0].comment, ""
+                    pending += line
             elif len(line) > 1 and not self._conditional(line[1], line[2:], open_, live) and live:
                 self.tokens += self._expand(pending)
                 pending = []
+                if line[1].text == "pragma":  # as in `#pragma unroll`, between a comment and its loop
+                    comment += line[0].comment
+                elif line[1].text == "define" and len(line) > 2:
+                    line[2].comment = heading(line[0]) or line[-1].remark
                 self._directive(line[1], line[2:], depth)
         if open_:
             raise open_[-1].start.error("this conditional has no #endif")
@@ -96,10 +108,10 @@ class Preprocessor:
         if name.text in ("ifdef", "ifndef"):
             return (rest[0].text in self.macros) == (name.text == "ifdef")
         tokens = [
-            token._replace(kind="number", text=str(int(token.text == "true"))) if token.kind == "name" else token
+            token.but("number", str(int(token.text == "true"))) if token.kind == "name" else token
             for token in self._expand(rest, in_condition=True)
         ]
-        parser = ExpressionParser([*tokens, rest[-1]._replace(kind="end", text="")], dialects.OPENCL, syntax.Names())
+        parser = ExpressionParser([*tokens, rest[-1].but("end", "")], dialects.OPENCL, syntax.Names())
         condition = parser.expression()
         parser.expect("")
         return _evaluate(condition).value != 0
@@ -116,12 +128,16 @@ class Preprocessor:
         elif name.text == "error":
             raise name.error(f"#error {_spelling(rest)}")
         elif name.text == "pragma":
-            if rest and rest[0].text == "once":
-                self._once.add(Path(name.source.path).resolve())
-            elif rest and rest[0].text == "pack":
-                raise name.error("#pragma pack is not supported; mark the struct __attribute__((packed))")
+            self._pragma(name, _spelling(rest))
         elif name.text not in ("extension", *_IGNORED_DIRECTIVES) and name.kind != "number":
             raise name.error(f"unknown directive #{name.text}")
+
+    def _pragma(self, at: Token, text: str) -> None:
+        if text == "once":
+            self._once.add(Path(at.source.path).resolve())
+        elif _UNSUPPORTED_PRAGMA.match(text):
+            raise at.error(f"#pragma {text} is not supported" + "; mark the struct packed" * text.startswith("pack"))
+        self.is_precise |= bool(_PRECISE_PRAGMA.search(text))
 
     def _include(self, at: Token, rest: list[Token], depth: int) -> None:
         written = _spelling(self._expand(rest) if rest and rest[0].kind == "name" else rest)
@@ -148,15 +164,21 @@ class Preprocessor:
         while waiting:
             token = waiting.pop()
             macro = self.macros.get(token.text)
-            if in_condition and token.text == "defined":
+            if macro is None and token.text not in ("defined", "__LINE__", "_Pragma"):
+                done.append(token)
+            elif token.text == "_Pragma" and waiting and waiting[-1].text == "(":
+                self._pragma(token, _spelling(self._expand(_arguments(token, waiting)[0][0], depth + 1)).strip('"'))
+                if waiting:
+                    waiting[-1].comment = token.comment + waiting[-1].comment
+            elif in_condition and token.text == "defined":
                 named = _arguments(token, waiting)[0][0] if waiting and waiting[-1].text == "(" else waiting[-1:]
                 if waiting and named and named[0] is waiting[-1]:
                     waiting.pop()
                 if len(named) != 1:
                     raise token.error("'defined' needs one name")
-                done.append(token._replace(kind="number", text=str(int(named[0].text in self.macros))))
+                done.append(token.but("number", str(int(named[0].text in self.macros))))
             elif token.text == "__LINE__":
-                done.append(token._replace(kind="number", text=str(token.error("").line)))
+                done.append(token.but("number", str(token.error("").line)))
             elif macro is None or token.text in token.hidden:
                 done.append(token)
             elif macro.parameters is None:
@@ -178,9 +200,11 @@ class Preprocessor:
         hidden |= {at.text}
         if not arguments and not macro.pastes:
             self._spend(at, len(macro.body))
-            return [
-                Token(kind, text, at.source, at.offset, spaced, hidden) for kind, text, _, _, spaced, _ in macro.body
+            made = [
+                Token(each.kind, each.text, at.source, at.offset, each.spaced, hidden, macro=each.macro)
+                for each in macro.body
             ]
+            return _commented(made, at)
         expanded: dict[str, list[Token]] = {}
         result: list[Token] = []
         left_is_empty = True
@@ -193,12 +217,18 @@ class Preprocessor:
             if token.text not in arguments:
                 piece = [Token(token.kind, token.text, at.source, at.offset, token.spaced, hidden)]
             elif before == "#":
-                piece = [at._replace(kind="string", text=f'"{_spelling(arguments[token.text])}"')]
+                piece = [at.but("string", f'"{_spelling(arguments[token.text])}"')]
             else:
                 if "##" not in (before, after) and token.text not in expanded:
                     expanded[token.text] = self._expand(arguments[token.text], depth + 1)
                 given = arguments[token.text] if "##" in (before, after) else expanded[token.text]
-                piece = [t._replace(hidden=t.hidden | hidden if t.kind == "name" else hidden) for t in given]
+                piece = [
+                    Token(t.kind, t.text, t.source, t.offset, t.spaced, hidden, t.comment, t.remark, t.macro)
+                    for t in given
+                ]
+                for copy, original in zip(piece, given, strict=True):
+                    if original.hidden and original.kind == "name":
+                        copy.hidden |= original.hidden
             self._spend(at, len(piece))
             if before != "##" or left_is_empty:
                 left_is_empty = not piece
@@ -206,15 +236,22 @@ class Preprocessor:
                 result = result if piece else result[:-1]
                 left_is_empty = not piece
             elif piece:
-                piece[0] = pasted(result.pop(), piece[0])._replace(hidden=hidden)
+                piece[0] = pasted(result.pop(), piece[0])
+                piece[0].hidden = hidden
                 self._spend(at, len(piece[0].text) // 8)
             result += piece
-        return result
+        return _commented(result, at)
 
     def _spend(self, at: Token, tokens: int) -> None:
         self._expanded += tokens
         if self._expanded > limits.EXPANDED_TOKENS:
             raise at.error(f"macros expand past the limit of {limits.EXPANDED_TOKENS} tokens")
+
+
+def _commented(tokens: list[Token], at: Token) -> list[Token]:
+    if tokens and (at.comment or at.remark):
+        tokens[0].comment, tokens[-1].remark = at.comment, at.remark
+    return tokens
 
 
 def _spelling(tokens: Sequence[Token]) -> str:
@@ -223,6 +260,9 @@ def _spelling(tokens: Sequence[Token]) -> str:
 
 def _macro(line: list[Token]) -> Macro:
     if len(line) < 2 or line[1].text != "(" or line[1].spaced:
+        inside = [token for token in line[1:] if token.text not in ("(", ")")]
+        if len(inside) == 1 and inside[0].kind == "number" and line[0].source.language is not None:
+            inside[0].macro = line[0]
         return Macro(None, tuple(line[1:]))
     waiting = line[:0:-1]
     given, _ = _arguments(line[0], waiting)
@@ -250,7 +290,7 @@ def _arguments(name: Token, waiting: list[Token]) -> tuple[list[list[Token]], To
 def _bind(name: Token, macro: Macro, given: list[list[Token]]) -> dict[str, list[Token]]:
     parameters = macro.parameters or ()
     if macro.variadic:
-        comma = name._replace(kind="other", text=",")
+        comma = name.but("other", ",")
         fixed = len(parameters) - 1
         given = [*given[:fixed], [token for item in given[fixed:] for token in (comma, *item)][1:]]
     if len(given) != len(parameters) and (parameters or given != [[]]):

@@ -21,6 +21,8 @@ class TokenStream:
         self.qualifier_words = dialect.qualifiers
         self._in_template_arguments = False
         self._half_of_shift_taken = False
+        # Where a `<` has turned out to be a comparison.
+        self._comparisons: set[int] = set()
 
     @property
     def token(self) -> Token:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front.tokens import Token
+from wgpuops.translator.types import PLAIN, Qualifiers
 
 Attributes = dict[str, list["Expression"]]
 
@@ -27,7 +28,8 @@ class TypeSyntax(Node):
 
 
 class Statement(Node):
-    pass
+    # The source's comments above it, and at the end of its line.
+    comment = remark = ""
 
 
 @dataclass(eq=False)
@@ -91,6 +93,8 @@ class Cast(Expression):
 
     type: TypeSyntax
     arguments: list[Expression]
+    # The keyword of a named cast.
+    keyword: str = ""
 
 
 @dataclass(eq=False)
@@ -109,6 +113,51 @@ class Member(Expression):
 class Braces(Expression):
     items: list[Expression]
     designators: list[str | None]
+    # It follows a name or a type with no `=` between, so an explicit constructor may take it.
+    is_direct: bool = False
+
+
+@dataclass(eq=False)
+class Parenthesised(Expression):
+    """`(arguments)` after the name of a variable or a member."""
+
+    arguments: list[Expression]
+
+
+@dataclass(eq=False)
+class Expansion(Expression, TypeSyntax):
+    """`pattern...`"""
+
+    pattern: Expression | TypeSyntax
+
+
+@dataclass(eq=False)
+class Fold(Expression):
+    """`(items... operator ...)`, or from the left `(... operator items...)`. An item may be a starting value."""
+
+    operator: str
+    items: list[Expression]
+    from_left: bool
+
+
+@dataclass(eq=False)
+class Trait(Expression):
+    """Such as `__is_same(A, B)`, as its token says."""
+
+    types: list[TypeSyntax]
+
+
+@dataclass(eq=False)
+class PackSize(Expression):
+    pack: Name
+
+
+@dataclass(eq=False)
+class Lambda(Expression):
+    # "=", "&" or nothing; then each named capture, with whether it is by reference and what it is set to.
+    default: str
+    captures: list[tuple[str, bool, Expression | None]]
+    function: Function
 
 
 @dataclass(eq=False)
@@ -122,6 +171,8 @@ class Range(Expression):
 
 @dataclass(eq=False)
 class SizeOf(Expression):
+    """`sizeof`, `alignof` or `vec_step`, as its token says."""
+
     type: TypeSyntax
 
 
@@ -133,22 +184,31 @@ class NamedType(TypeSyntax):
 @dataclass(eq=False)
 class TypeOf(TypeSyntax):
     expression: Expression
+    # It is a name or a member with no brackets around it, so this is the type that it was declared with.
+    is_bare: bool = False
+
+
+@dataclass(eq=False)
+class QualifiedType(TypeSyntax):
+    target: TypeSyntax
+    qualifiers: Qualifiers
 
 
 @dataclass(eq=False)
 class PointerTo(TypeSyntax):
     target: TypeSyntax
-    space: str
 
 
 @dataclass(eq=False)
 class ReferenceTo(TypeSyntax):
     target: TypeSyntax
-    constant: bool = False
+    rvalue: bool = False
 
 
-class FunctionPointer(TypeSyntax):
-    """Only a template's parameter may have this type."""
+@dataclass(eq=False)
+class FunctionOf(TypeSyntax):
+    result: TypeSyntax
+    parameters: list[Variable]
 
 
 @dataclass(eq=False)
@@ -162,6 +222,7 @@ class TemplateParameter(Node):
     name: str
     type: TypeSyntax | None  # None for a type parameter
     default: Expression | TypeSyntax | None
+    is_pack: bool = False
 
 
 @dataclass(eq=False)
@@ -170,6 +231,9 @@ class Declaration(Statement):
     template: list[TemplateParameter] | None = field(default=None, kw_only=True)
     # The arguments after the name of a specialisation.
     pattern: list[Expression | TypeSyntax] | None = field(default=None, kw_only=True)
+    # For a member defined outside its class or namespace: which that is, and the class's template parameters.
+    owner: Name | None = field(default=None, kw_only=True)
+    owner_template: list[TemplateParameter] | None = field(default=None, kw_only=True)
     qualifiers: frozenset[str] = field(default=frozenset(), kw_only=True)
     attributes: Attributes = field(default_factory=dict, kw_only=True)
 
@@ -187,8 +251,16 @@ class Alias(Declaration):
 
 @dataclass(eq=False)
 class Record(Declaration, TypeSyntax):
-    members: list[Declaration]
+    # None if it is only declared.
+    members: list[Declaration] | None
     union: bool = False
+    base: Name | None = None
+
+
+@dataclass(eq=False)
+class StaticAssert(Declaration):
+    condition: Expression
+    message: str
 
 
 @dataclass(eq=False)
@@ -197,12 +269,13 @@ class Enumerator(Declaration):
 
     base: Expression | None
     step: int
+    enumeration: Enumeration
 
 
 @dataclass(eq=False)
 class Enumeration(Declaration, TypeSyntax):
     underlying: TypeSyntax | None
-    members: list[Declaration]
+    members: list[Enumerator]
 
 
 @dataclass(eq=False)
@@ -230,7 +303,7 @@ class Body:
     # Names that are themselves assigned to or stepped.
     assigned: set[str]
     # A constructor's `: member(arguments)` list.
-    initialisers: dict[str, list[Expression]]
+    initialisers: list[tuple[Name, Expression]]
     mentions: Counter[str]
 
 
@@ -239,6 +312,8 @@ class Function(Declaration):
     result: TypeSyntax
     parameters: list[Variable]
     parse_body: Callable[[], Body] | None
+    # What a member asks of its object.
+    object: Qualifiers = PLAIN
 
     @cached_property
     def body(self) -> Body:
@@ -253,7 +328,7 @@ class Instance(Declaration):
     """`template [[host_name("name")]] kernel void function<arguments>(...);`"""
 
     function: Name
-    parameters: list[Variable]
+    type: TypeSyntax
 
 
 @dataclass(eq=False)
@@ -271,6 +346,7 @@ class If(Statement):
     condition: Expression
     then: list[Statement]
     otherwise: list[Statement]
+    is_constexpr: bool = False
 
 
 @dataclass(eq=False)
@@ -315,3 +391,17 @@ class Names:
                 return names.kinds[name]
             names = names.parent
         return False, False
+
+
+def names_in(node: object, expanded: bool = True) -> Iterator[str]:
+    """The unqualified names in an expression or a type. Without `expanded`, not those under a `...` of their own."""
+    if isinstance(node, list | tuple):
+        for each in node:
+            yield from names_in(each, expanded)
+    elif isinstance(node, Member):
+        yield from names_in([node.base, node.name.arguments], expanded)
+    elif isinstance(node, Node) and (expanded or not isinstance(node, Expansion | Fold | PackSize)):
+        if isinstance(node, Name) and node.qualifier is None:
+            yield node.text
+        if not isinstance(node, Enumeration):
+            yield from names_in(list(vars(node).values()), expanded)

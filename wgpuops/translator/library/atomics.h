@@ -51,7 +51,7 @@ template <class M> inline void atomic_store_explicit(M *place, __scalar<M> value
     __atomicStore(place, value);
 }
 template <class M>
-bool atomic_compare_exchange_weak_explicit(M *place, M *expected, __scalar<M> desired, int success, int failure) {
+bool atomic_compare_exchange_weak_explicit(M *place, M *expected, __scalar<M> desired, int success, int failure, int scope = 0) {
     M wanted = *expected;
     *expected = compare_exchange(place, wanted, desired);
     return as_type<uint>(*expected) == as_type<uint>(wanted);

@@ -5,6 +5,7 @@ FLOATS BOOL(F) is_nan(F x) { return (BITS(x) & 0x7fffffffu) > 0x7f800000u; }
 FLOATS BOOL(F) is_infinite(F x) { return (BITS(x) & 0x7fffffffu) == 0x7f800000u; }
 FLOATS BOOL(F) is_finite(F x) { return (BITS(x) & 0x7fffffffu) < 0x7f800000u; }
 FLOATS BOOL(F) is_negative(F x) { return BITS(x) >= 0x80000000u; }
+NUMBERS inline BOOL(T) is_normal(T x) { return is_finite(x) && fabs(x) >= (sizeof(__scalar<T>) == 2 ? HALF_MIN : FLT_MIN); }
 FLOATS inline float lane_of(F x, int i) { return __lanes<F>() == 1 ? x : x[i]; }
 inline float as_float_bits(uint bits) { return as_type<float>(bits); }
 
@@ -24,16 +25,20 @@ FLOATS F round_to_half(F x) {
     UINT(F) rounded = __select(__select(normal, tiny, size < 0x38800000u), max(size, 0x7f800000u), size >= 0x477ff000u);
     return as_type<F>(rounded | (BITS(x) & 0x80000000u));
 }
+FLOATS F round_to_bfloat(F x) {
+    return as_type<F>(__select(BITS(x) + 0x7fffu + ((BITS(x) >> 16) & 1u), BITS(x) | 0x400000u, is_nan(x)) & 0xffff0000u);
+}
 
 template <class S, class F> __like<S, F> saturated(F x, S low, S high) {
-    __like<S, F> inside = __like<S, F>(__select(max(x, float(low)), F(0), is_nan(x)));
+    __like<S, F> inside = __like<S, F>(__select(max(x, float(low)), F(0), is_nan(x) || x >= float(high)));
     return __select(inside, __like<S, F>(high), x >= float(high) && !is_nan(x));
 }
 
 NUMBERS T min(T a, T b);
 NUMBERS T max(T a, T b);
 NUMBERS T clamp(T x, T low, T high);
-NUMBERS T abs(T x);
+NUMBERS [[wgsl("abs")]] T magnitude(T x);
+NUMBERS inline T abs(T x) { return __is_float<T>() || sizeof(__scalar<T>) >= 4 ? magnitude(x) : T(magnitude(INT(T)(x))); }
 template <class T, class C> inline auto select(T otherwise, T then, C chosen) { return __select(otherwise, then, chosen); }
 template <int N> [[wgsl("any")]] bool any_lane(vec<bool, N> x);
 template <int N> [[wgsl("all")]] bool all_lanes(vec<bool, N> x);

@@ -84,6 +84,12 @@ REINTERPRET(uint16BitsToFloat16, half)
 REINTERPRET(uint16BitsToHalf, half)
 REINTERPRET(int16BitsToFloat16, half)
 inline uint packHalf2x16(float2 x) { return as_type<uint>(half2(x)); }
+inline ulong packUint2x32(uint2 x) { return as_type<ulong>(x); }
+inline long packInt2x32(int2 x) { return as_type<long>(x); }
+inline uint2 unpackUint2x32(ulong x) { return as_type<uint2>(x); }
+inline int2 unpackInt2x32(long x) { return as_type<int2>(x); }
+REINTERPRET(uintBitsToBFloat16EXT, bfloat)
+REINTERPRET(bfloat16BitsToUintEXT, ushort)
 inline uint packFloat2x16(half2 x) { return as_type<uint>(x); }
 inline half2 unpackFloat2x16(uint bits) { return as_type<half2>(bits); }
 SAME1(unpackHalf2x16, unpack2x16float)
@@ -97,6 +103,8 @@ SAME1(unpackUnorm2x16, unpack2x16unorm)
 SAME1(unpackSnorm2x16, unpack2x16snorm)
 #define RESIZE(name, if_signed, if_unsigned) \
     template <class V> inline auto name(V x) { return __scalar<V>(-1) < 0 ? as_type<if_signed>(x) : as_type<if_unsigned>(x); }
+RESIZE(pack64, long, ulong)
+RESIZE(unpack32, int2, uint2)
 RESIZE(pack32, int, uint)
 RESIZE(pack16, short, ushort)
 RESIZE(unpack16, short2, ushort2)
@@ -105,11 +113,12 @@ template <class V> inline auto unpack8(V x) {
 }
 
 INTEGERS inline INT(I) bitCount(I x) { return INT(I)(popcount(x)); }
-INTEGERS inline INT(I) findLSB(I x) { return INT(I)(firstTrailingBit(INT(I)(x))); }
-INTEGERS inline INT(I) findMSB(I x) { return __scalar<I>(-1) < 0 ? firstLeadingBit(INT(I)(x)) : INT(I)(firstLeadingBit(UINT(I)(x))); }
+INTEGERS inline INT(I) findLSB(I x) { return __select(INT(I)(ctz(x)), INT(I)(-1), x == 0); }
+INTEGERS inline INT(I) findMSB(I x) {
+    return IS_LONG(I) ? 63 - INT(I)(clz(__select(x, ~x, x < 0))) : __scalar<I>(-1) < 0 ? firstLeadingBit(INT(I)(x)) : INT(I)(firstLeadingBit(UINT(I)(x))); }
 SAME1(bitfieldReverse, reverse_bits)
-SAME3(bitfieldExtract, extractBits)
-INTEGERS inline I bitfieldInsert(I x, I bits, uint offset, uint count) { return insertBits(x, bits, offset, count); }
+SAME3(bitfieldExtract, bits_of)
+INTEGERS inline I bitfieldInsert(I x, I bits, uint offset, uint count) { return with_bits(x, bits, offset, count); }
 template <class I, class R> void umulExtended(I a, I b, R &high, R &low) {
     high = mul_hi(a, b);
     low = a * b;
@@ -136,10 +145,15 @@ template <class M> inline M atomicCompSwap(M &place, __scalar<M> expected, __sca
     return compare_exchange(&place, expected, desired);
 }
 
-template <class G, class C> inline auto imageLoad(G image, C at) { return read_plain<__scalar<G>>(image, at); }
+// A texel as the image's format keeps it.
+template <class G, class V> inline V formatted(G image, V texel) {
+    V rounded = __encoding(image) == 8 ? rint(saturate(texel) * 255.0f) / 255.0f : __encoding(image) == 16 ? V(half4(texel)) : texel;
+    return __channels(image) == 4 ? rounded : __select(V(0, 0, 0, 1), rounded, int4(0, 1, 2, 3) < __channels(image));
+}
+template <class G, class C> inline auto imageLoad(G image, C at) { return formatted(image, read_plain<__scalar<G>>(image, at)); }
 template <class G, class C> inline auto texelFetch(G image, C at, int level) { return imageLoad(image, at); }
 template <class G, class C> inline void imageStore(G image, C at, vec<__scalar<G>, 4> value) {
-    write_plain<__scalar<G>>(image, at, value);
+    write_plain<__scalar<G>>(image, at, formatted(image, value));
 }
 template <class G> inline auto imageSize(G image) { return __size(image); }
 template <class G> inline auto textureSize(G image, int level) { return __size(image); }
@@ -153,6 +167,14 @@ inline uint subgroupBallotBitCount(uint4 votes) { return popcount(votes.x); }
 inline uint subgroupBallotFindLSB(uint4 votes) { return firstTrailingBit(votes.x); }
 inline uint subgroupBallotFindMSB(uint4 votes) { return firstLeadingBit(votes.x); }
 inline uint subgroupBallotExclusiveBitCount(uint4 votes) { return popcount(votes.x & ((1u << subgroup_lane()) - 1)); }
+inline uint subgroupBallotInclusiveBitCount(uint4 votes) { return popcount(votes.x << (31 - subgroup_lane())); }
+inline bool subgroupBallotBitExtract(uint4 votes, uint lane) { return votes[lane / 32] >> lane & 1; }
+inline bool subgroupInverseBallot(uint4 votes) { return subgroupBallotBitExtract(votes, subgroup_lane()); }
+template <class V> inline bool subgroupAllEqual(V x) { return subgroup_all(all_lanes(x == subgroup_first(x))); }
+SAME2(subgroupQuadBroadcast, quad_lane)
+template <class V> inline V subgroupQuadSwapHorizontal(V x) { return subgroup_shuffle_xor(x, 1); }
+template <class V> inline V subgroupQuadSwapVertical(V x) { return subgroup_shuffle_xor(x, 2); }
+template <class V> inline V subgroupQuadSwapDiagonal(V x) { return subgroup_shuffle_xor(x, 3); }
 SAME1(subgroupAny, subgroup_any)
 SAME1(subgroupAll, subgroup_all)
 SAME1(subgroupBroadcastFirst, subgroup_first)
@@ -161,6 +183,9 @@ SAME2(subgroupShuffle, subgroup_shuffle)
 SAME2(subgroupShuffleXor, subgroup_shuffle_xor)
 SAME2(subgroupShuffleUp, subgroup_shuffle_up)
 SAME2(subgroupShuffleDown, subgroup_shuffle_down)
-#define GLSL_SCANS(Name, as) SCANS(subgroup##Name, subgroupInclusive##Name, subgroupExclusive##Name, subgroup_##as)
-GLSL_SCANS(Add, add) GLSL_SCANS(Mul, multiply) GLSL_SCANS(Min, min) GLSL_SCANS(Max, max)
+#define GLSL_SCANS(Name, as) SCANS(subgroup##Name, subgroupInclusive##Name, subgroupExclusive##Name, subgroup_##as) \
+    CLUSTERED(subgroupClustered##Name, subgroup_##as)
+SUMS(subgroupAdd, subgroupInclusiveAdd, subgroupExclusiveAdd)
+CLUSTERED(subgroupClusteredAdd, subgroup_add)
+GLSL_SCANS(Mul, multiply) GLSL_SCANS(Min, min) GLSL_SCANS(Max, max)
 GLSL_SCANS(And, and) GLSL_SCANS(Or, or) GLSL_SCANS(Xor, xor)

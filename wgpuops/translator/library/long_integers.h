@@ -1,30 +1,25 @@
-// Whole 64-bit integers, as their low and high words, for the comparisons and divisions that need both.
+// The functions of 64-bit integers that WGSL's own do not reach. Their operators are in passes/widths.py.
 
-inline uint2 widen(int x) { return uint2(x, x >> 31); }
-uint2 long_add(uint2 a, uint2 b) { return uint2(a.x + b.x, a.y + b.y + uint(a.x + b.x < a.x)); }
-uint2 long_subtract(uint2 a, uint2 b) { return uint2(a.x - b.x, a.y - b.y - uint(a.x < b.x)); }
-uint2 long_multiply(uint2 a, uint2 b) { return uint2(a.x * b.x, mul_hi(a.x, b.x) + a.x * b.y + a.y * b.x); }
-uint2 ulong_shift(uint2 a, uint by) { return uint2(a.x >> by | a.y << 1 << (31 - by), a.y >> by); }
-uint2 long_shift(uint2 a, uint by) { return uint2(ulong_shift(a, by).x, int(a.y) >> by); }
-bool ulong_less(uint2 a, uint2 b) { return a.y < b.y || (a.y == b.y && a.x < b.x); }
-bool long_less(uint2 a, uint2 b) { return int(a.y) < int(b.y) || (a.y == b.y && a.x < b.x); }
-
-uint2 ulong_divide(uint2 a, uint2 b) {
-    if (a.y == 0 && b.y == 0) return uint2(a.x / b.x, 0);
-    uint2 rest = 0;
-    for (int bit = 0; bit < 64; bit++) {
-        bool spills = rest.y >= 0x80000000u;
-        rest = long_add(long_add(rest, rest), uint2(a.y >> 31, 0));
-        a = long_add(a, a);
-        if (spills || !ulong_less(rest, b)) {
-            rest = long_subtract(rest, b);
-            a.x |= 1;
-        }
-    }
-    return a;
+INTEGERS inline I abs_of_long(I x) { return __select(x, I(0 - x), x < 0); }
+INTEGERS inline I sign_of_long(I x) { return I(x > 0) - I(x < 0); }
+INTEGERS inline I clamp_of_long(I x, I low, I high) { return min(max(x, low), high); }
+template <class I> inline UINT(I) high_word(I x) { return UINT(I)(x >> 32); }
+INTEGERS I long_popcount(I x) { return I(countOneBits(UINT(I)(x)) + countOneBits(high_word(x))); }
+INTEGERS I long_clz(I x) {
+    return I(__select(countLeadingZeros(high_word(x)), 32u + countLeadingZeros(UINT(I)(x)), high_word(x) == 0u));
 }
-uint2 long_negated_if(uint2 a, bool negate) { return __select(a, long_subtract(0, a), negate); }
-uint2 long_divide(uint2 a, uint2 b) {
-    uint2 size = ulong_divide(long_negated_if(a, int(a.y) < 0), long_negated_if(b, int(b.y) < 0));
-    return long_negated_if(size, int(a.y ^ b.y) < 0);
+INTEGERS I long_ctz(I x) {
+    return I(__select(countTrailingZeros(UINT(I)(x)), 32u + countTrailingZeros(high_word(x)), UINT(I)(x) == 0u));
+}
+INTEGERS I long_reversed(I x) { return I(reverseBits(UINT(I)(x))) << 32 | I(reverseBits(high_word(x))); }
+INTEGERS I long_mul_hi(I a, I b) {
+    __like<ulong, I> x = __like<ulong, I>(a), y = __like<ulong, I>(b);
+    __like<ulong, I> middle = (x >> 32) * (y & 0xffffffffu) + (((x & 0xffffffffu) * (y & 0xffffffffu)) >> 32);
+    I high = I((x >> 32) * (y >> 32) + (middle >> 32) + (((x & 0xffffffffu) * (y >> 32) + (middle & 0xffffffffu)) >> 32));
+    return high - __select(I(0), b, a < 0) - __select(I(0), a, b < 0);
+}
+INTEGERS I long_bits(I x, uint offset, uint count) { return count == 0 ? I(0) : x << (64 - offset - count) >> (64 - count); }
+INTEGERS I long_with_bits(I x, I bits, uint offset, uint count) {
+    __scalar<I> mask = count == 0 ? 0ul : ~0ul >> (64 - count) << offset;
+    return (x & ~mask) | (bits << offset & mask);
 }

@@ -29,6 +29,19 @@
 #define INT_MAX 2147483647
 #define INT_MIN (-2147483647 - 1)
 #define UINT_MAX 0xffffffffu
+#define __UINT32_MAX__ UINT_MAX
+#define LONG_MAX 0x7fffffffffffffffL
+#define LONG_MIN (-0x7fffffffffffffffL - 1)
+#define ULONG_MAX 0xffffffffffffffffUL
+#define FLT_DIG 6
+#define FLT_MANT_DIG 24
+#define FLT_MAX_EXP 128
+#define FLT_MIN_EXP (-125)
+#define FLT_MAX_10_EXP 38
+#define FLT_MIN_10_EXP (-37)
+#define FLT_RADIX 2
+#define FP_ILOGB0 INT_MIN
+#define FP_ILOGBNAN INT_MAX
 #define NULL 0
 
 #define M_E_F 2.718281828459045f
@@ -82,10 +95,14 @@
 #endif
 
 #ifdef __METAL__
-#define __METAL_VERSION__ 240
+#define __METAL_VERSION__ 310
+#define __HAVE_BFLOAT__ 1
+#define __METAL_FAST_MATH__ 1
+#define __METAL_PRECISE_MATH__ 0
+#define __METAL_MAYBE_FAST_MATH__ 0
+#define __cpp_variable_templates 201304L
+#define HUGE_VALH half(INFINITY)
+#define M_PI_H 3.141592653589793h
 #define __cplusplus 201402L
 #define METAL_FUNC inline
-#define and &&
-#define or ||
-#define not !
 #endif

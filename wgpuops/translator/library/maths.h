@@ -13,8 +13,12 @@ FLOATS [[wgsl("log2")]] F quick_log2(F x);
 FLOATS [[wgsl("sin")]] F quick_sin(F x);
 FLOATS [[wgsl("cos")]] F quick_cos(F x);
 FLOATS [[wgsl("tan")]] F quick_tan(F x);
-FLOATS F cosh(F x);
-FLOATS F sign(F x);
+FLOATS F cosh(F x) {
+    F root = exp(0.5f * abs(x));
+    return __hidden(0.5f * root) * root + 0.5f * exp(-abs(x));
+}
+FLOATS [[wgsl("sign")]] F quick_sign(F x);
+FLOATS F sign(F x) { return select(select(quick_sign(x), x, x == 0.0f), F(0), is_nan(x)); }
 FLOATS F step(F edge, F x);
 FLOATS F degrees(F x);
 FLOATS F radians(F x);
@@ -28,13 +32,14 @@ FLOATS F copysign(F size, F sign) { return as_type<F>((BITS(size) & 0x7fffffffu)
 // A NaN loses to a number.
 FLOATS F fmax(F a, F b) { return select(select(max(a, b), a, is_nan(b)), b, is_nan(a)); }
 FLOATS F fmin(F a, F b) { return select(select(min(a, b), a, is_nan(b)), b, is_nan(a)); }
-FLOATS inline F fdim(F a, F b) { return max(a - b, 0.0f); }
+FLOATS F fdim(F a, F b) { return select(select(F(0), a - b, a > b), F(NAN), is_nan(a) || is_nan(b)); }
 // Halves go away from zero.
 FLOATS F round(F x) {
     F whole = trunc(x);
-    return select(whole, whole + sign(x), abs(x - whole) >= 0.5f);
+    return select(whole, whole + quick_sign(x), abs(x - whole) >= 0.5f);
 }
-FLOATS F fract(F x) { return min(x - floor(x), 0x1.fffffep-1f); }
+FLOATS inline F fract(F x) { return fraction(x); }
+FLOATS F fraction(F x) { return select(select(min(x - floor(x), 0x1.fffffep-1f), F(0), is_infinite(x)), x, is_nan(x)); }
 FLOATS F smoothstep(F low, F high, F x) {
     F t = saturate((x - low) / (high - low));
     return t * t * (3.0f - 2.0f * t);
@@ -58,7 +63,15 @@ FLOATS F remainder(F x, F y) {
     BOOL(F) odd = rest > divisor;
     rest = select(rest, rest - divisor, odd);
     rest = select(rest, rest - divisor, rest > 0.5f * divisor || (odd && rest == 0.5f * divisor));
-    return select(rest, -rest, is_negative(x));
+    return select(select(rest, -rest, is_negative(x)), F(NAN), is_infinite(x));
+}
+// The remainder, and the last seven bits of the quotient with its sign.
+template <class F, class E> F remquo_into(F x, F y, E &quotient) {
+    F rest = remainder(x, y), part = select(fmod(abs(x), 128.0f * abs(y)), abs(x), abs(y) > 0x1p120f);
+    F count = rint(part / abs(y) - select(rest, -rest, is_negative(x)) / abs(y));
+    INT(F) bits = INT(F)(select(count, F(0), !is_finite(count))) & 127;
+    quotient = select(bits, -bits, is_negative(x) != is_negative(y));
+    return rest;
 }
 
 // log((1 + s) / (1 - s)) for small s. Near 1, WGSL's logarithms have only an absolute error bound.
@@ -68,14 +81,18 @@ FLOATS F log_of_ratio(F s) {
 }
 FLOATS F log(F x) { return select(quick_log(x), log_of_ratio((x - 1.0f) / (x + 1.0f)), x > 0.6f && x < 1.6f); }
 FLOATS F log2(F x) { return select(quick_log2(x), log(x) * M_LOG2E_F, x > 0.6f && x < 1.6f); }
-FLOATS inline F powr(F x, F y) { return exp2(y * log2(x)); }
+FLOATS inline F raised(F x, F y) { return exp2(y * log2(x)); }
+FLOATS F powr(F x, F y) {
+    BOOL(F) is_open = ((x == 0.0f || is_infinite(x)) && y == 0.0f) || (x == 1.0f && is_infinite(y));
+    return select(raised(abs(x), y), F(NAN), is_open || x < 0.0f || is_nan(x) || is_nan(y));
+}
 FLOATS F pow(F x, F y) {
     BOOL(F) whole = trunc(y) == y;
-    F size = select(powr(abs(x), y), select(F(0), F(INFINITY), y < 0.0f), x == 0.0f);
+    F size = select(select(raised(abs(x), y), F(1), abs(x) == 1.0f), select(F(0), F(INFINITY), y < 0.0f), x == 0.0f);
     // Kernels truncate pow(10, 2) to an integer, so it must not be 99.99999.
     size = select(size, rint(size), whole && y > 0.0f && trunc(x) == x);
     F signed_size = select(size, copysign(size, x), whole && trunc(y * 0.5f) != y * 0.5f);
-    F result = select(signed_size, F(NAN), (x < 0.0f && !whole) || is_nan(x) || is_nan(y));
+    F result = select(signed_size, F(NAN), (x < 0.0f && !whole && is_finite(x)) || is_nan(x) || is_nan(y));
     return select(result, F(1), (y == 0.0f && !is_nan(y)) || (x == 1.0f && !is_nan(x)));
 }
 template <class F, class E> F rootn(F x, E n) {
@@ -97,18 +114,20 @@ FLOATS INT(F) ilogb(F x) {
     return select(select(exponent, INT(F)(INT_MIN), x == 0.0f), INT(F)(INT_MAX), !is_finite(x));
 }
 FLOATS F logb(F x) { return select(select(F(ilogb(x)), F(-INFINITY), x == 0.0f), abs(x), !is_finite(x)); }
-FLOATS F cbrt(F x) { return select(copysign(powr(abs(x), 1.0f / 3.0f), x), x, x == 0.0f); }
+FLOATS F cbrt(F x) { return select(copysign(raised(abs(x), 1.0f / 3.0f), x), x, x == 0.0f); }
 FLOATS F hypot(F a, F b) {
     F large = max(abs(a), abs(b));
-    F ratio = min(abs(a), abs(b)) / large;
-    return select(large * sqrt(1.0f + ratio * ratio), large, large == 0.0f || is_infinite(large));
+    F scale = select(F(1), F(0.25f), large > 0x1p100f);
+    F ratio = __hidden(min(abs(a), abs(b)) * scale) / __hidden(large * scale);
+    F size = select(select(large * sqrt(1.0f + ratio * ratio), F(0), large == 0.0f), F(NAN), is_nan(a) || is_nan(b));
+    return select(size, F(INFINITY), is_infinite(a) || is_infinite(b));
 }
 // In three steps, as no one float holds every power of two that may be needed.
 template <class F, class E> F ldexp(F x, E exponent) {
     INT(F) rest = clamp(INT(F)(exponent), -300, 300);
     INT(F) third = rest / 3;
     F scale = as_type<F>((third + 127) << 23);
-    return x * scale * scale * as_type<F>((rest - 2 * third + 127) << 23);
+    return __hidden(__hidden(x * scale) * scale) * as_type<F>((rest - 2 * third + 127) << 23);
 }
 template <class F, class E> F frexp_into(F x, E &exponent) {
     BOOL(F) plain = x == 0.0f || !is_finite(x);
@@ -117,7 +136,7 @@ template <class F, class E> F frexp_into(F x, E &exponent) {
 }
 template <class F, class W> F modf_into(F x, W &whole) {
     whole = W(trunc(x));
-    return select(x - trunc(x), F(0), is_infinite(x));
+    return copysign(select(x - trunc(x), F(0), is_infinite(x)), x);
 }
 
 // Near zero the direct forms lose their digits, so these use series there.
@@ -129,7 +148,7 @@ FLOATS F log1p(F x) { return select(quick_log(1.0f + x), log_of_ratio(x / (2.0f 
 FLOATS F sinh(F x) {
     F grown = expm1(abs(x));
     F root = exp(0.5f * abs(x));
-    return copysign(select(0.5f * (grown + grown / (grown + 1.0f)), 0.5f * root * root, abs(x) > 20.0f), x);
+    return copysign(select(0.5f * (grown + grown / (grown + 1.0f)), __hidden(0.5f * root) * root, abs(x) > 20.0f), x);
 }
 // Metal's own gives NaN above 44.
 FLOATS F tanh(F x) {
@@ -155,7 +174,7 @@ FLOATS F erfc(F x) {
     p = -0.00986366048f + u * (0.00881301054f + u * (0.00171103995f + u * (-0.00227659851f + u * p)));
     p = -0.671794079f + u * (0.672643207f + u * (0.0473427356f + u * (-0.0468947695f + u * p)));
     F tail = t * exp(p - x * x);
-    return select(tail, 2.0f - tail, x < 0.0f);
+    return select(select(tail, 2.0f - tail, x < 0.0f), x, is_nan(x));
 }
 FLOATS F erf(F x) {
     F x2 = x * x;
@@ -171,13 +190,26 @@ FLOATS F lgamma(F x) {
     F z = select(from, from + 6.0f, from < 6.0f);
     F value = (z - 0.5f) * log(z) - z + 0.918938533f + stirling_tail(z);
     value = select(value, value - log(six_factors(from)), from < 6.0f);
-    return select(select(value, log(M_PI_F / abs(sinpi(x))) - value, x < 0.5f), F(0), x == 1.0f || x == 2.0f);
+    value = select(select(value, log(M_PI_F / abs(sinpi(x))) - value, x < 0.5f), F(0), x == 1.0f || x == 2.0f);
+    return select(value, F(INFINITY), is_infinite(x) || (x <= 0.0f && trunc(x) == x));
 }
 FLOATS F tgamma(F x) {
     F from = min(select(x, 1.0f - x, x < 0.5f), 36.0f);
     F z = select(from, from + 6.0f, from < 6.0f);
-    F root = powr(z, 0.5f * z - 0.25f);
+    F root = raised(z, 0.5f * z - 0.25f);
     F value = root * exp(stirling_tail(z) - z) * 2.506628275f * root;
     value = select(value, value / six_factors(from), from < 6.0f);
-    return select(value, M_PI_F / (sinpi(x) * value), x < 0.5f);
+    value = select(select(value, M_PI_F / (sinpi(x) * value), x < 0.5f), copysign(F(INFINITY), x), x == 0.0f);
+    return select(value, F(NAN), is_nan(x) || (x < 0.0f && trunc(x) == x));
+}
+
+// Squares would overflow or vanish, so a vector far from 1 is scaled by a power of two first.
+FLOATS float length_scale(F x) {
+    float squares = dot(x, x);
+    return squares > 0x1p120f ? 0x1p-70f : squares < 0x1p-100f ? 0x1p80f : 1.0f;
+}
+FLOATS float exact_length(F x) {
+    float scale = length_scale(x);
+    F scaled = __hidden(x * scale);
+    return sqrt(dot(scaled, scaled)) / scale;
 }

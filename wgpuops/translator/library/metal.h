@@ -13,31 +13,17 @@ inline uint attribute_simdgroup_index_in_threadgroup() { return subgroup_index()
 inline uint attribute_simdgroups_per_threadgroup() { return subgroup_count(); }
 inline uint attribute_threads_per_simdgroup() { return __subgroup_size(); }
 inline uint attribute_thread_execution_width() { return __subgroup_size(); }
+inline uint attribute_dispatch_simdgroups_per_threadgroup() { return subgroup_count(); }
+inline uint attribute_thread_index_in_quadgroup() { return __local_index() % 4; }
+inline uint attribute_quadgroup_index_in_threadgroup() { return __local_index() / 4; }
+inline uint attribute_quadgroups_per_threadgroup() { return (workgroup_threads() + 3) / 4; }
+inline uint attribute_dispatch_quadgroups_per_threadgroup() { return attribute_quadgroups_per_threadgroup(); }
 
-enum class mem_flags { mem_none = 0, mem_device = 1, mem_threadgroup = 2, mem_texture = 4 };
+enum mem_flags { mem_none = 0, mem_device = 1, mem_threadgroup = 2, mem_texture = 4 };
+enum thread_scope { thread_scope_thread, thread_scope_simdgroup, thread_scope_threadgroup, thread_scope_device };
+inline void atomic_thread_fence(int flags, int order, int scope = thread_scope_device) { __device_fence(flags & 5); }
 inline void threadgroup_barrier(int flags) { __barrier(flags & 5); }
 inline void simdgroup_barrier(int flags) { __subgroup_barrier(flags & 5); }
-
-template <class S> struct numeric_limits {
-    static inline S max() { return __is_float<S>() ? S(sizeof(S) == 2 ? MAXHALF : MAXFLOAT) : highest<S>(); }
-    static inline S lowest() { return __is_float<S>() ? S(-max()) : S(~highest<S>()); }
-    static inline S min() { return __is_float<S>() ? S(sizeof(S) == 2 ? HALF_MIN : FLT_MIN) : lowest(); }
-    static inline S epsilon() { return S(sizeof(S) == 2 ? HALF_EPSILON : FLT_EPSILON); }
-    static inline S infinity() { return S(INFINITY); }
-    static inline S quiet_NaN() { return S(NAN); }
-};
-template <bool C, class R = void> struct enable_if {};
-template <class R> struct enable_if<true, R> { using type = R; };
-template <bool C, class R = void> using enable_if_t = typename enable_if<C, R>::type;
-template <bool C, class X, class Y> struct conditional { using type = Y; };
-template <class X, class Y> struct conditional<true, X, Y> { using type = X; };
-template <bool C, class X, class Y> using conditional_t = typename conditional<C, X, Y>::type;
-template <class X, class Y> struct is_same { static constexpr bool value = false; };
-template <class X> struct is_same<X, X> { static constexpr bool value = true; };
-template <class X, class Y> constexpr bool is_same_v = is_same<X, Y>::value;
-template <class X> constexpr bool is_floating_point_v = __is_float<X>();
-template <class X> constexpr bool is_integral_v = !__is_float<X>();
-template <class X> constexpr bool is_signed_v = X(-1) < X(0);
 
 SAME1(isnan, is_nan)
 SAME1(isinf, is_infinite)
@@ -47,9 +33,18 @@ SAME2(mulhi, mul_hi)
 SAME3(madhi, mad_hi)
 SAME2(addsat, add_sat)
 SAME2(subsat, sub_sat)
-SAME3(extract_bits, extractBits)
-INTEGERS inline I insert_bits(I x, I bits, uint offset, uint count) { return insertBits(x, bits, offset, count); }
-INTEGERS inline I absdiff(I a, I b) { return max(a, b) - min(a, b); }
+SAME3(madsat, mad_sat)
+SAME3(extract_bits, bits_of)
+SAME1(isnormal, is_normal)
+FLOATS inline BOOL(F) isunordered(F a, F b) { return is_nan(a) || is_nan(b); }
+FLOATS inline BOOL(F) isordered(F a, F b) { return !isunordered(a, b); }
+FLOATS inline F fmin3(F a, F b, F c) { return fmin(fmin(a, b), c); }
+FLOATS inline F fmax3(F a, F b, F c) { return fmax(fmax(a, b), c); }
+FLOATS F fmedian3(F a, F b, F c) {
+    return select(fmax(fmin(a, b), fmin(fmax(a, b), c)), fmin3(a, b, c), is_nan(a) || is_nan(b) || is_nan(c));
+}
+INTEGERS inline I insert_bits(I x, I bits, uint offset, uint count) { return with_bits(x, bits, offset, count); }
+INTEGERS inline auto absdiff(I a, I b) { return make_unsigned_t<I>(max(a, b) - min(a, b)); }
 NUMBERS inline T min3(T a, T b, T c) { return min(min(a, b), c); }
 NUMBERS inline T max3(T a, T b, T c) { return max(max(a, b), c); }
 NUMBERS inline T median3(T a, T b, T c) { return max(min(a, b), min(max(a, b), c)); }
@@ -70,6 +65,10 @@ SAME1(unpack_unorm4x8_to_float, unpack4x8unorm)
 SAME1(unpack_snorm4x8_to_float, unpack4x8snorm)
 SAME1(unpack_unorm2x16_to_float, unpack2x16unorm)
 SAME1(unpack_snorm2x16_to_float, unpack2x16snorm)
+#define HALF_PACKING(kind, N) \
+    inline uint pack_half_to_##kind(half##N x) { return pack_float_to_##kind(float##N(x)); } \
+    inline half##N unpack_##kind##_to_half(uint bits) { return half##N(unpack_##kind##_to_float(bits)); }
+HALF_PACKING(unorm4x8, 4) HALF_PACKING(snorm4x8, 4) HALF_PACKING(unorm2x16, 2) HALF_PACKING(snorm2x16, 2)
 
 // Each option of a sampler holds the bits in which it differs from the default.
 enum class access { read, write, read_write, sample };
@@ -109,6 +108,58 @@ SAME2(simd_shuffle, subgroup_shuffle)
 SAME2(simd_shuffle_xor, subgroup_shuffle_xor)
 SAME2(simd_shuffle_up, subgroup_shuffle_up)
 SAME2(simd_shuffle_down, subgroup_shuffle_down)
-SCANS(simd_sum, simd_prefix_inclusive_sum, simd_prefix_exclusive_sum, subgroup_add)
+SUMS(simd_sum, simd_prefix_inclusive_sum, simd_prefix_exclusive_sum)
 SCANS(simd_product, simd_prefix_inclusive_product, simd_prefix_exclusive_product, subgroup_multiply)
 inline bool simd_is_first() { return subgroup_elect(); }
+
+inline ulong simd_ballot(bool x) { return subgroup_ballot(x); }
+inline ulong simd_active_threads_mask() { return subgroup_ballot(true); }
+template <class V> inline V simd_shuffle_rotate_up(V x, uint by) { return subgroup_shuffle(x, (subgroup_lane() - by) % 32); }
+template <class V> inline V simd_shuffle_rotate_down(V x, uint by) { return subgroup_shuffle(x, (subgroup_lane() + by) % 32); }
+// Each run of `size` lanes shifts by itself, and what is shifted in comes from the same run of `filling`.
+template <class V> inline V simd_shuffle_and_fill_up(V x, V filling, uint by, uint size = 32) {
+    uint own = subgroup_lane() % size;
+    return subgroup_shuffle(__select(x, filling, own + by >= size), subgroup_lane() - own + (own + size - by) % size);
+}
+template <class V> inline V simd_shuffle_and_fill_down(V x, V filling, uint by, uint size = 32) {
+    uint own = subgroup_lane() % size;
+    return subgroup_shuffle(__select(x, filling, own < by), subgroup_lane() - own + (own + by) % size);
+}
+
+#define QUAD(name, combined) \
+    template <class V> inline V quad_##name(V x) { \
+        V a = x, b = subgroup_shuffle_xor(a, 1); \
+        a = combined; \
+        b = subgroup_shuffle_xor(a, 2); \
+        return combined; \
+    }
+QUAD(sum, a + b) QUAD(product, a * b) QUAD(min, min(a, b)) QUAD(max, max(a, b)) QUAD(and, a & b) QUAD(or, a | b) QUAD(xor, a ^ b)
+inline bool quad_any(bool x) { return quad_or(uint(x)); }
+inline bool quad_all(bool x) { return quad_and(uint(x)); }
+SAME2(quad_broadcast, quad_lane)
+SAME2(quad_shuffle, quad_lane)
+template <class V> inline V quad_shuffle_xor(V x, uint mask) { return quad_lane(x, subgroup_lane() ^ mask); }
+template <class V> inline V quad_shuffle_up(V x, uint by) { return subgroup_shuffle(x, subgroup_lane() - by * (subgroup_lane() % 4 >= by)); }
+template <class V> inline V quad_shuffle_down(V x, uint by) { return subgroup_shuffle(x, subgroup_lane() + by * (subgroup_lane() % 4 + by < 4)); }
+
+// Apple's own headers are written with these, and so are libraries that add overloads to them.
+#define BUILTIN1(name) template <class A> inline auto __metal_##name(A a, int fast = 0) { return name(a); }
+#define BUILTIN2(name) template <class A, class C> inline auto __metal_##name(A a, C c, int fast = 0) { return name(a, c); }
+#define BUILTIN3(name) template <class A> inline auto __metal_##name(A a, A b, A c, int fast = 0) { return name(a, b, c); }
+BUILTIN1(acos) BUILTIN1(acosh) BUILTIN1(asin) BUILTIN1(asinh) BUILTIN1(atan) BUILTIN1(atanh) BUILTIN1(ceil) BUILTIN1(cos)
+BUILTIN1(cosh) BUILTIN1(cospi) BUILTIN1(exp) BUILTIN1(exp10) BUILTIN1(exp2) BUILTIN1(fabs) BUILTIN1(floor) BUILTIN1(fract)
+BUILTIN1(log) BUILTIN1(log10) BUILTIN1(log2) BUILTIN1(rint) BUILTIN1(round) BUILTIN1(rsqrt) BUILTIN1(sin) BUILTIN1(sinh)
+BUILTIN1(sinpi) BUILTIN1(sqrt) BUILTIN1(tan) BUILTIN1(tanh) BUILTIN1(tanpi) BUILTIN1(trunc)
+BUILTIN2(atan2) BUILTIN2(divide) BUILTIN2(fmax) BUILTIN2(fmin) BUILTIN2(fmod) BUILTIN2(ldexp) BUILTIN2(nextafter)
+BUILTIN2(pow) BUILTIN2(powr) BUILTIN3(fma) BUILTIN3(fmax3) BUILTIN3(fmedian3) BUILTIN3(fmin3)
+BUILTIN1(simd_max) BUILTIN1(simd_min) BUILTIN1(simd_product) BUILTIN1(simd_sum) BUILTIN1(simd_xor)
+BUILTIN1(simd_prefix_exclusive_product) BUILTIN1(simd_prefix_exclusive_sum) BUILTIN1(simd_prefix_inclusive_product)
+BUILTIN1(simd_prefix_inclusive_sum) BUILTIN2(simd_broadcast) BUILTIN2(simd_shuffle) BUILTIN2(simd_shuffle_down)
+BUILTIN2(simd_shuffle_up) BUILTIN2(simd_shuffle_xor) BUILTIN2(simd_shuffle_rotate_down) BUILTIN2(simd_shuffle_rotate_up)
+#define BUILTIN_FILL(name) template <class A> inline A __metal_##name(A a, A b, uint by, uint size) { return name(a, b, by, size); }
+BUILTIN_FILL(simd_shuffle_and_fill_down) BUILTIN_FILL(simd_shuffle_and_fill_up)
+inline ushort __metal_get_simdgroup_size(ushort) { return __subgroup_size(); }
+inline ushort __metal_get_thread_index_in_simdgroup(ushort) { return subgroup_lane(); }
+inline int __builtin_ctz(uint x) { return ctz(x); }
+inline int __builtin_clz(uint x) { return clz(x); }
+inline int __builtin_popcount(uint x) { return popcount(x); }

@@ -8,10 +8,12 @@ AXIS(get_group_id, __group_id(), 0u)
 AXIS(get_local_size, __group_size(), 1u)
 AXIS(get_enqueued_local_size, __group_size(), 1u)
 AXIS(get_num_groups, __group_count(), 1u)
-inline size_t get_global_size(uint axis) { return get_num_groups(axis) * get_local_size(axis); }
+inline size_t get_global_size(uint axis) { return uint(get_num_groups(axis)) * uint(get_local_size(axis)); }
 inline size_t get_global_offset(uint axis) { return 0; }
 inline size_t get_local_linear_id() { return __local_index(); }
-inline size_t get_global_linear_id() { return index_in(int3(grid_size()), int3(__global_id())); }
+inline size_t get_global_linear_id() {
+    return (get_global_id(2) * get_global_size(1) + get_global_id(1)) * get_global_size(0) + get_global_id(0);
+}
 inline uint get_work_dim() { return __axes(); }
 
 inline void barrier(uint flags) { __barrier(flags & 6); }
@@ -36,7 +38,7 @@ inline void wait_group_events(int count, uint *events) { __barrier(true); }
 
 // Combines the values of the workgroup's threads below `end`.
 #define WORK_GROUP(name, identity, combined) \
-    template <class S> [[collective]] S workgroup_##name(S x, uint end) { \
+    template <class S> [[collective("always")]] S workgroup_##name(S x, uint end) { \
         S total = S(identity); \
         share_word(to_word(__running() ? x : total)); \
         for (uint i = 0; i < end; i++) { \
@@ -51,6 +53,15 @@ inline void wait_group_events(int count, uint *events) { __barrier(true); }
 WORK_GROUP(add, 0, total + other)
 WORK_GROUP(min, highest<S>(), min(total, other))
 WORK_GROUP(max, lowest<S>(), max(total, other))
+inline int work_group_any(int x) { return work_group_reduce_max(int(x != 0)); }
+inline int work_group_all(int x) { return work_group_reduce_min(int(x != 0)); }
+template <class S> [[collective("always")]] S workgroup_value(S x, uint thread_index) {
+    share_word(to_word(x));
+    return from_word<S>(__exchange()[thread_index]);
+}
+template <class S> inline S work_group_broadcast(S x, int i, int j = 0, int k = 0) {
+    return workgroup_value(x, index_in(int3(__group_size()), int3(i, j, k)));
+}
 
 // N lanes, each vector STEP scalars after the last.
 template <int N, int STEP, class M> inline vec<M, N> vload_lanes(int index, M *start) {
@@ -62,8 +73,8 @@ template <int N, int STEP, class M, class V> inline void vstore_lanes(V value, i
 template <int N, int STEP> inline vec<float, N> vload_halves(int index, half *start) {
     return vec<float, N>(vload_lanes<N, STEP>(index, start));
 }
-template <int N, int STEP, class V> inline void vstore_halves(V value, int index, half *start) {
-    vstore_lanes<N, STEP>(vec<half, N>(value), index, start);
+template <int N, int STEP, int D, class V> inline void vstore_halves(V value, int index, half *start) {
+    vstore_lanes<N, STEP>(vec<half, N>(D == 0 ? value : directed_half<D>(vec<float, N>(value))), index, start);
 }
 
 // cl_khr_integer_dot_product: u and s say whether each operand's bytes are unsigned or signed.
@@ -86,33 +97,51 @@ SAME1(half_recip, native_recip)
 SAME2(half_divide, native_divide)
 SAME2(native_powr, quick_powr)
 SAME2(half_powr, quick_powr)
-SAME1(fast_length, length)
-SAME2(fast_distance, distance)
-SAME1(fast_normalize, normalize)
+FLOATS [[wgsl("length")]] float fast_length(F x);
+FLOATS [[wgsl("distance")]] float fast_distance(F a, F b);
 template <class F, class E> inline F pown(F x, E n) { return pow(x, F(n)); }
 template <class F, class E> inline F frexp(F x, E *exponent) { return frexp_into(x, *exponent); }
 template <class F, class W> inline F modf(F x, W *whole) { return modf_into(x, *whole); }
 template <class F, class W> F fract(F x, W *whole) {
     *whole = W(floor(x));
-    return min(x - floor(x), 0x1.fffffep-1f);
+    return fraction(x);
 }
 template <class F, class W> F sincos(F x, W *cosine) {
     *cosine = W(cos(x));
     return sin(x);
 }
-FLOATS inline F normalize(F x) { return select(x / length(x), x, length(x) == 0.0f); }
+FLOATS inline float length(F x) { return exact_length(x); }
+FLOATS inline float distance(F a, F b) { return exact_length(a - b); }
+FLOATS F normalize(F x) {
+    if (any_lane(is_infinite(x))) x = select(0.0f * x, copysign(F(1), x), is_infinite(x));
+    F scaled = __hidden(x * length_scale(x));
+    return all_lanes(x == 0.0f) ? x : scaled * rsqrt(dot(scaled, scaled));
+}
+FLOATS inline F fast_normalize(F x) { return select(x * rsqrt(dot(x, x)), x, dot(x, x) == 0.0f); }
+template <class F, class E> inline F remquo(F x, F y, E *quotient) { return remquo_into(x, y, *quotient); }
+template <class F, class E> F lgamma_r(F x, E *sign) {
+    INT(F) signs = select(INT(F)(1), INT(F)(-1), is_negative(x) && (x == 0.0f || floor(0.5f * x) * 2.0f != floor(x)));
+    *sign = select(signs, INT(F)(0), x <= 0.0f && trunc(x) == x);
+    return lgamma(x);
+}
+template <class V> inline auto nan(V code) {
+    return sizeof(__scalar<V>) == 2 ? __like<half, V>(NAN) : as_type<__like<float, V>>(UINT(V)(code) | 0x7fc00000u);
+}
 
-NUMBERS [[wgsl("abs")]] T magnitude(T x);
 #define UNSIGNED(x) \
-    (sizeof(__scalar<T>) == 1 ? __like<uchar, T>(x) : sizeof(__scalar<T>) == 2 ? __like<ushort, T>(x) : UINT(T)(x))
+    (sizeof(__scalar<T>) == 1 ? __like<uchar, T>(x) : sizeof(__scalar<T>) == 2 ? __like<ushort, T>(x) \
+     : sizeof(__scalar<T>) == 4 ? UINT(T)(x) : __like<ulong, T>(x))
 NUMBERS inline auto abs(T x) { return __is_float<T>() ? magnitude(x) : UNSIGNED(magnitude(x)); }
 NUMBERS inline auto abs_diff(T a, T b) { return UNSIGNED(max(a, b) - min(a, b)); }
+#define OWN(x) (sizeof(__scalar<T>) == 2 ? as_type<__like<ushort, T>>(x) : as_type<UINT(T)>(x))
 NUMBERS inline T bitselect(T a, T b, T mask) {
-    return __is_float<T>() ? as_type<T>(bitselect(as_type<UINT(T)>(a), as_type<UINT(T)>(b), as_type<UINT(T)>(mask)))
+    return __is_float<T>() ? as_type<T>(bitselect(OWN(a), OWN(b), OWN(mask)))
                            : T((a & ~mask) | (b & mask));
 }
 template <class H, class L> inline auto upsample(H high, L low) {
-    return __scalar<H>(-1) < 0
+    return sizeof(__scalar<H>) == 4
+        ? (__scalar<H>(-1) < 0 ? __like<long, H>(high) << 32 | __like<long, H>(low) : __like<ulong, H>(high) << 32 | __like<ulong, H>(low))
+        : __scalar<H>(-1) < 0
         ? (sizeof(__scalar<H>) == 1 ? __like<short, H>(INT(H)(high) << 8 | INT(H)(low)) : INT(H)(high) << 16 | INT(H)(low))
         : (sizeof(__scalar<H>) == 1 ? __like<ushort, H>(INT(H)(high) << 8 | INT(H)(low)) : UINT(H)(high) << 16 | UINT(H)(low));
 }
@@ -133,7 +162,7 @@ INTEGERS inline bool all(I x) { return all_lanes(x < 0); }
 TEST1(isnan, is_nan(a))
 TEST1(isinf, is_infinite(a))
 TEST1(isfinite, is_finite(a))
-TEST1(isnormal, is_finite(a) && fabs(a) >= FLT_MIN)
+TEST1(isnormal, is_normal(a))
 TEST1(signbit, is_negative(a))
 TEST2(isequal, a == b)
 TEST2(isnotequal, a != b)
@@ -152,6 +181,17 @@ ATOMIC(add, fetch_add) ATOMIC(sub, fetch_sub) ATOMIC(min, fetch_min) ATOMIC(max,
 ATOMIC(and, fetch_and) ATOMIC(or, fetch_or) ATOMIC(xor, fetch_xor) ATOMIC(xchg, __atomicExchange)
 template <class M> inline M atomic_inc(M *place) { return fetch_add(place, 1); }
 template <class M> inline M atomic_dec(M *place) { return fetch_sub(place, 1); }
+#define C11(name) template <class M> inline M atomic_##name(M *place, __scalar<M> value) { return atomic_##name##_explicit(place, value, 0); }
+C11(fetch_add) C11(fetch_sub) C11(fetch_min) C11(fetch_max) C11(fetch_and) C11(fetch_or) C11(fetch_xor) C11(exchange)
+template <class M> inline M atomic_load(M *place) { return __atomicLoad(place); }
+template <class M> inline void atomic_store(M *place, __scalar<M> value) { __atomicStore(place, value); }
+template <class M> inline void atomic_init(M *place, __scalar<M> value) { __atomicStore(place, value); }
+#define EXCHANGE(name) \
+    template <class M> inline bool name(M *place, M *expected, __scalar<M> desired, int success = 0, int failure = 0, int scope = 0) { \
+        return atomic_compare_exchange_weak_explicit(place, expected, desired, success, failure); \
+    }
+EXCHANGE(atomic_compare_exchange_weak) EXCHANGE(atomic_compare_exchange_strong) EXCHANGE(atomic_compare_exchange_strong_explicit)
+inline void atomic_work_item_fence(uint flags, int order, int scope) { mem_fence(flags); }
 SAME1(atom_inc, atomic_inc)
 SAME1(atom_dec, atomic_dec)
 SAME3(atomic_cmpxchg, compare_exchange)
@@ -181,6 +221,7 @@ template <class G> inline auto get_image_dim(G image) {
 inline uint get_sub_group_local_id() { return subgroup_lane(); }
 inline uint get_sub_group_id() { return subgroup_index(); }
 inline uint get_num_sub_groups() { return subgroup_count(); }
+inline uint get_enqueued_num_sub_groups() { return subgroup_count(); }
 inline uint get_sub_group_size() { return subgroup_width(); }
 inline uint get_max_sub_group_size() { return __subgroup_size(); }
 inline void sub_group_barrier(uint flags, int scope = 0) { __subgroup_barrier(flags & 6); }
@@ -193,7 +234,7 @@ SAME2(sub_group_shuffle_up, subgroup_shuffle_up)
 SAME2(sub_group_shuffle_down, subgroup_shuffle_down)
 SAME2(intel_sub_group_shuffle, subgroup_shuffle)
 SAME2(intel_sub_group_shuffle_xor, subgroup_shuffle_xor)
-SCANS(sub_group_reduce_add, sub_group_scan_inclusive_add, sub_group_scan_exclusive_add, subgroup_add)
+SUMS(sub_group_reduce_add, sub_group_scan_inclusive_add, sub_group_scan_exclusive_add)
 SCANS(sub_group_reduce_min, sub_group_scan_inclusive_min, sub_group_scan_exclusive_min, subgroup_min)
 SCANS(sub_group_reduce_max, sub_group_scan_inclusive_max, sub_group_scan_exclusive_max, subgroup_max)
 

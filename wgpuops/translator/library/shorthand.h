@@ -35,3 +35,19 @@
     SAME1(whole, as) \
     template <class V> inline V inclusive(V x) { return as(x, subgroup_lane() + 1); } \
     template <class V> inline V exclusive(V x) { return as(x, subgroup_lane()); }
+// The 32-bit type that holds V.
+#define WORD(V) decltype(__is_float<V>() ? __like<float, V>() : __scalar<V>(-1) < 0 ? INT(V)() : UINT(V)())
+#define IS_LONG(V) (sizeof(__scalar<V>) == 8)
+#define SUMS(whole, inclusive, exclusive) \
+    SAME1(whole, subgroup_add) \
+    template <class V> inline V inclusive(V x) { \
+        return __is_native() && !IS_LONG(V) ? V(native_inclusive_add(WORD(V)(x))) : subgroup_add(x, subgroup_lane() + 1); \
+    } \
+    template <class V> inline V exclusive(V x) { \
+        return __is_native() && !IS_LONG(V) ? V(native_exclusive_add(WORD(V)(x))) : subgroup_add(x, subgroup_lane()); \
+    }
+// Within each run of `size` lanes.
+#define CLUSTERED(name, as) \
+    template <class V> inline V name(V x, uint size = 4) { \
+        return as(x, subgroup_lane() / size * size + size, subgroup_lane() / size * size); \
+    }

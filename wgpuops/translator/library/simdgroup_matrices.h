@@ -15,6 +15,7 @@ template <class S, int Columns = 8, int Rows = 8> struct simdgroup_matrix {
     inline vec<S, 2> &thread_elements() { return elements; }
 };
 typedef simdgroup_matrix<float, 8, 8> simdgroup_float8x8;
+typedef simdgroup_matrix<bfloat, 8, 8> simdgroup_bfloat8x8;
 typedef simdgroup_matrix<half, 8, 8> simdgroup_half8x8;
 
 template <class S, int Columns = 8, int Rows = 8> inline simdgroup_matrix<S> make_filled_simdgroup_matrix(S value) {
@@ -44,6 +45,14 @@ inline void simdgroup_store(simdgroup_matrix<S> from, M *to, uint stride = 8, ui
 [[collective]] float2 simdgroup_product(float2 a, float2 b) {
     float row[8];
     float2 sum = 0.0f;
+    if (__is_native()) {
+        for (uint k = 0; k < 8; k += 2) {
+            float2 pair = native_shuffle(a, lane_holding(own_row(), k) % 32);
+            sum += pair.x * native_shuffle(b, lane_holding(k, own_column()) % 32);
+            sum += pair.y * native_shuffle(b, lane_holding(k + 1, own_column()) % 32);
+        }
+        return sum;
+    }
     for (uint side = 0; side < 2; side++) {
         share_word(to_word(a[side]));
         for (uint k = side; k < 8; k += 2) row[k] = from_word<float>(__exchange()[lane_holding(own_row(), k)]);

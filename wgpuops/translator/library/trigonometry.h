@@ -26,24 +26,29 @@ float2 cosine_and_sine(float x) {
     uint high = digits * window.x + mul_hi(digits, window.y) + uint(low < carried);
     uint quarters = (high + 0x20000000u) >> 30;
     float rest = float(int(high - (quarters << 30) + (low >> 31))) + float(int(low)) * 0x1p-32f;
-    return turned(rest * (M_PI_F * 0x1p-31f), quarters) * float2(1.0f, sign(x));
+    return turned(rest * (M_PI_F * 0x1p-31f), quarters) * float2(1.0f, quick_sign(x));
 }
 float2 cosine_and_sine_pi(float x) {
+    if (!is_finite(x)) return float2(NAN);
+    if (abs(x) >= 0x1p24f) return float2(1.0f, 0.0f);
     float quarters = rint(2.0f * x);
     return turned(M_PI_F * (x - 0.5f * quarters), uint(quarters - 4.0f * floor(0.25f * quarters)));
 }
 float slope(float2 point) { return point.y / point.x; }
+// At a pole, the sign is that of the sine.
+float slope_pi(float2 point) { return point.y / (point.x == 0.0f ? 0.0f : point.x); }
 LANEWISE(cos, cosine_and_sine(LANE_OF(x)).x, F x)
 LANEWISE(sin, cosine_and_sine(LANE_OF(x)).y, F x)
 LANEWISE(tan, slope(cosine_and_sine(LANE_OF(x))), F x)
 LANEWISE(cospi, cosine_and_sine_pi(LANE_OF(x)).x, F x)
 LANEWISE(sinpi, cosine_and_sine_pi(LANE_OF(x)).y, F x)
-LANEWISE(tanpi, slope(cosine_and_sine_pi(LANE_OF(x))), F x)
+LANEWISE(tanpi, slope_pi(cosine_and_sine_pi(LANE_OF(x))), F x)
 
 // WGSL allows its inverse trigonometry an error of 4096 ulp. This halves the angle twice and sums a series.
 FLOATS F atan2(F y, F x) {
     F large = max(abs(x), abs(y)), small = min(abs(x), abs(y));
-    F t = select(select(small / large, F(1), large == small), F(0), large == 0.0f);
+    F scale = select(F(1), F(0.25f), large > 0x1p100f);
+    F t = select(select(__hidden(small * scale) / __hidden(large * scale), F(1), large == small), F(0), large == 0.0f);
     t = t / (1.0f + sqrt(1.0f + t * t));
     t = t / (1.0f + sqrt(1.0f + t * t));
     F t2 = t * t;

@@ -29,7 +29,9 @@ def _fits_uniform(type_: Type, nested: bool = False) -> bool:
     """Whether WGSL's stricter rules for a uniform let it hold this type as it is."""
     match type_:
         case Scalar() | Vector():
-            return types.scalar_of(type_) != BOOL or (type_ == BOOL and not nested)
+            is_long_vector = isinstance(type_, Vector) and types.is_long(type_)
+            has_truths = types.scalar_of(type_) == BOOL
+            return not (has_truths or is_long_vector) or (not nested and (type_ == BOOL or is_long_vector))
         case Matrix():
             return type_.rows > 2
         case Array():
@@ -61,9 +63,11 @@ class Arguments:
     def add(self, argument: Argument) -> Value:
         cx, position, type_ = self.cx, len(self._describers), argument.type
         cx.visit(argument.declaration)
+        if isinstance(type_, Pointer) and isinstance(type_.target, Pointer):
+            raise cx.fail("WGSL has no pointers to pointers")
         if isinstance(type_, Image):
             return self._image(argument, type_, position)
-        if isinstance(type_, Pointer) and type_.space == "workgroup":
+        if isinstance(type_, Pointer) and type_.qualifiers.space == "workgroup":
             return self._local_memory(argument, type_, position)
         if isinstance(type_, Pointer):
             return replace(self._buffer(argument, type_.target, position), type=type_)
@@ -100,9 +104,18 @@ class Arguments:
     def _value(self, argument: Argument) -> Value:
         cx, type_ = self.cx, argument.type
         stored = U32 if type_ == BOOL else type_
-        field = cx.parameter(argument.name, stored, argument.declaration)
+        # A uniform cannot hold an array of 8-byte elements.
+        lanes = (
+            Struct(str(type_), [types.Field(f"s{i}", type_.scalar, f"s{i}") for i in range(type_.width)])
+            if isinstance(type_, Vector) and types.is_long(type_)
+            else None
+        )
+        field = cx.parameter(argument.name, lanes or stored, argument.declaration)
         original, held = layout.describe(type_, argument.rule), layout.describe(stored, "wgsl")
         self._describers.append(lambda: described.Value(argument.name, original, held, self._at(field)))
+        if lanes:
+            whole = ir.Construct(type_, tuple(regions.field_of(field, each) for each in lanes.fields))
+            return memory.new_local(cx, argument.declaration, argument.name, type_, whole)
         if type_ == BOOL:
             return memory.new_local(cx, argument.declaration, argument.name, BOOL, arithmetic.convert(cx, field, BOOL))
         return Typed(type_, Region(cx.parameters, type_, cx.facts.forms[argument.declaration, "argument"]), field)
@@ -123,10 +136,10 @@ class Arguments:
         if region.type != Array(element, None):
             regions.flatten(cx, region)
         if not is_packed:
-            return Address(Pointer(element, "device"), region, regions.ZERO), None
+            return Address(Pointer(element), region, regions.ZERO), None
         start = cx.parameter(f"{argument.name}_start", U32, position)
         offset = regions.advance(cx, region, regions.ZERO, start, _stride(region))
-        return Address(Pointer(element, "device"), region, offset), start
+        return Address(Pointer(element), region, offset), start
 
     def _buffer(self, argument: Argument, target: Type, position: int) -> Address:
         address, start = self._storage(argument, _element(target), position)
@@ -148,7 +161,7 @@ class Arguments:
             )
 
         self._describers.append(describe)
-        return replace(address, type=Pointer(target, "device"))
+        return replace(address, type=Pointer(target))
 
     def _region_of(self, address: Address) -> Region:
         assert address.region is not None
@@ -204,11 +217,12 @@ class Arguments:
         self._describers.append(describe)
         return Address(type_, region, start)
 
-    def pack_if_too_many(self, used: set[ir.Variable]) -> None:
+    def pack_if_too_many(self, find_used: Callable[[], set[ir.Variable]]) -> None:
         """Lays buffers end to end until their bindings are within WebGPU's default limit. Read-only ones go first."""
-        regions = [region for region in self._regions.values() if region.variable in used]
-        excess = len(regions) - Capabilities.max_storage_buffers
-        free = [region for region in regions if self._aliased.keys().isdisjoint(region.positions)]
+        used = find_used() if len(self._regions) > Capabilities.max_storage_buffers else set()
+        bound = [region for region in self._regions.values() if region.variable in used]
+        excess = len(bound) - Capabilities.max_storage_buffers
+        free = [region for region in bound if self._aliased.keys().isdisjoint(region.positions)]
         for written in (False, True):
             group = [region for region in free if region.variable.written == written]
             kinds = [(region.type, region.rule) for region in group]

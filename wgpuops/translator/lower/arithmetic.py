@@ -1,36 +1,37 @@
 """Conversions and operators, with each language's meaning.
 
-WGSL computes in 32 bits. A `char`, `short` or `half` is held in 32 bits too, and brought back into its own range
-after each step that could leave it.
+WGSL computes in 32 bits. A `char`, `short`, `half` or `bfloat` is held in 32 bits too, and brought back into its
+own range after each step that could leave it. 64-bit arithmetic is left for passes/widths.py.
 """
 
 from wgpuops.translator import ir, types
-from wgpuops.translator.lower import constants, long_integers, vectors
+from wgpuops.translator.lower import constants, vectors
 from wgpuops.translator.lower.constants import COMPARISONS
 from wgpuops.translator.lower.context import Context
-from wgpuops.translator.types import BOOL, F16, F32, I32, U32, Matrix, Scalar, Type, Vector
-
-_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+from wgpuops.translator.types import BF16, BOOL, F16, F32, I32, U32, Enum, Matrix, Scalar, Type, Vector
 
 
 def scalar_in(cx: Context, value: ir.Expression) -> Scalar:
     scalar = types.scalar_of(value.type)
     if scalar is None:
-        raise cx.fail(f"expected a number or a vector, but this is a {value.type}")
+        raise cx.mismatch(f"expected a number or a vector, but this is a {value.type}")
     return scalar
 
 
 def convert(cx: Context, value: ir.Expression, target: Type) -> ir.Expression:
     """To another type of the same shape, or from a scalar to every lane of a vector."""
-    if value.type == target:
+    if value.type is target or value.type == (target := types.unpacked(target)):
         return value
     source, scalar = types.scalar_of(value.type), types.scalar_of(target)
     if source and scalar and isinstance(value.type, Scalar) and isinstance(target, Vector):
         return vectors.splat(cx, convert(cx, value, scalar), target.width)
     if source is None or scalar is None or types.with_scalar(value.type, scalar) != target:
-        raise cx.fail(f"cannot convert {value.type} to {target}")
+        raise cx.mismatch(f"cannot convert {value.type} to {target}")
     if (known := constants.known_lanes(value)) is not None:
-        return vectors.constant(target, known)
+        converted = vectors.constant(target, known)
+        if isinstance(value, ir.Literal) and isinstance(converted, ir.Literal) and converted.value == value.value:
+            converted.written = value.written
+        return converted
     return vectors.piecewise(cx, target, lambda type_, each: _convert(cx, each, type_, source, scalar), value)
 
 
@@ -39,30 +40,32 @@ def with_lanes(cx: Context, value: ir.Expression, scalar: Scalar) -> ir.Expressi
 
 
 def _convert(cx: Context, value: ir.Expression, type_: Type, source: Scalar, target: Scalar) -> ir.Expression:
-    if target.kind == "bool":
-        if not long_integers.fits(value):
-            return long_integers.binary(cx, "!=", value, constants.zero(value.type))
-        return _mask_condition(value) or ir.Operator(type_, (value, vectors.filled(value.type, 0)), "!=")
-    if target.kind == "float":
-        long_integers.require_fit(cx, value, "a conversion to float")
-    if source.kind == "float" and target.bits == 64:
-        raise cx.fail("WGSL has no 64-bit integers, and a float may not fit in 32 bits")
+    if target.kind == "bool" and source.kind != "bool":
+        if isinstance(value, ir.Convert) and types.scalar_of(value.operands[0].type) is BOOL:
+            return value.operands[0]
+        return _mask_condition(value) or _apply(cx, "!=", type_, value, vectors.filled(value.type, 0))
+    if source.bits == 64 and target.is_integer and target.bits <= 32 and isinstance(value, ir.Convert):
+        inner = value.operands[0]
+        if isinstance(inner.type, Scalar) and inner.type.kind != "float":
+            return convert(cx, inner, type_)
     if source.kind == "float" and target.is_integer and target.bits < 32:
         value = ir.Convert(types.with_scalar(type_, I32), (value,))
-    widens = source.kind == "bool" or (source.is_integer and source.bits < target.bits)
     converted = ir.Convert(type_, (value,))
-    keeps_value = widens and target.is_integer and (source.kind, target.kind) != ("int", "uint")
-    return converted if keeps_value or (widens and target == F16) else normalise(cx, converted)
+    if source.kind == "float":
+        return normalise(cx, converted)
+    low, high = types.range_of(source)
+    least, most = types.range_of(target) if target.kind != "float" else (-256, 256)
+    return converted if least <= low and high <= most else normalise(cx, converted)
 
 
 def normalise(cx: Context, value: ir.Expression) -> ir.Expression:
     """Wraps or rounds a 32-bit result to its own narrower type. Not for wide vectors."""
     scalar = scalar_in(cx, value)
-    if scalar.bits >= 32 or scalar == BOOL:
+    if scalar.bits >= 32 or scalar.kind == "bool":
         return value
-    if scalar == F16:
+    if scalar.kind == "float":
         held = ir.Convert(types.with_scalar(value.type, F32), (value,))
-        return ir.Convert(value.type, (cx.call("round_to_half", held),))
+        return ir.Convert(value.type, (cx.call(f"round_to_{scalar}", held),))
     if scalar.kind == "uint":
         return ir.Operator(value.type, (value, vectors.filled(value.type, (1 << scalar.bits) - 1)), "&")
     return ir.Call(value.type, (value, constants.unsigned(0), constants.unsigned(scalar.bits)), "extractBits")
@@ -70,12 +73,14 @@ def normalise(cx: Context, value: ir.Expression) -> ir.Expression:
 
 def common_scalar(left: Scalar, right: Scalar) -> Scalar:
     """C's usual conversions, less the promotion of small integers."""
-    return max(
-        left, right, key=lambda s: (s.kind == "float", s.kind != "bool", s.bits, s.kind == "uint", s == types.SIZE)
-    )
+    if {left, right} == {F16, BF16}:
+        return F32
+    return max(left, right, key=lambda s: (s.kind == "float", s.kind != "bool", s.bits, s.kind == "uint"))
 
 
-def _promoted(cx: Context, type_: Type) -> Type:
+def promoted(cx: Context, type_: Type) -> Type:
+    if isinstance(type_, Enum):
+        return type_.promotions[-1] if type_.promotions else type_
     scalar = types.scalar_of(type_)
     if scalar is None or scalar.kind == "float" or scalar.bits >= 32:
         return type_
@@ -88,7 +93,7 @@ def common_type(cx: Context, left: Type, right: Type) -> Type:
     if left == right:
         return left
     if not isinstance(left, Scalar | Vector) or not isinstance(right, Scalar | Vector):
-        raise cx.fail(f"cannot combine {left} with {right}")
+        raise cx.mismatch(f"cannot combine {left} with {right}")
     if isinstance(left, Scalar):
         left, right = right, left
     if isinstance(left, Scalar) and isinstance(right, Scalar):
@@ -96,10 +101,14 @@ def common_type(cx: Context, left: Type, right: Type) -> Type:
     assert isinstance(left, Vector)
     if isinstance(right, Vector):
         if left.width != right.width:
-            raise cx.fail(f"cannot combine {left} with {right}")
+            raise cx.mismatch(f"cannot combine {left} with {right}")
         return Vector(common_scalar(left.scalar, right.scalar), left.width)
     outranks = left.scalar == BOOL or (right.kind == "float" and left.scalar.kind != "float")
     return Vector(common_scalar(left.scalar, right), left.width) if outranks or cx.dialect.converts_vectors else left
+
+
+def _is_scoped(type_: Type) -> bool:
+    return isinstance(type_, Enum) and not type_.promotions
 
 
 def binary(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
@@ -107,24 +116,22 @@ def binary(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) 
     if isinstance(left.type, Matrix) or isinstance(right.type, Matrix):
         return _matrix_operator(cx, symbol, left, right)
     if symbol in ("<<", ">>"):
-        return _shift(cx, symbol, convert(cx, left, _promoted(cx, left.type)), right)
-    if left_scalar == right_scalar == BOOL and symbol in ("&", "|", "^", "==", "!="):
+        return _shift(cx, symbol, convert(cx, left, promoted(cx, left.type)), right)
+    if _is_scoped(left_scalar) or _is_scoped(right_scalar):
+        if not cx.scope.in_library and (left_scalar is not right_scalar or symbol not in COMPARISONS):
+            raise cx.mismatch(f"cannot apply '{symbol}' to {left.type} and {right.type}")
+        type_: Type = types.integer(max(left_scalar.bits, 32), left_scalar.kind == "int" or left_scalar.bits < 32)
+    elif left_scalar == right_scalar == BOOL and symbol in ("&", "|", "^", "==", "!="):
         type_, symbol = common_type(cx, left.type, right.type), "!=" if symbol == "^" else symbol
     else:
-        type_ = common_type(cx, _promoted(cx, left.type), _promoted(cx, right.type))
-    if type_ == types.SIZE and symbol == "*" and any((constants.known(x) or 0) >= 2**16 for x in (left, right)):
-        type_ = types.U64  # this is a hash, not an index
+        type_ = common_type(cx, promoted(cx, left.type), promoted(cx, right.type))
     scalar = types.scalar_of(type_) or left_scalar
     if scalar.kind == "float" and symbol in ("%", "&", "|", "^"):
-        raise cx.fail(f"'{symbol}' needs integers, not {type_}")
+        raise cx.mismatch(f"'{symbol}' needs integers, not {type_}")
     if symbol in ("+", "-", "*", "/"):  # WGSL mixes vectors and scalars in these
         left, right = with_lanes(cx, left, scalar), with_lanes(cx, right, scalar)
     else:
         left, right = convert(cx, left, type_), convert(cx, right, type_)
-    are_known = constants.known(left) is not None and constants.known(right) is not None
-    looks_at_all_bits = (symbol in COMPARISONS or symbol in ("/", "%")) and not are_known
-    if looks_at_all_bits and not all(long_integers.fits(each, symbol in COMPARISONS) for each in (left, right)):
-        return long_integers.binary(cx, symbol, left, right)
     result = types.with_scalar(type_, BOOL) if symbol in COMPARISONS else type_
     return vectors.piecewise(cx, result, lambda each, x, y: _apply(cx, symbol, each, x, y), left, right)
 
@@ -135,6 +142,7 @@ def _apply(cx: Context, symbol: str, type_: Type, left: ir.Expression, right: ir
     if (
         symbol == "%"
         and scalar.kind == "int"
+        and (scalar.bits < 64 or cx.dialect.has_floored_remainder)
         and not (left_lanes and right_lanes and min(left_lanes + right_lanes) >= 0)
     ):
         if cx.dialect.has_floored_remainder:
@@ -146,12 +154,20 @@ def _apply(cx: Context, symbol: str, type_: Type, left: ir.Expression, right: ir
         pairs = zip(left_lanes * (width // len(left_lanes)), right_lanes * (width // len(right_lanes)), strict=True)
         folded = [constants.fold(symbol, scalar, x, y) for x, y in pairs]
         if None not in folded:
-            return vectors.constant(type_, [each for each in folded if each is not None])
-    if scalar.kind == "float" and symbol in ("==", "!=") and left == right:
-        is_nan = cx.call("is_nan", left)  # a driver would fold the comparison away
-        return is_nan if symbol == "!=" else negation(cx, is_nan)
+            value = vectors.constant(type_, [each for each in folded if each is not None])
+            is_number = isinstance(value, ir.Literal) and scalar.is_integer and symbol not in COMPARISONS
+            return (
+                constants.spelled(value, symbol, left, right) if isinstance(value, ir.Literal) and is_number else value
+            )
+    if scalar.kind == "float" and symbol in COMPARISONS:
+        if left == right and symbol not in "<>":
+            is_nan = cx.call("is_nan", left)  # a driver would fold the comparison away
+            return is_nan if symbol == "!=" else negation(cx, is_nan)
+        if symbol == "!=":  # WGSL's own may be false for a NaN
+            return ir.Operator(type_, (ir.Operator(type_, (left, right), "=="),), "!")
     if (scalar.is_integer and symbol in ("/", "%") and not (right_lanes and all(right_lanes))) or (
-        constants.is_static(left) and (symbol, scalar.kind) in (("-", "uint"), ("/", "float"))
+        constants.is_static(left)
+        and ((symbol, scalar.kind) in (("-", "uint"), ("/", "float")) or (symbol == "*" and scalar.bits == 64))
     ):
         right = vectors.pin(cx, right)
     if scalar.is_integer and (right.type, symbol, constants.known(right)) in ((type_, "+", 0), (type_, "*", 1)):
@@ -164,7 +180,9 @@ def _apply(cx: Context, symbol: str, type_: Type, left: ir.Expression, right: ir
 def _shift(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
     scalar = scalar_in(cx, left)
     if not scalar.is_integer or scalar_in(cx, right).kind == "float":
-        raise cx.fail(f"'{symbol}' needs integers, not {left.type} and {right.type}")
+        raise cx.mismatch(f"'{symbol}' needs integers, not {left.type} and {right.type}")
+    if not cx.scope.in_library and (_is_scoped(left.type) or _is_scoped(right.type)):
+        raise cx.mismatch(f"cannot apply '{symbol}' to {left.type} and {right.type}")
     left = vectors.splat(cx, left, types.width_of(right.type))
     right = convert(cx, right, types.with_scalar(left.type, U32))
     if (counts := constants.known_lanes(right)) is not None:
@@ -173,14 +191,10 @@ def _shift(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) 
             return vectors.constant(
                 left.type, [constants.fold(symbol, scalar, *p) or 0 for p in zip(values, counts, strict=True)]
             )
-        right = vectors.constant(right.type, counts)
+        right = right if counts == [constants.known(right)] else vectors.constant(right.type, counts)
     elif scalar.bits <= 32:
         # WGSL wraps a 32-bit count too, but naga leaves that to the driver.
         right = binary(cx, "&", right, constants.unsigned(scalar.bits - 1))
-    if scalar.bits == 64 and (counts is None or max(counts) > 31):
-        raise cx.fail("WGSL has no 64-bit integers, and this shift may reach the high bits of one")
-    if symbol == ">>" and counts is not None and not long_integers.fits(left):
-        return long_integers.shift_right(cx, left, int(counts[0]))
 
     def apply(type_: Type, value: ir.Expression, count: ir.Expression) -> ir.Expression:
         result = ir.Operator(type_, (value, vectors.pin(cx, count) if counts is None else count), symbol)
@@ -206,18 +220,22 @@ def _matrix_operator(cx: Context, symbol: str, left: ir.Expression, right: ir.Ex
     elif symbol == "*" and isinstance(y, Matrix) and x == Vector(scalar, y.rows):
         result = Vector(scalar, y.columns)
     if result is None or symbol not in ("+", "-", "*"):
-        raise cx.fail(f"cannot apply '{symbol}' to {x} and {y}")
+        raise cx.mismatch(f"cannot apply '{symbol}' to {x} and {y}")
     return convert(cx, ir.Operator(types.with_scalar(result, F32), (left, right), symbol), result)
 
 
 def unary(cx: Context, symbol: str, value: ir.Expression) -> ir.Expression:
     """`+`, `-` or `~`."""
-    value = convert(cx, value, _promoted(cx, value.type))
+    value = convert(cx, value, promoted(cx, value.type))
     scalar = scalar_in(cx, value)
-    if symbol == "~" and not scalar.is_integer:
-        raise cx.fail(f"'~' needs an integer, not {value.type}")
+    if (symbol == "~" and not scalar.is_integer) or _is_scoped(scalar):
+        raise cx.mismatch(f"'~' needs an integer, not {value.type}")
     if symbol == "+":
         return value
+    if isinstance(value, ir.Literal) and isinstance(value.written, ir.Named) and symbol == "-" and value.value > 0:
+        negated = constants.literal(scalar, -value.value)
+        negated.written = ir.Operator(scalar, (value,), "-") if scalar in (I32, F32) else None
+        return negated
     if (known := constants.known_lanes(value)) is not None:
         return vectors.constant(value.type, [-each if symbol == "-" else ~int(each) for each in known])
     if symbol == "-" and scalar.kind == "uint":
@@ -233,17 +251,7 @@ def unary(cx: Context, symbol: str, value: ir.Expression) -> ir.Expression:
 def negation(cx: Context, condition: ir.Expression) -> ir.Expression:
     if (known := constants.known_lanes(condition)) is not None:
         return vectors.constant(condition.type, [not each for each in known])
-    return vectors.piecewise(cx, condition.type, lambda _, each: opposite(each), condition)
-
-
-def opposite(condition: ir.Expression) -> ir.Expression:
-    if isinstance(condition, ir.Operator):
-        if condition.symbol == "!":
-            return condition.operands[0]
-        scalar = types.scalar_of(condition.operands[0].type)
-        if condition.symbol in _OPPOSITES and scalar is not None and scalar.kind != "float":
-            return ir.Operator(condition.type, condition.operands, _OPPOSITES[condition.symbol])
-    return ir.Operator(condition.type, (condition,), "!")
+    return vectors.piecewise(cx, condition.type, lambda _, each: ir.opposite(each), condition)
 
 
 def mask(cx: Context, condition: ir.Expression, bits: int) -> ir.Expression:

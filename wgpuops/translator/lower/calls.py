@@ -1,37 +1,50 @@
-"""Lowers calls. A function is written once for each set of types and buffers that it is called with."""
+"""Finds the functions that a call or an operator may mean."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from wgpuops.translator import ir, types
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
+    access,
     arithmetic,
+    classes,
     constants,
     construction,
-    declarations,
+    conversions,
     expressions,
+    functions,
     intrinsics,
-    long_integers,
     memory,
-    overloads,
     resolve,
-    statements,
-    vectors,
+    selection,
 )
-from wgpuops.translator.lower.context import Context, Frame
-from wgpuops.translator.lower.overloads import Match
-from wgpuops.translator.lower.scopes import Declared, Entity, Scope
-from wgpuops.translator.lower.signature import Signature
-from wgpuops.translator.lower.values import Address, Lanes, Place, Raw, Texture, Typed, Value
-from wgpuops.translator.types import F16, I32, VOID, Image, Pointer, Struct
-
-NOTHING = ir.Construct(VOID, ())
+from wgpuops.translator.lower.context import Context
+from wgpuops.translator.lower.scopes import END, Declared, Entity, Match, Overloads, Pack, Scope, functions_in
+from wgpuops.translator.lower.values import FunctionValue, Texture, Value
+from wgpuops.translator.types import (
+    BOOL,
+    CONST,
+    F32,
+    I32,
+    U64,
+    Array,
+    Enum,
+    Matrix,
+    Pointer,
+    Qualified,
+    Reference,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+)
 
 
 def library(cx: Context, name: str, *arguments: Value, given: list[Entity] | None = None) -> ir.Expression:
     """Calls a function of the standard library."""
     with cx.within(cx.standard):
-        return memory.read(cx, call(cx, name, overloads.functions(cx.standard.find(name)), arguments, given))
+        return memory.read(cx, call(cx, name, functions_in(cx.standard.find(name)), arguments, given))
 
 
 def call(
@@ -42,272 +55,237 @@ def call(
     given: list[Entity] | None = None,
     this: Value | None = None,
 ) -> Value:
-    match = overloads.best(cx, candidates, arguments, given)
-    competes = match is not None and match.cost and name in cx.dialect.overloaded
-    if (match is None or competes) and this is None:
-        standard = overloads.best(cx, overloads.functions(cx.standard.find(name)), arguments, given)
-        match = standard if standard and (match is None or standard.cost < match.cost) else match
+    match = selection.choose(cx, candidates, arguments, given, this)
+    if match is None and candidates and candidates[0].scope.in_library and not cx.scope.in_library:
+        converted = [_arithmetic_operand(cx, x, F32) if isinstance(x.type, Struct) else x for x in arguments]
+        match, arguments = selection.choose(cx, candidates, converted, given, this), converted
     if match is None:
-        raise cx.fail(f"no '{name.lstrip('#')}' takes ({', '.join(str(each.type) for each in arguments)})")
-    return invoke(cx, match, arguments, this)
+        raise cx.mismatch(f"no '{name.lstrip('#')}' takes {selection.listing(arguments)}")
+    if this is None and selection.is_method(match.declared) and not cx.unevaluated:
+        raise cx.mismatch(f"'{name}' needs an object")
+    return functions.invoke(cx, match, arguments, this)
 
 
-def invoke(cx: Context, match: Match, arguments: Sequence[Value], this: Value | None = None) -> Value:
-    function = match.declaration
-    with cx.within(match.scope):
-        defaults = [expressions.evaluate(cx, p.initial) for p in function.parameters[len(arguments) :] if p.initial]
-    values = [*arguments, *defaults]
-    copies: list[tuple[Place, Place]] = []
-    passed = [_passed(cx, match, i, values, copies) for i in range(len(values))]
-    if "static" in function.qualifiers:
-        this = None
-    elif isinstance(this, ir.Expression):
-        this = memory.new_local(cx, (function, "this"), "object", this.type, this)
-
-    result: Value
-    if function.parse_body is None and match.owner.in_library:
-        result = intrinsics.native(cx, match, [memory.read(cx, each) for each in passed])
-    elif function in cx.unreached:
-        if match.result == types.AUTO:
-            raise cx.fail(f"the type of '{function.name}' is not known yet")
-        result = constants.zero(match.result)
-    elif _is_inlined(match, passed):
-        with cx.following(cx.inlining | {function}, cx.unreached):
-            result = _inline(cx, match, passed, this)
-    else:
-        with cx.following(frozenset(), frozenset()):
-            result = _call_instance(cx, match, passed, this)
-    for target, copy in copies:
-        memory.store(cx, target, arithmetic.convert(cx, memory.load(cx, copy), target.type))
-    if match.of_halves and isinstance(result, ir.Expression) and types.scalar_of(result.type) == types.F32:
-        return arithmetic.with_lanes(cx, result, F16)
-    return result
+def methods(cx: Context, type_: Type, name: str) -> list[Declared]:
+    found = classes.members(cx, type_).members(name) if isinstance(type_, Struct) else []
+    return functions_in(resolve.checked(cx, found))
 
 
-def _passed(cx: Context, match: Match, i: int, values: list[Value], copies: list[tuple[Place, Place]]) -> Value:
-    """An argument as its parameter takes it: a converted value, or a place."""
-    parameter, type_, value = match.declaration.parameters[i], match.parameters[i], values[i]
-    if isinstance(type_, Pointer) and overloads.writes_through(parameter):
-        raise cx.fail("a reference to a pointer is not supported; pass the pointer, and return how far it moved")
-    if overloads.writes_through(parameter) and isinstance(value, Place):
-        is_own = isinstance(value, Typed) and isinstance(value.reference, ir.Name) and value.region.variable.is_local
-        if isinstance(parameter.type, syntax.ReferenceTo) and not isinstance(value, Lanes):
-            return value
-        if is_own and value.type == type_ and values.count(value) == 1:
-            return value
-        # GLSL copies in and out.
-        value = memory.with_indices(value, lambda index: vectors.snapshot(cx, index, "at"))
-        start = None if "out" in parameter.qualifiers else arithmetic.convert(cx, memory.load(cx, value), type_)
-        copies.append((value, memory.new_local(cx, (parameter, "copy"), parameter.name, type_, start)))
-        return copies[-1][1]
-    if isinstance(parameter.type, syntax.ReferenceTo) and isinstance(value, Typed | Raw) and value.type == type_:
-        others = [each for each in values if each is not value and isinstance(each, Typed | Raw | Address)]
-        is_small = types.scalar_of(type_) is not None and value.region.variable.is_local
-        if not is_small or any(each.region is value.region for each in others):
-            return value
-    if match.of_halves and isinstance(value.type, types.Scalar) and types.scalar_of(type_) == types.F32:
-        value = arithmetic.convert(cx, memory.read(cx, value), F16)
-    value = construction.coerce(cx, value, type_)
-    if match.owner.in_library and isinstance(value, ir.Expression) and not match.declaration.name.startswith("vstore"):
-        long_integers.require_fit(cx, value, f"'{match.declaration.name}'")
-    return value
+def _associated(cx: Context, entity: Entity, found: dict[Scope, None]) -> None:
+    """The classes and namespaces in which a call with such an argument also looks."""
+    if isinstance(entity, Struct):
+        for each in classes.lineage(cx, entity):
+            origin = cx.known.classes[each]
+            if origin.scope not in found:
+                found |= dict.fromkeys(filter(None, [origin.scope, _namespace(origin.declared.scope)]))
+                _associated(cx, Pack(origin.arguments), found)
+    elif isinstance(entity, Enum):
+        found[_namespace(cx.known.results[entity])] = None
+    elif isinstance(entity, Pack):
+        for item in entity.items:
+            _associated(cx, item, found)
+    elif isinstance(entity, Pointer | Reference | Qualified | Array):
+        _associated(
+            cx,
+            entity.element if isinstance(entity, Array) else getattr(entity, "target", None) or types.split(entity)[0],
+            found,
+        )
 
 
-def _is_inlined(match: Match, passed: list[Value]) -> bool:
-    function = match.declaration
-    if isinstance(function.result, syntax.ReferenceTo):
-        return True
-    if match.owner.in_library:
-        return "inline" in function.qualifiers
-    are_known = all(isinstance(each, ir.Expression) and constants.known(each) is not None for each in passed)
-    return "constexpr" in function.qualifiers and are_known and _is_one_return(function.body.statements)
+def _namespace(scope: Scope) -> Scope:
+    return next((each for each in scope.chain() if each.is_namespace), scope)
 
 
-def _is_one_return(body: list[syntax.Statement]) -> bool:
-    return len(body) == 1 and isinstance(body[0], syntax.Jump) and body[0].value is not None
-
-
-def _function_scope(match: Match, this: Value | None) -> Scope:
-    scope = Scope(match.scope)
-    scope.assigned, scope.this = match.declaration.body.assigned, this
-    return scope
-
-
-def _inline(cx: Context, match: Match, passed: list[Value], this: Value | None) -> Value:
-    function = match.declaration
-    body = function.body.statements
-    last = body[-1] if body and isinstance(body[-1], syntax.Jump) else None
-    with cx.resolving(object(), ""), cx.within(_function_scope(match, this)) as scope:
-        for parameter, value in zip(function.parameters, passed, strict=True):
-            if not match.owner.in_library and (not _is_one_return(body) or parameter.name in scope.assigned):
-                value = declarations.parameter(cx, parameter, value)
-            elif isinstance(value, ir.Expression) and function.body.mentions[parameter.name] > 1:
-                value = vectors.share(cx, value, parameter.name)
-            scope.bind(parameter.name, value)
-        with cx.writing() as steps:
-            statements.block(cx, body[:-1] if last else body)
-        if ir.escapes(steps, (ir.Return,)):
-            raise cx.fail("a function that returns a reference must do so once, at its end")
-        cx.block += steps
-        if last is None or last.value is None:
-            return NOTHING
-        result = expressions.evaluate(cx, last.value)
-        is_place = isinstance(function.result, syntax.ReferenceTo) or match.result == types.AUTO
-        return result if is_place else construction.coerce(cx, result, match.result)
-
-
-def _call_instance(cx: Context, match: Match, passed: list[Value], this: Value | None) -> Value:
-    function = match.declaration
-    signature = Signature(cx)
-    inner_this = None if this is None else signature.add("object", this)
-    inner: list[Value] = []
-    for parameter, value in zip(function.parameters, passed, strict=True):
-        if "specialised" in parameter.attributes and isinstance(value, ir.Expression):
-            value = constants.definition(value)
-            if isinstance(value, ir.Literal):
-                signature.key.append(value)
-                inner.append(value)
-                continue
-        inner.append(signature.add(parameter.name, value))
-    identity = (function, match.owner, *match.arguments)
-    key = (*identity, *signature.key)
-    frame = cx.instances.get(key)
-    if frame is None:
-        revision = cx.facts.revision
-        with cx.resolving(identity, f"'{function.name}' calls itself, and WGSL has no recursion"):
-            frame = _write_instance(cx, match, signature, inner, inner_this)
-        # What it learnt about one caller's variables must be learnt about the next caller's too.
-        if cx.facts.revision == revision or not signature.regions:
-            cx.instances[key] = frame
-
-    callee, caller = frame.function, cx.frame.function
-    operands = (*signature.operands, *(cx.thread_id(name) for name in frame.ids))
-    result: ir.Expression = ir.Call(callee.result, operands, callee)
-    caller.pure &= callee.pure
-    caller.synchronises |= callee.synchronises
-    if callee.result == VOID:
-        cx.emit(ir.Evaluate([result]))
-        return NOTHING
-    if not callee.pure:
-        result = vectors.snapshot(cx, result, "result")
-    if not isinstance(frame.result, Pointer):
-        return result
-    region = frame.returned.region
-    if region is not None and region.variable.is_local:
-        if region.variable not in callee.parameters:
-            raise cx.fail(f"'{function.name}' returns a pointer to its own variable")
-        position = callee.parameters.index(region.variable)
-        region = next(r for r, seen in signature.regions.items() if seen.variable is signature.parameters[position])
-    return Address(frame.result, region, result, may_be_null=True)
-
-
-def _instance_name(match: Match, inner: list[Value]) -> str:
-    name = match.declaration.name.lstrip("#")
-    if name.startswith("operator") and not name.isidentifier():
-        return "operator_call"
-    if not match.owner.in_library:
-        return name
-    texture = next((each for each in inner if isinstance(each, Texture)), None)
-    if texture is not None:
-        return f"{name}_{texture.name}"
-    shapes = [each for each in match.arguments if isinstance(each, types.Scalar | types.Vector)]
-    return f"{name}_{shapes[0]}" if shapes else name
-
-
-def _write_instance(cx: Context, match: Match, signature: Signature, inner: list[Value], this: Value | None) -> Frame:
-    declaration = match.declaration
-    function = ir.Function("", VOID, signature.parameters, collective="collective" in declaration.attributes)
-    frame = Frame(function, match.result)
-    if isinstance(match.result, Image):
-        raise cx.fail("a function cannot return an image")
-    with cx.within(_function_scope(match, this), frame) as scope, cx.writing(function.body):
-        for parameter, value in zip(declaration.parameters, inner, strict=True):
-            is_fixed = isinstance(value, ir.Literal)
-            scope.bind(parameter.name, value if is_fixed else declarations.parameter(cx, parameter, value))
-        if declaration.name == "#constructor" and isinstance(this, Typed | Raw):
-            construction.initialise_members(cx, this, declaration.body.initialisers)
-        statements.block(cx, declaration.body.statements)
-    function.result = I32 if isinstance(frame.result, Pointer) else VOID if frame.result == types.AUTO else frame.result
-    # naga wants a return even after a loop that only ends by returning.
-    ends_in_loop = any(isinstance(each, ir.Loop) for each in ir.statements(function.body[-1:]))
-    if function.result != VOID and (ends_in_loop or ir.falls_through(function.body)):
-        function.body.append(ir.Return([constants.zero(function.result)]))
-    function.parameters = [*function.parameters, *frame.ids.values()]
-    owner = f"{this.type}_" if this is not None else ""
-    function.name = cx.namer.claim(owner + _instance_name(match, inner))
-    return frame
-
-
-def method(cx: Context, this: Value, name: str, arguments: Sequence[Value], given: list[Entity] | None = None) -> Value:
-    assert isinstance(this.type, Struct)
-    return call(cx, name, overloads.functions(cx.structs[this.type].scope.members(name)), arguments, given, this)
+def _by_arguments(cx: Context, name: str, arguments: Sequence[Value]) -> list[Declared]:
+    """In a template, a function of one of its arguments' classes may be declared after the call."""
+    homes: dict[Scope, None] = {}
+    _associated(cx, Pack(tuple(each.type for each in arguments)), homes)
+    if not homes or not cx.dialect.is_cpp:
+        return []
+    late: dict[Scope, None] = {}
+    _associated(cx, Pack(tuple(each for scope in cx.scope.chain() for each in scope.arguments)), late)
+    templated = {x.struct for x in cx.scope.chain() if x.struct and any(y.arguments for y in x.chain())}
+    own = {each.type for each in arguments if isinstance(each.type, Struct)}
+    is_dependent = not late.keys().isdisjoint(x for x in homes if x.struct or not any(y.struct for y in homes))
+    is_dependent |= bool(own & templated) or (
+        any(x.arguments for x in cx.scope.chain()) and any(cx.known.classes[x].arguments for x in own)
+    )
+    position = END if is_dependent else cx.at.index
+    found = [x for home in homes for x in (home.own(f"friend {name}") if home.struct else home.own(name, position))]
+    return functions_in(resolve.checked(cx, found))
 
 
 def user_operator(cx: Context, symbol: str, operands: Sequence[Value]) -> Value | None:
-    """The result of an overloaded operator, if there is one for these operands."""
-    structs = [each.type for each in operands if isinstance(each.type, Struct) and each.type in cx.structs]
-    if not structs or not cx.dialect.is_cpp:
+    """The result of an overloaded operator, if one is better for these operands than the language's own."""
+    if not any(isinstance(each.type, Struct | Enum) for each in operands) or not cx.dialect.is_cpp:
         return None
-    name = f"operator{symbol}"
-    if operands[0].type is structs[0]:
-        members = [
-            each
-            for each in overloads.functions(cx.structs[structs[0]].scope.members(name))
-            if "friend" not in each.declaration.qualifiers
-        ]
-        if match := overloads.best(cx, members, operands[1:]):
-            return invoke(cx, match, operands[1:], operands[0])
-    found = [each for scope in (cx.scope, *(cx.structs[s].scope for s in structs)) for each in scope.find(name)]
-    free = [each for each in overloads.functions(found) if not is_method(cx, each)]
-    match = overloads.best(cx, free, operands)
-    return invoke(cx, match, operands) if match else None
+    name, first = f"operator{symbol}", operands[0]
+    members = methods(cx, first.type, name)
+    if symbol in ("=", "[]", "()", "->"):
+        match = selection.choose(cx, members, operands[1:], this=first) if members else None
+        if symbol == "=" and (match is None or not _beats_implicit_assignment(cx, match, operands)):
+            return None
+        return match and functions.invoke(cx, match, operands[1:], first)
+    scope = cx.scope
+    while (found := scope.search(name, cx.at.index))[1].struct and found[1].parent:
+        scope = found[1].parent
+    free = tuple(dict.fromkeys([*functions_in(resolve.checked(cx, found[0])), *_by_arguments(cx, name, operands)]))
+    if not members and not free:
+        return None
+    match = selection.remembered(
+        cx, (symbol, *members, *free), operands, lambda: _best_operator(cx, symbol, members, free, operands)
+    )
+    if match is None:
+        return None
+    return (
+        functions.invoke(cx, match, operands[1:], first)
+        if selection.is_method(match.declared)
+        else functions.invoke(cx, match, operands)
+    )
 
 
-def is_method(cx: Context, declared: Declared) -> bool:
-    is_member = any(origin.scope is declared.scope for origin in cx.structs.values())
-    return is_member and declared.declaration.qualifiers.isdisjoint(("static", "friend"))
+def _beats_implicit_assignment(cx: Context, match: Match, operands: Sequence[Value]) -> bool:
+    target, value = operands
+    if "defaulted" in match.declaration.qualifiers:
+        return False
+    own = match.declared.scope.struct is target.type
+    copies = types.split(match.parameters[0])[0] is target.type and not match.declaration.template
+    conversion = conversions.implicit(cx, value, match.parameters[0])
+    implicit = conversions.implicit(cx, value, Reference(target.type, CONST, rvalue=not conversions.is_lvalue(value)))
+    return own and (copies or not implicit or not conversion or conversions.compare(conversion, implicit) < 0)
+
+
+def _best_operator(
+    cx: Context, symbol: str, members: Sequence[Declared], free: Sequence[Declared], operands: Sequence[Value]
+) -> Match | None:
+    options = selection.viable(cx, members, operands[1:], this=operands[0])
+    options += [replace(each, conversions=each.conversions[1:]) for each in selection.viable(cx, free, operands)]
+    if not options:
+        return None
+    chosen = selection.best(cx, options)
+    builtin = [_builtin_conversion(cx, each) for each in operands]
+    if all(builtin) and symbol not in (",", "++", "--") and (symbol[-1] != "=" or symbol in constants.COMPARISONS):
+        rival = selection.Option(options[0].match, builtin)
+        if all(selection.order(rival, each) < 0 for each in options):
+            return None
+        chosen = chosen if chosen and selection.order(chosen, rival) <= 0 else None
+    if chosen is None:
+        raise cx.mismatch(f"'{symbol}' is ambiguous for {selection.listing(operands)}")
+    return chosen.match
+
+
+def _to_numbers(cx: Context, value: Value) -> list[Match]:
+    """The conversion functions that make an object an operand of the language's own operators."""
+    own = selection.conversion_functions(cx, value.type) if isinstance(value.type, Struct) else []
+    plain = [each for each in own if not each.declaration.template and "explicit" not in each.declaration.qualifiers]
+    found = [each.match for each in selection.viable(cx, plain, [], this=value)]
+    return [each for each in found if isinstance(types.split(each.result)[0], Scalar | Pointer)]
+
+
+def _builtin_conversion(cx: Context, value: Value) -> "conversions.Conversion | None":
+    if isinstance(value.type, Struct):
+        return conversions.Conversion(conversions.Rank.USER) if _to_numbers(cx, value) else None
+    if not isinstance(value.type, Scalar) or (isinstance(value.type, Enum) and not value.type.promotions):
+        return None
+    return conversions.standard_conversion(cx, value, arithmetic.promoted(cx, value.type))
+
+
+def _arithmetic_operand(cx: Context, value: Value, other: Type) -> Value:
+    results = {types.split(each.result)[0] for each in _to_numbers(cx, value)}
+    if len(results) > 1:
+        raise cx.mismatch(f"a {value.type} converts to more than one kind of number, so this is ambiguous")
+    if not results and isinstance(other, Struct):
+        raise cx.mismatch(f"no operator takes a {value.type} here")
+    return construction.coerce(cx, value, results.pop() if results else other)
+
+
+def operand(cx: Context, value: Value, other: Type = I32) -> Value:
+    """An operand of one of the language's own operators."""
+    return _arithmetic_operand(cx, value, other) if isinstance(value.type, Struct) else value
 
 
 def evaluate_call(cx: Context, node: syntax.Call) -> Value:
     callee = node.callee
     if isinstance(callee, syntax.Member):
-        this = expressions.evaluate(cx, callee.base)
-        arguments = expressions.evaluate_all(cx, node.arguments)
-        cx.visit(callee)
-        name, given = callee.name.text, resolve.template_arguments(cx, callee.name)
-        if not isinstance(this.type, Struct):
-            return intrinsics.builtin_method(cx, this, name, arguments)
-        if overloads.functions(cx.structs[this.type].scope.members(name)):
-            return method(cx, this, name, arguments, given)
-    elif isinstance(callee, syntax.Name):
-        found = resolve.lookup(cx, callee)
+        this = cx.evaluate(callee.base)
+        name = callee.name
+        found = functions_in(resolve.lookup(cx, name)) if name.qualifier else methods(cx, this.type, name.text)
+        if found or not isinstance(this.type, Struct):
+            this, *arguments = expressions.evaluate_all(cx, node.arguments, [this])
+            cx.visit(callee)
+            if found:
+                return call(cx, name.text, found, arguments, resolve.template_arguments(cx, name), this)
+            return _builtin_method(cx, this, name.text, arguments)
+        return _call_object(cx, node, access.member(cx, this, name.text))
+    if isinstance(callee, syntax.Name):
+        entities = resolve.lookup(cx, callee)
+        if not entities and callee.text in cx.dialect.refused:
+            raise resolve.unknown(cx, callee, "function")
+        if entities and isinstance(entities[0], Overloads):
+            return _named_call(cx, node, callee, list(entities[0].candidates), entities[0].given)
         if resolve.names_type(cx, callee):
-            return construction.construct(
-                cx, resolve.named_type(cx, callee), expressions.evaluate_all(cx, node.arguments)
-            )
-        if not found or overloads.functions(found):
-            return _named_call(cx, node, callee, overloads.functions(found))
-    operands = expressions.evaluate_all(cx, [callee, *node.arguments])
+            return cx.evaluate(syntax.Cast(node.at, syntax.NamedType(callee.at, callee), node.arguments))
+        if not entities or (isinstance(entities[0], Declared) and functions_in(entities)):
+            return _named_call(cx, node, callee, functions_in(entities))
+    return _call_object(cx, node, cx.evaluate(callee))
+
+
+def _call_object(cx: Context, node: syntax.Call, callee: Value) -> Value:
+    callee, *arguments = expressions.evaluate_all(cx, node.arguments, [callee])
     cx.visit(node)
-    result = user_operator(cx, "()", operands)
-    if result is None:
-        raise cx.fail(f"a {operands[0].type} cannot be called")
+    if isinstance(callee, FunctionValue):
+        assert isinstance(callee.match, Match)
+        if not len(arguments) == len(callee.match.parameters):
+            raise cx.mismatch(f"this function does not take {selection.listing(arguments)}")
+        return functions.invoke(cx, callee.match, arguments)
+    if (result := user_operator(cx, "()", [callee, *arguments])) is None:
+        raise cx.mismatch(f"a {callee.type} cannot be called with {selection.listing(arguments)}")
     return result
 
 
-def _named_call(cx: Context, node: syntax.Call, name: syntax.Name, candidates: list[Declared]) -> Value:
-    given = resolve.template_arguments(cx, name)
+def _builtin_method(cx: Context, this: Value, name: str, arguments: Sequence[Value]) -> Value:
+    if name in ("length", "#length", "size") and isinstance(this.type, Vector | Matrix | Array):
+        count = types.element_of(this.type)[1]
+        return (
+            intrinsics.run_time_length(cx, this) if count is None else ir.Literal(U64 if name == "size" else I32, count)
+        )
+    if name == "data" and isinstance(this.type, Array) and (address := memory.as_address(cx, this)):
+        return address
+    candidates = functions_in(cx.standard.find(f"texture_{name}"))
+    if not isinstance(this, Texture):
+        raise cx.mismatch(f"{this.type} has no function '{name}'")
+    if not candidates:
+        raise cx.fail(f"a texture's '{name}' is not supported")
+    return call(cx, name, candidates, [this, *arguments])
+
+
+def _named_call(
+    cx: Context,
+    node: syntax.Call,
+    name: syntax.Name,
+    candidates: list[Declared],
+    named_with: Sequence[Entity] | None = None,
+) -> Value:
+    if name.text == "is_function_constant_defined" and not candidates and len(node.arguments) == 1:
+        return intrinsics.is_defined(cx, node.arguments[0])
+    given = resolve.template_arguments(cx, name) if named_with is None else list(named_with)
     arguments = expressions.evaluate_all(cx, node.arguments)
     cx.visit(node)
-    is_standard = bool(candidates) and candidates[0].scope.in_library and not cx.scope.in_library
-    if is_standard and cx.dialect.truths_are_integers and all(each.type == types.BOOL for each in arguments):
-        arguments = [construction.to_value(cx, each, I32) for each in arguments]  # in C, a comparison gives an int
+    if not cx.scope.in_library:
+        is_standard = bool(candidates) and candidates[0].scope.in_library
+        if is_standard and cx.dialect.truths_are_integers and all(each.type is BOOL for each in arguments):
+            arguments = [construction.to_value(cx, each, I32) for each in arguments]  # in C, a comparison gives an int
+        if name.qualifier is None and not any(each.scope.struct for each in candidates):
+            candidates = list(dict.fromkeys([*candidates, *_by_arguments(cx, name.text, arguments)]))
+        if not cx.dialect.is_cpp and not is_standard:
+            candidates = [*candidates, *functions_in(cx.standard.find(name.text))]
     if not candidates:
+        if (family := intrinsics.family(cx, name.text)) is not None:
+            return call(cx, name.text, functions_in(cx.standard.find(family[0])), arguments, family[1])
         if (result := intrinsics.call(cx, name.text, given or [], arguments)) is not None:
             return result
-        homes = [cx.structs[each.type].scope for each in arguments if isinstance(each.type, Struct)]
-        candidates = overloads.functions([each for scope in homes for each in scope.find(name.text)])
-    if not candidates:
-        raise resolve.unknown(cx, name, "function")
-    this = cx.scope.this if cx.scope.this is not None and is_method(cx, candidates[0]) else None
-    return call(cx, name.text, candidates, arguments, given, this)
+        has_classes = any(isinstance(each.type, Struct | Enum) for each in arguments)
+        raise cx.mismatch(f"unknown function '{name.text}'") if has_classes else resolve.unknown(cx, name, "function")
+    this, owner = cx.scope.this, candidates[0].scope.struct
+    is_member = this is not None and owner is not None and classes.distance(cx, this.type, owner) is not None
+    return call(cx, name.text, candidates, arguments, given, this if is_member else None)

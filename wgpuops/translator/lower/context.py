@@ -11,16 +11,17 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from wgpuops.translator import ir, limits, types
 from wgpuops.translator.dialects import Dialect
-from wgpuops.translator.errors import TranslationError
+from wgpuops.translator.errors import Mismatch, TranslationError
 from wgpuops.translator.front import syntax
 from wgpuops.translator.front.tokens import Token
 from wgpuops.translator.lower.scopes import Declared, Entity, Scope
 from wgpuops.translator.lower.values import Form, Region, Target, Value
 from wgpuops.translator.names import Namer
-from wgpuops.translator.types import Scalar, Struct, Type
+from wgpuops.translator.types import Field, Scalar, Struct, Type, Written
 
 UINT3 = types.Vector(types.U32, 3)
 
@@ -30,11 +31,15 @@ class Facts:
     forms: defaultdict[Hashable, Form] = field(default_factory=lambda: defaultdict(Form))
     # Specialisation constants whose values the translation needs.
     baked: set[str] = field(default_factory=set)
+    # Function constants that the kernel may ask about, and do without.
+    optional: set[str] = field(default_factory=set)
     # Argument position -> the first argument of those that lie end to end in one binding.
     packed: dict[int, int] = field(default_factory=dict)
     # Likewise for variables: each one's key -> the keys and sizes of all that share an array with it.
     pools: dict[Hashable, dict[Hashable, int]] = field(default_factory=dict)
     texels: dict[int, Scalar] = field(default_factory=dict)
+    # Pointer variables that a function may change through a reference.
+    movable: set[Hashable] = field(default_factory=set)
     revision: int = 0
     steps: int = 0
 
@@ -44,24 +49,42 @@ class Frame:
     """The function being written."""
 
     function: ir.Function
-    result: Type
+    result: Written
     # The thread ids it uses. Outside the entry point they are parameters, which keeps them uniform.
     ids: dict[str, ir.Variable] = field(default_factory=dict)
     returned: Target = field(default_factory=Target)
     # The enclosing "loop"s and "switch"es.
     breakable: list[str] = field(default_factory=list)
+    # Where it first calls itself.
+    recursion: Token | None = None
+    # The variables that its `return`s name.
+    returned_variables: set[object] = field(default_factory=set)
 
 
 @dataclass
-class StructOrigin:
-    declaration: syntax.Record
-    scope: Scope
-    arguments: list[Entity]
-    targets: dict[str, Target] = field(default_factory=dict)
+class Class:
+    """Where a struct comes from. Its members are filled in when something first needs them."""
+
+    # The template, or the struct's only declaration.
+    declared: Declared
+    arguments: tuple[Entity, ...]
+    # The definition that those select, and the scope of its members.
+    declaration: syntax.Record | None = None
+    scope: Scope | None = None
+    base: Struct | None = None
+    is_complete: bool = False
+
+
+@dataclass
+class Known:
+    """What has been worked out about a source's types and templates, which holds for all of its kernels."""
+
+    classes: dict[Struct, Class] = field(default_factory=dict)
+    results: dict[Hashable, Any] = field(default_factory=dict)
 
 
 class Context(ABC):
-    def __init__(self, kernel: Declared, name: str, library: Scope, facts: Facts) -> None:
+    def __init__(self, kernel: Declared, name: str, library: Scope, facts: Facts, known: Known) -> None:
         self.at: Token = kernel.declaration.at
         self.scope, self.standard, self.facts = kernel.scope, library, facts
         self.namer = Namer()
@@ -70,25 +93,30 @@ class Context(ABC):
         self.prologue: list[ir.Statement] = []
         self.block = self.entry.function.body
         self.resolved: dict[Hashable, Entity] = {}
-        self.structs: dict[Struct, StructOrigin] = {}
+        self.known = known
+        # What the pointers in each field of a struct point into.
+        self.targets: defaultdict[Field, Target] = defaultdict(Target)
         self.instances: dict[Hashable, Frame] = {}
         self.pools: dict[Hashable, Region] = {}
-        self.long_variables: dict[ir.Variable, tuple[Form, ir.Expression | None]] = {}
         self.in_progress: list[Hashable] = []
         self.overrides: dict[ir.Variable, str] = {}
+        self.given_constants: set[str] = set()
         self.workgroup: list[ir.Expression] = []
-        self.subgroup_size = 32
+        self.subgroup_size = self.dialect.subgroup_size
+        # The width of the device's own subgroups, if the translation may count on it.
+        self.native_size = 0
+        self.uses_subgroups = False
         self.device_fence: Token | None = None
         self.uses_buffer_atomics = self.orders_buffers = False
         # The buffers whose length the kernel asks for.
         self.sized: set[Region] = set()
-        # In a `for` loop's step.
-        self.stepping = False
+        # In `decltype` or `sizeof`.
+        self.unevaluated = False
         # The functions being inlined, and those whose calls are now on a side of `?:` that is lowered for its type
         # alone. A constexpr function's recursion ends only because those calls are not followed.
         self.inlining: frozenset[object] = frozenset()
         self.unreached: frozenset[object] = frozenset()
-        self.block_type = Struct("Arguments", wgsl_name=self.namer.claim("Arguments"), is_uniform=True)
+        self.block_type = Struct("Arguments", is_uniform=True)
         self.parameters = ir.Variable(self.namer.claim("args"), self.block_type, "uniform")
         self.active = ir.Variable(self.namer.claim("running"), types.BOOL, "private", ir.Literal(types.BOOL, 1))
         self._field_namer = Namer()
@@ -97,6 +125,50 @@ class Context(ABC):
     @abstractmethod
     def call(self, name: str, *arguments: Value, given: list[Entity] | None = None) -> ir.Expression:
         """Calls a function of the standard library."""
+
+    @abstractmethod
+    def evaluate(self, node: syntax.Expression) -> Value:
+        """Lowers an expression."""
+
+    @abstractmethod
+    def constant(self, node: syntax.Expression, what: str) -> ir.Literal:
+        """The value of a constant expression."""
+
+    def integer(self, node: syntax.Expression, what: str) -> int:
+        value = self.constant(node, what).value
+        if isinstance(value, float):
+            raise self.fail(f"{what} must be an integer")
+        return value
+
+    def attribute(self, attributes: syntax.Attributes, name: str) -> int | None:
+        values = [self.integer(each, f"'{name}'") for each in attributes.get(name, ())]
+        if values and min(values) < 0:
+            raise self.fail(f"'{name}' cannot be negative")
+        return max(values, default=None)
+
+    def inner_scope(self, parent: Scope) -> Scope:
+        """One for variables of the function being written."""
+        scope = Scope(parent)
+        scope.frame = self.frame
+        return scope
+
+    @contextmanager
+    def pretending(self, unevaluated: bool = True) -> Iterator[list[ir.Statement]]:
+        """Code that is lowered only for its type, or for its constant value."""
+        outer, self.unevaluated = self.unevaluated, unevaluated
+        try:
+            with self.writing() as steps:
+                yield steps
+        finally:
+            self.unevaluated = outer
+
+    def mismatch(self, reason: str) -> TranslationError:
+        return self.at.error(reason, Mismatch)
+
+    @property
+    def is_native(self) -> bool:
+        """Whether subgroup functions are the device's own."""
+        return self.native_size == self.subgroup_size
 
     @property
     def dialect(self) -> Dialect:
@@ -130,13 +202,13 @@ class Context(ABC):
     @contextmanager
     def within(self, scope: Scope | None = None, frame: Frame | None = None) -> Iterator[Scope]:
         """In `scope`, or a new one inside the present one."""
-        outer = self.scope, self.frame, self.at, self.stepping
-        self.scope, self.frame = scope or Scope(self.scope), frame or self.frame
-        self.stepping &= frame is None
+        outer = self.scope, self.frame, self.at
+        self.frame = frame or self.frame
+        self.scope = scope or self.inner_scope(self.scope)
         try:
             yield self.scope
         finally:
-            self.scope, self.frame, self.at, self.stepping = outer
+            self.scope, self.frame, self.at = outer
 
     @contextmanager
     def resolving(self, key: Hashable, complaint: str) -> Iterator[None]:
@@ -147,6 +219,8 @@ class Context(ABC):
         self.in_progress.append(key)
         try:
             yield
+        except Mismatch as error:  # an error inside a definition does not merely rule it out
+            raise TranslationError(*error.args) from None
         finally:
             self.in_progress.pop()
 
@@ -170,7 +244,7 @@ class Context(ABC):
         return self._fields[name, key]
 
     def grid_parameter(self, name: str) -> ir.Member:
-        return self.parameter(name, types.U32 if name == "axes" else UINT3)
+        return self.parameter(name, types.U32 if name in ("axes", "runtime_zero") else UINT3)
 
     @contextmanager
     def following(self, inlining: frozenset[object], unreached: frozenset[object]) -> Iterator[None]:

@@ -6,134 +6,207 @@ from dataclasses import replace
 from wgpuops.translator import ir, types
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
+    classes,
     constants,
     construction,
-    expressions,
-    long_integers,
+    conversions,
+    interpreter,
     memory,
     pointers,
     regions,
     resolve,
-    vectors,
+    selection,
+    templates,
 )
 from wgpuops.translator.lower.context import Context
-from wgpuops.translator.lower.values import Address, Cursor, Listed, Place, Raw, Target, Typed, Value
-from wgpuops.translator.types import AUTO, I32, Array, Image, Pointer, Scalar, Type, Vector
+from wgpuops.translator.lower.scopes import Declared, Entity, NotYetKnown
+from wgpuops.translator.lower.values import (
+    Address,
+    Cursor,
+    Fixed,
+    Form,
+    FunctionValue,
+    Listed,
+    Raw,
+    Region,
+    Target,
+    Texture,
+    Typed,
+    Value,
+)
+from wgpuops.translator.types import (
+    AUTO,
+    CONST,
+    I32,
+    PLAIN,
+    THREAD,
+    Array,
+    Image,
+    Pointer,
+    Reference,
+    Scalar,
+    Vector,
+    Written,
+)
 
 
-def _is_constant(declaration: syntax.Variable) -> bool:
-    return not declaration.qualifiers.isdisjoint(("const", "constant", "constexpr"))
+def deduced(cx: Context, written: Written, value: Value) -> Written:
+    """With any `auto` replaced by what the value makes it."""
+    type_, qualifiers = types.split(written)
+    if type_ != AUTO and getattr(type_, "target", None) != AUTO:
+        return written
+    actual, has = value.type, conversions.qualifiers_of(value)
+    if isinstance(value, Listed):
+        if not value.is_direct or len(value.items) != 1:
+            raise cx.fail("the type of a list in braces cannot be deduced")
+        return deduced(cx, written, value.items[0])
+    if isinstance(written, Reference):
+        is_rvalue = written.rvalue and not conversions.is_lvalue(value)
+        return Reference(actual, replace(has, space="") | qualifiers, is_rvalue)
+    actual = types.unpacked(resolve.decayed(cx, types.qualified(actual, has)))
+    if isinstance(type_, Pointer) and isinstance(actual, Pointer):
+        actual = Pointer(actual.target, actual.qualifiers | type_.qualifiers)
+    return types.qualified(actual, qualifiers)
 
 
-def _start(cx: Context, declaration: syntax.Variable) -> tuple[Type, Value | None]:
+def _written(cx: Context, declaration: syntax.Variable) -> Written:
+    written = resolve.declared_type(cx, declaration.type)
+    return types.qualified(written, CONST) if "constexpr" in declaration.qualifiers else written
+
+
+def _start(cx: Context, declaration: syntax.Variable, written: Written) -> tuple[Written, Value | None]:
     """The variable's type, and what it starts as."""
-    type_ = resolve.type_of(cx, declaration.type)
-    value = None if declaration.initial is None else expressions.evaluate(cx, declaration.initial)
+    node, (type_, qualifiers) = declaration.initial, types.split(written)
+    value: Value | None = None
+    if node is not None and (isinstance(written, Reference) or AUTO in (type_, getattr(type_, "target", None))):
+        inside = node.arguments if isinstance(node, syntax.Parenthesised) else [node]
+        given = cx.evaluate(inside[0])
+        given = given.items[0] if isinstance(given, Listed) and given.is_direct and len(given.items) == 1 else given
+        cx.visit(declaration)
+        written = deduced(cx, written, given)
+        if isinstance(written, Reference):
+            return written, construction.referred(cx, given, written, declaration)
+        value = construction.coerce(cx, given, type_ := resolve.complete(cx, types.split(written)[0]))
+    elif isinstance(written, Reference):
+        raise cx.fail(f"'{declaration.name}' is a reference to nothing")
+    else:
+        type_ = resolve.complete(cx, type_)
+        if node is not None:
+            value = construction.initial_value(cx, node, type_)
+        elif qualifiers.space != "workgroup":
+            value = construction.default(cx, type_)
     cx.visit(declaration)
-    if isinstance(declaration.type, syntax.ReferenceTo) and isinstance(value, Place) and type_ in (AUTO, value.type):
-        return value.type, memory.with_indices(value, lambda x: vectors.snapshot(cx, x, f"{declaration.name}_index"))
-    if isinstance(declaration.type, syntax.ReferenceTo) and isinstance(value, Cursor):
-        return value.type, value
-    if value is not None:
-        if type_ == AUTO or (
-            type_ == types.SIZE and long_integers.is_long(value.type) and declaration.name not in cx.scope.assigned
-        ):
-            type_ = Pointer(AUTO) if isinstance(value.type, Array) else value.type
-        value = construction.coerce(cx, value, type_)
-        type_ = value.type if isinstance(type_, Pointer | Array) else type_
-    elif "workgroup" not in declaration.qualifiers:
-        value = construction.default(cx, type_)
+    type_ = value.type if value and isinstance(type_, Array) else type_
     is_unsized = isinstance(type_, Array) and type_.length is None
-    if is_unsized or isinstance(type_, types.Opaque) or (value is None and isinstance(type_, Image)):
+    if is_unsized or (isinstance(type_, Image | types.Opaque) and not isinstance(value, Texture | FunctionValue)):
         raise cx.fail(f"'{declaration.name}' cannot be a {type_}")
-    return type_, value
-
-
-def _cursor(cx: Context, name: str, address: Address) -> Cursor:
-    offset = ir.Variable(_offset_name(name, address), I32)
-    cx.emit(ir.Declare([pointers.offset_of(cx, address)], variable=offset))
-    return Cursor(address.type, Target(address.region), ir.name(offset))
+    return types.qualified(type_, types.split(written)[1]), value
 
 
 def _cursors(cx: Context, declaration: syntax.Variable, type_: Array) -> Cursor:
     assert isinstance(type_.element, Pointer)
-    listed = expressions.evaluate(cx, declaration.initial) if declaration.initial else Listed(types.BRACES, (), ())
+    listed = cx.evaluate(declaration.initial) if declaration.initial else Listed(types.BRACES, (), ())
     if not isinstance(listed, Listed) or not 0 < (length := type_.length or len(listed.items)) >= len(listed.items):
         raise cx.fail(f"this cannot initialise a {type_}")
     target, offsets = Target(), ir.Variable(declaration.name, Array(I32, length))
     given = [pointers.aim(cx, target, pointers.convert(cx, each, type_.element)) for each in listed.items]
     start = construction.padded(cx, Array(I32, length), given, pointers.NULL)
     cx.emit(ir.Declare([start] if declaration.initial else [], variable=offsets))
-    return Cursor(Array(type_.element, length), target, ir.name(offsets))
+    return Cursor(Array(type_.element, length), target, ir.name(offsets), Region(offsets, offsets.type, Form()))
 
 
-def _offset_name(name: str, address: Address) -> str:
-    is_taken = address.region is not None and address.region.variable.name in (name, f"{name}_")
-    return f"{name}_offset" if is_taken else name
+def _pointer(cx: Context, key: Hashable, name: str, address: Address, is_named: bool) -> Value:
+    if name in cx.scope.assigned or key in cx.facts.movable:
+        return pointers.cursor(cx, name, address)
+    if is_named and not isinstance(address.offset, ir.Literal):
+        offset = ir.Variable(pointers.offset_name(name, address), address.offset.type)
+        cx.emit(ir.Declare([address.offset], variable=offset))
+        address = replace(address, offset=ir.name(offset))
+    return replace(address, variable=key)
 
 
-def _pointer(cx: Context, name: str, address: Address) -> Value:
-    if name in cx.scope.assigned:
-        return _cursor(cx, name, address)
-    if isinstance(address.offset, ir.Literal):
-        return address
-    offset = ir.Variable(_offset_name(name, address), address.offset.type)
-    cx.emit(ir.Declare([address.offset], variable=offset))
-    return replace(address, offset=ir.name(offset))
-
-
-def parameter(cx: Context, declaration: syntax.Variable, value: Value) -> Value:
+def parameter(cx: Context, declaration: syntax.Variable, value: Value, key: Hashable = None) -> Value:
     """A parameter as a variable of the function's own. A later pass drops the copy if nothing changes it."""
     if isinstance(value, Address):
-        return _cursor(cx, declaration.name, value) if declaration.name in cx.scope.assigned else value
+        return _pointer(cx, key or declaration, declaration.name, value, is_named=False)
     if not isinstance(value, ir.Expression):
         return value
-    return _local(cx, declaration, value.type, value)
+    written = declaration.type
+    qualifiers = written.qualifiers if isinstance(written, syntax.QualifiedType) else PLAIN
+    return _local(cx, key or declaration, declaration.name, types.qualified(value.type, qualifiers), value)
 
 
-def _local(cx: Context, declaration: syntax.Variable, type_: Type, value: ir.Expression | None) -> Value:
-    place = memory.new_local(cx, declaration, declaration.name, type_, value)
-    variable = place.region.variable
-    if value is not None and variable.is_local and declaration.name not in cx.scope.assigned:
-        variable.is_id = long_integers.is_id(value)
-        variable.initial = value if _is_constant(declaration) else None
-    return place
+def _local(cx: Context, key: Hashable, name: str, written: Written, value: ir.Expression | None) -> Value:
+    type_, qualifiers = types.split(written)
+    if types.is_empty(type_):
+        return Fixed(type_, constants.zero(type_), THREAD | qualifiers)
+    place = memory.new_local(cx, key, name, type_, value)
+    if qualifiers.const and place.region.variable.is_local:
+        place.region.variable.initial = value
+    return replace(place, qualifiers=THREAD | qualifiers)
+
+
+def _known(
+    cx: Context, declaration: syntax.Variable, steps: list[ir.Statement], value: ir.Expression
+) -> ir.Expression | None:
+    """The value of a const variable, if it is a constant."""
+    if not steps and (
+        constants.known_lanes(value) is not None or (_is_const(value) and isinstance(value, ir.Construct))
+    ):
+        return constants.definition(value)
+    may_be = "constexpr" in declaration.qualifiers or cx.scope.frame is None or isinstance(value.type, Scalar)
+    return interpreter.evaluate(steps, value) if may_be and cx.dialect.is_cpp and not cx.scope.in_library else None
 
 
 def local_variable(cx: Context, declaration: syntax.Variable) -> Value:
-    if "workgroup" in declaration.qualifiers and not isinstance(declaration.type, syntax.ReferenceTo):
-        return global_variable(cx, declaration, declaration)
-    if (
-        isinstance(declaration.type, syntax.ArrayOf)
-        and isinstance(array := resolve.type_of(cx, declaration.type), Array)
-        and isinstance(array.element, Pointer)
-    ):
-        return _cursors(cx, declaration, array)
-    first = len(cx.block)
-    type_, value = _start(cx, declaration)
+    written, name = _written(cx, declaration), declaration.name
+    type_, qualifiers = types.split(written)
+    if isinstance(written, Reference):
+        written, value = _start(cx, declaration, written)
+        cx.scope.bind(f"type of {name}", written, declaration.at.index)
+        assert value is not None
+        return value
+    if qualifiers.space == "workgroup":
+        return _global_variable(cx, declaration, declaration)
+    if "static" in declaration.qualifiers and not qualifiers.const:
+        raise cx.fail("WGSL has no variables that outlive a dispatch; pass a buffer")
+    if isinstance(type_, Array) and isinstance(type_.element, Pointer):
+        return _cursors(cx, declaration, type_)
+    with cx.writing() as steps:
+        written, value = _start(cx, declaration, written)
+    type_, qualifiers = types.split(written)
+    if qualifiers.const and isinstance(value, ir.Expression) and (known := _known(cx, declaration, steps, value)):
+        if isinstance(known, ir.Literal):
+            return Fixed(
+                type_, known if cx.scope.in_library else constants.named(known, name, _said(declaration)), qualifiers
+            )
+        steps, value = [], known
+        if not isinstance(type_, Array) and not types.is_empty(type_):
+            variable = ir.Variable(name, known.type, constant=known)
+            cx.emit(ir.Declare([known], variable=variable))
+            return Fixed(type_, ir.name(variable), qualifiers)
+    cx.block += steps
     if isinstance(type_, Pointer) and value is None:
-        return _cursor(cx, declaration.name, Address(type_, None, regions.ZERO))
+        return pointers.cursor(cx, name, Address(type_, None, regions.ZERO))
     if isinstance(value, Address):
-        return _pointer(cx, declaration.name, value)
+        return _pointer(cx, declaration, name, value, is_named=True)
     if value is not None and not isinstance(value, ir.Expression):
         return value
-    if value is not None and _is_constant(declaration) and constants.known_lanes(value) is not None:
-        variable = ir.Variable(declaration.name, type_, constant=constants.definition(value))
-        cx.emit(ir.Declare([value], variable=variable))
-        return ir.name(variable)
-    made = [each.variable for each in cx.block[first:] if isinstance(each, ir.Declare)]
-    place = _local(cx, declaration, type_, value)
-    if isinstance(value, ir.Name) and value.variable in made and value.variable.temporary:
+    place = _local(cx, declaration, name, written, value)
+    made = (each.variable for each in steps if isinstance(each, ir.Declare))
+    if isinstance(value, ir.Name) and value.variable.temporary and value.variable in made:
         _adopt(cx, value.variable)
     return place
+
+
+def _said(declaration: syntax.Declaration) -> str:
+    return "\n".join(filter(None, [declaration.comment, declaration.remark]))
 
 
 def _adopt(cx: Context, temporary: ir.Variable) -> None:
     """Lets the variable just declared take the place of the temporary that its value was built in."""
     last = cx.block[-1]
     if not isinstance(last, ir.Declare) or last.values != [ir.name(temporary)] or temporary.pinned:
-        return
-    if temporary in cx.long_variables:
         return
     cx.block.pop()
     start = next(i for i in reversed(range(len(cx.block))) if getattr(cx.block[i], "variable", None) is temporary)
@@ -143,37 +216,72 @@ def _adopt(cx: Context, temporary: ir.Variable) -> None:
     cx.block[start] = ir.Declare(cx.block[start].values, variable=last.variable)
 
 
-def global_variable(cx: Context, declaration: syntax.Variable, key: Hashable) -> Value:
+def outside_value(cx: Context, declared: Declared, arguments: list[Entity] | None) -> Value:
+    """An enumerator, or a variable declared outside any function."""
+    declaration = declared.declaration
+    if isinstance(declaration, syntax.Enumerator):
+        return classes.enumerator(cx, declared)
+    if not isinstance(declaration, syntax.Variable):
+        raise cx.mismatch(f"'{declaration.name}' is not a value")
+    if any(map(resolve.is_dependent, arguments or ())):
+        raise NotYetKnown
+    key = (declared, tuple(arguments or ()))
+    value = cx.resolved.get(key) or cx.known.results.get(("value", key))
+    if value is None:
+        scope = templates.bind(cx, declared, templates.assign(cx, declaration, arguments or []))
+        chosen, scope = templates.specialised(cx, declared, scope.arguments if declaration.template else ())
+        for outside, is_special in selection.outside_definitions(cx, declared):
+            if getattr(outside.declaration, "initial", None) and (is_special or not declaration.initial):
+                chosen, scope = outside, outside.scope
+        assert isinstance(chosen.declaration, syntax.Variable)
+        complaint = f"'{declaration.name}' is defined in terms of itself"
+        with cx.resolving(key, complaint), cx.within(scope), cx.pretending(unevaluated=False) as steps:
+            value = _global_variable(cx, chosen.declaration, key)
+        cx.block += steps
+    assert isinstance(value, Value)
+    return value
+
+
+def _global_variable(cx: Context, declaration: syntax.Variable, key: Hashable) -> Value:
+    name, declared = declaration.name, _written(cx, declaration)
     with cx.writing() as steps:
-        type_, value = _start(cx, declaration)
-    if isinstance(type_.element if isinstance(type_, Array) else type_, Pointer | Image) or not isinstance(
-        value, ir.Expression | None
-    ):
+        written, value = _start(cx, declaration, declared)
+    type_, qualifiers = types.split(written)
+    is_pointer = isinstance(type_.element if isinstance(type_, Array) else type_, Pointer | Image)
+    if is_pointer or not isinstance(value, ir.Expression | None):
         raise cx.fail(f"a {type_} cannot be declared outside a function")
-    is_own = cx.dialect.has_private_globals or "workgroup" in declaration.qualifiers or _is_constant(declaration)
-    if not is_own or not declaration.qualifiers.isdisjoint(("device", "buffer", "uniform")):
+    is_own = cx.dialect.has_private_globals or qualifiers.space == "workgroup" or qualifiers.const
+    if not is_own or qualifiers.space == "device" or not declaration.qualifiers.isdisjoint(("buffer", "uniform")):
         raise cx.fail("WGSL has no variables that outlive a dispatch; pass a buffer")
-    if value is not None and _is_constant(declaration) and not isinstance(type_, Array):
-        if isinstance(constants.definition(value), ir.Literal | ir.Construct) and not steps and _is_const(value):
-            if not cx.scope.in_library:
-                defined = constants.definition(value)
-                value = ir.name(ir.Variable(cx.namer.claim(declaration.name), type_, "const", value, defined))
-            cx.resolved[key] = value
-            return value
-        if isinstance(type_, Scalar | Vector):  # worked out again at each use, which keeps it uniform
-            cx.block += steps
-            return value
-    space = "workgroup" if "workgroup" in declaration.qualifiers else "private"
-    place: Typed | Raw | None = regions.pooled(cx, declaration, declaration.name, type_, space)
-    place = place or regions.whole(regions.new_region(cx, declaration, declaration.name, type_, space))
-    cx.resolved[key] = place
+    if qualifiers.const and value is None and cx.dialect.is_c and not types.is_empty(type_):
+        raise cx.fail(f"'{name}' is declared but never given a value")
+    if value is not None and qualifiers.const and (known := _known(cx, declaration, steps, value)):
+        steps, value = [], known
+        if isinstance(known, ir.Literal):
+            fixed = Fixed(
+                type_, known if cx.scope.in_library else constants.named(known, name, declaration.comment), qualifiers
+            )
+            cx.known.results["value", key] = fixed
+            return fixed
+        if not isinstance(type_, Array) and _is_const(known):
+            variable = ir.Variable(cx.namer.claim(name), type_, "const", known, known, comment=declaration.comment)
+            cx.resolved[key] = fixed = Fixed(type_, ir.name(variable), qualifiers)
+            return fixed
+    if value is not None and qualifiers.const and isinstance(type_, Scalar | Vector):
+        cx.block += steps  # worked out again at each use, which keeps it uniform
+        return Fixed(type_, value, qualifiers)
+    space = "workgroup" if qualifiers.space == "workgroup" else "private"
+    place: Typed | Raw | None = regions.pooled(cx, declaration, name, type_, space)
+    place = place or regions.whole(regions.new_region(cx, declaration, name, type_, space))
+    cx.resolved[key] = place = replace(place, qualifiers=qualifiers)
+    place.region.variable.comment = declaration.comment if cx.scope.frame is None else ""
     if value is None or (constants.is_zero(value) and space == "private"):
         return place
     if space == "private" and not steps and isinstance(place, Typed) and _is_const(value):
         place.region.variable.initial = value
         return place
     with cx.within(cx.scope, cx.entry), cx.writing() as steps:
-        _, value = _start(cx, declaration)
+        _, value = _start(cx, declaration, declared)
         assert isinstance(value, ir.Expression)
         memory.store(cx, place, value)
     cx.prologue += steps

@@ -1,30 +1,34 @@
 """Lowers a kernel: its constants, workgroup size, arguments and body."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from wgpuops.kernels import interface as described
 from wgpuops.sizes import round_up
-from wgpuops.translator import ir, layout, limits, types
+from wgpuops.translator import dialects, ir, layout, limits, types
 from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
     arithmetic,
     calls,
+    classes,
     constants,
     construction,
     declarations,
-    overloads,
+    expressions,
+    interpreter,
+    memory,
+    pointers,
     resolve,
+    selection,
     statements,
-    templates,
     vectors,
 )
 from wgpuops.translator.lower.arguments import Argument, Arguments
-from wgpuops.translator.lower.context import UINT3, Context, Facts
-from wgpuops.translator.lower.scopes import Declared, Entity, Scope
-from wgpuops.translator.lower.values import Address, Value
-from wgpuops.translator.types import U32, Image, Pointer, Scalar
+from wgpuops.translator.lower.context import UINT3, Context, Facts, Known
+from wgpuops.translator.lower.scopes import Declared, Entity, Overloads, Scope, functions_in
+from wgpuops.translator.lower.values import Address, Fixed, Raw, Typed, Value
+from wgpuops.translator.types import THREAD, U32, FunctionType, Image, Pointer, Reference, Scalar
 
 _BUILTINS = {
     "global_id": "global_invocation_id",
@@ -42,11 +46,15 @@ class Request:
     kernel: Declared
     name: str
     library: Scope
-    # Everything declared outside functions, in order.
+    # What is declared outside functions and has attributes or is a GLSL block or assertion, in order.
     globals: Sequence[Declared]
     constants: Mapping[str | int, int | float]
     # Positions of arguments that are one and the same array.
-    aliases: Sequence[Sequence[int]] = ()
+    aliases: Sequence[Sequence[int]]
+    known: Callable[[], Known]
+    is_precise: bool
+    # The width of the device's subgroups, if the translation is to use them.
+    native_size: int
 
 
 class _Context(Context):
@@ -55,24 +63,52 @@ class _Context(Context):
     def call(self, name: str, *arguments: Value, given: list[Entity] | None = None) -> ir.Expression:
         return calls.library(self, name, *arguments, given=given)
 
+    def evaluate(self, node: syntax.Expression) -> Value:
+        return expressions.evaluate(self, node)
+
+    def constant(self, node: syntax.Expression, what: str) -> ir.Literal:
+        with self.pretending(unevaluated=False) as steps:
+            value = memory.read(self, calls.operand(self, self.evaluate(node)))
+        known = value if isinstance(value, ir.Literal) else interpreter.evaluate(steps, value)
+        if isinstance(known, ir.Literal):
+            return known
+        waiting = [value, *(each for statement in ir.statements(steps) for each in statement.values)]
+        seen: set[ir.Variable] = set()
+        while waiting:
+            for each in ir.subexpressions([waiting.pop()]):
+                if isinstance(each, ir.Name) and each.variable not in seen:
+                    seen.add(each.variable)
+                    waiting += [each.variable.initial] if each.variable.initial else []
+        needed = {self.overrides[variable] for variable in seen if variable in self.overrides} - self.facts.baked
+        if needed and not self.dialect.is_cpp:
+            self.facts.baked |= needed
+            self.revise()
+            return constants.integer(1)
+        self.visit(node)
+        raise self.fail(f"{what} must be known when the kernel is translated")
+
 
 class Lowering:
     """One round of lowering a kernel."""
 
     def __init__(self, request: Request, facts: Facts) -> None:
         self.request = request
-        self.cx = _Context(request.kernel, request.name, request.library, facts)
+        self.cx = _Context(request.kernel, request.name, request.library, facts, request.known())
+        self.cx.native_size = request.native_size
         self.arguments = Arguments(self.cx, request.aliases)
         self.constants: list[tuple[described.Constant, ir.Variable]] = []
+        self._values: dict[str, ir.Expression] = {}
+        self.functions: list[ir.Function] = []
         self.default_workgroup: tuple[int, int, int] | None = None
 
     def run(self) -> None:
         cx = self.cx
-        function, scope = self._function()
-        with cx.within(scope):
+        for declared in self.request.globals:
+            self._global(declared)
+        function, outer = self._function()
+        cx.entry.function.comment = function.comment
+        with cx.within(cx.inner_scope(outer)) as scope:
             scope.assigned = function.body.assigned
-            for declared in self.request.globals:
-                self._constant(declared)
             if cx.dialect.arguments == "blocks":
                 self._glsl_workgroup()
                 self._glsl_arguments()
@@ -86,7 +122,8 @@ class Lowering:
         cx.entry.function.body[:0] = [*self._ids(), *cx.prologue]
         if cx.device_fence and cx.uses_buffer_atomics:
             raise cx.device_fence.error("WGSL has no fence that orders memory between workgroups")
-        self.arguments.pack_if_too_many(set(ir.variables_in(cx.entry.function)))
+        self.functions = ir.functions_from(cx.entry.function)
+        self.arguments.pack_if_too_many(lambda: set(ir.variables_in(self.functions)))
 
     def _function(self) -> tuple[syntax.Function, Scope]:
         cx, declared = self.cx, self.request.kernel
@@ -94,44 +131,72 @@ class Lowering:
         if isinstance(declaration, syntax.Broken):
             raise declaration.error
         if isinstance(declaration, syntax.Function):
-            return declaration, Scope(declared.scope)
+            return declaration, declared.scope
         assert isinstance(declaration, syntax.Instance)
-        for candidate in overloads.functions(resolve.lookup(cx, declaration.function)):
-            function = candidate.declaration
-            assert isinstance(function, syntax.Function)
-            found = templates.unbound(function, resolve.template_arguments(cx, declaration.function) or [])
-            for pattern, given in zip(function.parameters, declaration.parameters, strict=False):
-                templates.deduce(cx, pattern.type, resolve.type_of(cx, given.type), found)
-            return function, Scope(templates.bound_scope(cx, candidate, found)[0])
-        raise resolve.unknown(cx, declaration.function, "template")
+        found, given = (
+            functions_in(resolve.lookup(cx, declaration.function)),
+            resolve.template_arguments(cx, declaration.function),
+        )
+        if not found:
+            raise resolve.unknown(cx, declaration.function, "template")
+        named, is_whole = (
+            Overloads(tuple(found), tuple(given or ())),
+            len(given or ()) >= len(found[0].declaration.template or ()),
+        )
+        # Mostly the type only repeats what the template's arguments say.
+        type_ = (
+            None
+            if len(found) == 1 and (is_whole or isinstance(declaration.type, syntax.TypeOf))
+            else resolve.declared_type(cx, declaration.type)
+        )
+        match = selection.definition(
+            cx, selection.with_signature(cx, named, type_ if isinstance(type_, FunctionType) else None)
+        )
+        return match.declaration, match.scope
 
-    def _constant(self, declared: Declared) -> None:
+    def _global(self, declared: Declared) -> None:
         cx, declaration = self.cx, declared.declaration
+        if isinstance(declaration, syntax.StaticAssert) and declared not in cx.known.results:
+            with cx.within(declared.scope):
+                classes.check(cx, declaration)
+            cx.known.results[declared] = True
         marker = next((key for key in ("constant_id", "function_constant") if key in declaration.attributes), None)
         if marker is None or not isinstance(declaration, syntax.Variable):
             return
         with cx.within(declared.scope):
-            number, type_ = resolve.attribute(cx, declaration.attributes, marker), resolve.type_of(cx, declaration.type)
+            number, type_ = cx.attribute(declaration.attributes, marker), resolve.type_of(cx, declaration.type)
             if not isinstance(type_, Scalar):
                 raise cx.fail("WGSL's overrides are scalars")
             default = None
             if declaration.initial is not None:
-                default = resolve.constant(cx, declaration.initial, "a constant's default").value
-        cx.resolved[declared, ()] = self._override(declaration.name, number, type_, default)
+                default = cx.constant(declaration.initial, "a constant's default").value
+        self._values[declaration.name] = value = self._override(declaration.name, number, type_, default)
+        cx.resolved[declared, ()] = Fixed(type_, value)
 
     def _override(self, name: str, number: int | None, type_: Scalar, default: int | float | None) -> ir.Expression:
         cx, given = self.cx, self.request.constants
         value = given.get(name, given.get(number, default) if number is not None else default)
+        cx.given_constants |= set() if value is None else {name}
+        value = 0 if value is None and name in cx.facts.optional else value
+        held = types.held_in(type_) if type_.bits == 64 else type_
         initial = None if value is None else constants.literal(type_, value)
-        variable = ir.Variable(cx.namer.claim(name), type_, "override", initial)
-        is_baked = initial is not None and (name in cx.facts.baked or not constants.is_static(initial))
+        variable = ir.Variable(
+            cx.namer.claim(name), held, "override", initial and constants.literal(held, initial.value)
+        )
+        is_needed = (
+            name in cx.facts.baked
+            or name in cx.facts.optional
+            or not (value is None or constants.literal(held, value).value == value or type_.bits < 64)
+        )
+        is_baked = initial is not None and (is_needed or not constants.is_static(initial))
         cx.overrides[variable] = name
         scalar = layout.describe(types.held_in(type_), "c")
         assert isinstance(scalar, str)
         self.constants.append((described.Constant(name, number, scalar, None, value is None, is_baked), variable))
-        if is_baked:
-            variable.space, variable.constant = "const", initial
-        return initial if initial is not None and not constants.is_static(initial) else ir.name(variable)
+        if initial is not None and is_baked:
+            cx.namer.taken.discard(variable.name)
+            return constants.named(initial, name)
+        return arithmetic.convert(cx, ir.name(variable), type_)
 
     def _free_workgroup(self, sizes: Sequence[int]) -> None:
         self.cx.workgroup = [
@@ -140,14 +205,18 @@ class Lowering:
         ]
 
     def _size(self, node: syntax.Expression) -> ir.Expression:
-        size = resolve.integer(self.cx, node, "a workgroup's size")
+        size = self.cx.integer(node, "a workgroup's size")
         if not 0 < size <= 2**16:
             raise self.cx.fail(f"a workgroup cannot be {size} threads across")
         return constants.unsigned(size)
 
     def _workgroup(self, attributes: syntax.Attributes) -> None:
         cx = self.cx
-        cx.subgroup_size = resolve.attribute(cx, attributes, "intel_reqd_sub_group_size") or cx.subgroup_size
+        cx.subgroup_size = cx.attribute(attributes, "intel_reqd_sub_group_size") or cx.subgroup_size
+        for wave in attributes.get("qcom_reqd_sub_group_size", ()):
+            if not isinstance(wave, syntax.Text) or wave.value not in dialects.WAVE_SIZES:
+                raise cx.fail('a wave is "half" or "full"')
+            cx.subgroup_size = dialects.WAVE_SIZES[wave.value]
         if len(required := attributes.get("reqd_work_group_size", [])) == 3:
             cx.workgroup = [self._size(each) for each in required]
         else:
@@ -165,8 +234,8 @@ class Lowering:
         for axis in "xyz":
             written = attributes.get(f"local_size_{axis}")
             size = self._size(written[0]) if written else constants.unsigned(1)
-            if (number := resolve.attribute(cx, attributes, f"local_size_{axis}_id")) is not None:
-                same = [ir.name(variable) for constant, variable in self.constants if constant.id == number]
+            if (number := cx.attribute(attributes, f"local_size_{axis}_id")) is not None:
+                same = [self._values[constant.name] for constant, _ in self.constants if constant.id == number]
                 size = same[0] if same else self._override(f"workgroup_{axis}", number, U32, constants.known(size))
             default = size.variable.initial if isinstance(size, ir.Name) else size
             defaults.append(int(constants.known(default or size) or 0))
@@ -191,9 +260,7 @@ class Lowering:
                 cx.visit(declaration)
                 attributes = declaration.attributes
                 attributes |= _with_defaults(attributes, defaults.get(declaration.qualifiers & _BLOCKS, {}))
-                if "buffer_reference" in attributes or "row_major" in attributes:
-                    raise cx.fail("WGSL has no buffer references or row-major matrices")
-                place = [resolve.attribute(cx, attributes, key) for key in ("set", "binding")]
+                place = [cx.attribute(attributes, key) for key in ("set", "binding")]
                 slot = (1, 0, len(found)) if place[1] is None else (0, place[0] or 0, place[1])
                 found.append(((2, 0, 0) if "push_constant" in attributes else slot, declared))
         taken: dict[tuple[int, int, int], Value] = {}
@@ -205,6 +272,12 @@ class Lowering:
 
     def _glsl_argument(self, declaration: syntax.Variable) -> Argument:
         type_ = resolve.type_of(self.cx, declaration.type)
+        if "row_major" in declaration.attributes:
+            type_ = classes.ordered(self.cx, type_, row_major=True)
+        if format_ := next(
+            (dialects.IMAGE_FORMATS[x] for x in declaration.attributes if x in dialects.IMAGE_FORMATS), None
+        ):
+            type_ = replace(type_, channels=format_[0], encoding=format_[1]) if isinstance(type_, Image) else type_
         if isinstance(declaration.type, syntax.ArrayOf):
             raise self.cx.fail("WGSL has no arrays of bindings")
         is_buffer = "buffer" in declaration.qualifiers
@@ -218,11 +291,18 @@ class Lowering:
     def _parameters(self, function: syntax.Function) -> None:
         cx = self.cx
         for parameter in self._in_call_order(function):
-            type_ = resolve.type_of(cx, parameter.type)
+            written = resolve.parameter_types(cx, [parameter])[0][0]
+            type_, qualifiers = resolve.complete(cx, types.split(written)[0]), types.split(written)[1]
             kind = "pointer" if isinstance(type_, Pointer) else "value"
-            if isinstance(parameter.type, syntax.ReferenceTo):
-                kind = "constant" if "constant" in parameter.qualifiers else "reference"
-            value = self.arguments.add(Argument(parameter, parameter.name, type_, kind))
+            if isinstance(written, Reference):
+                kind = "constant" if qualifiers.space == "constant" else "reference"
+            if qualifiers.space == "workgroup":
+                value = self.arguments.add(Argument(parameter, parameter.name, Pointer(type_, qualifiers), "pointer"))
+                value = memory.target_of(cx, pointers.convert(cx, value, pointers.ANY))
+            else:
+                value = self.arguments.add(Argument(parameter, parameter.name, type_, kind))
+            if isinstance(value, Typed | Raw):
+                value = replace(value, qualifiers=qualifiers if isinstance(written, Reference) else THREAD)
             cx.scope.bind(
                 parameter.name, declarations.parameter(cx, parameter, value) if isinstance(value, Address) else value
             )
@@ -236,18 +316,14 @@ class Lowering:
         slots: dict[syntax.Variable, tuple[int, int | None]] = {}
         for parameter in function.parameters:
             cx.visit(parameter)
-            type_ = resolve.type_of(cx, parameter.type)
-            space = type_.space if isinstance(type_, Pointer) else ""
-            if (
-                space
-                or isinstance(parameter.type, syntax.ReferenceTo)
-                or isinstance(type_, Image)
-                or type_ == types.SAMPLER
-            ):
+            written = resolve.parameter_types(cx, [parameter])[0][0]
+            type_ = types.split(written)[0]
+            space = written.qualifiers.space or "device" if isinstance(written, Pointer | Reference) else ""
+            if space or isinstance(type_, Image) or type_ == types.SAMPLER:
                 kind = 1 if isinstance(type_, Image) else 2 if type_ == types.SAMPLER else 3 * (space == "workgroup")
-                slots[parameter] = (kind, resolve.attribute(cx, parameter.attributes, _METAL_SLOTS[kind]))
+                slots[parameter] = (kind, cx.attribute(parameter.attributes, _METAL_SLOTS[kind]))
                 continue
-            builtin = next((key for key in parameter.attributes if cx.standard.find(f"attribute_{key}")), None)
+            builtin = next((key for key in parameter.attributes if key in dialects.METAL_BUILTINS), None)
             if builtin is None:
                 raise cx.fail(f"'{parameter.name}' is neither a buffer nor a built-in that WGSL has")
             value = cx.call(f"attribute_{builtin}")
@@ -281,17 +357,27 @@ class Lowering:
         return steps
 
     def module(self) -> ir.Module:
+        cx = self.cx
         return ir.Module(
-            self.cx.entry.function, self.cx.workgroup, self.cx.active, self.cx.namer.taken, self.cx.orders_buffers
+            cx.entry.function,
+            self.functions,
+            cx.workgroup,
+            cx.active,
+            cx.namer.taken,
+            cx.orders_buffers,
+            cx.grid_parameter("runtime_zero"),
+            self.request.is_precise,
         )
 
-    def interface(self) -> described.Interface:
+    def interface(self, module: ir.Module) -> described.Interface:
         """Call this after the passes, when it is known what the shader uses."""
         cx = self.cx
-        expressions_ = [each for f in ir.functions_from(cx.entry.function) for each in ir.expressions_in(f.body)]
+        expressions_ = [each for f in module.functions for each in ir.expressions_in(f.body)]
         fields = {x.name for x in expressions_ if isinstance(x, ir.Member) and x.operands[0].type is cx.block_type}
+        if cx.uses_subgroups and fields:  # so that the shader for a device's own subgroups takes the same uniform
+            fields.add(cx.grid_parameter("runtime_zero").name)
         cx.block_type.fields = [field for field in cx.block_type.fields if field.wgsl_name in fields]
-        used = set(ir.variables_in(cx.entry.function, cx.workgroup))
+        used = set(ir.variables_in(module.functions, cx.workgroup))
         arguments = self.arguments.describe(used)
         sizes = [
             x.variable.name

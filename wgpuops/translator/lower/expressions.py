@@ -1,30 +1,75 @@
 """Lowers expressions. Side effects become statements, in order, so that what is left is pure."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
 
 from wgpuops.translator import ir, layout, types
-from wgpuops.translator.errors import TranslationError
+from wgpuops.translator.errors import Mismatch, TranslationError
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
     access,
     arithmetic,
     calls,
+    classes,
     constants,
     construction,
-    long_integers,
+    conversions,
+    lambdas,
     memory,
     pointers,
     regions,
     resolve,
+    traits,
     vectors,
 )
 from wgpuops.translator.lower.context import Context
-from wgpuops.translator.lower.values import Address, Cursor, Place, Raw, Typed, Value
-from wgpuops.translator.types import BOOL, F16, F32, I32, I64, U32, U64, Array, Pointer, Scalar, Struct, Type, Vector
+from wgpuops.translator.lower.scopes import Scope
+from wgpuops.translator.lower.values import (
+    NOTHING,
+    Address,
+    Chosen,
+    Cursor,
+    Fixed,
+    FunctionValue,
+    Lanes,
+    Listed,
+    Place,
+    Raw,
+    Text,
+    Typed,
+    Value,
+)
+from wgpuops.translator.types import (
+    AUTO,
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    I32,
+    I64,
+    U32,
+    U64,
+    VOID,
+    Array,
+    Enum,
+    Pointer,
+    Qualifiers,
+    Reference,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+)
 
 # Drivers limit how deep an expression may be, so a longer chain of operators is cut into pieces.
 _LONGEST_CHAIN = 48
+
+
+@dataclass(eq=False)
+class _Scoped(syntax.Expression):
+    expression: syntax.Expression
+    scope: Scope
 
 
 def evaluate(cx: Context, node: syntax.Expression, discarded: bool = False) -> Value:
@@ -39,17 +84,22 @@ def evaluate(cx: Context, node: syntax.Expression, discarded: bool = False) -> V
         case syntax.Member():
             base = evaluate(cx, node.base)
             cx.visit(node)
+            if node.name.qualifier is not None:
+                base = access.as_base(cx, base, resolve.type_of(cx, syntax.NamedType(node.at, node.name.qualifier)))
             return access.member(cx, base, node.name.text)
         case syntax.Subscript():
-            base, index = evaluate(cx, node.base), evaluate(cx, node.index)
+            base, index = evaluate_all(cx, [node.base, node.index])
             cx.visit(node)
             return access.subscript(cx, base, index)
         case syntax.Call():
             return calls.evaluate_call(cx, node)
         case syntax.Assignment():
-            value = evaluate(cx, node.value)
-            target = evaluate(cx, node.target)
+            if cx.dialect.evaluates_in_order:
+                target, value = evaluate_all(cx, [node.target, node.value])
+            else:
+                value, target = evaluate_all(cx, [node.value, node.target])
             cx.visit(node)
+            target = replace(target, seen=None) if isinstance(target, Typed | Raw | Lanes | Chosen) else target
             return assign(cx, node.operator, target, value, discarded)
         case syntax.Unary(operator="*", operand=syntax.Name(text="this")) if cx.scope.this is not None:
             return cx.scope.this
@@ -58,43 +108,118 @@ def evaluate(cx: Context, node: syntax.Expression, discarded: bool = False) -> V
             cx.visit(node)
             return _unary(cx, node, operand, discarded)
         case syntax.Cast():
-            type_, values = resolve.type_of(cx, node.type), evaluate_all(cx, node.arguments)
-            cx.visit(node)
-            if isinstance(node.type, syntax.ReferenceTo) and len(values) == 1 and isinstance(values[0], Place):
-                return memory.target_of(cx, replace(memory.address_of(cx, values[0]), type=Pointer(type_)))
-            return construction.construct(cx, type_, values)
+            return _cast(cx, node)
         case syntax.Conditional():
             return _conditional(cx, node)
         case syntax.Braces():
             return construction.listed(cx, node)
         case syntax.SizeOf():
-            type_ = resolve.type_of(cx, node.type)
-            return constants.literal(types.SIZE, 8 if isinstance(type_, Pointer) else layout.size(type_, "c"))
-    raise cx.fail("WGSL has no strings")
+            return _measure(cx, node)
+        case _Scoped():
+            with cx.within(node.scope):
+                return evaluate(cx, node.expression)
+        case syntax.Lambda():
+            return lambdas.closure(cx, node)
+        case syntax.Trait():
+            return traits.answer(cx, node.at.text[2:], [resolve.declared_type(cx, each) for each in node.types])
+        case syntax.Fold():
+            return _fold(cx, node)
+        case syntax.PackSize():
+            return ir.Literal(U64, len(resolve.expansion(cx, node.pack)))
+        case syntax.Expansion():
+            raise cx.fail("a pack cannot be expanded here")
+    assert isinstance(node, syntax.Text)
+    return Text(Pointer(types.I8, Qualifiers(const=True, space="constant")))
 
 
-def value_of(cx: Context, node: syntax.Expression) -> ir.Expression:
-    return memory.read(cx, evaluate(cx, node))
+def _cast(cx: Context, node: syntax.Cast) -> Value:
+    written, values = resolve.declared_type(cx, node.type), evaluate_all(cx, node.arguments)
+    type_, qualifiers = types.split(written)
+    type_ = resolve.complete(cx, type_)
+    cx.visit(node)
+    if not isinstance(written, Reference):
+        return construction.construct(cx, type_, values)
+    value = values[0]
+    if written.rvalue and isinstance(value, Place) and isinstance(value.type, Struct):
+        raise cx.fail("moving from a struct is not supported; copy it")
+    if written.rvalue:
+        return construction.coerce(cx, value, type_)
+    if isinstance(value, Typed | Raw | Fixed) and classes.distance(cx, value.type, type_) is not None:
+        place = access.as_base(cx, value, type_)
+        assert isinstance(place, Typed | Raw | Fixed)
+        return replace(place, qualifiers=replace(place.qualifiers, const=qualifiers.const))
+    if isinstance(value, Place) and (node.keyword != "static_cast" or classes.distance(cx, type_, value.type)):
+        address = memory.address_of(cx, value)
+        return memory.target_of(
+            cx, replace(address, type=Pointer(type_, replace(value.qualifiers, const=qualifiers.const)))
+        )
+    return construction.referred(cx, value, written, node)
 
 
-def evaluate_all(cx: Context, nodes: Sequence[syntax.Expression]) -> list[Value]:
-    values: list[Value] = []
+def _measure(cx: Context, node: syntax.SizeOf) -> ir.Expression:
+    written = node.type
+    if isinstance(written, syntax.TypeOf) and isinstance(name := written.expression, syntax.Name):
+        written = syntax.NamedType(name.at, name) if resolve.names_type(cx, name) else written
+    type_, qualifiers = types.split(resolve.declared_type(cx, written))
+    if resolve.complete(cx, type_) == VOID or (isinstance(type_, Array) and not type_.length):
+        raise cx.mismatch(f"a {type_} has no size")
+    if node.at.text == "vec_step":
+        return constants.integer(types.width_of(type_) + (types.width_of(type_) == 3))
+    is_size = node.at.text == "sizeof"
+    return ir.Literal(U64, layout.size(type_, "c") if is_size else qualifiers.alignment or layout.alignment(type_, "c"))
+
+
+def _fold(cx: Context, node: syntax.Fold) -> Value:
+    """Written out as the operators that it stands for, with a name for each item."""
+    operands: list[syntax.Expression] = []
+    from_left = node.from_left or not resolve.packs_in(cx, node.items[0])
+    for item in node.items:
+        scopes = resolve.expansion(cx, item) if resolve.packs_in(cx, item) else [cx.scope]
+        operands += [_Scoped(item.at, item, scope) for scope in scopes]
+    if not operands and node.operator not in ("&&", "||", ","):
+        raise cx.mismatch(f"'{node.operator}' cannot fold an empty pack")
+    if not operands:
+        return NOTHING if node.operator == "," else constants.literal(BOOL, node.operator == "&&")
+    if node.operator.endswith("=") and node.operator not in constants.COMPARISONS:
+        raise cx.fail("folding an assignment is not supported")
+    if from_left:
+        return evaluate(cx, reduce(lambda x, y: syntax.Binary(node.at, node.operator, x, y), operands))
+    return evaluate(cx, reduce(lambda y, x: syntax.Binary(node.at, node.operator, x, y), reversed(operands)))
+
+
+def evaluate_all(cx: Context, nodes: Sequence[syntax.Expression], earlier: Sequence[Value] = ()) -> list[Value]:
+    """From left to right, after the `earlier` values, which come first in the result."""
+    values = list(earlier)
     for node in nodes:
-        with cx.writing() as steps:
-            value = evaluate(cx, node)
-        if _has_effects(steps):
-            values = [_kept(cx, each, "value") if _would_change(cx, each, steps) else each for each in values]
-        cx.block += steps
-        values.append(value)
+        is_pack = isinstance(node, syntax.Expansion)
+        inner = (
+            node.pattern if isinstance(node, syntax.Expansion) and isinstance(node.pattern, syntax.Expression) else node
+        )
+        for each in [_Scoped(node.at, inner, x) for x in resolve.expansion(cx, inner)] if is_pack else [node]:
+            outer, cx.block = cx.block, []
+            try:
+                value, steps = evaluate(cx, each), cx.block
+            finally:
+                cx.block = outer
+            if steps and _has_effects(steps):
+                values = [_before(cx, x) for x in values]
+            cx.block += steps
+            values.append(value)
     return values
 
 
-def _would_change(cx: Context, value: Value, steps: list[ir.Statement]) -> bool:
-    """A place may be meant as a reference, and only GLSL promises to read arguments from left to right."""
-    if isinstance(value, Typed | Raw) and cx.dialect.evaluates_in_order:
-        assigned = [ir.root(each.values[0]) for each in ir.statements(steps) if isinstance(each, ir.Assign)]
-        return value.region.variable in assigned
-    return isinstance(value, ir.Expression)
+def _before(cx: Context, value: Value) -> Value:
+    """The operand as it is before a later one's side effects. A place may yet be meant as a reference."""
+    if isinstance(value, Listed):
+        return replace(value, items=tuple(_before(cx, each) for each in value.items))
+    if isinstance(value, Typed | Raw | Lanes | Chosen) and value.seen is None:
+        place = memory.held(cx, value, "at")
+        is_read = types.scalar_of(value.type) or (not cx.dialect.is_c and isinstance(value.type, Struct))
+        if not is_read or isinstance(place, Fixed):
+            return place
+        return replace(place, seen=vectors.snapshot(cx, memory.load(cx, place)))
+    is_plain = isinstance(value, ir.Expression) and value.type != VOID and not constants.is_static(value)
+    return _kept(cx, value, "value") if is_plain or (isinstance(value, Address) and value.variable is None) else value
 
 
 def _has_effects(steps: list[ir.Statement]) -> bool:
@@ -104,14 +229,23 @@ def _has_effects(steps: list[ir.Statement]) -> bool:
 def condition_of(cx: Context, value: Value) -> ir.Expression:
     if isinstance(value.type, Pointer | Array):
         return pointers.is_present(cx, value)
-    return construction.to_value(cx, value, BOOL)
+    if isinstance(value.type, Enum) and not value.type.promotions and not cx.scope.in_library:
+        raise cx.mismatch(f"a {value.type} is not a condition")
+    return construction.to_value(cx, value, BOOL, is_cast=True)
 
 
-def _number(cx: Context, node: syntax.Number) -> ir.Expression:
+def _number(cx: Context, node: syntax.Number) -> ir.Literal:
+    value, macro = _plain_number(cx, node), node.at.macro
+    return value if macro is None or cx.scope.in_library else constants.named(value, macro.text, macro.comment)
+
+
+def _plain_number(cx: Context, node: syntax.Number) -> ir.Literal:
+    if node.suffix == "character":
+        return constants.literal(types.I8 if cx.dialect.is_cpp else I32, node.value)
     if isinstance(node.value, float):
         if node.suffix == "lf":
             raise cx.fail("WGSL has no double; use float")
-        return constants.literal(F16 if node.suffix in ("h", "hf") else F32, node.value)
+        return constants.literal({"h": F16, "hf": F16, "bf": BF16}.get(node.suffix, F32), node.value)
     options = [I32, I64, U64] if node.decimal else [I32, U32, I64, U64]
     if "s" in node.suffix:
         options = [types.U16 if "u" in node.suffix else types.I16]
@@ -133,23 +267,35 @@ def _truths(cx: Context, condition: ir.Expression, operand: Type) -> ir.Expressi
 def _unary(cx: Context, node: syntax.Unary, operand: Value, discarded: bool) -> Value:
     symbol = node.operator
     if symbol == "&":
-        if isinstance(operand, ir.Expression):
+        if isinstance(operand, FunctionValue):
+            return operand
+        if isinstance(operand.type, Pointer) and isinstance(cursor := pointers.referred(cx, operand), Cursor):
+            return replace(cursor, type=Pointer(operand.type, types.THREAD))
+        if isinstance(operand, ir.Expression) and (cx.scope.in_library or not cx.dialect.is_cpp):
             operand = memory.new_local(cx, node, "addressed", operand.type, memory.read(cx, operand))
         return memory.address_of(cx, operand)
+    if node.at.text == "->" and (pointer := calls.user_operator(cx, "->", [operand])):
+        operand = pointer
     marker = [constants.integer(0)] * node.postfix
     if (result := calls.user_operator(cx, symbol, [operand, *marker])) is not None:
         return result
+    if symbol == "*" and isinstance(operand, FunctionValue):
+        return operand
+    if symbol == "*" and (inner := pointers.followed(cx, operand, regions.ZERO)):
+        return inner
     if symbol == "*":
         address = memory.as_address(cx, operand)
         if address is None:
-            raise cx.fail(f"a {operand.type} is not a pointer")
+            raise cx.mismatch(f"a {operand.type} is not a pointer")
         return memory.target_of(cx, address)
     if symbol in ("++", "--"):
+        if cx.dialect.is_cpp and (operand.type is BOOL or isinstance(operand.type, Enum | Struct)):
+            raise cx.mismatch(f"cannot apply '{symbol}' to a {operand.type}")
         before = _kept(cx, operand, "before") if node.postfix and not discarded else None
         after = assign(cx, symbol[0], operand, constants.integer(1), discarded or node.postfix)
         return before or after
     if symbol != "!":
-        return arithmetic.unary(cx, symbol, memory.read(cx, operand))
+        return arithmetic.unary(cx, symbol, memory.read(cx, calls.operand(cx, operand)))
     if isinstance(operand.type, Vector):
         return _truths(
             cx, arithmetic.negation(cx, arithmetic.with_lanes(cx, memory.read(cx, operand), BOOL)), operand.type
@@ -167,15 +313,50 @@ def _kept(cx: Context, value: Value, name: str) -> Value:
 def assign(cx: Context, symbol: str, target: Value, value: Value, discarded: bool = True) -> Value:
     if (result := calls.user_operator(cx, f"{symbol}=", [target, value])) is not None:
         return result
+    if isinstance(target, Address):
+        target = pointers.referred(cx, target)
     if isinstance(target, Cursor):
-        pointers.assign(cx, target, binary(cx, symbol, target, value) if symbol else value)
+        new = binary(cx, symbol, target, value) if symbol else value
+        pointers.assign(
+            cx, target, construction.coerce(cx, new, target.type) if isinstance(target.type, Pointer) else new
+        )
         return target
-    if not isinstance(target, Place):
-        raise cx.fail("this cannot be assigned to")
+    if not isinstance(target, Place) or (symbol and isinstance(target.type, Struct)):
+        raise cx.mismatch("this cannot be assigned to")
+    if target.qualifiers.const and not cx.scope.in_library:
+        raise cx.mismatch("this is constant, and cannot be written")
+    target = target if discarded else memory.held(cx, target, "at")
+    if isinstance(target.type, Struct | Array):
+        _assign_whole(cx, target, value)
+        return target
     new = construction.to_value(cx, binary(cx, symbol, target, value) if symbol else value, target.type)
-    new = new if discarded else vectors.snapshot(cx, new)
+    is_place = cx.dialect.is_cpp and isinstance(target, Typed) and target.region.variable.is_local
+    new = new if discarded or is_place else vectors.snapshot(cx, new)
     memory.store(cx, target, new)
-    return new
+    return (
+        target
+        if is_place
+        else replace(target, seen=new)
+        if cx.dialect.is_cpp and not isinstance(target, Fixed)
+        else new
+    )
+
+
+def _assign_whole(cx: Context, target: Place, value: Value) -> None:
+    type_ = target.type
+    if classes.distance(cx, value.type, type_) is None:
+        value = construction.to_value(cx, value, type_)
+    value = access.as_base(cx, value, type_)
+    if construction.has_special(cx, type_, assigning=True):
+        value = vectors.share(cx, value) if isinstance(value, ir.Expression) else value
+        for part, new in zip(construction.parts(cx, target), construction.parts(cx, value), strict=True):
+            assign(cx, "", part, new)
+    elif isinstance(type_, Struct) and any(each.is_reference or each.qualifiers.const for each in type_.fields):
+        raise cx.mismatch(f"a {type_} has a const member or a reference, so it cannot be assigned to")
+    elif isinstance(value, Place):
+        memory.copy(cx, target, value)
+    else:
+        memory.store(cx, target, memory.read(cx, value))
 
 
 def _chain(cx: Context, node: syntax.Binary, discarded: bool) -> Value:
@@ -190,25 +371,42 @@ def _chain(cx: Context, node: syntax.Binary, discarded: bool) -> Value:
         if count % _LONGEST_CHAIN == 0 and isinstance(left, ir.Expression):
             left = vectors.snapshot(cx, left, "partial")
         with cx.writing() as steps:
-            right = evaluate(cx, link.right) if not _is_decided(link.operator, left) else constants.integer(0)
-            if isinstance(right, Place) and isinstance(right.type, Scalar):
+            right = _right_operand(cx, link, left)
+            if isinstance(right, Place) and isinstance(right.type, Scalar) and not isinstance(left.type, Struct):
                 right = memory.read(cx, right)
         cx.visit(link)
+        if link.operator in ("&&", "||") and any(isinstance(each.type, Struct) for each in (left, right)):
+            with cx.writing() as call:
+                result = calls.user_operator(cx, link.operator, [left, right])
+            if result is not None:
+                cx.block += steps + call
+                left = result
+                continue
         if link.operator in ("&&", "||", "^^"):
             left = _logical(cx, link.operator, left, right, steps)
             continue
-        if _has_effects(steps) and isinstance(left.type, Scalar | Vector):
-            left = _kept(cx, left, "left")
+        if _has_effects(steps):
+            left = _before(cx, left)
         cx.block += steps
         left = binary(cx, link.operator, left, right)
     return left
 
 
-def _is_decided(symbol: str, left: Value) -> bool:
-    """Whether the right of `&&` or `||` never runs, as with `p && p[0]` for a null p."""
-    if isinstance(left, ir.Expression) and left.type == BOOL:
-        return (symbol, constants.known(left)) in (("&&", 0), ("||", 1))
-    return symbol == "&&" and isinstance(left, Address) and left.region is None
+def _right_operand(cx: Context, link: syntax.Binary, left: Value) -> Value:
+    """The right of `&&` or `||` may never run, as with `p && p[0]` for a null p. Then it need not be valid."""
+    known = constants.known(memory.read(cx, left)) if isinstance(left, ir.Literal | Fixed) else None
+    is_null = isinstance(left, Address) and left.region is None
+    if (link.operator, 0 if is_null else known and 1) not in (("&&", 0), ("||", 1)):
+        return evaluate(cx, link.right)
+    if cx.dialect.is_cpp and not cx.scope.in_library and not is_null:
+        try:
+            with cx.pretending(), cx.following(cx.inlining, cx.inlining):
+                evaluate(cx, link.right)
+        except Mismatch:  # it still rules a template out
+            raise
+        except TranslationError:
+            pass
+    return constants.integer(0)
 
 
 def _logical(cx: Context, symbol: str, left: Value, right: Value, steps: list[ir.Statement]) -> ir.Expression:
@@ -225,13 +423,11 @@ def _logical(cx: Context, symbol: str, left: Value, right: Value, steps: list[ir
             return first
         cx.block += steps
         return second
-    if all(isinstance(each, ir.Declare) and not _is_costly(each.values) for each in steps):
+    if vectors.are_cheap(steps):
         cx.block += steps
         return ir.Operator(BOOL, (first, second), symbol)
     result = ir.name(cx.temporary(BOOL, "holds", first))
-    cx.emit(
-        ir.If([result if symbol == "&&" else arithmetic.opposite(result)], [[*steps, ir.Assign([result, second])], []])
-    )
+    cx.emit(ir.If([result if symbol == "&&" else ir.opposite(result)], [[*steps, ir.Assign([result, second])], []]))
     return result
 
 
@@ -240,34 +436,37 @@ def binary(cx: Context, symbol: str, left: Value, right: Value) -> Value:
         return result
     if cx.dialect.compares_wholes and symbol in ("==", "!=") and not isinstance(left.type, Scalar):
         return access.all_equal(cx, memory.read(cx, left), memory.read(cx, right), negate=symbol == "!=")
+    left, right = calls.operand(cx, left, right.type), calls.operand(cx, right, left.type)
     if isinstance(left.type, Pointer | Array) or isinstance(right.type, Pointer | Array):
         return pointers.operator(cx, symbol, left, right)
-    x, y = (
-        construction.to_value(cx, each, other.type) if isinstance(each.type, Struct) else memory.read(cx, each)
-        for each, other in ((left, right), (right, left))
-    )
+    x, y = memory.read(cx, left), memory.read(cx, right)
     value = arithmetic.binary(cx, symbol, x, y)
+    if value.type is BOOL and symbol in ("&", "|", "^") and not cx.scope.in_library:
+        return arithmetic.convert(cx, value, I32)
     if symbol in constants.COMPARISONS:
         return _truths(cx, value, x.type if isinstance(x.type, Vector) else y.type)
     return value
 
 
-def _is_costly(values: Sequence[ir.Expression]) -> bool:
-    """Whether these should run only when the source runs them: a read at an index may be out of bounds."""
-    return any(
-        (isinstance(each, ir.Index) and not isinstance(each.operands[1], ir.Literal))
-        or (isinstance(each, ir.Call) and isinstance(each.function, ir.Function) and not each.function.is_brief)
-        or ir.has_effect(each)
-        for each in ir.subexpressions(values)
-    )
-
-
-def _branch_type(cx: Context, then: Type, otherwise: Type) -> Type:
+def _branch_type(cx: Context, first: Value, second: Value) -> Type:
+    then, otherwise = types.unpacked(first.type), types.unpacked(second.type)
+    if then != otherwise and (isinstance(then, Struct) or isinstance(otherwise, Struct)):
+        found = [
+            type_ for value, type_ in ((first, otherwise), (second, then)) if conversions.implicit(cx, value, type_)
+        ]
+        if len(found) != 1:
+            raise cx.mismatch(f"cannot choose between a {then} and a {otherwise}")
+        return found[0]
     if isinstance(then, Scalar) and isinstance(otherwise, Scalar) and then != otherwise and cx.dialect.promotes:
-        then, otherwise = (I32 if s.bits < 32 and s.kind != "float" else s for s in (then, otherwise))
+        then, otherwise = arithmetic.promoted(cx, then), arithmetic.promoted(cx, otherwise)
     if isinstance(then, types.Matrix) or isinstance(otherwise, types.Matrix):
         return then if isinstance(then, types.Matrix) else otherwise
     return arithmetic.common_type(cx, then, otherwise)
+
+
+def _common_pointer(first: Address, second: Address) -> Pointer:
+    known = [each.type for each in (first, second) if each.type.target not in (AUTO, types.NULLPTR.target)]
+    return Pointer(known[0].target, known[0].qualifiers | known[-1].qualifiers) if known else first.type
 
 
 def _conditional(cx: Context, node: syntax.Conditional) -> Value:
@@ -300,20 +499,30 @@ def _conditional(cx: Context, node: syntax.Conditional) -> Value:
             return evaluate(cx, node.then if known else node.otherwise)  # as in `p ? *p : 0` for a null p
     cx.visit(node)
     is_pointer = any(isinstance(each.type, Pointer | Array) for each in sides) and cx.dialect.is_c
-    if known is not None and (is_pointer or sides[0].type == sides[1].type):
+    then, otherwise = sides
+    if isinstance(then, Place) and isinstance(otherwise, Place) and then.type == otherwise.type and cx.dialect.is_cpp:
+        is_kept = not (is_pointer or isinstance(then, Lanes) or isinstance(otherwise, Lanes) or cx.scope.in_library)
+        if is_kept and known is None and vectors.are_cheap(blocks[0] + blocks[1]):
+            cx.block += blocks[0] + blocks[1]
+            qualifiers = replace(
+                then.qualifiers | otherwise.qualifiers,
+                space=then.qualifiers.space * then.qualifiers.reaches(otherwise.qualifiers),
+            )
+            return Chosen(then.type, condition, then, otherwise, qualifiers)
+    if known is not None and (
+        is_pointer or (then.type == otherwise.type and isinstance(then, Place) == isinstance(otherwise, Place))
+    ):
         cx.block += blocks[not known]
         return sides[not known]
     if types.VOID in (sides[0].type, sides[1].type):
         cx.emit(ir.If([condition], blocks))
-        return calls.NOTHING
+        return NOTHING
     if is_pointer:
         first, second = (pointers.convert(cx, each, pointers.ANY) for each in sides)
-        offset = _choose(cx, condition, [pointers.offset_of(cx, each) for each in (first, second)], blocks)
+        offset = vectors.choose(cx, condition, [pointers.offset_of(cx, each) for each in (first, second)], blocks)
         region = regions.same_region(cx, first.region, second.region)
-        return Address(
-            (first if first.region else second).type, region, offset, first.may_be_null or second.may_be_null
-        )
-    type_ = _branch_type(cx, sides[0].type, sides[1].type)
+        return Address(_common_pointer(first, second), region, offset, first.may_be_null or second.may_be_null)
+    type_ = _branch_type(cx, sides[0], sides[1])
     values = []
     for block, value in zip(blocks, sides, strict=True):
         with cx.writing(block):
@@ -321,20 +530,4 @@ def _conditional(cx: Context, node: syntax.Conditional) -> Value:
     if known is not None:
         cx.block += blocks[not known]
         return values[not known]
-    return _choose(cx, condition, values, blocks)
-
-
-def _choose(
-    cx: Context, condition: ir.Expression, values: list[ir.Expression], blocks: list[list[ir.Statement]]
-) -> ir.Expression:
-    steps = blocks[0] + blocks[1]
-    is_cheap = all(isinstance(each, ir.Declare) and not _is_costly(each.values) for each in steps)
-    if is_cheap and isinstance(values[0].type, Scalar | Vector) and not _is_costly(values):
-        cx.block += steps
-        return vectors.select(cx, condition, *values)
-    result = cx.temporary(values[0].type, "chosen")
-    result.overflows = not all(map(long_integers.fits, values))
-    for block, value in zip(blocks, values, strict=True):
-        block.append(ir.Assign([ir.name(result), value]))
-    cx.emit(ir.If([condition], blocks))
-    return ir.name(result)
+    return vectors.choose(cx, condition, values, blocks)

@@ -1,50 +1,44 @@
 """What the standard library cannot say in source: WGSL's built-ins, thread ids, atomics and OpenCL's name families."""
 
 import re
-from collections.abc import Sequence
 from functools import reduce
 
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.front import syntax
-from wgpuops.translator.lower import (
-    arithmetic,
-    calls,
-    constants,
-    construction,
-    memory,
-    overloads,
-    pointers,
-    regions,
-    resolve,
-    vectors,
-    words,
-)
+from wgpuops.translator.lower import arithmetic, constants, memory, pointers, regions, resolve, vectors, words
 from wgpuops.translator.lower.context import Context
-from wgpuops.translator.lower.overloads import Match
-from wgpuops.translator.lower.scopes import Entity
-from wgpuops.translator.lower.values import Address, Raw, Texture, Value
-from wgpuops.translator.types import BOOL, F32, I32, U32, Array, Matrix, Pointer, Scalar, Type, Vector
+from wgpuops.translator.lower.scopes import Entity, Match, NotYetKnown
+from wgpuops.translator.lower.values import NOTHING, Address, Raw, Texture, Value
+from wgpuops.translator.types import BOOL, F16, F32, I32, U32, Array, Matrix, Pointer, Scalar, Type, Vector, Written
 
 _CONVERSION = re.compile(r"convert_([a-z]+\d*)(_sat)?(?:_(rt[ezpn]))?")
-_TRANSFER = re.compile(r"v(load|store)(a?)(_half)?(2|3|4|8|16|)(_rte)?")
+_TRANSFER = re.compile(r"v(load|store)(a?)(_half)?(2|3|4|8|16|)(?:_(rt[ezpn]))?")
 _BLOCK_TRANSFER = re.compile(r"intel_sub_group_block_(read|write)(?:_u[cis])?(2|4|8|16|)")
 _ROUNDINGS = {"rte": "rint", "rtp": "ceil", "rtn": "floor"}
+# Toward zero, up and down, as the library numbers them.
+_DIRECTIONS = {"rtz": 1, "rtp": 2, "rtn": 3}
 _THREAD_IDS = ("global_id", "local_id", "group_id", "local_index")
 
 
 def native(cx: Context, match: Match, arguments: list[ir.Expression]) -> ir.Expression:
     """A library function with no body is WGSL's own."""
+    result = types.split(match.result)[0]
     renamed = match.declaration.attributes.get("wgsl")
     name = renamed[0].value if renamed and isinstance(renamed[0], syntax.Text) else match.declaration.name
+    if name.startswith("subgroup"):
+        cx.frame.function.pure = False
+        return vectors.snapshot(cx, ir.Call(result, tuple(arguments), name), "shared_value")
     numbers = [number for each in arguments if (number := constants.known(each)) is not None]
     are_known = len(numbers) == len(arguments)
-    if isinstance(match.result, Scalar) and are_known and (folded := constants.fold_call(name, match.result, numbers)):
+    if isinstance(result, Scalar) and are_known and (folded := constants.fold_call(name, result, numbers)):
         return folded
     if name in ("any", "all") and vectors.is_wide(arguments[0].type):
         join = "|" if name == "any" else "&"
         arguments = [reduce(lambda x, y: arithmetic.binary(cx, join, x, y), vectors.parts(cx, arguments[0]))]
 
     def apply(type_: Type, *operands: ir.Expression) -> ir.Expression:
+        if types.is_long(operands[0].type) and name not in ("min", "max"):
+            return cx.call(f"{name}_of_long", *operands)
         if all(map(constants.is_static, operands)) and name not in ("min", "max"):
             operands = (vectors.pin(cx, operands[0]), *operands[1:])
         if name == "clamp" and all(map(constants.is_static, operands[1:])):
@@ -53,22 +47,12 @@ def native(cx: Context, match: Match, arguments: list[ir.Expression]) -> ir.Expr
                 return ir.Call(type_, (ir.Call(type_, operands[:2], "max"), operands[2]), "min")
         return ir.Call(type_, operands, name)
 
-    if isinstance(match.result, Matrix):
-        return apply(match.result, *arguments)
-    return vectors.piecewise(cx, match.result, apply, *arguments)
+    if isinstance(result, Matrix):
+        return apply(result, *arguments)
+    return vectors.piecewise(cx, result, apply, *arguments)
 
 
-def builtin_method(cx: Context, this: Value, name: str, arguments: Sequence[Value]) -> Value:
-    if name in ("length", "size") and isinstance(this.type, Vector | Matrix | Array):
-        count = types.element_of(this.type)[1]
-        return _run_time_length(cx, this) if count is None else constants.integer(count)
-    candidates = overloads.functions(cx.standard.find(f"texture_{name}"))
-    if not isinstance(this, Texture) or not candidates:
-        raise cx.fail(f"{this.type} has no function '{name}'")
-    return calls.call(cx, name, candidates, [this, *arguments])
-
-
-def _run_time_length(cx: Context, array: Value) -> ir.Expression:
+def run_time_length(cx: Context, array: Value) -> ir.Expression:
     """A binding is padded, so WGSL's own arrayLength may be too large. The caller says how many bytes it gave."""
     start = constants.known(array.offset) if isinstance(array, Raw) else None
     if not isinstance(array, Raw) or not isinstance(array.type, Array) or start is None:
@@ -83,24 +67,39 @@ def _run_time_length(cx: Context, array: Value) -> ir.Expression:
 
 def call(cx: Context, name: str, given: list[Entity], arguments: list[Value]) -> Value | None:
     """None if there is no such function."""
-    if name == "as_type" and len(given) == len(arguments) == 1 and isinstance(given[0], Type):
-        return words.reinterpret(cx, memory.read(cx, arguments[0]), given[0])
+    if name == "as_type" and len(given) == len(arguments) == 1 and isinstance(given[0], Written):
+        return words.reinterpret(cx, memory.read(cx, arguments[0]), resolve.complete(cx, types.split(given[0])[0]))
     if cx.scope.in_library and name.startswith("__"):
         return _primitive(cx, name[2:], given, arguments)
-    return _opencl_family(cx, name, arguments) if cx.dialect.has_name_families else None
+    return _conversion(cx, name, arguments) if cx.dialect.has_name_families else None
 
 
-def _opencl_family(cx: Context, name: str, arguments: list[Value]) -> Value | None:
-    def library(function: str, *given: Entity) -> Value:
-        return calls.call(cx, name, overloads.functions(cx.standard.find(function)), arguments, list(given))
-
-    if found := _TRANSFER.fullmatch(name):
+def family(cx: Context, name: str) -> tuple[str, list[Entity]] | None:
+    """The library's template, and its arguments, for a name such as `vload4`."""
+    if cx.dialect.has_name_families and (found := _TRANSFER.fullmatch(name)):
         width = int(found[4] or 1)
-        sizes = (constants.integer(width), constants.integer(4 if found[2] and width == 3 else width))
-        return library(f"v{found[1]}{'_halves' if found[3] else '_lanes'}", *sizes)
-    if found := _BLOCK_TRANSFER.fullmatch(name):
+        sizes: list[Entity] = [constants.integer(width), constants.integer(4 if found[2] and width == 3 else width)]
+        if found[3] and found[1] == "store":
+            sizes.append(constants.integer(_DIRECTIONS.get(found[5], 0)))
+        return f"v{found[1]}{'_halves' if found[3] else '_lanes'}", sizes
+    if cx.dialect.has_name_families and (found := _BLOCK_TRANSFER.fullmatch(name)):
         unit = types.U16 if "_us" in name else types.U8 if "_uc" in name else U32
-        return library(f"block_{found[1]}", unit, constants.integer(int(found[2] or 1)))
+        return f"block_{found[1]}", [unit, constants.integer(int(found[2] or 1))]
+    return None
+
+
+def is_defined(cx: Context, node: syntax.Expression) -> ir.Expression:
+    """Whether the caller sets a function constant. Setting it then translates the kernel again."""
+    name = node.text if isinstance(node, syntax.Name) else ""
+    if name not in cx.overrides.values():
+        raise cx.fail("this is not a function constant")
+    if name not in cx.facts.optional:
+        cx.facts.optional.add(name)
+        cx.revise()
+    return constants.literal(BOOL, name in cx.given_constants)
+
+
+def _conversion(cx: Context, name: str, arguments: list[Value]) -> Value | None:
     if len(arguments) != 1:
         return None
     if name.startswith("as_") and (type_ := resolve.builtin_type(cx, name[3:])):
@@ -110,8 +109,13 @@ def _opencl_family(cx: Context, name: str, arguments: list[Value]) -> Value | No
         source, target = arithmetic.scalar_in(cx, value), types.scalar_of(type_)
         if target is None or types.width_of(type_) != types.width_of(value.type):
             raise cx.fail(f"no '{name}' takes a {value.type}")
-        if target.kind == "float" and found[3] not in (None, "rte") and source.bits >= target.bits and source != target:
-            raise cx.fail("WGSL cannot choose how a conversion to float rounds")
+        if target.kind == "float" and found[3] in _DIRECTIONS and (source.kind != "float" or target is F16):
+            direction = constants.integer(_DIRECTIONS[found[3]])
+            if source.kind != "float":
+                value = cx.call("directed_float", value, given=[direction])
+            return arithmetic.convert(
+                cx, cx.call("directed_half", value, given=[direction]) if target is F16 else value, type_
+            )
         if source.kind == "float" and target.is_integer and found[3] in _ROUNDINGS:
             value = cx.call(_ROUNDINGS[found[3]], value)
         return _saturated(cx, value, target) if found[2] and target.is_integer else arithmetic.convert(cx, value, type_)
@@ -119,16 +123,12 @@ def _opencl_family(cx: Context, name: str, arguments: list[Value]) -> Value | No
 
 
 def _saturated(cx: Context, value: ir.Expression, target: Scalar) -> ir.Expression:
-    def range_of(scalar: Scalar) -> tuple[int, int]:
-        low = -(1 << scalar.bits - 1) if scalar.kind == "int" else 0
-        return low, low + (1 << scalar.bits) - 1
-
     source = arithmetic.scalar_in(cx, value)
-    low, high = range_of(target)
+    low, high = types.range_of(target)
     if source.kind == "float":
         bounds = (constants.literal(target, low), constants.literal(target, high))
         return cx.call("saturated", arithmetic.with_lanes(cx, value, F32), *bounds, given=[target])
-    low, high = max(low, range_of(source)[0]), min(high, range_of(source)[1])
+    low, high = max(low, types.range_of(source)[0]), min(high, types.range_of(source)[1])
     value = cx.call("clamp", value, constants.literal(source, low), constants.literal(source, high))
     return arithmetic.with_lanes(cx, value, target)
 
@@ -144,19 +144,27 @@ def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Valu
         return constants.unsigned(cx.subgroup_size)
     if name == "running":
         return ir.name(cx.active)
+    if name == "is_native":
+        cx.uses_subgroups = True
+        return constants.literal(BOOL, cx.is_native)
+    if name == "hidden":
+        value = memory.read(cx, arguments[0])
+        return vectors.piecewise(cx, value.type, lambda type_, x: ir.Call(type_, (x,), "as_computed"), value)
     if name in ("barrier", "subgroup_barrier"):
         cx.orders_buffers |= any(constants.known(memory.read(cx, each)) != 0 for each in arguments)
-        cx.emit(ir.Barrier(at=cx.at, subgroup=name != "barrier"))
-        cx.frame.function.pure, cx.frame.function.synchronises = False, True
-        return calls.NOTHING
+        cx.frame.function.barrier = barrier = ir.Barrier(at=cx.at, subgroup=name != "barrier")
+        cx.emit(barrier)
+        cx.frame.function.pure = False
+        return NOTHING
     if name == "device_fence":
         if constants.known(memory.read(cx, arguments[0])) != 0:
             cx.device_fence, cx.orders_buffers = cx.at, True
-        return calls.NOTHING
+        return NOTHING
     if name == "group_fence":
         cx.orders_buffers = True
-        return calls.NOTHING
+        return NOTHING
     if name == "exchange":
+        cx.uses_subgroups = True
         return _exchange_memory(cx)
     if name == "select":
         otherwise, then, chooser = (memory.read(cx, each) for each in arguments)
@@ -178,10 +186,12 @@ def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Valu
         return constants.literal(BOOL, region is not None and region.variable.space == "workgroup")
     if name == "is_known":
         return constants.literal(BOOL, constants.known(memory.read(cx, arguments[0])) is not None)
+    if given and resolve.is_dependent(given[0]):
+        raise NotYetKnown
     if name == "lanes":
-        return constants.integer(types.width_of(given[0]) if isinstance(given[0], Type) else 1)
+        return constants.integer(types.width_of(types.split(given[0])[0]) if isinstance(given[0], Written) else 1)
     if name == "is_float":
-        scalar = types.scalar_of(given[0]) if isinstance(given[0], Type) else None
+        scalar = types.scalar_of(types.split(given[0])[0]) if isinstance(given[0], Written) else None
         return constants.literal(BOOL, scalar is not None and scalar.kind == "float")
     if isinstance(image := arguments[0], Texture):
         return _image_primitive(cx, name, image, given)
@@ -205,6 +215,8 @@ def _image_primitive(cx: Context, name: str, image: Texture, given: list[Entity]
         return image.size
     if name == "layered":
         return constants.literal(BOOL, image.type.layered)
+    if name in ("channels", "encoding"):
+        return constants.integer(image.type.channels if name == "channels" else int(image.type.encoding.rstrip("f")))
     assert isinstance(given[0], Scalar)
     scalar = types.held_in(given[0])
     if image.position not in cx.facts.texels and scalar != F32:
@@ -227,14 +239,14 @@ def _atomic(cx: Context, function: str, address: Address, values: list[Value]) -
     if function in ("atomicMin", "atomicMax") and region.form.atomic != type_:
         raise cx.fail(f"'{region.variable.name}' is used both as signed and as unsigned atomics")
     word = words.word_at(cx, region, words.first_word(cx, place))
-    operands = [words.bitcast(construction.to_value(cx, each, type_), word.type) for each in values]
+    operands = [words.bitcast(arithmetic.convert(cx, memory.read(cx, each), type_), word.type) for each in values]
     arguments = (ir.Operator(word.type, (word,), "&"), *operands)
     regions.note_write(cx, region)
     region.variable.read = True
     cx.uses_buffer_atomics |= region.variable.space == "storage" and function not in ("atomicLoad", "atomicStore")
     if function == "atomicStore":
         cx.emit(ir.Evaluate([ir.Call(types.VOID, arguments, function)]))
-        return calls.NOTHING
+        return NOTHING
     if function != "atomicCompareExchangeWeak":
         return words.bitcast(vectors.snapshot(cx, ir.Call(word.type, arguments, function), "previous"), type_)
     outcome = vectors.snapshot(cx, ir.Call(types.Opaque("outcome"), arguments, function), "outcome")

@@ -1,13 +1,31 @@
 """Variables, pointers and the places that they name."""
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from wgpuops.translator import ir, layout, types
-from wgpuops.translator.lower import constants, long_integers, regions, vectors, words
+from wgpuops.translator.lower import arithmetic, constants, regions, vectors, words
 from wgpuops.translator.lower.context import Context
-from wgpuops.translator.lower.values import Address, Cursor, Lanes, Place, Raw, Region, Typed, Value
-from wgpuops.translator.types import Array, Field, Matrix, Pointer, Struct, Type, Vector
+from wgpuops.translator.lower.values import (
+    NOTHING,
+    Address,
+    Chosen,
+    Cursor,
+    Fixed,
+    Form,
+    Lanes,
+    Place,
+    Raw,
+    Region,
+    Text,
+    Typed,
+    Value,
+)
+from wgpuops.translator.types import I32, VOID, Array, Field, Matrix, Pointer, Reference, Struct, Type, Vector, Written
+
+# The offset that a null pointer holds.
+NULL = constants.integer(-(2**31))
 
 
 def new_local(cx: Context, key: Hashable, name: str, type_: Type, value: ir.Expression | None) -> Typed | Raw:
@@ -16,10 +34,7 @@ def new_local(cx: Context, key: Hashable, name: str, type_: Type, value: ir.Expr
             store(cx, place, value)
         return place
     region = regions.new_region(cx, key, name, type_, "function")
-    if value is not None:
-        _note_overflow(cx, region, value)
-    long_integers.follow(cx, region, value, is_new=True)
-    direct = value is not None and region.variable.type == type_
+    direct = value is not None and region.variable.type is type_
     cx.emit(ir.Declare([value] if value is not None and direct else [], variable=region.variable))
     if value is not None and not direct and not constants.is_zero(value):
         store(cx, regions.whole(region), value)
@@ -34,17 +49,29 @@ def moved(cx: Context, address: Address, count: ir.Expression) -> Address:
 
 
 def target_of(cx: Context, address: Address) -> Raw:
+    if address.region is None and (address.offset == NULL or cx.unevaluated):  # a valid kernel never gets here
+        nowhere = new_local(cx, ("null", address.type), "nowhere", address.type.target, None)
+        return Raw(nowhere.type, nowhere.region, regions.ZERO, address.type.qualifiers)
     if address.region is None:
         raise cx.fail("this pointer is null, or has not been assigned yet")
-    return Raw(address.type.target, address.region, address.offset)
+    return Raw(address.type.target, address.region, address.offset, address.type.qualifiers)
 
 
 def address_of(cx: Context, place: Value) -> Address:
+    if isinstance(place, Chosen):
+        then, otherwise = address_of(cx, place.then), address_of(cx, place.otherwise)
+        offsets = [arithmetic.convert(cx, each.offset, I32) for each in (then, otherwise)]
+        region = regions.same_region(cx, then.region, otherwise.region)
+        return Address(then.type, region, vectors.select(cx, place.condition, *offsets))
+    if isinstance(place, Fixed):
+        place = replace(
+            new_local(cx, ("fixed", place.type), "constant", place.type, place.value), qualifiers=place.qualifiers
+        )
+    if isinstance(place, Address | Cursor):
+        raise cx.fail("WGSL has no pointers to pointers")
     if not isinstance(place, Typed | Raw):
-        raise cx.fail("cannot take the address of this")
-    region = place.region
-    space = {"storage": "device", "uniform": "constant", "workgroup": "workgroup"}.get(region.variable.space, "thread")
-    pointer = Pointer(place.type, space)
+        raise cx.mismatch("cannot take the address of this")
+    region, pointer = place.region, Pointer(place.type, place.qualifiers)
     if isinstance(place, Raw):
         return Address(pointer, region, place.offset)
     reference = place.reference
@@ -54,21 +81,25 @@ def address_of(cx: Context, place: Value) -> Address:
         and isinstance(region.type, Array)
     ):
         return Address(pointer, region, reference.operands[1])
-    if not isinstance(reference, ir.Name):
+    if not isinstance(reference, ir.Name) and _leading(region.type, ir.name(region.variable), place.type) != reference:
         regions.flatten(cx, region)
     return Address(pointer, region, regions.ZERO)
 
 
 def as_address(cx: Context, value: Value) -> Address | None:
     """The pointer that a value is or decays to."""
+    if isinstance(value, Text):
+        raise cx.fail("WGSL has no strings")
     if isinstance(value, Cursor):
-        if not isinstance(value.type, Pointer):
+        if not isinstance(value.type, Pointer) or isinstance(value.type.target, Pointer):
             raise cx.fail("WGSL has no pointers to pointers")
         return Address(value.type, value.target.region, value.offset, may_be_null=True)
-    if isinstance(value, Typed | Raw) and isinstance(value.type, Array):
+    if isinstance(value, Place) and isinstance(value.type, Array):
         address = address_of(cx, value)
         return replace(address, type=replace(address.type, target=value.type.element))
-    return value if isinstance(value, Address) else None
+    if not isinstance(value, Address):
+        return None
+    return value if value.variable is None else replace(value, variable=None)
 
 
 def settled(cx: Context, place: Typed | Raw, is_step: bool = False) -> Typed | Raw:
@@ -78,38 +109,59 @@ def settled(cx: Context, place: Typed | Raw, is_step: bool = False) -> Typed | R
         return place
     held, variable = region.type, ir.name(region.variable)
 
-    def is_(other: Type) -> bool:
-        return other == type_ and layout.size(other, region.rule) == layout.size(type_, region.rule)
-
-    if is_(held) and place.offset == regions.ZERO:
-        return Typed(type_, region, variable)
-    if isinstance(held, Array) and is_(held.element):
-        return Typed(type_, region, vectors.element(cx, variable, place.offset))
+    reference = _leading(held, variable, type_) if constants.known(place.offset) == 0 else None
+    if reference is None and isinstance(held, Array) and _leading(held.element, variable, type_) is not None:
+        reference = _leading(held.element, vectors.element(cx, variable, place.offset), type_)
+    if reference is not None:
+        return Typed(type_, region, reference, place.qualifiers)
     if not (is_step and isinstance(type_, Struct | Array)):
         regions.flatten(cx, region)
     return place
 
 
+def _leading(held: Type, reference: ir.Expression, wanted: Type) -> ir.Expression | None:
+    """The object itself, or the base class at its start, if that has the wanted type."""
+    while held != wanted:
+        if not (isinstance(held, Struct) and held.fields and held.fields[0].is_base):
+            return None
+        reference, held = ir.Member(held.fields[0].type, (reference,), held.fields[0].wgsl_name), held.fields[0].type
+    return reference
+
+
 def member(cx: Context, place: Typed | Raw, field: Field) -> Typed | Raw:
     assert isinstance(place.type, Struct)
     struct, region = place.type, place.region
+    own = field.qualifiers
+    qualifiers = replace(place.qualifiers, const=False) if own.space == "mutable" else place.qualifiers | own
+    if struct.packed or field.packed or place.qualifiers.alignment or own.alignment:
+        start = 0 if struct.overlay else layout.offsets(struct, region.rule)[struct.fields.index(field)]
+        outer = place.qualifiers.alignment or layout.alignment(struct, region.rule)
+        qualifiers = replace(qualifiers, alignment=math.gcd(outer, start))
     if field in struct.overlay:
         regions.flatten(cx, region)
-        return Raw(field.type, region, address_of(cx, place).offset)
+        return Raw(field.type, region, address_of(cx, place).offset, qualifiers)
     place = settled(cx, place, is_step=True)
     if isinstance(place, Typed):
-        return Typed(field.type, region, regions.field_of(place.reference, field))
+        return Typed(field.type, region, regions.field_of(place.reference, field), qualifiers)
     start = layout.offsets(struct, region.rule)[struct.fields.index(field)]
-    return Raw(field.type, region, regions.advance(cx, region, place.offset, constants.integer(start), 1))
+    return Raw(field.type, region, regions.advance(cx, region, place.offset, constants.integer(start), 1), qualifiers)
 
 
-def element(cx: Context, place: Typed | Raw, index: ir.Expression) -> Typed | Raw:
+def element(cx: Context, place: Typed | Raw, index: ir.Expression) -> Typed | Raw | Lanes:
     assert isinstance(place.type, Vector | Matrix | Array)
+    if isinstance(place, Raw) and isinstance(place.type, Matrix) and layout.is_row_major(place.type, place.region.rule):
+        # The column is every few lanes of an imagined vector that starts at its top.
+        matrix, (across, down) = place.type, layout.row_major_steps(place.type, place.region.rule)
+        lanes = tuple(row * down // across for row in range(matrix.rows))
+        top = regions.advance(cx, place.region, place.offset, index, across)
+        return Lanes(Vector(matrix.scalar, matrix.rows), Raw(Vector(matrix.scalar, 32), place.region, top), lanes)
     region, type_, step = place.region, types.element_of(place.type)[0], layout.stride(place.type, place.region.rule)
     place = settled(cx, place, is_step=True)
     if isinstance(place, Typed):
-        return Typed(type_, region, vectors.element(cx, place.reference, regions.as_index(cx, index)))
-    return Raw(type_, region, regions.advance(cx, region, place.offset, index, step))
+        return Typed(type_, region, vectors.element(cx, place.reference, regions.as_index(cx, index)), place.qualifiers)
+    known = place.qualifiers.alignment
+    qualifiers = replace(place.qualifiers, alignment=math.gcd(known, step)) if known else place.qualifiers
+    return Raw(type_, region, regions.advance(cx, region, place.offset, index, step), qualifiers)
 
 
 def with_indices(place: Place, change: Callable[[ir.Expression], ir.Expression]) -> Place:
@@ -123,14 +175,34 @@ def with_indices(place: Place, change: Callable[[ir.Expression], ir.Expression])
 
     if isinstance(place, Lanes):
         vector = with_indices(place.vector, change)
-        assert not isinstance(vector, Lanes)
+        assert isinstance(vector, Typed | Raw)
         return replace(place, vector=vector)
+    if isinstance(place, Fixed):
+        return replace(place, value=rebuilt(place.value))
+    if isinstance(place, Chosen):
+        then, otherwise = with_indices(place.then, change), with_indices(place.otherwise, change)
+        return replace(place, condition=change(place.condition), then=then, otherwise=otherwise)
     if isinstance(place, Raw):
         return replace(place, offset=change(place.offset))
     return replace(place, reference=rebuilt(place.reference))
 
 
 def load(cx: Context, place: Place) -> ir.Expression:
+    if isinstance(place, Fixed):
+        return place.value
+    if place.seen is not None:
+        return place.seen
+    if types.is_empty(place.type):
+        return constants.zero(place.type)
+    if isinstance(place, Chosen):
+        with cx.writing() as first:
+            then = load(cx, place.then)
+        with cx.writing() as second:
+            otherwise = load(cx, place.otherwise)
+        return vectors.choose(cx, place.condition, [then, otherwise], [first, second])
+    if isinstance(place, Lanes) and types.width_of(place.vector.type) > 16:
+        lanes = [element(cx, place.vector, constants.integer(lane)) for lane in place.lanes]
+        return vectors.assemble(place.type, [load(cx, each) for each in lanes])
     if isinstance(place, Lanes):
         return vectors.swizzle(cx, load(cx, place.vector), place.lanes)
     place = settled(cx, place)
@@ -139,20 +211,31 @@ def load(cx: Context, place: Place) -> ir.Expression:
     if isinstance(place.type, types.Opaque) or (isinstance(place.type, Array) and place.type.length is None):
         raise cx.fail(f"cannot read a {place.type}")
     if isinstance(place, Typed):
-        return place.reference
+        is_packed = isinstance(place.reference.type, Vector) and place.reference.type.packed
+        return replace(place.reference, type=types.unpacked(place.type)) if is_packed else place.reference
     if variable.type == place.type and place.offset == regions.ZERO and not variable.atomic:
-        return ir.name(variable)
+        return ir.Name(types.unpacked(variable.type), variable)
     return words.load(cx, place)
 
 
 def store(cx: Context, place: Place, value: ir.Expression) -> None:
+    if isinstance(place, Fixed):
+        raise cx.mismatch("this is constant, and cannot be written")
+    if types.is_empty(place.type):
+        return
+    if isinstance(place, Chosen):
+        value, blocks = vectors.share(cx, value), []
+        for each in (place.then, place.otherwise):
+            with cx.writing() as block:
+                store(cx, each, value)
+            blocks.append(block)
+        cx.emit(ir.If([place.condition], blocks))
+        return
     region = place.vector.region if isinstance(place, Lanes) else place.region
     if not isinstance(place, Lanes):
         place = settled(cx, place)
     regions.note_write(cx, region)
-    _note_overflow(cx, region, value)
     if isinstance(place, Typed):
-        long_integers.follow(cx, region, value, is_new=False)
         regions.assign(cx, place.reference, value)
         return
     if (
@@ -163,7 +246,8 @@ def store(cx: Context, place: Place, value: ir.Expression) -> None:
     ):
         regions.assign(cx, ir.name(region.variable), value)
         return
-    if not isinstance(value.type, types.Scalar):  # several writes, none of which may change what a later one reads
+    if not isinstance(value.type, types.Scalar) or value.type.bits == 64 or place.qualifiers.alignment:
+        # several writes, none of which may change what a later one reads
         value = vectors.snapshot(cx, value) if _may_read(value, region) else value
         place = with_indices(
             place, lambda x: (vectors.snapshot if _may_read(x, region) else vectors.share)(cx, x, "at")
@@ -183,18 +267,37 @@ def _may_read(value: ir.Expression, region: Region) -> bool:
     )
 
 
-def _note_overflow(cx: Context, region: Region, value: ir.Expression) -> None:
-    # A loop's counter stops at a bound that fits.
-    counts = cx.stepping and isinstance(value, ir.Operator) and value.symbol in ("+", "-")
-    fits = all(map(long_integers.fits, value.operands)) if isinstance(value, ir.Operator) and counts else None
-    if not region.form.overflows and not (fits or long_integers.fits(value)):
-        region.form.overflows = True
-        cx.revise()
-
-
 def read(cx: Context, value: Value) -> ir.Expression:
     if isinstance(value, Place):
         return load(cx, value)
     if not isinstance(value, ir.Expression) or value.type == types.VOID:
-        raise cx.fail(f"expected a value, but this is a {value.type}")
+        raise cx.mismatch(f"expected a value, but this is a {value.type}")
     return value
+
+
+def copy(cx: Context, target: Place, source: Place) -> None:
+    if isinstance(target, Raw) and isinstance(source, Raw) and isinstance(target.type, Struct) and source.seen is None:
+        target, source = settled(cx, target), settled(cx, source)
+        if isinstance(target, Raw) and isinstance(source, Raw) and target.region.form.flat and source.region.form.flat:
+            regions.note_write(cx, target.region)
+            source.region.variable.read = True
+            if words.copy(cx, target, source):
+                return
+    store(cx, target, load(cx, source))
+
+
+def held(cx: Context, place: Place, name: str) -> Place:
+    """The same place whatever is assigned later, as a reference binds to it."""
+    place = with_indices(place, lambda index: vectors.snapshot(cx, index, name))
+    return place if isinstance(place, Fixed) else replace(place, seen=None)
+
+
+def imagined(cx: Context, written: Written) -> Value:
+    """Something of this type, for code that is lowered only for its own type."""
+    type_, qualifiers = types.split(written)
+    if isinstance(type_, Pointer):
+        return Address(type_, None, NULL, may_be_null=True)
+    variable = ir.Variable("imagined", type_)
+    if isinstance(written, Reference) and not written.rvalue:
+        return Typed(type_, Region(variable, type_, Form()), ir.name(variable), qualifiers)
+    return NOTHING if type_ == VOID else ir.Name(types.unpacked(type_), variable)

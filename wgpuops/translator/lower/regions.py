@@ -8,7 +8,7 @@ from wgpuops.translator import ir, layout, types
 from wgpuops.translator.lower import arithmetic, constants, vectors
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.values import Raw, Region, Typed
-from wgpuops.translator.types import F32, I32, U32, Array, Field, Scalar, Struct, Type, Vector
+from wgpuops.translator.types import F32, I32, THREAD, U32, Array, Field, Qualifiers, Scalar, Struct, Type, Vector
 
 ZERO = constants.integer(0)
 
@@ -22,7 +22,7 @@ def new_region(cx: Context, key: Hashable, name: str, type_: Type, space: str, r
     if space == "workgroup" and type_ != types.BOOL and types.BOOL in layout.scalars_in(type_):
         form.flat = True  # wgpu packs booleans a byte apart, and NVIDIA's driver then loses what threads write there
     variable = ir.Variable(name if space == "function" else cx.namer.claim(name), type_, space)
-    variable.overflows, variable.atomic = form.overflows, form.atomic is not None
+    variable.atomic = form.atomic is not None
     region = Region(variable, type_, form, rule, members={key: layout.size(type_, "c")})
     word = word_type(region)
     keeps_vector = space == "function" and isinstance(type_, Vector) and type_.width <= 4 and type_.scalar == word
@@ -32,8 +32,10 @@ def new_region(cx: Context, key: Hashable, name: str, type_: Type, space: str, r
     return region
 
 
-def whole(region: Region) -> Typed | Raw:
-    return Raw(region.type, region, ZERO) if region.form.flat else Typed(region.type, region, ir.name(region.variable))
+def whole(region: Region, qualifiers: Qualifiers = THREAD) -> Typed | Raw:
+    if region.form.flat:
+        return Raw(region.type, region, ZERO, qualifiers)
+    return Typed(region.type, region, ir.name(region.variable), qualifiers)
 
 
 def flatten(cx: Context, region: Region) -> None:
@@ -44,7 +46,7 @@ def flatten(cx: Context, region: Region) -> None:
 
 def as_index(cx: Context, value: ir.Expression) -> ir.Expression:
     if not isinstance(value.type, types.Scalar) or value.type.kind == "float":
-        raise cx.fail(f"an index must be an integer, not {value.type}")
+        raise cx.mismatch(f"an index must be an integer, not {value.type}")
     return arithmetic.convert(cx, value, U32 if value.type.kind == "uint" else I32)
 
 
@@ -66,6 +68,8 @@ def add(cx: Context, left: ir.Expression, right: ir.Expression) -> ir.Expression
 def advance(cx: Context, region: Region, offset: ir.Expression, count: ir.Expression, step: int) -> ir.Expression:
     """`offset` moved by `count` things of `step` bytes."""
     count = as_index(cx, count)
+    if constants.known(count) == 0:
+        return offset
     number = constants.known(count) if step != region.grain else None
     unit = step if number is None else step * int(number)
     if unit % region.grain:
@@ -81,10 +85,12 @@ def field_of(value: ir.Expression, field: Field) -> ir.Expression:
     assert isinstance(value.type, Struct)
     if isinstance(defined := constants.definition(value), ir.Construct):
         return defined.operands[value.type.fields.index(field)] if defined.operands else constants.zero(field.type)
-    return ir.Member(field.type, (value,), field.wgsl_name)
+    return ir.Member(types.unpacked(field.type), (value,), field.wgsl_name)
 
 
 def note_write(cx: Context, region: Region) -> None:
+    if cx.unevaluated:
+        return
     if region.variable.space == "uniform":
         if region.form.copied:
             raise cx.fail("this is constant, and cannot be written")
@@ -98,7 +104,7 @@ def assign(cx: Context, reference: ir.Expression, value: ir.Expression) -> None:
     variable = ir.root(reference)
     if isinstance(reference, ir.Index) and variable and variable.space not in ("storage", "workgroup"):
         vector, index = reference.operands
-        if isinstance(vector.type, Vector) and vector.type.width <= 4:
+        if isinstance(vector.type, Vector) and not vectors.is_wide(vector.type):
             # Direct3D's FXC cannot compile a store to a lane that is chosen at run time.
             width = vector.type.width
             numbers = vectors.constant(types.with_scalar(vector.type, arithmetic.scalar_in(cx, index)), range(width))
@@ -161,4 +167,6 @@ def pooled(cx: Context, key: Hashable, name: str, type_: Type, space: str) -> Ra
         cx.pools[leader].members = members
     region = cx.pools[leader]
     start = constants.integer(sum(sizes[: keys.index(key)]))
-    return Raw(type_, region, advance(cx, region, ZERO, start, 1))
+    return Raw(
+        type_, region, advance(cx, region, ZERO, start, 1), THREAD if space == "private" else Qualifiers(space=space)
+    )

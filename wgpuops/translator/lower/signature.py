@@ -1,18 +1,24 @@
 """How pointers, references and images cross into a WGSL function."""
 
 from collections.abc import Hashable
-from dataclasses import astuple, replace
+from dataclasses import replace
 
-from wgpuops.translator import ir, layout
-from wgpuops.translator.lower import (
-    arithmetic,
-    constants,
-    long_integers,
-    pointers,
-    regions,
-)
+from wgpuops.translator import ir, types
+from wgpuops.translator.lower import arithmetic, constants, memory, pointers, regions
 from wgpuops.translator.lower.context import Context
-from wgpuops.translator.lower.values import Address, Raw, Region, Typed, Value
+from wgpuops.translator.lower.values import (
+    Address,
+    Chosen,
+    Closure,
+    Cursor,
+    Fixed,
+    Place,
+    Raw,
+    Region,
+    Target,
+    Typed,
+    Value,
+)
 from wgpuops.translator.types import I32
 
 
@@ -28,8 +34,7 @@ class Signature:
         self.regions: dict[Region, Region] = {}
 
     def value(self, name: str, value: ir.Expression) -> ir.Expression:
-        variable = ir.Variable(name, value.type, "parameter", overflows=not long_integers.fits(value))
-        self.key.append(variable.overflows)
+        variable = ir.Variable(name, value.type, "parameter")
         self.parameters.append(variable)
         self.operands.append(value)
         return ir.name(variable)
@@ -47,11 +52,11 @@ class Signature:
         if region not in self.regions:
             held = region.variable
             held.written = True
-            variable = ir.Variable(name, held.type, "pointer", overflows=held.overflows)
+            variable = ir.Variable(name, held.type, "pointer")
             self.regions[region] = replace(region, variable=variable)
             self.parameters.append(variable)
             self.operands.append(ir.Operator(held.type, (ir.name(held),), "&"))
-        self.key.append((list(self.regions).index(region), region.type, astuple(region.form)))
+        self.key.append((list(self.regions).index(region), region.type, *vars(region.form).values()))
         return self.regions[region]
 
     def _reference(self, name: str, reference: ir.Expression, region: Region) -> ir.Expression:
@@ -66,14 +71,34 @@ class Signature:
     def add(self, name: str, value: Value) -> Value:
         """The argument as the function sees it."""
         self.key.append(type(value).__name__ if not isinstance(value, ir.Expression) else "value")
+        if isinstance(value, ir.Expression | Place) and types.is_empty(value.type):
+            self.key[-1] = "empty"
+            zero = constants.zero(value.type)
+            return zero if isinstance(value, ir.Expression) else Fixed(value.type, zero, value.qualifiers)
         if isinstance(value, ir.Expression):
             return self.value(name, value)
+        if isinstance(value, Closure):
+            return replace(value, captures=tuple((key, self.add(key, each)) for key, each in value.captures))
+        if isinstance(value, Fixed) and constants.is_static(value.value):
+            self.key.append(value)
+            return value
+        if isinstance(value, Fixed):
+            return replace(value, value=self.value(name, value.value))
+        if isinstance(value, Chosen):
+            return self.add(name, memory.target_of(self.cx, memory.address_of(self.cx, value)))
+        if isinstance(value, Cursor):
+            holder, target = self._region(name, value.holder), value.target
+            if target.region is not None and target.region.variable.is_local:
+                target = Target(self._region(name, target.region))
+            self.key.append(None if target is not value.target else target.region or target)
+            return Cursor(value.type, target, self._reference(name, value.offset, holder), holder)
         if isinstance(value, Typed):
             region = self._region(name, value.region)
-            return Typed(value.type, region, self._reference(name, value.reference, region))
+            return Typed(value.type, region, self._reference(name, value.reference, region), value.qualifiers)
         if isinstance(value, Raw | Address) and value.region is not None:
             target = value.type.target if isinstance(value, Address) else value.type
-            self.key.append((layout.alignment(target, "c"), isinstance(value, Address) and value.may_be_null))
+            qualifiers = value.type.qualifiers if isinstance(value, Address) else value.qualifiers
+            self.key.append((target, qualifiers.alignment, isinstance(value, Address) and value.may_be_null))
             return replace(value, region=self._region(name, value.region), offset=self._offset(name, value.offset))
         if isinstance(value, Address):
             value = pointers.null(value.type)

@@ -2,22 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from wgpuops.translator import ir, types
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import (
     arithmetic,
+    calls,
+    classes,
     constants,
     construction,
     declarations,
     expressions,
-    long_integers,
+    memory,
     pointers,
     regions,
     resolve,
+    vectors,
 )
 from wgpuops.translator.lower.context import Context
-from wgpuops.translator.types import VOID, Array, Pointer
+from wgpuops.translator.lower.values import NOTHING, Closure, FunctionValue, Place, Value
+from wgpuops.translator.types import I32, VOID, Pointer, Reference, Scalar
 
 
 def block(cx: Context, nodes: Sequence[syntax.Statement]) -> None:
@@ -25,7 +30,12 @@ def block(cx: Context, nodes: Sequence[syntax.Statement]) -> None:
     for node in nodes:
         if not ir.falls_through(cx.block):
             return
+        first = len(cx.block)
         _statement(cx, node)
+        if (node.comment or node.remark) and not cx.scope.in_library and len(cx.block) > first:
+            own = cx.block[first]
+            own.comment = "\n".join(filter(None, [node.comment, own.comment]))
+            cx.block[-1].remark = node.remark or cx.block[-1].remark
 
 
 def _nested(cx: Context, nodes: Sequence[syntax.Statement]) -> list[ir.Statement]:
@@ -44,15 +54,20 @@ def _statement(cx: Context, node: syntax.Statement) -> None:
         case syntax.Evaluate():
             expressions.evaluate(cx, node.expression, discarded=True)
         case syntax.Variable():
-            cx.scope.bind(node.name, declarations.local_variable(cx, node))
-        case syntax.Alias(type=syntax.NamedType()) if not node.attributes:  # it may hide the name that it stands for
-            cx.scope.bind(node.name, resolve.type_of(cx, node.type))
+            cx.scope.bind(node.name, declarations.local_variable(cx, node), node.at.index)
+        case syntax.Alias():
+            cx.scope.bind(node.name, resolve.aliased(cx, node), node.at.index)
+        case syntax.StaticAssert():
+            classes.check(cx, node)
         case syntax.Declaration():
             cx.scope.declare([node])
         case syntax.Block():
             cx.block += _nested(cx, node.statements)
         case syntax.If():
-            condition = _condition(cx, node.condition)
+            is_constexpr = node.is_constexpr
+            condition = (
+                cx.constant(node.condition, "this condition") if is_constexpr else _condition(cx, node.condition)
+            )
             if (known := constants.known(condition)) is not None:
                 cx.block += _nested(cx, node.then if known else node.otherwise)
             else:
@@ -92,7 +107,6 @@ def _loop(cx: Context, node: syntax.Loop) -> None:
     with _inside(cx, "loop"):
         body = _nested(cx, node.body)
     with cx.within(), cx.writing() as step:
-        cx.stepping = True
         if node.step:
             expressions.evaluate(cx, node.step, discarded=True)
     leave = [] if known else [ir.If([arithmetic.negation(cx, condition)], [[ir.Break()], []])]
@@ -110,15 +124,38 @@ def _loop(cx: Context, node: syntax.Loop) -> None:
 
 
 def _switch(cx: Context, node: syntax.Switch) -> None:
-    selector = expressions.value_of(cx, node.selector)
-    long_integers.require_fit(cx, selector, "a switch")
-    selector = regions.as_index(cx, arithmetic.unary(cx, "+", selector))
+    selector = memory.read(cx, calls.operand(cx, cx.evaluate(node.selector)))
+    if not isinstance(selector.type, Scalar) or selector.type.kind == "float":
+        raise cx.fail(f"a switch needs an integer, not {selector.type}")
+    if selector.type.bits == 64:
+        return _switch_by_position(cx, node, selector)
+    return _cases(
+        cx, node, regions.as_index(cx, selector) if selector.type.bits == 32 else arithmetic.convert(cx, selector, I32)
+    )
+
+
+def _switch_by_position(cx: Context, node: syntax.Switch, selector: ir.Expression) -> None:
+    """WGSL switches on 32 bits, so this finds which label it is, and switches on that."""
+    selector = vectors.share(cx, selector)
+    numbered: dict[syntax.Expression, syntax.Expression] = {}
+    found: ir.Expression = constants.integer(-1)
+    for label in (each for labels, _ in node.cases for each in labels if each):
+        is_it = arithmetic.binary(
+            cx, "==", selector, arithmetic.convert(cx, cx.constant(label, "a case"), selector.type)
+        )
+        found = vectors.snapshot(cx, vectors.select(cx, is_it, constants.integer(len(numbered)), found), "position")
+        numbered[label] = syntax.Number(label.at.but("number", ""), len(numbered))
+    cases = [([each and numbered[each] for each in labels], body) for labels, body in node.cases]
+    _cases(cx, replace(node, cases=cases), found)
+
+
+def _cases(cx: Context, node: syntax.Switch, selector: ir.Expression) -> None:
     switch = ir.Switch([selector])
     seen: set[int | float | None] = set()
     for i, (written, _) in enumerate(node.cases):
         labels: list[ir.Expression | None] = []
         for each in written:
-            labels.append(label := _label(cx, each, selector.type) if each else None)
+            labels.append(label := arithmetic.convert(cx, cx.constant(each, "a case"), selector.type) if each else None)
             value = None if label is None else constants.known(label)
             if value in seen:
                 raise cx.fail("this case appears twice")
@@ -138,27 +175,40 @@ def _switch(cx: Context, node: syntax.Switch) -> None:
     cx.emit(switch)
 
 
-def _label(cx: Context, node: syntax.Expression, type_: types.Type) -> ir.Expression:
-    number = arithmetic.convert(cx, regions.as_index(cx, resolve.constant(cx, node, "a case")), type_)
-    with cx.writing():
-        named = expressions.value_of(cx, node)
-    return named if isinstance(named, ir.Name) and named.variable.space == "const" and named.type == type_ else number
-
-
 def _return(cx: Context, node: syntax.Jump) -> None:
     frame = cx.frame
-    value = expressions.evaluate(cx, node.value) if node.value else None
+    value = cx.evaluate(node.value) if node.value else NOTHING
     cx.visit(node)
-    if frame.result == types.AUTO:
-        found = VOID if value is None else value.type
-        frame.result = Pointer(found.element) if isinstance(found, Array) else found
-    if (value is None or value.type == VOID) != (frame.result == VOID):
-        raise cx.fail(f"this function returns {frame.result}")
-    if value is None or frame.result == VOID:
+    frame.result = result = declarations.deduced(cx, frame.result, value)
+    if (value.type == VOID) != (result == VOID):
+        raise cx.fail(f"this function returns {result}")
+    if isinstance(result, Reference):
+        if isinstance(result.target, Pointer):
+            raise cx.fail("a function cannot return a reference to a pointer")
+        address = memory.address_of(cx, construction.referred(cx, value, result, node))
+        cx.emit(ir.Return([pointers.aim(cx, frame.returned, address)]))
+    elif isinstance(result, Pointer):
+        address = pointers.convert(cx, construction.coerce(cx, value, result), result)
+        cx.emit(ir.Return([pointers.aim(cx, frame.returned, address)]))
+    elif isinstance(value, Closure | FunctionValue):
+        raise cx.fail("a function can return a lambda only if that is all it does")
+    elif result == VOID:
         cx.emit(ir.Return())
-    elif isinstance(frame.result, Pointer):
-        cx.emit(ir.Return([pointers.aim(cx, frame.returned, pointers.convert(cx, value, frame.result))]))
     else:
-        result = construction.to_value(cx, value, frame.result)
-        frame.function.overflows |= not long_integers.fits(result)
-        cx.emit(ir.Return([result]))
+        made = construction.to_value(cx, _elided(cx, node, value), types.split(result)[0])
+        cx.emit(ir.Return([] if types.is_empty(made.type) else [made]))
+
+
+def _elided(cx: Context, node: syntax.Jump, value: Value) -> Value:
+    """Compilers make a returned variable in the caller's place, without copying it, if every return names it."""
+    if not construction.has_special(cx, value.type, assigning=False) or value.type != cx.frame.result:
+        return value
+    entries = (
+        cx.scope.search(node.value.text)[1].names.get(node.value.text) if isinstance(node.value, syntax.Name) else None
+    )
+    is_own = bool(entries and entries[0][0] >= 0 and isinstance(value, Place) and isinstance(node.value, syntax.Name))
+    is_own = is_own and isinstance(node.value, syntax.Name) and not cx.scope.find(f"type of {node.value.text}")
+    cx.frame.returned_variables.add(entries[0][0] if entries and is_own else None)
+    if len(cx.frame.returned_variables) > 1:
+        raise cx.fail("whether this return runs a copy constructor is up to the compiler; return one variable")
+    return memory.read(cx, value) if is_own else value

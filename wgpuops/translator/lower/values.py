@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from wgpuops.translator import ir, layout
-from wgpuops.translator.types import Array, Image, Pointer, Scalar, Type
+from wgpuops.translator.types import CONST, PLAIN, VOID, Array, Image, Pointer, Qualifiers, Scalar, Type
 
 
 @dataclass
@@ -23,9 +23,6 @@ class Form:
     atomic: Scalar | None = None
     # A kernel's argument that the kernel changes.
     copied: bool = False
-    # A 64-bit variable that may not fit in 32 bits, and one whose high word is needed too.
-    overflows: bool = False
-    both_words: bool = False
 
 
 @dataclass(eq=False)
@@ -50,39 +47,72 @@ class Region:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Typed:
     """A place that WGSL can name."""
 
     type: Type
     region: Region
     reference: ir.Expression
+    qualifiers: Qualifiers = PLAIN
+    # What it held when the source evaluated it, if something may have changed it since.
+    seen: ir.Expression | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Raw:
     """A place at an offset into a region."""
 
     type: Type
     region: Region
     offset: ir.Expression
+    qualifiers: Qualifiers = PLAIN
+    seen: ir.Expression | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Lanes:
     """Several lanes of a vector in a place."""
 
     type: Type
     vector: Typed | Raw
     lanes: tuple[int, ...]
+    seen: ir.Expression | None = None
+
+    @property
+    def qualifiers(self) -> Qualifiers:
+        return self.vector.qualifiers
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
+class Fixed:
+    """A constant object, which needs no memory until something takes its address."""
+
+    type: Type
+    value: ir.Expression
+    qualifiers: Qualifiers = CONST
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Chosen:
+    """`condition ? then : otherwise`, which in C++ is a place if both are."""
+
+    type: Type
+    condition: ir.Expression
+    then: "Place"
+    otherwise: "Place"
+    qualifiers: Qualifiers = PLAIN
+    seen: ir.Expression | None = None
+
+
+@dataclass(slots=True, unsafe_hash=True)
 class Address:
     type: Pointer
     region: Region | None  # None is the null pointer
     offset: ir.Expression
     may_be_null: bool = False
+    # The declaration of the variable that this is, if nothing is known to change it.
+    variable: Hashable = None
 
 
 @dataclass(eq=False)
@@ -92,15 +122,18 @@ class Target:
     region: Region | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Cursor:
-    """A pointer that can be assigned to, or an array of them. Only its offset is stored."""
+    """A pointer that can be assigned to, or an array of them. Only its offset is stored.
+
+    With the type of a pointer to pointers, it is the address of one of those, which can only be followed.
+    """
 
     type: Pointer | Array
     target: Target
     offset: ir.Expression
-    # The struct that it is a field of.
-    holder: Region | None = None
+    # The variable that holds the offset, which may be a struct.
+    holder: Region
 
 
 @dataclass(eq=False)
@@ -112,14 +145,40 @@ class Texture:
     size: ir.Expression
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Listed:
     """A list in braces, whose type comes from where it is used."""
 
     type: Type
     items: tuple["Value", ...]
     designators: tuple[str | None, ...]
+    is_direct: bool = False
 
 
-Place = Typed | Raw | Lanes
-Value = ir.Expression | Place | Address | Cursor | Texture | Listed
+@dataclass(slots=True, unsafe_hash=True)
+class Closure:
+    """A lambda, with what each name that it captured stands for, and the names that it has copies of."""
+
+    type: Type
+    captures: tuple[tuple[str, "Value"], ...]
+    copied: frozenset[str]
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class FunctionValue:
+    """A function as an argument. `match` is the scopes.Match that calls it."""
+
+    type: Type
+    match: Hashable
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Text:
+    """A string, which can be passed on to a function that ignores it."""
+
+    type: Type
+
+
+NOTHING = ir.Construct(VOID, ())
+Place = Typed | Raw | Lanes | Fixed | Chosen
+Value = ir.Expression | Place | Address | Cursor | Texture | Listed | Closure | FunctionValue | Text

@@ -1,9 +1,11 @@
-"""Takes vectors and matrices apart and puts them together. One wider than four is an array of 4-vectors."""
+"""Takes vectors and matrices apart and puts them together. One wider than four is an array of 4-vectors, and one of
+64-bit integers is an array of those.
+"""
 
 from collections.abc import Callable, Sequence
 
 from wgpuops.translator import ir, types
-from wgpuops.translator.lower import constants, long_integers
+from wgpuops.translator.lower import constants
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.types import Matrix, Scalar, Type, Vector
 
@@ -13,7 +15,6 @@ def snapshot(cx: Context, value: ir.Expression, name: str = "value") -> ir.Expre
     if constants.known_lanes(value) is not None:
         return value
     variable = cx.temporary(value.type, name, value)
-    variable.overflows = not long_integers.fits(value)
     return ir.name(variable)
 
 
@@ -29,7 +30,7 @@ def pin(cx: Context, value: ir.Expression) -> ir.Expression:
     variable = cx.temporary(
         value.type, f"{value.variable.name}_value" if isinstance(value, ir.Name) else "value", value
     )
-    variable.pinned, variable.overflows = True, not long_integers.fits(value)
+    variable.pinned = True
     return ir.name(variable)
 
 
@@ -46,12 +47,18 @@ def _is_cheap(value: ir.Expression) -> bool:
 
 
 def is_wide(type_: Type) -> bool:
-    return types.width_of(type_) > 4
+    return isinstance(type_, Vector) and (type_.width > 4 or type_.scalar.bits == 64)
+
+
+def _part_width(vector: Vector) -> int:
+    return 1 if vector.scalar.bits == 64 else 4
 
 
 def splat(cx: Context, value: ir.Expression, width: int) -> ir.Expression:
     if width == 1 or not isinstance(value.type, Scalar):
         return value
+    if value.type.bits == 64:
+        return ir.Construct(Vector(value.type, width), (share(cx, value),) * width)
     if width <= 4:
         return ir.Construct(Vector(value.type, width), (value,))
     return ir.Construct(Vector(value.type, width), (splat(cx, share(cx, value), 4),) * (width // 4))
@@ -61,6 +68,9 @@ def assemble(type_: Type, lanes_: Sequence[ir.Expression]) -> ir.Expression:
     """A scalar or vector from its lanes."""
     if not isinstance(type_, Vector):
         return lanes_[0]
+    type_ = Vector(type_.scalar, type_.width)
+    if type_.scalar.bits == 64:
+        return ir.Construct(type_, tuple(lanes_))
     if type_.width > 4:
         quads = (assemble(Vector(type_.scalar, 4), lanes_[i : i + 4]) for i in range(0, type_.width, 4))
         return ir.Construct(type_, tuple(quads))
@@ -68,7 +78,9 @@ def assemble(type_: Type, lanes_: Sequence[ir.Expression]) -> ir.Expression:
     if len(picked) == len(lanes_) and all(each.operands == picked[0].operands for each in picked):
         whole, letters = picked[0].operands[0], "".join(each.name for each in picked)
         return whole if letters == "xyzw"[: types.width_of(whole.type)] else ir.Member(type_, (whole,), letters)
-    same = isinstance(lanes_[0], ir.Literal) and all(repr(each) == repr(lanes_[0]) for each in lanes_)
+    same = isinstance(lanes_[0], ir.Literal) and all(
+        each == lanes_[0] and str(constants.known(each)) == str(constants.known(lanes_[0])) for each in lanes_
+    )
     return ir.Construct(type_, tuple(lanes_[:1] if same else lanes_))
 
 
@@ -85,15 +97,18 @@ def filled(type_: Type, value: int | float) -> ir.Expression:
 def part(value: ir.Expression, index: int) -> ir.Expression:
     """A matrix's column, or four lanes of a wide vector."""
     assert isinstance(value.type, Vector | Matrix)
-    type_ = Vector(value.type.scalar, value.type.rows if isinstance(value.type, Matrix) else 4)
+    type_ = types.vector(
+        value.type.scalar, value.type.rows if isinstance(value.type, Matrix) else _part_width(value.type)
+    )
     if isinstance(defined := constants.definition(value), ir.Construct):
-        return defined.operands[index] if defined.operands else ir.Construct(type_, ())
+        return defined.operands[index] if defined.operands else constants.zero(type_)
     return ir.Index(type_, (value, constants.integer(index)))
 
 
 def parts(cx: Context, value: ir.Expression) -> list[ir.Expression]:
     value = value if isinstance(value, ir.Construct) else share(cx, value)
-    count = value.type.columns if isinstance(value.type, Matrix) else types.width_of(value.type) // 4
+    assert isinstance(value.type, Vector | Matrix)
+    count = value.type.columns if isinstance(value.type, Matrix) else value.type.width // _part_width(value.type)
     return [part(value, i) for i in range(count)]
 
 
@@ -103,7 +118,7 @@ def lane(value: ir.Expression, index: int) -> ir.Expression:
     if (values := constants.known_lanes(value)) is not None:
         return constants.literal(value.type.scalar, values[index])
     if is_wide(value.type):
-        return lane(part(value, index // 4), index % 4)
+        return lane(part(value, index // _part_width(value.type)), index % 4)
     if isinstance(value, ir.Construct):
         for operand in value.operands:
             if index < types.width_of(operand.type) or len(value.operands) == 1:
@@ -141,7 +156,8 @@ def swizzle(cx: Context, value: ir.Expression, indices: Sequence[int]) -> ir.Exp
 def element(cx: Context, value: ir.Expression, index: ir.Expression) -> ir.Expression:
     """`value[index]`, of a vector, matrix or array."""
     assert isinstance(value.type, Vector | Matrix | types.Array)
-    type_, count = types.element_of(value.type)
+    element_type, count = types.element_of(value.type)
+    type_ = types.unpacked(element_type)
     number = constants.known(index)
     if number is not None and 0 <= number < (count or 2**31):
         if isinstance(value.type, Vector):
@@ -150,7 +166,7 @@ def element(cx: Context, value: ir.Expression, index: ir.Expression) -> ir.Expre
             return defined.operands[int(number)] if defined.operands else constants.zero(type_)
     else:
         index = pin(cx, index)
-    if isinstance(value.type, Vector) and is_wide(value.type):
+    if isinstance(value.type, Vector) and is_wide(value.type) and not types.is_long(value.type):
         index = share(cx, index, "lane")
         four = ir.Literal(index.type, 4)
         value = ir.Index(Vector(value.type.scalar, 4), (value, ir.Operator(index.type, (index, four), "/")))
@@ -162,6 +178,9 @@ def piecewise(
     cx: Context, result: Type, apply: Callable[..., ir.Expression], *operands: ir.Expression
 ) -> ir.Expression:
     """Calls `apply(type, *operands)` on each part of a wide vector or a matrix, or once on anything else."""
+    if isinstance(result, Vector) and any(types.is_long(each) for each in (result, *(x.type for x in operands))):
+        spread = [[share(cx, x)] * result.width if isinstance(x.type, Scalar) else lanes(cx, x) for x in operands]
+        return assemble(result, [apply(result.scalar, *each) for each in zip(*spread, strict=True)])
     if not is_wide(result) and not isinstance(result, Matrix):
         return apply(result, *operands)
     assert isinstance(result, Vector | Matrix)
@@ -174,3 +193,33 @@ def select(cx: Context, condition: ir.Expression, then: ir.Expression, otherwise
     if (chosen := constants.known(condition)) is not None:
         return then if chosen else otherwise
     return piecewise(cx, then.type, lambda type_, *three: ir.Call(type_, three, "select"), otherwise, then, condition)
+
+
+def is_costly(values: Sequence[ir.Expression]) -> bool:
+    """Whether these should run only when the source runs them: a read at an index may be out of bounds."""
+    return any(
+        (isinstance(each, ir.Index) and not isinstance(each.operands[1], ir.Literal))
+        or (isinstance(each, ir.Call) and isinstance(each.function, ir.Function) and not each.function.is_brief)
+        or ir.has_effect(each)
+        for each in ir.subexpressions(values)
+    )
+
+
+def are_cheap(steps: Sequence[ir.Statement]) -> bool:
+    """Whether they may run even where the source would skip them."""
+    return all(isinstance(each, ir.Declare) and not is_costly(each.values) for each in steps)
+
+
+def choose(
+    cx: Context, condition: ir.Expression, values: list[ir.Expression], blocks: list[list[ir.Statement]]
+) -> ir.Expression:
+    """One of two values, each of which needs its block to have run."""
+    steps = blocks[0] + blocks[1]
+    if are_cheap(steps) and isinstance(values[0].type, Scalar | Vector) and not is_costly(values):
+        cx.block += steps
+        return select(cx, condition, *values)
+    result = cx.temporary(values[0].type, "chosen")
+    for block, value in zip(blocks, values, strict=True):
+        block.append(ir.Assign([ir.name(result), value]))
+    cx.emit(ir.If([condition], blocks))
+    return ir.name(result)

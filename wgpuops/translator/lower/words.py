@@ -1,13 +1,16 @@
 """Reads and writes any type through 32-bit words, the only small unit that WGSL's memory has."""
 
+import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from wgpuops.translator import ir, layout, limits, types
-from wgpuops.translator.lower import arithmetic, constants, long_integers, regions, vectors
+from wgpuops.translator.lower import arithmetic, constants, regions, vectors
 from wgpuops.translator.lower.constants import unsigned
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.values import Raw, Region
-from wgpuops.translator.types import BOOL, F16, F32, U32, Array, Matrix, Scalar, Struct, Type, Vector
+from wgpuops.translator.types import BF16, BOOL, F16, F32, U32, Array, Matrix, Pointer, Scalar, Struct, Type, Vector
 
 _FLOAT2 = Vector(F32, 2)
 
@@ -16,7 +19,7 @@ def bitcast(value: ir.Expression, target: Type) -> ir.Expression:
     """Between 32-bit types of one width."""
     source, scalar = types.scalar_of(value.type), types.scalar_of(target)
     assert source is not None and scalar is not None
-    if types.held_in(source) == types.held_in(scalar):
+    if types.held_in(source) == types.held_in(scalar) and not (isinstance(value, ir.Literal) and scalar.bits == 32):
         return value if value.type == target else ir.Convert(target, (value,))
     if (known := constants.known(value)) is not None and source.bits == scalar.bits == 32:
         if (folded := constants.reinterpret(known, source, scalar)) is not None:
@@ -84,6 +87,8 @@ def leaves(cx: Context, type_: Type, rule: layout.Rule) -> list[tuple[int, Scala
 def gather(type_: Type, scalars: Iterator[ir.Expression]) -> ir.Expression:
     if isinstance(type_, Scalar):
         return next(scalars)
+    if types.is_empty(type_):
+        return constants.zero(type_)
     items = [gather(child, scalars) for _, child in layout.children(type_, "c")]
     return vectors.assemble(type_, items) if isinstance(type_, Vector) else ir.Construct(type_, tuple(items))
 
@@ -101,20 +106,43 @@ def scatter(cx: Context, value: ir.Expression) -> list[ir.Expression]:
 
 
 def _decode(cx: Context, word: ir.Expression, shift: ir.Expression, scalar: Scalar, size: int) -> ir.Expression:
-    """The scalar of `size` bytes that starts `shift` bits into a word."""
-    if scalar == F16:
+    """The scalar of `size` bytes, at most four, that starts `shift` bits into a word."""
+    if scalar is F16:
         pair = ir.Call(_FLOAT2, (vectors.pin(cx, bitcast(word, U32)),), "unpack2x16float")
         return ir.Convert(F16, (vectors.element(cx, pair, arithmetic.binary(cx, ">>", shift, unsigned(4))),))
-    held = U32 if scalar == BOOL else scalar
+    if scalar is BF16:
+        bits = arithmetic.binary(cx, "<<", arithmetic.binary(cx, ">>", bitcast(word, U32), shift), unsigned(16))
+        single = bitcast(bits, F32)
+        return arithmetic.convert(cx, single, BF16) if isinstance(single, ir.Literal) else ir.Convert(BF16, (single,))
+    held = U32 if scalar.kind == "bool" else scalar
     value = bitcast(word, types.held_in(held))
+    if size < 4 and None not in (known := [constants.known(each) for each in (value, shift)]):
+        return constants.literal(scalar, int(known[0] or 0) >> int(known[1] or 0) & (1 << 8 * size) - 1)
     value = ir.Call(held, (value, shift, unsigned(8 * size)), "extractBits") if size < 4 else bitcast(value, held)
     return arithmetic.convert(cx, value, scalar)
 
 
+def _long(scalar: Scalar, low: ir.Expression, high: ir.Expression) -> ir.Expression:
+    words = vectors.assemble(types.WORDS, [bitcast(low, U32), bitcast(high, U32)])
+    known = constants.known_lanes(words)
+    return constants.literal(scalar, int(known[0]) | int(known[1]) << 32) if known else ir.Convert(scalar, (words,))
+
+
+def _words_of(cx: Context, value: ir.Expression) -> list[ir.Expression]:
+    if (known := constants.known(value)) is not None:
+        return [constants.literal(U32, int(known) >> shift) for shift in (0, 32)]
+    return vectors.lanes(cx, ir.Convert(types.WORDS, (value,)))
+
+
 def _encode(cx: Context, value: ir.Expression) -> ir.Expression:
     """A narrow scalar's bits, at the bottom of a word."""
-    if value.type == F16:
+    if value.type is F16 and isinstance(value, ir.Literal):
+        return unsigned(int(np.float16(value.value).view(np.uint16)))
+    if value.type is F16:
         return ir.Call(U32, (ir.Construct(_FLOAT2, (vectors.pin(cx, value), constants.zero(F32))),), "pack2x16float")
+    if value.type is BF16:
+        single = arithmetic.convert(cx, value, F32)
+        return arithmetic.binary(cx, ">>", bitcast(single, U32), unsigned(16))
     scalar = arithmetic.scalar_in(cx, value)
     return arithmetic.convert(cx, arithmetic.convert(cx, value, types.integer(scalar.bits, signed=False)), U32)
 
@@ -122,27 +150,29 @@ def _encode(cx: Context, value: ir.Expression) -> ir.Expression:
 def decode(cx: Context, words: dict[int, ir.Expression], type_: Type, rule: layout.Rule) -> ir.Expression:
     """A value from the words that hold it, by their number."""
     found = leaves(cx, type_, rule)
-    sharing = [at // 4 for at, _ in found]
-    words = {i: vectors.share(cx, word, "word") if sharing.count(i) > 1 else word for i, word in words.items()}
-    scalars = [_decode(cx, words[at // 4], unsigned(at % 4 * 8), s, layout.size(s, rule)) for at, s in found]
-    value = gather(type_, iter(scalars))
-    if any(scalar.bits == 64 for _, scalar in found):
-        variable = cx.temporary(type_, "low_bits", value)
-        variable.overflows = True
-        return ir.name(variable)
-    return value
+    shared = {at // 4 for at, _ in found if at % 4}
+    words = {i: vectors.share(cx, word, "word") if i in shared else word for i, word in words.items()}
+    scalars = [
+        _long(s, words[at // 4], words[at // 4 + 1])
+        if s.bits == 64
+        else _decode(cx, words[at // 4], unsigned(at % 4 * 8), s, layout.size(s, rule))
+        for at, s in found
+    ]
+    return gather(type_, iter(scalars))
 
 
-def encode(cx: Context, value: ir.Expression, rule: layout.Rule) -> dict[int, tuple[ir.Expression, int]]:
+def _words_under(found: list[tuple[int, Scalar]]) -> list[int]:
+    return sorted({at // 4 + high for at, scalar in found for high in range(1 + (scalar.bits == 64))})
+
+
+def encode(cx: Context, value: ir.Expression, type_: Type, rule: layout.Rule) -> dict[int, tuple[ir.Expression, int]]:
     """By its number, each word that holds some of the value, and a mask of the bits that it takes there."""
     grouped: dict[int, list[tuple[int, ir.Expression]]] = {}
-    for (at, scalar), item in zip(leaves(cx, value.type, rule), scatter(cx, value), strict=True):
-        if layout.size(scalar, rule) == 8:
-            long_integers.require_fit(cx, item, "storing it")
-            item = vectors.share(cx, arithmetic.convert(cx, item, types.held_in(scalar)))
-            high = arithmetic.binary(cx, ">>", item, unsigned(31)) if scalar.kind == "int" else unsigned(0)
+    for (at, scalar), item in zip(leaves(cx, type_, rule), scatter(cx, value), strict=True):
+        if scalar.bits == 64:
+            item, high = _words_of(cx, item)
             grouped[at // 4 + 1] = [(0, high)]
-        elif scalar == BOOL and rule != "c":
+        elif scalar is BOOL and rule != "c":
             item = arithmetic.convert(cx, item, U32)
         grouped.setdefault(at // 4, []).append((at % 4 * 8, item))
     return {i: _joined(cx, items) for i, items in sorted(grouped.items())}
@@ -152,7 +182,7 @@ def _joined(cx: Context, items: list[tuple[int, ir.Expression]]) -> tuple[ir.Exp
     taken = sum(((1 << arithmetic.scalar_in(cx, item).bits) - 1) << shift for shift, item in items)
     if arithmetic.scalar_in(cx, items[0][1]).bits == 32:
         return items[0][1], taken
-    if [item.type for _, item in items] == [F16, F16]:
+    if [item.type for _, item in items] == [F16, F16] and not all(isinstance(x, ir.Literal) for _, x in items):
         pair = vectors.pin(cx, vectors.assemble(Vector(F16, 2), [item for _, item in items]))
         return ir.Call(U32, (pair,), "pack2x16float"), taken
     word: ir.Expression | None = None
@@ -163,17 +193,23 @@ def _joined(cx: Context, items: list[tuple[int, ir.Expression]]) -> tuple[ir.Exp
     return word, taken
 
 
-def _prepare(cx: Context, place: Raw) -> bool:
-    """Whether the place is sure to start on a word."""
+def _alignment(cx: Context, place: Raw, found: list[tuple[int, Scalar]]) -> int:
+    """4 if the place starts on a word and none of its scalars straddles two. Otherwise, what all of them start on."""
     region = place.region
-    if regions.word_type(region) == F32 and layout.scalars_in(place.type) != {F32}:
+    if regions.word_type(region) is F32 and layout.scalars_in(place.type) != {F32}:
         region.form.mixed = True  # drivers may change the bits of a float that is not a number
         cx.revise()
-    if layout.alignment(place.type, region.rule) % 4 == 0 or region.grain == 4:
-        return True
-    if any(layout.size(scalar, region.rule) >= 4 for scalar in layout.scalars_in(place.type)):
-        raise cx.fail(f"a {place.type} is packed, so its members may straddle the 32-bit words that WGSL can reach")
-    return False
+    start = max(min(place.qualifiers.alignment or 4, layout.alignment(place.type, region.rule)), region.grain)
+    start = math.gcd(start, 4)
+    if start == 4 and all(at % min(scalar.bits // 8, 4) == 0 for at, scalar in found):
+        return 4
+    return math.gcd(start, 2, *(at for at, scalar in found if scalar.bits > 8))
+
+
+def _pieces(scalar: Scalar, alignment: int) -> Scalar | Vector:
+    """The type as which a scalar is moved when it may straddle words."""
+    count = scalar.bits // 8 // alignment
+    return scalar if count <= 1 else Vector(types.integer(8 * alignment, signed=False), count)
 
 
 def _position(cx: Context, place: Raw, at: int) -> tuple[ir.Expression, ir.Expression]:
@@ -188,28 +224,42 @@ def _position(cx: Context, place: Raw, at: int) -> tuple[ir.Expression, ir.Expre
 
 def load(cx: Context, place: Raw) -> ir.Expression:
     region, found = place.region, leaves(cx, place.type, place.region.rule)
-    if isinstance(place.type, Scalar) and place.type.bits == 64:
-        pair = load(cx, Raw(long_integers.WORDS, region, place.offset))
-        return long_integers.from_words(cx, place.type, pair, "stored")
-    if _prepare(cx, place):
-        start = first_word(cx, place)
-        start = vectors.share(cx, start, "at") if len(found) > 1 else start
-        words = {at // 4: _read_word(cx, region, regions.add(cx, start, constants.integer(at // 4))) for at, _ in found}
+    if (alignment := _alignment(cx, place, found)) == 4:
+        start, under = first_word(cx, place), _words_under(found)
+        start = vectors.share(cx, start, "at") if len(under) > 1 else start
+        words = {i: _read_word(cx, region, regions.add(cx, start, constants.integer(i))) for i in under}
         return decode(cx, words, place.type, region.rule)
     place = Raw(place.type, region, vectors.share(cx, place.offset, "at"))
     scalars = []
-    for at, scalar in found:
-        index, shift = _position(cx, place, at)
-        scalars.append(_decode(cx, _read_word(cx, region, index), shift, scalar, scalar.bits // 8))
+    for start_byte, scalar in found:
+        type_, pieces = _pieces(scalar, alignment), []
+        for at, piece in leaves(cx, type_, "c"):
+            index, shift = _position(cx, place, start_byte + at)
+            pieces.append(_decode(cx, _read_word(cx, region, index), shift, piece, piece.bits // 8))
+        scalars.append(reinterpret(cx, vectors.assemble(type_, pieces), scalar))
     return gather(place.type, iter(scalars))
+
+
+def copy(cx: Context, target: Raw, source: Raw) -> bool:
+    """Copies a struct word by word, if that is all it takes."""
+    size, rule = layout.size(target.type, target.region.rule), target.region.rule
+    found = leaves(cx, target.type, rule)
+    is_solid = size % 4 == 0 and sum(scalar.bits // 8 for _, scalar in found) == size and rule == source.region.rule
+    if not is_solid or any(_alignment(cx, each, found) < 4 for each in (target, source)):
+        return False
+    first, last = (vectors.share(cx, first_word(cx, each), "at") for each in (source, target))
+    steps = [constants.integer(i) for i in range(size // 4)]
+    words = [vectors.snapshot(cx, _read_word(cx, source.region, regions.add(cx, first, i)), "word") for i in steps]
+    for i, word in zip(steps, words, strict=True):
+        _write_word(cx, target.region, regions.add(cx, last, i), word)
+    return True
 
 
 def store(cx: Context, place: Raw, value: ir.Expression) -> None:
     region = place.region
-    if isinstance(value, ir.Name) and value.variable.temporary and value.variable in cx.long_variables:
-        place, value = Raw(long_integers.WORDS, region, place.offset), long_integers.both_words(cx, value, "storing it")
-    if _prepare(cx, place):
-        words = encode(cx, value, region.rule)
+    found = leaves(cx, place.type, region.rule)
+    if (alignment := _alignment(cx, place, found)) == 4:
+        words = encode(cx, value, place.type, region.rule)
         start = first_word(cx, place)
         start = vectors.share(cx, start, "at") if len(words) > 1 else start
         for i, (word, taken) in words.items():
@@ -220,11 +270,13 @@ def store(cx: Context, place: Raw, value: ir.Expression) -> None:
                 _write_bits(cx, region, index, word, unsigned(taken))
         return
     place = Raw(place.type, region, vectors.share(cx, place.offset, "at"))
-    for (at, scalar), item in zip(leaves(cx, place.type, region.rule), scatter(cx, value), strict=True):
-        index, shift = _position(cx, place, at)
-        shift = vectors.share(cx, shift, "shift")
-        bits, mask = (arithmetic.binary(cx, "<<", x, shift) for x in (_encode(cx, item), unsigned(2**scalar.bits - 1)))
-        _write_bits(cx, region, index, bits, mask)
+    for (start_byte, scalar), whole in zip(found, scatter(cx, value), strict=True):
+        pieces = reinterpret(cx, whole, _pieces(scalar, alignment))
+        for (at, piece), item in zip(leaves(cx, pieces.type, "c"), vectors.lanes(cx, pieces), strict=True):
+            index, shift = _position(cx, place, start_byte + at)
+            shift, taken = vectors.share(cx, shift, "shift"), unsigned(2**piece.bits - 1)
+            bits, mask = (arithmetic.binary(cx, "<<", x, shift) for x in (_encode(cx, item), taken))
+            _write_bits(cx, region, index, bits, mask)
 
 
 def _write_bits(cx: Context, region: Region, index: ir.Expression, bits: ir.Expression, taken: ir.Expression) -> None:
@@ -245,15 +297,15 @@ def _write_bits(cx: Context, region: Region, index: ir.Expression, bits: ir.Expr
 
 def reinterpret(cx: Context, value: ir.Expression, target: Type) -> ir.Expression:
     """OpenCL's `as_T` and Metal's `as_type<T>`."""
-    source, scalar = arithmetic.scalar_in(cx, value), types.scalar_of(target)
-    if scalar is None or layout.size(value.type, "c") != layout.size(target, "c"):
-        raise cx.fail(f"cannot reinterpret {value.type} as {target}, which has another size")
-    if types.with_scalar(value.type, scalar) == target:
+    source, scalar, target = types.scalar_of(value.type), types.scalar_of(target), types.unpacked(target)
+    if layout.size(value.type, "c") != layout.size(target, "c") or isinstance(target, Pointer | types.Opaque):
+        raise cx.mismatch(f"cannot reinterpret {value.type} as {target}, which has another size")
+    if source and scalar and types.with_scalar(value.type, scalar) == target:
         if source == scalar or (source.is_integer and scalar.is_integer):
             return arithmetic.convert(cx, value, target)
         if source.bits == scalar.bits == 32:
             pins = scalar == F32 and constants.known(value) is None
             return vectors.piecewise(cx, target, lambda t, x: bitcast(vectors.pin(cx, x) if pins else x, t), value)
-    encoded = encode(cx, value, "c")
-    needed = {at // 4 for at, _ in leaves(cx, target, "c")}
-    return decode(cx, {i: encoded[i][0] if i in encoded else unsigned(0) for i in sorted(needed)}, target, "c")
+    encoded = encode(cx, value, value.type, "c")
+    needed = _words_under(leaves(cx, target, "c"))
+    return decode(cx, {i: encoded[i][0] if i in encoded else unsigned(0) for i in needed}, target, "c")

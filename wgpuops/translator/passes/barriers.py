@@ -2,13 +2,15 @@
 
 Where the original lets some threads leave early, or calls a subgroup function in a branch, those threads go on with
 a flag cleared: they meet the others at each barrier and change nothing. A branch on a value that all threads share,
-but that WGSL cannot prove they share, is put to a vote. A barrier that only some threads can reach is refused.
+but that WGSL cannot prove they share, is put to a vote. A barrier that only some threads reach is undefined
+in the original, so all that matters is that it works when all do.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 from wgpuops.translator import ir
-from wgpuops.translator.lower.arithmetic import opposite
+from wgpuops.translator.ir import opposite
 from wgpuops.translator.lower.constants import zero
 from wgpuops.translator.passes.uniformity import Level, Uniformity
 from wgpuops.translator.types import BOOL, VOID
@@ -22,8 +24,9 @@ def make_uniform(module: ir.Module) -> None:
     entry = module.entry
     if not entry.synchronises:
         return
-    functions = [each for each in ir.functions_from(entry) if each.synchronises and not each.collective]
+    functions = [each for each in module.functions if each.synchronises and not each.collective]
     for function in functions:
+        _switch_to_ifs(function.body)
         for loop in ir.statements(function.body):
             if isinstance(loop, ir.Loop) and _barrier_in(loop):
                 _continues_to_else(loop.blocks[0])
@@ -32,11 +35,15 @@ def make_uniform(module: ir.Module) -> None:
         analysis = Uniformity(entry)
     for function in functions:
         for statement in ir.statements(function.body):
-            if isinstance(statement, ir.Barrier) and not statement.subgroup and analysis.control[statement].varies:
-                raise statement.at.error("only some of a workgroup's threads may reach this barrier")
+            if isinstance(statement, ir.If) and analysis.level.get(statement, Level.UNIFORM).varies:
+                # GPUs let such barriers stand in for each other, which masking would not.
+                sides = [_workgroup_barrier_in(each) for each in statement.blocks]
+                if sides[0] and sides[1] and analysis.level[statement] > analysis.control[statement]:
+                    raise sides[1].at.error("threads may wait at this barrier while others wait in the other branch")
     masker = _Masker(module, analysis)
     for function in reversed(functions):
-        masker.function(function)
+        if function.body and function.body[0] in analysis.level:
+            masker.function(function)
 
 
 def _barrier_in(statement: ir.Statement) -> ir.Barrier | None:
@@ -45,8 +52,30 @@ def _barrier_in(statement: ir.Statement) -> ir.Barrier | None:
             return each
         call = each.values[-1] if each.values else None
         if isinstance(call, ir.Call) and isinstance(call.function, ir.Function) and call.function.synchronises:
-            return next(filter(None, map(_barrier_in, call.function.body)))
+            return call.function.barrier
     return None
+
+
+def _workgroup_barrier_in(block: _Block) -> ir.Barrier | None:
+    return next((each for each in ir.statements(block) if isinstance(each, ir.Barrier) and not each.subgroup), None)
+
+
+def _switch_to_ifs(block: _Block) -> None:
+    """Only branches and loops can be masked."""
+    for position, switch in enumerate(block):
+        for inner in switch.blocks:
+            _switch_to_ifs(inner)
+        if not isinstance(switch, ir.Switch) or not (_barrier_in(switch) or ir.escapes([switch], (ir.Return,))):
+            continue
+        if any(ir.escapes(each, (ir.Break,)) for each in switch.blocks):
+            continue
+        selector = ir.Variable("selector", switch.values[0].type)
+        cases = list(zip(switch.labels, switch.blocks, strict=True))
+        chain = next(body for labels, body in cases if None in labels)
+        for labels, body in reversed([case for case in cases if None not in case[0]]):
+            tests = [_both(ir.name(selector), "==", each) for each in labels if each]
+            chain = [ir.If([reduce(lambda x, y: _both(x, "||", y), tests)], [body, chain])]
+        block[position : position + 1] = [ir.Declare(switch.values, variable=selector), *chain]
 
 
 def _continues_to_else(body: _Block) -> None:
@@ -63,7 +92,7 @@ def _continues_to_else(body: _Block) -> None:
 
 def _guard_to_return(body: _Block, analysis: Uniformity) -> bool:
     """A bounds test around the whole rest of a kernel is an early return by another spelling."""
-    last = body[-1]
+    last = body[-1] if body else None
     if not isinstance(last, ir.If) or last.blocks[1] or analysis.level[last] != Level.BY_GLOBAL_ID:
         return False
     if not (barrier := _barrier_in(last)) or barrier.subgroup:
@@ -106,10 +135,15 @@ class _Masker:
         self.masking = False
         self.loops: list[_MaskedLoop | None] = []
         self.current = module.entry
+        # How the present function returns, if threads leave it at different times.
+        self.leaving: _Block = []
 
     def function(self, function: ir.Function) -> None:
         self.current = function
-        end = 1 + max(i for i, statement in enumerate(function.body) if _barrier_in(statement))
+        returns = [each for each in ir.statements(function.body) if isinstance(each, ir.Return)]
+        if function not in self.analysis.final and any(self.analysis.control[each].varies for each in returns):
+            return self._with_early_returns(function)
+        end = 1 + max((i for i, statement in enumerate(function.body) if _barrier_in(statement)), default=-1)
         head, tail = self._block(function.body[:end]), function.body[end:]
         if self.masking and tail and function in self.analysis.final:
             tail = [ir.If([opposite(self.running)], [[ir.Return()], []]), *tail]
@@ -121,6 +155,30 @@ class _Masker:
             else:
                 tail = self._block(tail[: len(tail) - len(last)]) + last
         function.body = head + tail
+        return None
+
+    def _with_early_returns(self, function: ir.Function) -> None:
+        """Threads that return early are masked until the function's end."""
+        start: _Block = []
+        entered = _flag("entered", self.running, start)
+        self.leaving = [ir.Assign([self.running, entered]), ir.Return()]
+        if function.result != VOID:
+            result = ir.Variable("result", function.result)
+            start.append(ir.Declare(variable=result))
+            self.leaving[1].values.append(ir.name(result))
+        self.masking = True
+        function.body = start + self._block(function.body)
+        function.body += self._leave() if ir.falls_through(function.body) or function.result != VOID else []
+        self.leaving = []
+
+    def _leave(self) -> _Block:
+        return [type(each)(list(each.values)) for each in self.leaving]
+
+    def _returning(self, statement: ir.Statement) -> _Block:
+        """Keeps the value that a return gives, in a function with early returns."""
+        if not (self.leaving and statement.values):
+            return []
+        return [ir.If([self.running], [[ir.Assign([*self.leaving[1].values, *statement.values])], []])]
 
     def _block(self, block: _Block) -> _Block:
         result: _Block = []
@@ -173,7 +231,12 @@ class _Masker:
         """One that decides whether a barrier is reached."""
         level = self.analysis.level[statement]
         if isinstance(statement, _JUMPS):
-            result += self._jump(statement) if self.analysis.control[statement].varies else [statement]
+            if self.analysis.control[statement].varies:
+                result += self._jump(statement)
+            elif isinstance(statement, ir.Return) and self.leaving:
+                result += self._returning(statement) + self._leave()
+            else:
+                result.append(statement)
         elif not statement.blocks:
             result.append(statement)
         elif isinstance(statement, ir.Switch) and level != Level.UNIFORM:
@@ -208,15 +271,14 @@ class _Masker:
         return isinstance(statement, ir.Declare | ir.Evaluate) and bool(_barrier_in(statement))
 
     def _refusal(self, where: str) -> Exception:
-        barrier = next(filter(None, map(_barrier_in, reversed(self.current.body))))
+        barrier = self.current.barrier
+        assert barrier is not None
         return barrier.at.error(f"WGSL cannot synchronise threads {where}")
 
     def _jump(self, statement: ir.Statement) -> _Block:
         stop = ir.Assign([self.running, _FALSE])
         if isinstance(statement, ir.Return):
-            if self.current not in self.analysis.final:
-                raise self._refusal("in a function that some of them have already left")
-            return [stop]
+            return [*self._returning(statement), stop]
         loop = self.loops[-1]
         assert loop is not None
         flag = loop.finished if isinstance(statement, ir.Break) else loop.skipping

@@ -10,7 +10,7 @@ LONGEST_CHAIN = 16
 
 
 def cut_chains(block: list[ir.Statement]) -> None:
-    for index, statement in reversed(list(enumerate(block))):
+    for index, statement in reversed([(i, each) for i, each in enumerate(block) if each.blocks]):
         if (last := _last_case_to_keep(statement)) is not None:
             # A jump stands in for the rest, so that only the kept cases decide whether control falls through.
             rest, last.blocks[1] = last.blocks[1], [ir.Return()]

@@ -63,7 +63,7 @@ def _drop_copies(function: ir.Function, changing: set[ir.Variable | None]) -> No
         return originals.get(value.variable, value) if isinstance(value, ir.Name) else value
 
     for statement in ir.statements(function.body):
-        if any(
+        if originals and any(
             isinstance(each, ir.Name) and each.variable in originals for each in ir.subexpressions(statement.values)
         ):
             statement.values = [ir.rewrite(each, original) for each in statement.values]
@@ -89,11 +89,20 @@ def _swept(
         if isinstance(statement, ir.Declare) and not uses[statement.variable]:
             if not any(map(ir.has_effect, statement.values)):
                 _forget(statement, uses)
+                _pass_comment(statement, kept, moved=False)
                 continue
-            statement = ir.Evaluate(statement.values)
-        if not (isinstance(statement, ir.Declare) and kept and _merged(statement, kept, uses, changing)):
+            statement = ir.Evaluate(statement.values, comment=statement.comment, remark=statement.remark)
+        if isinstance(statement, ir.Declare) and kept and _merged(statement, kept, uses, changing):
+            _pass_comment(statement, kept, moved=True)
+        else:
             kept.append(statement)
     return kept[::-1]
+
+
+def _pass_comment(gone: ir.Statement, later: list[ir.Statement], moved: bool) -> None:
+    """A comment above a statement often heads the ones after it too."""
+    if later and gone.comment and (moved or not later[-1].comment):
+        later[-1].comment = "\n".join(filter(None, [gone.comment, later[-1].comment]))
 
 
 def _merged(
@@ -131,6 +140,7 @@ def _assigned_in_branches(name: ir.Name, later: list[ir.Statement]) -> bool:
         return False
     for block in choice.blocks:
         block[-1] = type(use)([*use.values[:-1], block[-1].values[1]])
+    choice.remark = choice.remark or use.remark
     del later[-2]
     return True
 

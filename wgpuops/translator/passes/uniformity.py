@@ -33,6 +33,8 @@ class _Jumps:
 
     is_loop: bool
     level: Level = Level.UNIFORM
+    # The variables from outside it that it may change.
+    changed: list[ir.Variable] = field(default_factory=list)
     variables: _Levels = field(default_factory=dict)
 
 
@@ -63,6 +65,7 @@ class Uniformity:
         # Which threads reach a statement; and that, together with what the statement evaluates.
         self.control: dict[ir.Statement, Level] = {}
         self.level: dict[ir.Statement, Level] = {}
+        self._changes: dict[ir.Statement, set[ir.Variable]] = {}
         self._results: dict[tuple[ir.Function, tuple[Level, ...], Level], Level] = {}
         start = {each: _BUILTINS.get(each.builtin or "", Level.BY_THREAD) for each in entry.parameters}
         self._block(entry.body, start, Level.UNIFORM, _Activation(is_final=True))
@@ -87,6 +90,17 @@ class Uniformity:
             return max(*levels, Level.SHARED)
         return Level.BY_THREAD if ir.has_effect(value) else max(levels, default=Level.UNIFORM)
 
+    def _changed(self, statement: ir.Statement) -> set[ir.Variable]:
+        if statement not in self._changes:
+            places = [
+                x.operands[0]
+                for x in ir.subexpressions(statement.values)
+                if isinstance(x, ir.Operator) and ir.is_address(x)
+            ]
+            own = {root for x in places + statement.values[: isinstance(statement, ir.Assign)] if (root := ir.root(x))}
+            self._changes[statement] = own.union(*(self._changed(each) for block in statement.blocks for each in block))
+        return self._changes[statement]
+
     def _call(self, function: ir.Function, levels: tuple[Level, ...], control: Level) -> Level:
         if function.collective or not (function.pure or function.synchronises):
             return Level.BY_THREAD
@@ -95,7 +109,7 @@ class Uniformity:
             activation = _Activation(is_final=function in self.final)
             self._block(function.body, dict(zip(function.parameters, levels, strict=True)), control, activation)
             is_guarded = function.synchronises and ir.escapes(function.body[:-1], (ir.Return,))
-            is_guarded |= function.synchronises and not isinstance(function.body[-1], ir.Return)
+            is_guarded |= function.synchronises and not isinstance((function.body or [None])[-1], ir.Return)
             self._results[key] = Level.BY_THREAD if is_guarded else activation.result
         return self._results[key]
 
@@ -112,34 +126,36 @@ class Uniformity:
                 case ir.Assign() if variable := ir.root(statement.values[0]):
                     variables[variable] = level
                 case ir.If():
-                    other = dict(variables)
+                    before = {each: variables[each] for each in self._changed(statement) if each in variables}
                     self._block(statement.blocks[0], variables, level, activation)
-                    self._block(statement.blocks[1], other, level, activation)
-                    _join(variables, other)
+                    then = {each: variables[each] for each in before}
+                    variables |= before
+                    self._block(statement.blocks[1], variables, level, activation)
+                    _join(variables, then)
                 case ir.Loop() | ir.Switch():
                     level = self._repeat(statement, variables, level, activation)
                 case ir.Break() | ir.Continue():
                     jumps = next(j for j in reversed(activation.jumps) if j.is_loop or isinstance(statement, ir.Break))
                     jumps.level = max(jumps.level, control)
-                    _join(jumps.variables, variables)
+                    _join(jumps.variables, {each: variables[each] for each in jumps.changed})
                 case ir.Return() if not activation.is_final:
                     activation.returned, activation.result = control, max(activation.result, level)
             self.control[statement] = max(control, self.control.get(statement, control))
             self.level[statement] = max(level, self.level.get(statement, level))
 
     def _repeat(self, statement: ir.Statement, variables: _Levels, level: Level, activation: _Activation) -> Level:
-        jumps = _Jumps(isinstance(statement, ir.Loop), level)
+        jumps = _Jumps(isinstance(statement, ir.Loop), level, [x for x in self._changed(statement) if x in variables])
         activation.jumps.append(jumps)
         before = None
-        while before != (state := (dict(variables), jumps.level, activation.returned)):
+        while before != (state := ({x: variables[x] for x in jumps.changed}, jumps.level, activation.returned)):
             before, level = state, jumps.level
-            inner = dict(variables)
+            joined = dict(state[0])
             for block in statement.blocks:
-                inner = inner if jumps.is_loop else dict(state[0])
-                self._block(block, inner, level, activation)
-                _join(inner, jumps.variables)
-                # What the body declares ends with it, and must not keep the search going.
-                _join(variables, {variable: inner[variable] for variable in state[0]})
+                variables |= {} if jumps.is_loop else state[0]
+                self._block(block, variables, level, activation)
+                _join(variables, jumps.variables)
+                _join(joined, {each: variables[each] for each in jumps.changed})
+            variables |= joined
             tested = [self._value(each, variables, level) for each in statement.values]
             jumps.level = max(jumps.level, activation.returned, *tested)
         activation.jumps.pop()

@@ -3,9 +3,10 @@
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from wgpuops.translator.sources import LANGUAGES, SUFFIX_LANGUAGES, Source, read_sources, read_text
 
@@ -78,13 +79,26 @@ def load_profile(profile: str | os.PathLike[str] | None) -> Profile:
         raise ValueError(f"unknown profile {str(profile)!r}; choose from {', '.join(PROFILES)}, or give a .toml file")
     try:
         data = tomllib.loads(read_text(path))
+        if type(data["version"]) is not int:
+            raise TypeError(f"its version must be a number without quotes, not {data['version']!r}")
         if data["version"] != FORMAT_VERSION:
             raise ValueError(f"{path} has version {data['version']}; wgpuops reads version {FORMAT_VERSION}")
-        return Profile(tuple(Supply(**supply) for supply in data["supply"]))
+        if not isinstance(data["supply"], list) or not all(isinstance(each, dict) for each in data["supply"]):
+            raise TypeError("'supply' must be a list of tables, each headed [[supply]]")
+        return Profile(tuple(_supply(each, number) for number, each in enumerate(data["supply"], 1)))
     except KeyError as error:
         raise ValueError(f"{path} is not a profile: it has no {error}") from error
     except (tomllib.TOMLDecodeError, TypeError) as error:
         raise ValueError(f"{path} is not a profile: {error}") from error
+
+
+def _supply(table: dict[str, Any], number: int) -> Supply:
+    keys = [each.name for each in fields(Supply)]
+    if "language" not in table:
+        raise TypeError(f"its [[supply]] number {number} has no key 'language'")
+    if unknown := [key for key in table if key not in keys]:
+        raise TypeError(f"its [[supply]] number {number} has a key {unknown[0]!r}; the keys are {', '.join(keys)}")
+    return Supply(**table)
 
 
 def _files_beside(source: Source, pattern: str) -> list[Source]:

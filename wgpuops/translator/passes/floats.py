@@ -1,0 +1,199 @@
+"""Keeps drivers from changing what float arithmetic means.
+
+They treat floats as real numbers: `(x + y) - x` becomes `y`, which defeats compensated sums and rounding by a large
+constant; `x * 0` becomes 0; a division by a constant zero, or under Metal's fast-math any constant infinity, becomes
+undefined. So where one of these could apply, a value's bits are mixed with a zero that is only known at run time.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+
+from wgpuops.translator import ir, types
+from wgpuops.translator.lower import constants
+from wgpuops.translator.types import F32, U32, Matrix
+
+# How many definitions back a driver is taken to look.
+_REACH = 4
+_MOST_DEFINITIONS = 8
+_Terms = frozenset[tuple[Hashable, int]]
+
+
+def keep_floats(module: ir.Module) -> None:
+    keeper = _Keeper(module)
+    for statement in keeper.statements:
+        statement.values = [keeper.kept(each) for each in statement.values]
+
+
+def _is_float(value: ir.Expression) -> bool:
+    scalar = types.scalar_of(value.type)
+    return scalar is not None and scalar.kind == "float" and not isinstance(value.type, Matrix)
+
+
+def _bare(value: ir.Expression) -> ir.Expression:
+    """Without conversions between floats, or a scalar's spreading over lanes."""
+    while isinstance(value, ir.Convert | ir.Construct) and len(value.operands) == 1 and _is_float(value.operands[0]):
+        value = value.operands[0]
+    return constants.definition(value)
+
+
+def _key(value: ir.Expression) -> Hashable:
+    """What stands for a variable, a member or any element of an array, or a function's result."""
+    if isinstance(value, ir.Name):
+        return value.variable
+    if isinstance(value, ir.Member | ir.Index):
+        is_field = isinstance(value, ir.Member) and isinstance(value.operands[0].type, types.Struct)
+        return (value.operands[0].type, getattr(value, "name", "")) if is_field else _key(value.operands[0])
+    return value.function if isinstance(value, ir.Call) and isinstance(value.function, ir.Function) else None
+
+
+class _Keeper:
+    def __init__(self, module: ir.Module) -> None:
+        self.module = module
+        self.statements: list[ir.Statement] = []
+        self.definitions: defaultdict[Hashable, list[ir.Expression]] = defaultdict(list)
+        self._terms: dict[tuple[Hashable, int], _Terms] = {}
+        self._constant: dict[Hashable, bool] = {}
+        for function in module.functions:
+            for statement in ir.statements(function.body):
+                self._note(function, statement)
+
+    def _note(self, function: ir.Function, statement: ir.Statement) -> None:
+        values = statement.values
+        if isinstance(statement, ir.Declare):
+            self.definitions[statement.variable].append(
+                values[0] if values else constants.zero(statement.variable.type)
+            )
+        elif isinstance(statement, ir.Return) and values:
+            self.definitions[function].append(values[0])
+        elif isinstance(statement, ir.Assign) and (root := ir.root(values[0])) and root.space != "storage":
+            self.definitions[_key(values[0])].append(values[1])
+        inside = ir.subexpressions(values)
+        for each in inside:
+            if isinstance(each, ir.Call) and isinstance(each.function, ir.Function):
+                for parameter, operand in zip(each.function.parameters, each.operands, strict=True):
+                    self.definitions[parameter].append(operand)
+        if any(_is_float(each) for each in inside if not isinstance(each, ir.Name | ir.Member | ir.Index)):
+            self.statements.append(statement)
+
+    def hidden(self, value: ir.Expression) -> ir.Expression:
+        if isinstance(value, ir.Literal):
+            return self._from_bits(constants.unsigned(constants.float_bits(value.value)), value.type)
+        unsigned = types.with_scalar(value.type, U32)
+        zero = self.module.zero if unsigned is U32 else ir.Construct(unsigned, (self.module.zero,))
+        return ir.Call(
+            value.type, (ir.Operator(unsigned, (ir.Call(unsigned, (value,), "bitcast"), zero), "^"),), "bitcast"
+        )
+
+    def _from_bits(self, bits: ir.Expression, type_: types.Type) -> ir.Expression:
+        return ir.Call(type_, (ir.Operator(U32, (bits, self.module.zero), "^"),), "bitcast")
+
+    def kept(self, value: ir.Expression) -> ir.Expression:
+        if isinstance(value, ir.Literal):
+            return value if math.isfinite(value.value) else self.hidden(value)
+        if not isinstance(value, ir.Operation):
+            return value
+        operands = [self.kept(each) for each in value.operands]
+        name = value.function if isinstance(value, ir.Call) else None
+        if name in ("from_bits", "as_computed"):
+            return self._from_bits(operands[0], F32) if name == "from_bits" else self.hidden(operands[0])
+        if name == "fma" and self._is_residual(*value.operands):
+            return self._exact_residual(*operands)
+        if isinstance(value, ir.Operator) and len(operands) == 2 and _is_float(value):
+            for i in self._at_risk(value.symbol, *map(_bare, value.operands)):
+                operands[i] = self.hidden(operands[i])
+        return ir.with_operands(value, tuple(operands))
+
+    def _at_risk(self, symbol: str, left: ir.Expression, right: ir.Expression) -> list[int]:
+        """Which operands to hide."""
+        pair = (left, right)
+        if not (_is_float(left) and _is_float(right)):
+            return []
+        numbers = [constants.known_lanes(each) for each in pair]
+        if self.module.is_precise:
+            return [i for i, lanes in enumerate(numbers) if not lanes or 0 in lanes]
+        if symbol == "/":
+            is_zero = 0 in numbers[1] if numbers[1] else self._may_be_constant(right, may_be_any=False)
+            return [1] * (is_zero or left == right) or [0] * bool(numbers[0] and 0 in numbers[0])
+        if symbol == "*":
+            if zeros := [i for i, lanes in enumerate(numbers) if lanes and 0 in lanes]:
+                return zeros
+            # Two factors would be multiplied together first, and a large one may be there to overflow.
+            is_scaled = any(lanes and not 2**-60 < abs(lanes[0]) < 2**60 for lanes in numbers)
+            return [i for i, lanes in enumerate(numbers) if is_scaled and not lanes]
+        if left == right:
+            return [0] * (symbol == "-")
+        sign = 1 if symbol == "+" else -1
+        first, second = self._sum(left, _REACH), self._sum(right, _REACH)
+        if not any((term, -way * sign) in first for term, way in second):
+            return []
+        return [i for i, terms in enumerate((first, second)) if len(terms) > 1]
+
+    def _sum(self, value: ir.Expression, reach: int) -> _Terms:
+        """The value itself and whatever it may be a sum of, each with its sign. All large constants count as one."""
+        value = _bare(value)
+        if isinstance(value, ir.Literal):
+            term = "large" if abs(value.value) >= 256 else abs(value.value)
+            return frozenset([(term, 1 if value.value > 0 else -1)] if value.value else [])
+        if isinstance(value, ir.Operator) and value.symbol in "+-":
+            *first, last = (self._sum(each, reach) for each in value.operands)
+            return frozenset((term, -way if value.symbol == "-" else way) for term, way in last).union(*first)
+        own: _Terms = frozenset([(value, 1)])
+        if isinstance(value, ir.Call) and value.function == "fma":
+            return own | self._sum(value.operands[2], reach)
+        key = _key(value)
+        if reach and key in self.definitions:
+            if (key, reach) not in self._terms:
+                written = self.definitions[key]
+                written = written if len(written) <= _MOST_DEFINITIONS else written[:4] + written[-4:]
+                found = [self._sum(each, reach - 1) for each in written if _is_float(each)]
+                self._terms[key, reach] = frozenset().union(*found)
+            return own | self._terms[key, reach]
+        return own
+
+    def _may_be_constant(self, value: ir.Expression, may_be_any: bool = True) -> bool:
+        """Whether a driver may work it out from constants. Without `may_be_any`, only a possible zero counts."""
+        value = _bare(value)
+        if isinstance(value, ir.Literal):
+            return may_be_any or value.value == 0
+        if isinstance(value, ir.Name) and not value.variable.is_local:
+            return value.variable.space in ("override", "const", "private")
+        key = _key(value.operands[0]) if isinstance(value, ir.Member) and ir.root(value) else _key(value)
+        if isinstance(value, ir.Member | ir.Index) and not getattr(ir.root(value), "is_local", False):
+            return self._may_be_constant(value.operands[0])
+        if key is None:
+            return isinstance(value, ir.Operation) and all(map(self._may_be_constant, value.operands))
+        if (key, may_be_any) not in self._constant:
+            self._constant[key, may_be_any] = True
+            written = self.definitions.get(key, [])
+            # Each call of a function is compiled by itself.
+            needs = any if getattr(key, "space", "") in ("parameter", "pointer") else all
+            is_plain = may_be_any or (len(written) > 1 and needs is all)
+            self._constant[key, may_be_any] = bool(written) and needs(
+                self._may_be_constant(x, is_plain) for x in written
+            )
+        return self._constant[key, may_be_any]
+
+    def _is_residual(self, a: ir.Expression, b: ir.Expression, c: ir.Expression) -> bool:
+        """Whether it is `fma(a, b, -(a * b))`, which is 0 on a device that does not fuse."""
+        products = (ir.Operator(c.type, pair, "*") for pair in ((a, b), (b, a)))
+        return any((each, -1) in self._sum(c, _REACH) for each in products)
+
+    def _exact_residual(self, a: ir.Expression, b: ir.Expression, c: ir.Expression) -> ir.Expression:
+        """Halves of 12 bits multiply exactly."""
+        unsigned = types.with_scalar(c.type, U32)
+        mask = (
+            constants.unsigned(0xFFFFF000)
+            if unsigned is U32
+            else ir.Construct(unsigned, (constants.unsigned(0xFFFFF000),))
+        )
+        halves = []
+        for each in (a, b):
+            high = ir.Call(
+                c.type, (ir.Operator(unsigned, (ir.Call(unsigned, (each,), "bitcast"), mask), "&"),), "bitcast"
+            )
+            halves.append((high, self.hidden(ir.Operator(c.type, (each, high), "-"))))
+        for x in halves[0]:
+            for y in halves[1]:
+                c = ir.Operator(c.type, (self.hidden(c), ir.Operator(c.type, (x, y), "*")), "+")
+        return c
