@@ -4,6 +4,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 import wgpuops as wo
+from wgpuops.graph import cover, declare, trees
+from wgpuops.ops.view import dense
+from wgpuops.runtime import Capabilities
 
 CHANNELS = 4
 
@@ -82,3 +85,11 @@ def build(program):
         return values[-1], values[-2]
 
     return function
+
+
+def plans_for(function, sizes, /, *args, limits=None, **kwargs):
+    """The plans that an export would hold."""
+    arrays = []
+    arguments = trees.flatten_call(function, args, kwargs, arrays)
+    views = [dense(each.shape, each.dtype) for each in arrays]
+    return cover(function, arguments, views, declare(function, arguments, sizes), limits or Capabilities())

@@ -211,6 +211,16 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     return trace_views(function, arguments, [dense(each.shape, each.dtype) for each in checked])
 
 
+def dry_run(function: Callable[[list[Array]], object], arrays: Sequence[Array]) -> None:
+    """Call a function on stand-ins for the arrays, only for the shapes and dtypes that it finds."""
+    tracer = _Tracer(views := [dense(each.shape, each.dtype) for each in arrays])
+    token = interceptor.set(tracer)
+    try:
+        function(tracer.arguments([Argument(*each) for each in enumerate(views)]))
+    finally:
+        interceptor.reset(token)
+
+
 def trace_views(
     function: Callable[..., Any],
     arguments: Any,

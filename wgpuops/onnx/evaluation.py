@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wgpuops import ops
-from wgpuops.graph import trace
+from wgpuops.graph.tracing import dry_run
 from wgpuops.onnx.arguments import Arguments, Setting
 from wgpuops.onnx.dtypes import NARROW
 from wgpuops.onnx.network import Network, Step, needed
@@ -16,6 +16,7 @@ from wgpuops.onnx.operators.registry import HostArray
 from wgpuops.onnx.patterns import fused
 from wgpuops.onnx.running import run_step
 from wgpuops.onnx.siblings import with_siblings_merged
+from wgpuops.onnx.size_arrays import SizeArray
 from wgpuops.ops import Array
 from wgpuops.ops.dtypes import host_array
 from wgpuops.ops.interception import interceptor
@@ -46,31 +47,41 @@ class Evaluator:
         outputs = self.network.output_names
         last_reader = {name: step for step in steps for name in step.inputs}
         for step in steps:
-            token = place.set(f"node {step.label}")
-            try:
-                values |= run_step(step, values, self._upload)
-            finally:
-                place.reset(token)
+            values |= self._run(step, values)
             for name in step.inputs:
                 if last_reader[name] is step and name not in outputs:
                     values.pop(name, None)
-        return tuple(
-            self._upload(name, each) if isinstance(each := values[name], np.ndarray) else each for name in outputs
-        )
+        return tuple(self._result(name, values[name]) for name in outputs)
+
+    def _run(self, step: Step, values: Mapping[str, Any]) -> dict[str, Any]:
+        token = place.set(f"node {step.label}")
+        try:
+            return run_step(step, values, self._upload)
+        finally:
+            place.reset(token)
+
+    def _result(self, name: str, value: Array | SizeArray | HostArray) -> Array:
+        if isinstance(value, np.ndarray):
+            return self._upload(name, value)
+        return value.on_gpu() if isinstance(value, SizeArray) else value
 
     def _specialised(self, inputs: Mapping[str, Any]) -> tuple[list[Step], dict[str, Any]]:
         """The steps for the GPU, fused, and all that the host knows. A trace that is thrown away finds the shapes."""
         values, steps = {**self.network.constants, **inputs}, []
 
-        def rehearse(arrays: Mapping[str, Array]) -> None:
-            values.update(arrays)
+        arrays = {name: value for name, value in inputs.items() if isinstance(value, Array)}
+
+        def rehearse(stand_ins: list[Array]) -> None:
+            values.update(zip(arrays, stand_ins, strict=True))
             for step in self.network.steps:
                 if all(bool(values[condition].item()) == taken for condition, taken in step.guards):
-                    values.update(run_step(step, values, self._upload))
-                    steps.extend([] if step.on_host else [step])
+                    values.update(results := self._run(step, values))
+                    steps.extend(
+                        [step] * (not step.on_host or any(isinstance(each, Array) for each in results.values()))
+                    )
 
-        trace(rehearse, {name: value for name, value in inputs.items() if isinstance(value, Array)})
-        known = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        dry_run(rehearse, list(arrays.values()))
+        known = {name: value for name, value in values.items() if not isinstance(value, Array)}
         outputs = self.network.output_names
         return with_siblings_merged(needed(fused(steps, values), outputs), known, outputs), known
 

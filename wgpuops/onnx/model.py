@@ -18,7 +18,7 @@ from wgpuops.ops.arguments import checked_shape
 
 
 class Model:
-    """Call it with arrays, by position or by name, for a tuple of Arrays. It compiles itself for each set of shapes.
+    """Call it with arrays, by position or by name, for a tuple of Arrays. It compiles itself, for any sizes.
 
     `inputs` and `outputs` give names, shapes and dtypes as the file declares them.
     """

@@ -101,7 +101,7 @@ def divides(divisor: Any, value: Any) -> bool:
 
 
 def as_float(value: Any) -> float:
-    return value * 1.0 if _scope_of(value) else float(value)
+    return float(value) if not _scope_of(value) else value if type(value) is Real else value * 1.0
 
 
 def rounded_to(bits: int, value: Any) -> float:

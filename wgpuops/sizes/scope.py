@@ -161,7 +161,7 @@ class Scope(Integers):
         """The nearest "f32" or "f16", as a float."""
         ratio = self._exact_ratio(value)
         if name == "f32" and ratio and abs(ratio[0]) <= _EXACT_IN_FLOAT32:
-            return value * 1.0
+            return value if type(value) is Real else value * 1.0
         return self.real(name, value)
 
     def is_less(self, first: Any, second: Any) -> bool:

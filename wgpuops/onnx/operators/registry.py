@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.ops import Array
+from wgpuops.sizes import Symbol
 
 HostArray: TypeAlias = NDArray[Any]
 
@@ -88,7 +89,7 @@ def operator(*names: str, moves: bool = False, refusal: Refusal | None = None) -
 
 def integers(values: Any) -> list[int]:
     """A shape or a list of axes, whether it came as an attribute or as an input."""
-    return [int(each) for each in np.ravel(values)]
+    return [each if isinstance(each, Symbol) else int(each) for each in np.ravel(values)]
 
 
 def precise(x: Array) -> Array:

@@ -7,21 +7,23 @@ from typing import Any, Literal
 
 import numpy as np
 
+from wgpuops import ops
 from wgpuops.onnx.dtypes import numpy_dtype
 from wgpuops.onnx.operators.elementwise import type_attribute
 from wgpuops.onnx.operators.registry import Described, HostArray, Static, Value, along, integers, operator
+from wgpuops.onnx.size_arrays import host_numbers
 from wgpuops.ops.arguments import axis_index, axis_indices, broadcast_shapes, checked_shape
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, varies
 
 
 @operator("Shape")
 def shape_of(x: Described, *, start: int = 0, end: int | None = None) -> HostArray:
-    return np.array(x.shape[start:end], np.int64)
+    return host_numbers(x.shape[start:end], [-1])
 
 
 @operator("Size")
 def size_of(x: Described) -> HostArray:
-    return np.array(x.size, np.int64)
+    return host_numbers([x.size], ())
 
 
 @operator("Constant")
@@ -43,19 +45,20 @@ def constant(
 
 
 @operator("ConstantOfShape")
-def constant_of_shape(shape: Static, *, value: HostArray | None = None) -> HostArray:
+def constant_of_shape(shape: Static, *, value: HostArray | None = None) -> Any:
     fill = np.float32(0) if value is None else value.reshape(())
-    return np.broadcast_to(fill, checked_shape("ConstantOfShape", integers(shape)))
+    sizes = checked_shape("ConstantOfShape", integers(shape))
+    return (ops if varies(sizes) else np).broadcast_to(fill, sizes)
 
 
 @operator("Range")
-def arange(start: Static, limit: Static, delta: Static, *, stash_type: int = 1) -> HostArray:
+def arange(start: Static, limit: Static, delta: Static, *, stash_type: int = 1) -> Any:
     first, last, step = start.item(), limit.item(), delta.item()
-    if not step or not math.isfinite((last - first) / step):
+    if not step or not abs((last - first) / step) < math.inf:
         raise ValueError(f"cannot count from {first} to {last} in steps of {step}")
     count = max(math.ceil((last - first) / step), 0)
-    numbers: HostArray = first + np.arange(*checked_shape("Range", count)) * step
-    return numbers
+    (count,) = checked_shape("Range", count)
+    return first + (ops.ones(count, np.int64).cumsum() - 1 if varies((first, count, step)) else np.arange(count)) * step
 
 
 @operator("EyeLike", refusal=type_attribute("dtype"))
@@ -144,7 +147,7 @@ def slice_of(xp: Any, x: Value, starts: Static, ends: Static, axes: Static = Non
     for axis, start, end, step in zip(axes, integers(starts), integers(ends), steps, strict=True):
         size = x.shape[axis]
         # Unlike Python, ONNX moves a start before the beginning to the first element even when stepping backward.
-        key[axis] = slice(max(start, -size), end, max(min(step, size + 1), -size - 1))
+        key[axis] = slice(max(start, -size), end, max(min(step, 1 << 39), -1 << 39))
     return x[tuple(key)]
 
 
