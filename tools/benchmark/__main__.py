@@ -31,7 +31,17 @@ from tools.benchmark.worker import Worker
 GROUPS = ("headline", "onnx", "extra", "drawn", "ops", "repeats", "probes")
 SECTIONS = (tables.targets, tables.other_figures, tables.versions)
 # The first turns the driver's cache off, which it can do only before the device opens.
-PROBES = ("first_result", "host_time", "pipelines", "peak_memory", "transfers", "importing", "export", "translated")
+PROBES = (
+    "first_result",
+    "host_time",
+    "pipelines",
+    "peak_memory",
+    "transfers",
+    "importing",
+    "export",
+    "translated",
+    "changing_sizes",
+)
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -1,4 +1,4 @@
-"""Three well-known architectures with seeded random weights, exported from PyTorch as ONNX files."""
+"""Well-known architectures with seeded random weights, exported from PyTorch as ONNX files."""
 
 from pathlib import Path
 from typing import Any
@@ -49,9 +49,29 @@ class MiniLM(nn.Module):
         return x
 
 
+class Segmenter(nn.Module):
+    """A feature pyramid on ResNet-18, which gives each pixel's chance of being the subject."""
+
+    def __init__(self, width: int = 64) -> None:
+        super().__init__()
+        self.encoder = timm.create_model("resnet18", features_only=True)
+        self.sides = nn.ModuleList(nn.Conv2d(count, width, 1) for count in self.encoder.feature_info.channels())
+        self.blends = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in self.sides[1:])
+        self.head = nn.Conv2d(width, 1, 1)
+
+    def forward(self, image: torch.Tensor) -> Any:
+        *finer, x = (side(each) for side, each in zip(self.sides, self.encoder(image), strict=True))
+        for blend, skip in zip(self.blends, reversed(finer), strict=True):
+            x = blend(skip + nn.functional.interpolate(x, skip.shape[2:], mode="bilinear")).relu()
+        return nn.functional.interpolate(self.head(x), image.shape[2:], mode="bilinear").sigmoid()
+
+
+OWN_MODELS = {"MiniLM-L6": MiniLM, "Segmenter": Segmenter}
+
+
 def build(name: str) -> nn.Module:
     torch.manual_seed(0)
-    model: nn.Module = timm.create_model(TIMM_NAMES[name]) if name in TIMM_NAMES else MiniLM()
+    model: nn.Module = timm.create_model(TIMM_NAMES[name]) if name in TIMM_NAMES else OWN_MODELS[name]()
     for parameter in model.parameters():
         # Gains and biases start as all ones or all zeros, which would hide whole branches from the check.
         if parameter.ndim == 1:
@@ -68,3 +88,13 @@ def export(name: str, folder: Path) -> Tensor:
         path = onnx_path(name, folder)
         torch.onnx.export(model, tensors, str(path), input_names=list(inputs), opset_version=17, dynamo=False)
         return np.asarray(model(*tensors))
+
+
+def export_for_any_size(name: str, folder: Path, calls: list[dict[str, Tensor]]) -> list[Tensor]:
+    """The same with the last axes left open, and a result for each call."""
+    model, given = build(name), [tuple(map(torch.from_numpy, inputs.values())) for inputs in calls]
+    axes = {key: {1: "length"} if x.ndim == 2 else {2: "height", 3: "width"} for key, x in calls[0].items()}
+    with torch.no_grad():
+        path = str(onnx_path(name, folder))
+        torch.onnx.export(model, given[0], path, input_names=[*axes], dynamic_axes=axes, opset_version=17, dynamo=False)
+        return [np.asarray(model(*tensors)) for tensors in given]

@@ -131,6 +131,12 @@ def export(scratch: Path) -> Figures:
     return {"seconds": seconds, "gzipped bytes": sum(len(gzip.compress(path.read_bytes())) for path in code)}
 
 
+def changing_sizes(scratch: Path) -> Figures:
+    from tools.benchmark.changing_sizes import measure
+
+    return measure(scratch)
+
+
 def translated(_: Path) -> Figures:
     if not find_spec("pyopencl"):
         raise Unsupported("needs pyopencl")

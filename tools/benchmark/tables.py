@@ -25,6 +25,12 @@ OTHER_FIGURES = (
         1,
     ),
     ("export", "seconds", "Exporting ResNet-18", "s", 1),
+    *(
+        ("changing_sizes", f"{model} {contender} {turn}", f"{work}, {when}: {CONTENDERS[contender].title}", "s", 1)
+        for model, work in (("MiniLM-L6", "MiniLM-L6 at 100 lengths"), ("Segmenter", "Segmentation at 20 image sizes"))
+        for turn, when in (("unseen", "unseen"), ("again", "seen once"))
+        for contender in (OURS, "ort")
+    ),
 )
 
 

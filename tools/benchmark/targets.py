@@ -122,6 +122,11 @@ def _of_probes(probes: Json) -> Iterator[Verdict]:
         peak, weights, alive = (figure("peak_memory", f"{network} {part}") for part in ("peak", "weights", "alive"))
         what = "of weights + 1.25x the arrays alive at once"
         yield _bound(f"{name}, peak device memory", peak / (weights + 1.25 * alive), 1, "{:.0%}", what, most=True)
+    for model, work in (("MiniLM-L6", "MiniLM-L6, 100 {} lengths"), ("Segmenter", "Segmentation, 20 {} image sizes")):
+        ours, peer = (figure("changing_sizes", f"{model} {name} unseen") for name in ("wgpuops", "ort"))
+        yield _bound(work.format("unseen"), peer / ours, 2, "{:.1f}x", "ONNX Runtime, compiling included")
+        slower = figure("changing_sizes", f"{model} wgpuops against a plan each")
+        yield _bound(work.format("repeated"), slower, 1.3, "{:.2f}x", "the time of a plan for each", most=True)
     speed = figure("translated", "speed")
     yield _bound("Translated OpenCL kernels, geometric mean", speed, 0.8, "{:.0%}", "of the originals' speed")
     size = figure("export", "gzipped bytes") / 1000
