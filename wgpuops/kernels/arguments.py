@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.kernels.interface import Buffer, Image, Interface, LocalMemory, Record, Value
-from wgpuops.kernels.values import dtype_of, from_bytes, lies_as, scalars_in, to_bytes
+from wgpuops.kernels.values import dtype_of, from_bytes, lies_as, scalars_in, to_bytes, varying_words
 from wgpuops.ops.arguments import integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.assignment import expect_writable, host_target
 from wgpuops.ops.creation import astype, narrowed
 from wgpuops.ops.dtypes import INT32, UINT32, DType, host_array
-from wgpuops.sizes import ceil_div, round_up
+from wgpuops.sizes import ceil_div, greatest, round_up, typical, varies
 
 # Pointers to these are how kernels take packed or untyped data.
 _UNTYPED = ("int8", "uint8", "uint32")
@@ -55,6 +55,12 @@ class Bound:
     operands: list[Operand] = field(default_factory=list)
     # Literals for the overrides that size workgroup memory.
     lengths: dict[str, str] = field(default_factory=dict)
+    # By offset, the words of `params` that follow a plan's sizes.
+    varying: dict[int, int] = field(default_factory=dict)
+
+    def put(self, at: int, *counts: int) -> None:
+        struct.pack_into(f"<{len(counts)}I", self.params, at, *typical(counts))
+        self.varying |= {at + 4 * place: count for place, count in enumerate(counts) if varies(count)}
 
 
 def one_per_argument(interface: Interface, given: Sequence[Any]) -> Sequence[Any]:
@@ -99,11 +105,13 @@ def bind(interface: Interface, given: Sequence[Any]) -> Bound:
     for argument, value in zip(interface.arguments, given, strict=True):
         where = f"{interface.name}: {argument.name}"
         if isinstance(argument, Value):
-            data = value_bytes(argument, value, where)
+            data = value_bytes(argument, typical(value), where)
+            words = varying_words(value, argument.layout, argument.stored or argument.layout, argument.at or 0, where)
             if argument.at is not None:
                 if argument.stored != argument.layout:
                     data = to_bytes(from_bytes(data, argument.layout), argument.stored, where)
                 bound.params[argument.at : argument.at + len(data)] = data
+                bound.varying |= words
         elif isinstance(argument, LocalMemory):
             if not isinstance(value, Local):
                 raise TypeError(f"{where} is workgroup memory; pass wo.Local(nbytes), not a {type(value).__name__}")
@@ -180,11 +188,11 @@ def _bind_array(bound: Bound, argument: Buffer | Image, value: Any, where: str) 
     if isinstance(argument, Image):
         data, stride = _image_data(argument, value, where), _TEXEL_BYTES
         if argument.size_at is not None:
-            struct.pack_into(f"<{argument.dimensions}i", bound.params, argument.size_at, *data.shape[-2::-1])
+            bound.put(argument.size_at, *data.shape[-2::-1])
     else:
         data, stride = buffer_data(argument, value, where), argument.stride
         if argument.bytes_at is not None:
-            struct.pack_into("<I", bound.params, argument.bytes_at, data.nbytes)
+            bound.put(argument.bytes_at, data.nbytes)
     if argument.binding is None:
         return
     if value is None:
@@ -205,15 +213,15 @@ def _bind_array(bound: Bound, argument: Buffer | Image, value: Any, where: str) 
         return
     # Pointers to one array must compare equal.
     if twin := next((operand for operand in sharing if is_same_array(operand.given, value)), None):
-        struct.pack_into("<I", bound.params, argument.start_at or 0, twin.start // stride)
+        bound.put(argument.start_at or 0, twin.start // stride)
         return
     for operand in bound.operands:
         if target is not None and operand.target is not None and is_same_array(target, operand.target):
             raise ValueError(f"{where} is an array that the kernel also writes through another binding")
-    start = round_up(max((operand.start + operand.size for operand in sharing), default=0), math.lcm(stride, 16))
+    start = round_up(greatest(0, *(operand.start + operand.size for operand in sharing)), math.lcm(stride, 16))
     if argument.start_at is not None:
-        struct.pack_into("<I", bound.params, argument.start_at, start // stride)
-    size = max(stride, round_up(data.nbytes, stride if 16 % stride == 0 else 4))
+        bound.put(argument.start_at, start // stride)
+    size = greatest(stride, round_up(data.nbytes, stride if 16 % stride == 0 else 4))
     bound.operands.append(Operand(data, argument.binding, start, size, argument.writable, target, value))
 
 
@@ -233,9 +241,11 @@ def is_same_array(first: Any, second: Any) -> bool:
     if first is second:
         return first is not None
     if isinstance(first, Array) and isinstance(second, Array):
+        if first.storage is not second.storage:
+            return False
         one, other = first.view, second.view
         is_run = one.is_contiguous and other.is_contiguous and one.span == other.span and one.dtype == other.dtype
-        return first.storage is second.storage and (is_run or one == other)
+        return is_run or one == other
     if not isinstance(first, np.ndarray) or not isinstance(second, np.ndarray):
         return False
     alike = first.flags.c_contiguous and second.flags.c_contiguous and first.nbytes == second.nbytes

@@ -5,7 +5,6 @@ import json
 import operator
 import os
 import re
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +25,7 @@ from wgpuops.kernels.interface import Interface
 from wgpuops.kernels.reflection import reflect
 from wgpuops.kernels.repeats import Repeats, call_key
 from wgpuops.runtime.launch import Shader
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import ceil_div, greatest, pinned
 
 AliasGroups = tuple[tuple[int, ...], ...]
 Axes = int | Sequence[int]
@@ -85,16 +84,16 @@ class Kernel:
         axes = as_axes(grid, 0, f"{self.name}: grid")
         shader, size, workgroup_bytes = self._shader(form.wgsl, interface, axes, workgroup, values | bound.lengths)
         counts = three_axes([ceil_div(*pair) for pair in zip(three_axes(axes), size, strict=True)])
-        if form.is_translation and max(map(operator.mul, counts, size)) > _MOST_TRANSLATED_THREADS:
+        if form.is_translation and greatest(*map(operator.mul, counts, size)) > _MOST_TRANSLATED_THREADS:
             raise ValueError(f"{self.name}: a translated kernel runs at most 2**31 threads on an axis, not {grid}")
         native = None
         if wgsl := form.native and form.native():
             own, _, own_bytes = self._shader(wgsl, interface, axes, workgroup, values | bound.lengths)
             native = Native(form.subgroup_size, own, own_bytes)
         if interface.group_count_at is not None:
-            struct.pack_into("<3I", bound.params, interface.group_count_at, *counts)
+            bound.put(interface.group_count_at, *counts)
         if interface.axes_at is not None:
-            struct.pack_into("<I", bound.params, interface.axes_at, len(axes))
+            bound.put(interface.axes_at, len(axes))
         dispatch = Dispatch(
             shader,
             bytes(bound.params),
@@ -104,6 +103,7 @@ class Kernel:
             interface.features,
             interface.first_group_at,
             native,
+            tuple(bound.varying.items()),
         )
         if all(counts):
             running.run(dispatch, bound.operands)
@@ -136,7 +136,7 @@ class Kernel:
     def _shader(
         self, source: str, interface: Interface, grid: Sequence[int], workgroup: Axes | None, values: dict[str, str]
     ) -> tuple[Shader, Size, int]:
-        wanted = None if workgroup is None else three_axes(as_axes(workgroup, 1, f"{self.name}: workgroup"))
+        wanted = None if workgroup is None else three_axes(pinned(as_axes(workgroup, 1, f"{self.name}: workgroup")))
         values = values | workgroup_values(interface, three_axes(grid), wanted, values)
         shader, size, workgroup_bytes = self._specialise(source, interface.entry_point, tuple(values.items()))
         if wanted not in (None, size):

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +16,7 @@ from wgpuops.kernels.values import to_scalar
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.errors import DeviceError
 from wgpuops.runtime.launch import MAX_GRID, Binding, Launch, Shader
-from wgpuops.sizes import ceil_div
+from wgpuops.sizes import as_index, ceil_div, greatest, pinned, varies
 
 Size = tuple[int, int, int]
 # WebGPU's default limits, so that a chosen size is the same on every device.
@@ -46,6 +45,8 @@ class Dispatch:
     features: tuple[str, ...]
     first_group_at: int | None
     native: Native | None = None
+    # The offsets of the words of `params` that follow a plan's sizes, and their values.
+    varying: tuple[tuple[int, int], ...] = ()
 
     def launches(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> list[Launch]:
         if (
@@ -61,12 +62,16 @@ class Dispatch:
         if native and not capabilities.fixed_subgroups:  # an export finds out the width when it runs
             shader = shader._replace(with_subgroups=(native.subgroup_size, native.shader.source))
         launches = []
-        for first in itertools.product(*(range(0, count, MAX_GRID) for count in self.groups)):
+        for first in itertools.product(*map(_starts, self.groups)):
             params = bytearray(self.params)
             if self.first_group_at is not None:
                 struct.pack_into("<3I", params, self.first_group_at, *first)
             x, y, z = (min(count - start, MAX_GRID) for count, start in zip(self.groups, first, strict=True))
-            launches.append(Launch(shader, bindings, bytes(params), (x, y, z), watched=watched))
+            launch = Launch(shader, bindings, bytes(params), (x, y, z), watched=watched)
+            if self.varying:
+                words = {4 * place: word for place, word in enumerate(launch.words)} | dict(self.varying)
+                launch = replace(launch, params={f"at {offset}": word for offset, word in words.items()})
+            launches.append(launch)
         return launches
 
     def _check_limits(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> None:
@@ -76,11 +81,11 @@ class Dispatch:
             ("threads on a workgroup's third axis", self.workgroup[2], _MAX_DEPTH),
             ("bytes of workgroup memory", self.workgroup_bytes, capabilities.workgroup_bytes),
             ("buffers", len(bindings), capabilities.max_storage_buffers),
-            ("bytes in one buffer", max((part.size for part in bindings), default=0), capabilities.max_binding_bytes),
+            *(("bytes in one buffer", part.size, capabilities.max_binding_bytes) for part in bindings),
             ("dispatches for its grid", math.prod(ceil_div(count, MAX_GRID) for count in self.groups), _MAX_PARTS),
         ]
         if self.first_group_at is None:
-            limits.append(("workgroups on one axis", max(self.groups), MAX_GRID))
+            limits.append(("workgroups on one axis", greatest(*self.groups), MAX_GRID))
         for what, needed, limit in limits:
             if needed > limit:
                 raise DeviceError(f"{name}: needs {needed} {what}; this device allows {limit}")
@@ -92,12 +97,17 @@ class Dispatch:
         return [feature for feature in self.features if not offered[feature]]
 
 
+def _starts(count: int) -> range:
+    """The first workgroup of each dispatch along an axis. Only their number is fixed, if the count varies."""
+    return range(0, pinned(ceil_div(count, MAX_GRID)) * MAX_GRID, MAX_GRID)
+
+
 def as_axes(sizes: int | Sequence[int], smallest: int, where: str) -> tuple[int, ...]:
     try:
-        axes = tuple(map(operator.index, sizes if hasattr(sizes, "__len__") else [sizes]))  # type: ignore[arg-type]
+        axes = tuple(map(as_index, sizes if hasattr(sizes, "__len__") else [sizes]))  # type: ignore[arg-type]
     except TypeError:
         raise TypeError(f"{where} must be one to three integers, not {sizes!r}") from None
-    if not 1 <= len(axes) <= 3 or min(axes) < smallest or max(axes) >= 2**32:
+    if not 1 <= len(axes) <= 3 or not all(smallest <= each < 2**32 for each in axes):
         raise ValueError(f"{where} must be one to three integers from {smallest} to 2**32 - 1, not {sizes!r}")
     return axes
 
@@ -138,7 +148,9 @@ def workgroup_values(
     for axis, name in enumerate(interface.workgroup):
         if isinstance(name, str) and name not in values:
             most = min(budget, _MAX_DEPTH) if axis == 2 else budget
-            size = sizes[axis] if sizes else next(size for size in range(most, 0, -1) if grid[axis] % size == 0)
+            # Each size is another plan, so a grid that varies keeps to the powers of two.
+            offered = (size for size in range(most, 0, -1) if not (varies(grid[axis]) and size & (size - 1)))
+            size = sizes[axis] if sizes else next(size for size in offered if grid[axis] % size == 0)
             chosen[name] = str(size)
             budget = budget // size or 1
     return chosen

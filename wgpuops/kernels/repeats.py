@@ -10,6 +10,8 @@ from wgpuops.kernels.arguments import Local, Operand
 from wgpuops.kernels.dispatch import Dispatch
 from wgpuops.kernels.interface import Interface, Value
 from wgpuops.ops.arrays import Array
+from wgpuops.ops.interception import interceptor
+from wgpuops.sizes import varies
 
 MAX_REMEMBERED = 256
 _MAX_ITEMS, _MAX_DEPTH = 256, 4
@@ -35,6 +37,8 @@ def _exactly(value: Any, depth: int = 0) -> object:
 
 def call_key(arguments: Sequence[Any], *settings: Any) -> Hashable | None:
     """All that decides a call's dispatch, or None if it brings host data that would have to be compared too."""
+    if interceptor.get() is not None and varies([each.view for each in arguments if type(each) is Array]):
+        return None
     storages = [id(getattr(each, "storage", None)) for each in arguments]
     try:
         given = [

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from wgpuops.kernels.interface import Layout, Record, Repeated
-from wgpuops.sizes import round_up
+from wgpuops.sizes import float_bits, pinned, rely_on, round_up, varies
+
+_WHOLE_WORDS = ("int32", "uint32", "int64", "uint64")
 
 
 def dtype_of(scalar: str) -> np.dtype[Any]:
@@ -39,6 +41,28 @@ def to_bytes(value: Any, layout: Layout, where: str) -> bytes:
     block = bytearray(size_of(layout))
     _store(block, 0, layout, value, where)
     return bytes(block)
+
+
+def varying_words(value: Any, layout: Layout, stored: Layout, at: int, where: str) -> dict[int, int]:
+    """By offset, the words of `value` that follow a plan's sizes, once it is laid out as `stored` from `at`."""
+    if not varies(value):
+        return {}
+    parts: list[tuple[Any, Layout, Layout, int]] = []
+    if isinstance(layout, Repeated) and isinstance(stored, Repeated):
+        items = enumerate(_elements(value, layout, where))
+        parts = [(item, layout.element, stored.element, index * stored.stride) for index, item in items]
+    elif isinstance(layout, Record) and isinstance(stored, Record):
+        members = zip(_members(value, layout, where), layout.members, stored.members, strict=True)
+        parts = [(item, own.layout, other.layout, other.offset) for item, own, other in members]
+    elif layout == stored == "float32":
+        return {at: float_bits(value)}
+    elif isinstance(value, int) and layout in _WHOLE_WORDS and stored in _WHOLE_WORDS:
+        rely_on(all(np.iinfo(str(each)).min <= value <= np.iinfo(str(each)).max for each in (layout, stored)))
+        return {at + offset: value >> 8 * offset for offset in range(0, size_of(stored), 4)}
+    else:
+        pinned(value)
+    found = (varying_words(item, own, other, at + offset, where) for item, own, other, offset in parts)
+    return {offset: word for words in found for offset, word in words.items()}
 
 
 def lies_as(dtype: np.dtype[Any], layout: Layout) -> bool:
