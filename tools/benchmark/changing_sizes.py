@@ -46,7 +46,7 @@ class Job(NamedTuple):
 
 def jobs() -> list[Job]:
     generator = np.random.default_rng(0)
-    warm_up, *lengths = [(length,) for length in generator.permutation(range(4, 201))[:101].tolist()]
+    warm_up, *lengths = map(tuple, generator.permutation(range(4, 201))[:101, None].tolist())
     first, *sides = map(tuple, generator.integers(240, 801, (21, 2)).tolist())
     return [Job("MiniLM-L6", warm_up, lengths, 6), Job("Segmenter", first, sides, 3)]
 
@@ -108,7 +108,7 @@ def measure(scratch: Path) -> dict[str, float]:
     if not all(CONTENDERS[name].installed() for name in ("ort", "pytorch")):
         raise Unsupported("needs ONNX Runtime's WebGPU provider and PyTorch")
     (folder := scratch / "any-size").mkdir(exist_ok=True)
-    figures = {}
+    figures: dict[str, float] = {}
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         exports: list[Any] = list(pool.map(_export, jobs(), [folder] * 2))
         for job, expected in zip(jobs(), exports, strict=True):

@@ -28,7 +28,7 @@ class Call:
 
     def __init__(self, given: list[Any]) -> None:
         self.given = given
-        self.operands = [operand("compile", each) for each in given]
+        self.operands = [each if type(each) is Array else operand("compile", each) for each in given]
         self.views = tuple(map(_dense_view, self.operands))
 
     @property

@@ -23,6 +23,7 @@ _FEW_FAILURES, _RETRY_EVERY = 2, 8
 REVIEW_SECONDS = 1.0
 # With this share of it, one size gets a plan of its own, and sizes of one scale get a plan that is made for that.
 _FAVOURITE_SHARE, _COMMON_SHARE = 1 / 4, 1 / 8
+_MOST_COUNTED = 256
 
 
 class Pattern(NamedTuple):
@@ -65,8 +66,10 @@ class Family:
         # For each axis that has changed, the greatest common divisor of its sizes.
         self._divisors: dict[Axis, int] = {}
         self._patterns: weakref.WeakKeyDictionary[Stretch, Pattern] = weakref.WeakKeyDictionary()
-        self._seconds: defaultdict[Shapes, float] = defaultdict(float)
-        self._total_seconds = 0.0
+        # Since the last review.
+        self._seconds = 0.0
+        self._by_shapes: defaultdict[Shapes, float] = defaultdict(float)
+        self._by_scale: defaultdict[int, float] = defaultdict(float)
         self._favourites: set[Shapes] = set()
         self._common_scales: set[int] = set()
 
@@ -115,20 +118,20 @@ class Family:
 
     def count(self, shapes: Shapes, seconds: float) -> None:
         """Told of each call, and of roughly how long it takes."""
-        self._seconds[shapes] += seconds
-        self._total_seconds += seconds
-        if self._total_seconds < REVIEW_SECONDS:
+        if len(self._by_shapes) >= _MOST_COUNTED:
+            self._by_shapes.clear()
+        self._by_shapes[shapes] += seconds
+        self._by_scale[round(_scale(shapes))] += seconds
+        self._seconds += seconds
+        if self._seconds < REVIEW_SECONDS:
             return
-        shares = {shapes: spent / self._total_seconds for shapes, spent in self._seconds.items()}
         # One long call says nothing of the next.
-        is_one_call = self._total_seconds == seconds
-        self._favourites = {shapes for shapes, share in shares.items() if share >= _FAVOURITE_SHARE and not is_one_call}
-        by_scale: defaultdict[int, float] = defaultdict(float)
-        for each, share in shares.items():
-            by_scale[round(_scale(each))] += share
-        self._common_scales = {scale for scale, share in by_scale.items() if share >= _COMMON_SHARE}
-        self._seconds.clear()
-        self._total_seconds = 0.0
+        least = max(_FAVOURITE_SHARE * self._seconds, 1.5 * seconds)
+        self._favourites = {each for each, spent in self._by_shapes.items() if spent >= least}
+        self._common_scales = {each for each, spent in self._by_scale.items() if spent >= _COMMON_SHARE * self._seconds}
+        self._by_shapes.clear()
+        self._by_scale.clear()
+        self._seconds = 0.0
         self.edition += 1
 
 

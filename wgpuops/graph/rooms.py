@@ -145,12 +145,13 @@ class Room(Replay):
     def run_at(self, fit: Fit, inputs: Sequence[Any]) -> list[Storage | None]:
         live = self._device.open()
         with live.lock:
-            if self._written is not fit.words:
+            is_prepared = self._is_worth_preparing(inputs)
+            if self._written is not fit.words and (is_prepared or len(fit.exact) < len(self._launches)):
                 self._written = None
                 self._words[fit.stretch.places] = fit.words[fit.stretch.picks]
                 live.stream.write(self._uniform.buffer, as_bytes(self._words))
                 self._written = fit.words
-            if not self._is_worth_preparing(inputs):
+            if not is_prepared:
                 launches = list(self._launches)
                 for index, launch in fit.exact.items():
                     launches[index] = launch

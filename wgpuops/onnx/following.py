@@ -73,7 +73,7 @@ def needs_gpu(step: Step, given: Sequence[Any]) -> bool:
 
 def is_in_float64(step: Step, given: Sequence[Any]) -> bool:
     """The GPU would round what the host keeps."""
-    values = [each for each in (*given, step.attributes.get("value")) if hasattr(each, "dtype")]
+    values = [each for each in (*given, step.attributes.get("value")) if each is not None]
     made = numpy_dtype(step.attributes["to"]) if step.op == "Cast" else None
     return any(dtype is not None and dtype == np.float64 for dtype in (made, *(each.dtype for each in values)))
 

@@ -101,7 +101,10 @@ def divides(divisor: Any, value: Any) -> bool:
 
 
 def as_float(value: Any) -> float:
-    return float(value) if not _scope_of(value) else value if type(value) is Real else value * 1.0
+    if _scope_of(value) is None:
+        return float(value)
+    result: float = value if isinstance(value, float) else value * 1.0
+    return result
 
 
 def rounded_to(bits: int, value: Any) -> float:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.ops import Array
-from wgpuops.sizes import Symbol
+from wgpuops.sizes import varies
 
 HostArray: TypeAlias = NDArray[Any]
 
@@ -89,7 +89,7 @@ def operator(*names: str, moves: bool = False, refusal: Refusal | None = None) -
 
 def integers(values: Any) -> list[int]:
     """A shape or a list of axes, whether it came as an attribute or as an input."""
-    return [each if isinstance(each, Symbol) else int(each) for each in np.ravel(values)]
+    return [each if varies(each) else int(each) for each in np.ravel(values)]
 
 
 def precise(x: Array) -> Array:

@@ -17,12 +17,12 @@ from wgpuops.sizes import ceil_div, varies
 
 
 @operator("Shape")
-def shape_of(x: Described, *, start: int = 0, end: int | None = None) -> HostArray:
+def shape_of(x: Described, *, start: int = 0, end: int | None = None) -> Any:
     return host_numbers(x.shape[start:end], [-1])
 
 
 @operator("Size")
-def size_of(x: Described) -> HostArray:
+def size_of(x: Described) -> Any:
     return host_numbers([x.size], ())
 
 
