@@ -19,8 +19,10 @@ def _resample(x: Tensor, source: Tensor, mode: str, cubic_a: float) -> Any:
     if mode.startswith("nearest"):
         return x.take(below, -1, mode="clip")
     if mode == "bilinear":
-        return sum(x.take(tap, -1, mode="clip") * (1 - np.abs(source - tap)) for tap in (below, below + 1))
-    return sum(x.take(below + k, -1, mode="clip") * _cubic(np.abs(source - below - k), cubic_a) for k in (-1, 0, 1, 2))
+        weights = {k: 1 - np.abs(source - below - k) for k in (0, 1)}
+    else:
+        weights = {k: _cubic(np.abs(source - below - k), cubic_a) for k in (-1, 0, 1, 2)}
+    return sum(np.where(weight, x.take(below + k, -1, mode="clip"), 0) * weight for k, weight in weights.items())
 
 
 @definition
@@ -35,10 +37,14 @@ def interpolate(
     source_scale: tuple[float, float] | None = None,
     source_offset: tuple[float, float] | None = None,
 ) -> Any:
+    news = [
+        int(input.shape[axis] * pair(scale_factor)[axis]) if size is None else pair(size)[axis] for axis in (-2, -1)
+    ]
+    # PyTorch's CPU kernels ignore the factor where an axis grows by these.
+    exact_ratios = {"bilinear": [1], "nearest": [1, 2] if sum(news) <= 128 else []}.get(mode, [])
     for axis in (-2, -1):
-        old = input.shape[axis]
-        new = int(old * pair(scale_factor)[axis]) if size is None else pair(size)[axis]
-        step = 1 / pair(scale_factor)[axis] if size is None else old / new
+        old, new = input.shape[axis], news[axis]
+        step = 1 / pair(scale_factor)[axis] if size is None and new / old not in exact_ratios else old / new
         # PyTorch picks the nearest pixel in float32, and the rounding decides ties.
         real = np.float32 if mode.startswith("nearest") else np.float64
         index = np.arange(new, dtype=real)

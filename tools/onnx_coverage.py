@@ -48,7 +48,7 @@ class Case(NamedTuple):
 
     def lacks(self) -> list[str]:
         try:
-            load_onnx(self.test.model)
+            load_onnx(self.test.model, float64="float32")
         except UnsupportedModelError as error:
             return list(error.problems)
         return []

@@ -6,6 +6,8 @@ Labels: y and x in the output, Y and X in the image; b and c, the other axes, sl
 #}
 {% set value = "vec4<%s>" % type if lane_label else type %}
 {% set each_column = "vec4<%s>" if lane_label == "x" else "%s" %}
+{# A tap of no weight is left out, or an infinity would turn its neighbours into NaN at a scale of 1. #}
+{% macro weighted(tap, weight) %}{{ "select(%s * %s, %s(), %s == %s())" % (tap, weight, value, weight, each_column % "f32" if "columns" in weight else "f32") if taps > 1 else tap }}{% endmacro %}
 {% for axis, form in [("y", "%s"), ("x", each_column)] %}
 {% set U, I, F = form % "u32", form % "i32", form % "f32" %}
 struct Taps_{{ axis }} {
@@ -61,7 +63,7 @@ fn resampled_row(plane: u32, row: i32, columns: Taps_x) -> {{ value }} {
     let tap{{ tap }} = load_image(offset{{ tap }});
 {% endif %}
 {% endfor %}
-    return {% for tap in range(taps) %}tap{{ tap }}{{ " * columns.weight%d" % tap if taps > 1 }}{{ " + " if not loop.last }}{% endfor %};
+    return {% for tap in range(taps) %}{{ weighted("tap%d" % tap, "columns.weight%d" % tap) }}{{ " + " if not loop.last }}{% endfor %};
 }
 
 // Each thread walks down a strip of the output and keeps the resampled rows that its next output shares.
@@ -94,7 +96,7 @@ fn run(group: u32, thread: u32) {
             row{{ taps - 1 }} = resampled_row(at.image, held + {{ taps }}, columns);
         }
 {% endif %}
-        let result = {% for tap in range(taps) %}row{{ tap }}{{ " * rows.weight%d" % tap if taps > 1 }}{{ " + " if not loop.last }}{% endfor %};
+        let result = {% for tap in range(taps) %}{{ weighted("row%d" % tap, "rows.weight%d" % tap) }}{{ " + " if not loop.last }}{% endfor %};
 {% if together or not lane_label %}
         emit_out(along_y(at, y), result);
 {% else %}

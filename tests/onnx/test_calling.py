@@ -90,12 +90,22 @@ def test_tied_weights_share_a_buffer():
     assert len(trace(wo.load_onnx(proto), **inputs).constants) == 1
 
 
-def test_a_constant_past_int32_is_never_wrapped():
-    inputs, constants = {"x": i64(5, -5)}, {"limit": np.int64(2**63 - 1)}
-    clipped = model_of("top = CastLike(limit, x) y = Clip(x, , top)", inputs, constants)
-    assert wo.load_onnx(clipped)(**inputs)[0].tolist() == [5, -5]
-    with pytest.raises(ValueError, match=r"Add node making 'y': .* does not fit in int32"):
-        wo.load_onnx(model_of("y = Add(x, limit)", inputs, constants))(**inputs)
+def test_outputs_are_separate_arrays():
+    x = wo.array(normal(2, 3))
+    text = "y = Identity(x) a = Neg(x) b = Transpose(a) c = Identity(w) d = Expand(a, s)"
+    model = wo.load_onnx(model_of(text, {"x": x}, {"w": normal(3), "s": i64(2, 2, 3)}, outputs="y a b c d"))
+    before = [each.numpy() for each in (x, *model(x))]
+
+    def changed(x):
+        results = model(x)
+        for each in results:
+            each += 1
+        return results
+
+    for function in (changed, wo.compile(changed)):
+        for actual, expected in zip(function(x), before[1:], strict=True):
+            assert_near(actual, expected + 1)
+    assert all(np.array_equal(*pair) for pair in zip((x, *model(x)), before, strict=True))
 
 
 IDS, EXTRA = inputs_of(2, 3).values()
@@ -114,7 +124,7 @@ IDS, EXTRA = inputs_of(2, 3).values()
         ((IDS, EXTRA[:, :2]), {}, ValueError, "length is 3 in input 'ids' but 2 in input 'extra'; Add node 'join'"),
         ((IDS / 2, EXTRA), {}, TypeError, "input is ids: .*, got dtype float"),
         (("text", EXTRA), {}, TypeError, "input 'ids': expected an array of real numbers"),
-        ((IDS + 2**40, EXTRA), {}, ValueError, "input 'ids': the int64 value .* does not fit"),
+        ((IDS * 0 + 2**40, EXTRA), {}, IndexError, "input 'ids' holds the index 1099511627776"),
         ((IDS * 0 + 1200, EXTRA), {}, ValueError, "input 'ids' holds the index 1200, and its table has 1200 rows"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 import wgpuops as wo
-from support.onnx_models import assert_matches_runtime, assert_near, i64, model_of, normal, one_node
+from support.onnx_models import assert_matches_runtime, assert_near, i64, model_of, normal, one_node, runtime_results
 from wgpuops.graph import trace
 from wgpuops.onnx import UnsupportedModelError
 
@@ -34,12 +34,12 @@ def test_one_message_lists_everything_that_is_missing():
         [stretch] d = Resize <mode = "area"> (c, , scales) [custom] e = my.Thing(d) [odd] f = Relu <leak = 1> (e)
         [sizes] g = MatMul(f, f) [fold] h = Reshape(f, g) [narrow] y = Cast <to = 16> (h) [dead] unused = TopK(x)
     """
-    model = model_of(text, {"x": X, "n": np.uint64([1])}, {"kernel": normal(1, 1, 2, 2, 2), "scales": normal(2)})
+    model = model_of(text, {"x": X, "n": np.complex64([1])}, {"kernel": normal(1, 1, 2, 2, 2), "scales": normal(2)})
     with pytest.raises(UnsupportedModelError) as caught:
         wo.load_onnx(model)
     assert str(caught.value).splitlines() == [
         "this model needs what wgpuops does not support:",
-        "  the type uint64: input 'n'",
+        "  the type complex64: input 'n'",
         "  Det: node 'first', node 'second'",
         "  Resize with mode='area': node 'stretch'",
         "  my.Thing: node 'custom'",
@@ -157,6 +157,25 @@ def test_external_data_that_is_elsewhere_or_incomplete(tmp_path, how):
         path.write_bytes(model.SerializeToString())
     with pytest.raises(ValueError, match="tensor 'c0' cannot be read"):
         wo.load_onnx(path)
+
+
+@pytest.mark.parametrize("how", ["inside", "apart", "no temporary folder"])
+def test_large_weights_outlive_their_file(tmp_path, monkeypatch, how):
+    weights = {"a": normal(40, 2001), "small": normal(2001), "h": normal(2001, 80, dtype=np.float16)}
+    text = "p = MatMul(x, a) q = Add(p, small) w = Cast <to = 1> (h) r = MatMul(q, w) y = MatMul(r, c)"
+    proto = model_of(text, {"x": X}, weights)
+    proto.graph.node.insert(0, helper.make_node("Constant", [], ["c"], value=numpy_helper.from_array(normal(80, 999))))
+    (expected,) = runtime_results(proto, {"x": X})
+    onnx.save(proto, tmp_path / "model.onnx", save_as_external_data=how == "apart")
+    if how == "no temporary folder":
+        monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+    model = wo.load_onnx(tmp_path / "model.onnx")
+    whole = (tmp_path / "model.onnx").read_bytes()
+    for path in tmp_path.iterdir():
+        path.write_bytes(whole[: len(whole) // 2])
+    assert_near(model(X)[0], expected)
+    with pytest.raises(ValueError, match="not an ONNX model"):
+        wo.load_onnx(tmp_path / "model.onnx")
 
 
 def test_nodes_out_of_order_and_weights_listed_as_inputs():

@@ -22,7 +22,7 @@ def arrays(values):
 
 
 def check(test):
-    prepared = backend.prepare(test.model)
+    prepared = backend.prepare(test.model, float64="float32")
     for inputs, outputs in test.data_sets:
         for actual, expected in zip(prepared.run(arrays(inputs)), arrays(outputs), strict=True):
             np.testing.assert_allclose(actual, expected, test.rtol, test.atol, strict=True)

@@ -1,5 +1,7 @@
 """Attributes and old opsets that ONNX's node tests leave out, against ONNX Runtime."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -110,7 +112,8 @@ def test_resize(mode, coordinates, rounding, antialias, exclude_outside, data):
         **filters,
     )
     # In this mode ONNX's reference shifts its taps by one when a position rounds to just above a whole number.
-    if coordinates == "half_pixel_symmetric":
+    # And it resamples an image that keeps its size, which ONNX Runtime copies.
+    if coordinates == "half_pixel_symmetric" or interpreted(model, x).shape == x.shape:
         (expected,) = runtime_results(model, {"x": x})
     else:
         (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
@@ -221,9 +224,16 @@ def test_integer_division_and_remainder_round_toward_zero():
     assert (quotient.tolist(), remainder.tolist()) == ([3, -3, -3, 3, -715827882, -2], [1, -1, 1, -1, -2, 0])
 
 
-def test_an_index_out_of_range_never_reads_a_neighbouring_row():
-    inputs = {"x": normal(2, 3), "at": i64([3], [-4])}
-    assert np.isnan(wo.load_onnx(model_of("y = GatherElements <axis = 1> (x, at)", inputs))(**inputs)[0].numpy()).all()
+@pytest.mark.parametrize(
+    "coordinates", ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+)
+@pytest.mark.parametrize("mode", ["linear", "cubic", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
+def test_resize_by_awkward_scales(mode, coordinates):
+    options = {"mode": mode} if mode in ("linear", "cubic") else {"nearest_mode": mode}
+    for old, scale in itertools.product((3, 6, 10, 30), (0.6, 0.7, 1.1, 1.3, 2.1, 10 / 3)):
+        for scales, size in ((np.float32([1, 1, 1.1, scale]), None), (None, i64(1, 1, 4, int(old * scale)))):
+            x = normal(1, 1, 4, old)
+            check("Resize", x, None, scales, size, coordinate_transformation_mode=coordinates, **options)
 
 
 def test_float16_formulas_do_not_overflow_on_the_way():

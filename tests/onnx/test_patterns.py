@@ -94,6 +94,11 @@ WEIGHTED = "w = Softmax <axis = -1> (s) y = MatMul(w, v)"
         f"p = MatMul(q, k) d = Div(p, three) s = Add(d, mask) {WEIGHTED}",
         f"a = Mul(q, half) b = Mul(k, rroot2) p = MatMul(a, b) c = Add(bias, p) s = Add(c, mask) {WEIGHTED}",
         f"p = MatMul(q, k) c = Add(p, bias) s = Where(keep, c, lowest) {WEIGHTED}",
+        f"p = MatMul(q, k) s = Where(keep, p, zero) {WEIGHTED}",
+        f"p = MatMul(q, k) s = Where(keep, p, minus_inf) {WEIGHTED}",
+        f"p = MatMul(q, k) m = Where(keep, zero, minus_inf) s = Add(p, m) {WEIGHTED}",
+        f"""p = MatMul(q, k) a = Where(keep, p, one) b = Add(a, bias) c = Less(bias, zero)
+        s = Where(c, two, b) {WEIGHTED}""",
         f"p = MatMul(q, k) drop = Not(keep) s = Where(drop, lowest, p) {WEIGHTED}",
         """p = MatMul(q, k) m = Where(keep, zero, minus_inf) s = Add(p, m) w = Softmax <axis = 3> (s) n = IsNaN(w)
         z = Where(n, zero, w) y = MatMul(z, v)""",
@@ -110,11 +115,24 @@ def test_attention_even_where_a_row_is_wholly_masked(text):
     [
         f"s = MatMul(q, k) {WEIGHTED.replace('-1', '2')}",
         f"p = MatMul(q, k) c = Add(p, bias) s = Mul(c, two) {WEIGHTED}",
-        f"p = MatMul(q, k) s = Where(keep, p, zero) {WEIGHTED}",
     ],
 )
 def test_near_misses_of_attention(text):
     assert ATTENTION not in ops_of(text, attention_inputs())
+
+
+@pytest.mark.parametrize("masking", ["s = Where(keep, p, lowest)", "s = Add(p, mask)"])
+def test_a_masked_nan_is_hidden_by_a_choice_and_not_by_a_sum(masking):
+    inputs = attention_inputs()
+    inputs["k"][..., 4] = np.nan
+    assert ATTENTION in ops_of(f"p = MatMul(q, k) {masking} {WEIGHTED}", inputs)
+
+
+def test_a_norm_that_widens_float16_does_not_round_to_it():
+    text = (
+        "c = Cast <to = 1> (x) p = Mul(c, c) v = ReduceMean <axes = [1]> (p) e = Add(v, eps) r = Sqrt(e) y = Div(c, r)"
+    )
+    assert "rms_norm" in ops_of(text, {"x": normal(2, 8, dtype=np.float16)})
 
 
 def test_attention_weights_can_still_be_an_output():
@@ -145,11 +163,11 @@ def test_self_attention_is_two_dispatches(keys):
     model = model_of(text, inputs, weights | {"half": np.float32(0.5)})
     assert_matches_runtime(model, inputs)
     origins = plan(trace(wo.load_onnx(model), **inputs), Capabilities()).origins
-    assert [each.ops for each in origins] == ["matmul + add", ATTENTION]
+    assert [each.ops for each in origins] == ["linear", ATTENTION]
 
 
 def test_sibling_gemms_merge_unless_that_would_cost_an_epilogue():
     text = """a = Gemm <transB = 1> (x, wa, ba) b = Gemm(x, wb) c = Gemm(x, wc)
         y = Transpose(a) z = Transpose(b) r = Relu(c)"""
     weights = {"wa": normal(5, 8), "ba": normal(5), "wb": normal(8, 3), "wc": normal(8, 4)}
-    assert ops_of(text, {"x": normal(6, 8)}, outputs="y z r", **weights).count("matmul") == 2
+    assert ops_of(text, {"x": normal(6, 8)}, outputs="y z r", **weights).count("linear") == 2

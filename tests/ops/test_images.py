@@ -71,6 +71,20 @@ def test_explicit_source_positions(mode):
     check(Call("interpolate", sample((2, 3, 5, 6)), (9, 7), mode=mode, **options))
 
 
+@pytest.mark.parametrize(("mode", "factor"), [("nearest", 1.1), ("nearest", 2.1), ("bilinear", 1.1)])
+def test_a_factor_that_rounds_down_to_a_whole_ratio(mode, factor):
+    x = np.arange(6, dtype=np.float32)
+    assert wo.interpolate(x[None, None, None], None, factor, mode)[0, 0, 0].tolist() == x.repeat(int(factor)).tolist()
+    check(Call("interpolate", sample((1, 2, 140, 6)), scale_factor=factor, mode=mode))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_an_axis_that_keeps_its_size_keeps_an_infinity_in_place(mode):
+    x = sample((1, 1, 5, 8))
+    x[0, 0, 2, 3] = np.inf
+    np.testing.assert_array_equal(wo.interpolate(x, scale_factor=1.0, mode=mode), x)
+
+
 def test_pooling_to_no_cells():
     check(Call("adaptive_avg_pool2d", sample((1, 2, 3, 4)), (0, 2)))
 

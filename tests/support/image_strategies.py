@@ -94,8 +94,7 @@ def resizes(draw):
     if draw(st.booleans()):
         options["size"] = draw(pairs(st.integers(1, 30)) | extents)
     else:
-        # No fraction that rounds down to once or twice the size: there PyTorch ignores the factor on some devices.
-        factors = st.sampled_from([2.0, 0.5, 1.5, 0.7, 3.0, 3.3])
+        factors = st.sampled_from([2.0, 0.5, 1.5, 0.7, 3.0, 3.3, 1.1, 2.1])
         options["scale_factor"] = draw(pairs(factors) | factors)
     return Call("interpolate", draw(images(draw(floats), least=(2, 2), batch=st.just((2,)))), mode=mode, **options)
 

@@ -36,11 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", action="store_true", help="time a whole call, and each dispatch")
     parser.add_argument("--verify", action="store_true", help="check each op against its float64 definition")
     parser.add_argument("--tune", action="store_true", help="time kernel variants on this GPU, and use the fastest")
+    parser.add_argument("--float64", choices=["refuse", "float32"], default="refuse", help="for float64 arithmetic")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    model = wo.load_onnx(args.model)
+    model = wo.load_onnx(args.model, float64=args.float64)
     inputs = model_inputs(model, args)
     model.arrange_arguments((), inputs)
     if args.output:

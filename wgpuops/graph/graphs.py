@@ -1,6 +1,7 @@
 """What a trace records: nodes in the order that they ran, over numbered buffers. A node may write in place."""
 
 import hashlib
+import mmap
 import uuid
 import weakref
 from dataclasses import dataclass
@@ -43,8 +44,19 @@ class Constant:
     def data(self) -> NDArray[np.uint8]:
         source = self.source
         if not isinstance(source, Storage):
-            return source
+            return _lent(source)
         return source.device.read(source, 0, min(source.nbytes, source.capacity))
+
+
+def _lent(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Where a file backs the data, as it does a model's weights, the pages leave memory once this view is done with."""
+    owner: Any = data
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap) and hasattr(owner, "madvise") and not data.flags.writeable:
+        data = np.asarray(memoryview(data))  # Views of this keep it alive, where they would skip a plain view.
+        weakref.finalize(data, owner.madvise, mmap.MADV_DONTNEED)
+    return data
 
 
 class Returned(NamedTuple):

@@ -12,7 +12,7 @@ from wgpuops.onnx.placement import MAX_SETTING_SIZE
 from wgpuops.ops import Array
 from wgpuops.ops.dispatch import operand
 from wgpuops.ops.dtypes import DType, device_dtype, host_array
-from wgpuops.runtime import Storage
+from wgpuops.runtime import OutOfRangeError, Storage
 
 _ACCEPTED_KINDS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}
 
@@ -81,11 +81,11 @@ class Arguments:
         _check(port, data)
         if isinstance(data, Array):
             return data if data.dtype == dtype else data.astype(dtype)
-        # On the GPU an index that is out of range cannot raise.
+        # The GPU would find it too, but only at the next read.
         if (rows := self.table_sizes.get(port.name)) and data.size:
             for extreme in (data.min(), data.max()):
                 if not -rows <= extreme < rows:
-                    raise ValueError(f"{what} holds the index {extreme}, and its table has {rows} rows")
+                    raise OutOfRangeError(f"{what} holds the index {extreme}, and its table has {rows} rows")
         return data if data.dtype == dtype else host_array(what, value, dtype)
 
     def disagreement(self, inputs: Mapping[str, Any]) -> str:

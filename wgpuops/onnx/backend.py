@@ -1,7 +1,7 @@
 """ONNX's standard Backend interface, which `onnx.backend.test.BackendTest` takes.
 
 That interface knows only the devices "CPU" and "CUDA". "CPU" here means that arrays come from and go back to NumPy;
-the work is done on wgpuops' current device.
+the work is done on wgpuops' current device. Each method takes `load_onnx`'s `float64`.
 """
 
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ class WgpuopsBackend(Backend):
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
         try:
-            load_onnx(model)
+            load_onnx(model, float64=kwargs.get("float64", "refuse"))
         except UnsupportedModelError:
             return False
         return cls.supports_device(device)
@@ -49,7 +49,8 @@ class WgpuopsBackend(Backend):
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
         if not cls.supports_device(device):
             raise ValueError(f'device must be "CPU", got {device!r}; choose the GPU with wo.use')
-        return PreparedModel(load_onnx(model), all(each.type.tensor_type.elem_type for each in model.graph.output))
+        loaded = load_onnx(model, float64=kwargs.get("float64", "refuse"))
+        return PreparedModel(loaded, all(each.type.tensor_type.elem_type for each in model.graph.output))
 
     @classmethod
     def run_node(
@@ -65,7 +66,7 @@ class WgpuopsBackend(Backend):
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         opset = helper.make_opsetid("", kwargs.get("opset_version", min(LAST_OPSET, onnx.defs.onnx_opset_version())))
         model = helper.make_model(helper.make_graph([node], "node", ports, outputs), opset_imports=[opset])
-        return cls.prepare(onnx.shape_inference.infer_shapes(model), device).run(arrays)
+        return cls.prepare(onnx.shape_inference.infer_shapes(model), device, **kwargs).run(arrays)
 
 
 is_compatible = WgpuopsBackend.is_compatible

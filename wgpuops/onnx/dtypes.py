@@ -4,12 +4,10 @@ import ml_dtypes
 import numpy as np
 from onnx import helper
 
-from wgpuops.ops.dtypes import DType
+from wgpuops.ops.dtypes import DTYPES, DType
 
-# The unsigned 32- and 64-bit types are missing because the GPU's integers are signed.
-SUPPORTED = frozenset(
-    map(np.dtype, ("float16", "float32", "float64", "bool", "int8", "uint8", "int16", "uint16", "int32", "int64"))
-)
+FLOAT64: DType = np.dtype(np.float64)
+SUPPORTED = frozenset((*DTYPES, FLOAT64))
 # Quantised weights may have these too. NumPy holds them one to a byte.
 NARROW = frozenset(map(np.dtype, (ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2)))
 

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,19 @@ from wgpuops.onnx.running import run_step
 from wgpuops.onnx.siblings import with_siblings_merged
 from wgpuops.onnx.size_arrays import SizeArray
 from wgpuops.ops import Array
+from wgpuops.ops.creation import as_array
 from wgpuops.ops.dtypes import host_array
 from wgpuops.ops.interception import interceptor
 from wgpuops.places import place
+
+
+def separate(results: Iterable[Array], others: Iterable[Any]) -> tuple[Array, ...]:
+    """Copies of those that are constants or share storage, so that a write to one of a model's outputs stays in it."""
+    taken, found = {id(each.storage) for each in others if isinstance(each, Array)}, []
+    for each in results:
+        found.append(ops.copy(each) if each.is_read_only or id(each.storage) in taken else each)
+        taken.add(id(each.storage))
+    return tuple(found)
 
 
 class Evaluator:
@@ -37,12 +47,13 @@ class Evaluator:
     def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Array, ...]:
         _, given = self.arrange_arguments(args, kwargs)
         inputs = {
-            name: value.array if isinstance(value, Setting) else ops.array(value) for name, value in given.items()
+            name: value.array if isinstance(value, Setting) else as_array("input", value)
+            for name, value in given.items()
         }
         try:
             steps, values = self._specialised(inputs)
         except ValueError as error:
-            raise ValueError(f"{self.arrange_arguments.disagreement(inputs)}{error}") from error
+            raise type(error)(f"{self.arrange_arguments.disagreement(inputs)}{error}") from error
         values |= inputs
         outputs = self.network.output_names
         last_reader = {name: step for step in steps for name in step.inputs}
@@ -51,7 +62,7 @@ class Evaluator:
             for name in step.inputs:
                 if last_reader[name] is step and name not in outputs:
                     values.pop(name, None)
-        return tuple(self._result(name, values[name]) for name in outputs)
+        return separate([self._result(name, values[name]) for name in outputs], inputs.values())
 
     def _run(self, step: Step, values: Mapping[str, Any]) -> dict[str, Any]:
         token = place.set(f"node {step.label}")

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from wgpuops.graph import Compiled
+from wgpuops.onnx.doubles import refuse_doubles
 from wgpuops.onnx.evaluation import Evaluator
 from wgpuops.onnx.network import Network, Port, UnsupportedModelError
 from wgpuops.onnx.operators.registry import HostArray
@@ -14,7 +15,7 @@ from wgpuops.onnx.placement import folded, placed, pruned
 from wgpuops.onnx.reading import Source, read
 from wgpuops.onnx.weights import with_quantized_weights
 from wgpuops.ops import Array
-from wgpuops.ops.arguments import checked_shape
+from wgpuops.ops.arguments import checked_shape, one_of
 
 
 class Model:
@@ -76,17 +77,21 @@ class Model:
         return np.asarray(generator.integers(rows, size=shape) if rows else np.ones(shape), port.dtype)
 
 
-def load_onnx(source: Source) -> Model:
+def load_onnx(source: Source, *, float64: Literal["refuse", "float32"] = "refuse") -> Model:
     """Read a model from a path or an `onnx.ModelProto`. No device is needed until it is called.
 
     A model that needs anything unsupported raises one `UnsupportedModelError`, a ValueError, that lists it all.
+    GPUs have no float64 arithmetic; `float64="float32"` lets float32 stand in for it.
     """
+    one_of("load_onnx", "float64", float64, ("refuse", "float32"))
     is_path = isinstance(source, str | os.PathLike)
     if not is_path and not hasattr(source, "opset_import"):
         raise TypeError(f"load_onnx: expected a path or an onnx.ModelProto, got {type(source).__name__}")
     try:
         network, problems = read(source)
         network = placed(folded(network, problems), problems)
+        if float64 == "refuse":
+            refuse_doubles(network, problems)
         network = network if problems else pruned(with_quantized_weights(network))
     except ValueError as error:
         raise ValueError(f"cannot load {source if is_path else 'the model'}: {error}") from error

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from wgpuops.onnx.operators.registry import HostArray, Kind, Operator
 from wgpuops.ops.dtypes import DType
+from wgpuops.runtime import OutOfRangeError
 
 
 class Port(NamedTuple):
@@ -39,6 +40,9 @@ class Step:
     guards: tuple[tuple[str, bool], ...] = ()
     on_host: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.op} node {self.label}"
+
     @property
     def op(self) -> str:
         return self.operator.name
@@ -56,7 +60,8 @@ class Step:
         try:
             yield
         except (ValueError, TypeError, IndexError, ArithmeticError, MemoryError) as error:
-            raise ValueError(f"{self.op} node {self.label}: {error}") from error
+            kind = OutOfRangeError if isinstance(error, IndexError) else ValueError
+            raise kind(f"{self}: {error}") from error
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 This runs for each set of input shapes, when every shape and every number that derives from one is known.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,31 +18,44 @@ from wgpuops.onnx.network import Links, Step
 from wgpuops.onnx.operators.normalization import normalize
 from wgpuops.onnx.operators.products import swap_last
 from wgpuops.onnx.operators.reductions import reduced_axes
-from wgpuops.onnx.operators.registry import OPERATORS, Operator, Value, with_scalars
+from wgpuops.onnx.operators.registry import OPERATORS, Operator, Value, precise
 from wgpuops.ops import Array
+from wgpuops.ops.attention import ZeroRows, masked_attention
 
 # The argument of erf or tanh in each form of GELU, as a polynomial of x.
 _GELU_FORMS = {
     "Erf": ("none", (0, math.sqrt(0.5))),
     "Tanh": ("tanh", (0, math.sqrt(2 / math.pi), 0, 0.044715 * math.sqrt(2 / math.pi))),
 }
-# A score plus this, or anything lower, rounds to the same number, so adding it is as good as filling it in.
-_SWAMPS_SCORES = -1e20
+# A factor further from 1 stays where it is: without it, the products might overflow or vanish.
+_MOST_SCALE = 2.0**20
 # No pattern is longer than this many steps.
 _DEPTH = 8
 
 
-def _attend(query: Array, keys: Array, value: Array, *terms: Value, scale: float, masking: Sequence[str]) -> Array:
+def _attend(
+    query: Array, keys: Array, value: Array, *terms: Value, scale: float, masking: Sequence[str], zero_rows: ZeroRows
+) -> Array:
+    """Any chain of additions and choices comes down to one of each."""
     bias: Any = None
+    keep: Any = None
+    fill: Any = None
     remaining = iter(terms)
     for how in masking:
         term = next(remaining)
         if how == "add":
-            bias = term if bias is None else ops.add(bias, term)
+            bias = term if bias is None else ops.add(precise(bias), term)
+            fill = None if fill is None else ops.add(precise(fill), term)
         else:
-            sides = (np.zeros((), query.dtype) if bias is None else bias, next(remaining))
-            bias = ops.where(*with_scalars(ops.array(term), *(sides if how == "keep" else sides[::-1])))
-    return ops.scaled_dot_product_attention(query, swap_last(keys), value, bias, scale=scale)
+            kept, filler = term if how == "keep" else ops.logical_not(term), next(remaining)
+            keep, fill = (
+                (kept, filler) if keep is None else (ops.logical_and(keep, kept), ops.where(kept, fill, filler))
+            )
+    return masked_attention(query, swap_last(keys), value, bias, keep=keep, fill=fill, scale=scale, zero_rows=zero_rows)
+
+
+def _in_float32(function: Callable[..., Array], x: Array, **attributes: Any) -> Array:
+    return function(precise(x), **attributes)
 
 
 _ATTEND, _NORMALIZE = Operator.of("Attention, fused", _attend), Operator.of("Normalization, fused", normalize)
@@ -89,9 +103,8 @@ class _Matcher:
         if (step := self.made_by(name, "Div")) and (divisor := self.number(step.inputs[1])):
             found.append((1 / divisor, step.inputs[0]))
         shape = self._values[name].shape
-        return next(
-            ((f, each) for f, each in found if f and math.isfinite(f) and self._values[each].shape == shape), None
-        )
+        modest = [(f, each) for f, each in found if f and 1 / _MOST_SCALE <= abs(f) <= _MOST_SCALE]
+        return next(((f, each) for f, each in modest if self._values[each].shape == shape), None)
 
     def polynomial(self, name: str, x: str, depth: int = _DEPTH) -> Polynomial | None:
         if self.source(name) == self.source(x):
@@ -186,9 +199,7 @@ class _Matcher:
         ways: list[tuple[str, str, tuple[str, ...]]] = [(x, "add", (term,)) for x, term in self.either_way(name, "Add")]
         if step := self.made_by(name, "Where"):
             condition, when_true, when_false = step.inputs
-            for x, how, fill in ((when_true, "keep", when_false), (when_false, "fill", when_true)):
-                if (self.number(fill) or 0) <= _SWAMPS_SCORES:
-                    ways.append((x, how, (condition, fill)))
+            ways += [(when_true, "keep", (condition, when_false)), (when_false, "fill", (condition, when_true))]
         for x, how, terms in ways:
             if self._values[x].shape == self._values[name].shape and (inner := self._scores(x, depth - 1)):
                 return inner._replace(masking=(*inner.masking, how), terms=inner.terms + terms)
@@ -223,12 +234,12 @@ class _Matcher:
         return 1.0, name
 
     def attention(self, root: Step) -> list[Step] | None:
-        weights, value = root.inputs
-        # PyTorch zeroes the rows that are wholly masked, as the fused op does.
+        (weights, value), zero_rows = root.inputs, "none"
+        # PyTorch zeroes the rows that are wholly masked.
         step = self.made_by(weights, "Where")
         test = step and self.made_by(step.inputs[0], "IsNaN")
         if step and test and self.number(step.inputs[1]) == 0 and test.inputs[0] == step.inputs[2]:
-            weights = step.inputs[2]
+            weights, zero_rows = step.inputs[2], "nan"
         softmax = self.made_by(weights, "Softmax")
         if softmax is None or softmax.attributes["axis"] not in (-1, self._values[weights].ndim - 1):
             return None
@@ -239,12 +250,14 @@ class _Matcher:
         added: list[Step] = []
         (first, query), (second, keys) = (self._unscaled(name, added) for name in scores.product.inputs)
         inputs, scale = (query, keys, value, *scores.terms), scores.scale * first * second
-        return [*added, self._typed(root, _ATTEND, inputs, scale=scale, masking=scores.masking)]
+        return [*added, self._typed(root, _ATTEND, inputs, scale=scale, masking=scores.masking, zero_rows=zero_rows)]
 
     def _instead(self, root: Step, operator: Operator, inputs: tuple[str], **attributes: Any) -> list[Step] | None:
         """For an op that keeps its input's shape, which a number with more axes might not have."""
-        same_shape = self._values[inputs[0]].shape == self._values[root.outputs[0]].shape
-        return [self._typed(root, operator, inputs, **attributes)] if same_shape else None
+        x, result = self._values[inputs[0]], self._values[root.outputs[0]]
+        if x.dtype != result.dtype:  # The pattern holds a cast.
+            operator = replace(operator, function=functools.partial(_in_float32, operator.function))
+        return [self._typed(root, operator, inputs, **attributes)] if x.shape == result.shape else None
 
     def _typed(self, root: Step, operator: Operator, inputs: tuple[str, ...], **attributes: Any) -> Step:
         dtype = self._values[root.outputs[0]].dtype

@@ -5,17 +5,18 @@ import itertools
 import os
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
-from onnx import AttributeProto, checker, defs, external_data_helper, helper, inliner, numpy_helper
+from onnx import AttributeProto, checker, defs, external_data_helper, helper, inliner
 
 from wgpuops.onnx.dtypes import numpy_dtype, unsupported
 from wgpuops.onnx.network import Network, Port, Step
 from wgpuops.onnx.operators.registry import OPERATORS, HostArray, Operator
+from wgpuops.onnx.parsing import Weights, parse
 from wgpuops.ops.arguments import checked_shape
 
 Source = str | os.PathLike[str] | onnx.ModelProto
@@ -33,28 +34,21 @@ _Guards = tuple[tuple[str, bool], ...]
 
 def read(source: Source) -> tuple[Network, Problems]:
     """A step that has a problem is left out, so its outputs have no maker."""
-    if isinstance(source, onnx.ModelProto):
-        model, folder = source, None
-    else:
-        model, folder = _parse(Path(source)), Path(source).absolute().parent
+    with closing(Weights()) as weights:
+        if isinstance(source, onnx.ModelProto):
+            return _read(source, None, weights)
+        return _read(parse(Path(source), weights), Path(source).absolute().parent, weights)
+
+
+def _read(model: onnx.ModelProto, folder: Path | None, weights: Weights) -> tuple[Network, Problems]:
     if not model.graph.output or not model.opset_import:
         raise ValueError("it is not a whole ONNX model: it has no outputs or no opset")
     try:
         model = inliner.inline_local_functions(model) if model.functions else model
     except (checker.ValidationError, RuntimeError) as error:
         raise ValueError(f"its functions are not valid: {error}") from error
-    reader = _Reader(model, folder)
+    reader = _Reader(model, folder, weights)
     return reader.network(model.graph), reader.problems
-
-
-def _parse(path: Path) -> onnx.ModelProto:
-    try:
-        return onnx.load_model(path, format="protobuf", load_external_data=False)
-    except DecodeError as error:
-        raise ValueError(
-            f"its {path.stat().st_size:,} bytes are not an ONNX model; it may be cut short, a Git LFS pointer "
-            "or another format"
-        ) from error
 
 
 def _label(node: onnx.NodeProto) -> str:
@@ -94,9 +88,9 @@ def _in_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 
 class _Reader:
-    def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
+    def __init__(self, model: onnx.ModelProto, folder: Path | None, weights: Weights) -> None:
         self.problems: Problems = defaultdict(list)
-        self._folder = folder
+        self._folder, self._weights = folder, weights
         self._steps: list[Step] = []
         self._constants: dict[str, HostArray] = {}
         self._branches = itertools.count()
@@ -227,8 +221,7 @@ class _Reader:
         if external_data_helper.uses_external_data(tensor) and self._folder is None:
             raise ValueError(f"tensor {tensor.name!r} is in another file; give the model's path, so it can be found")
         try:
-            # onnx refuses external data that lies outside the folder, or behind a link.
-            return numpy_helper.to_array(tensor, str(self._folder))
+            return self._weights.array_of(tensor, self._folder)
         except (checker.ValidationError, ValueError, TypeError, KeyError, OSError) as error:
             raise ValueError(f"tensor {tensor.name!r} cannot be read: {error}") from error
 
@@ -259,8 +252,6 @@ def _unsupported_attributes(operator: Operator, attributes: Mapping[str, Any]) -
 
 
 def _output_types(schema: defs.OpSchema, inputs: Sequence[str], outputs: int) -> tuple[int | None, ...]:
-    if schema.name == "CastLike":  # It knows better than its second input's dtype on the GPU.
-        return ()
     types = [each.type_str if name else None for each, name in zip(schema.inputs, inputs, strict=False)]
     wanted = [schema.outputs[min(position, len(schema.outputs) - 1)].type_str for position in range(outputs)]
     return tuple(types.index(each) if each in types and not each.startswith("tensor(") else None for each in wanted)

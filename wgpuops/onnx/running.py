@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from wgpuops import ops
+from wgpuops.onnx.blaming import faults_blamed_on
 from wgpuops.onnx.following import followed, is_in_float64, needs_gpu
 from wgpuops.onnx.network import Step
-from wgpuops.onnx.operators.registry import HostArray, Kind
+from wgpuops.onnx.operators.registry import HostArray, Kind, widened
 from wgpuops.onnx.size_arrays import SizeArray
 from wgpuops.ops import Array
 
@@ -50,16 +51,15 @@ def _run(step: Step, given: Sequence[Any], upload: Upload | None) -> list[Any]:
             # Operators read floats with NumPy, which needs the numbers themselves.
             takes_symbols = value.dtype.kind in "iu" or step.op == "Range"
             value = value.on_gpu() if kind is not Kind.STATIC else value.items if takes_symbols else value.fixed()
-        if value is None or upload is None or step.on_host or kind not in (Kind.ARRAY, Kind.VALUE):
+        if not isinstance(value, np.ndarray) or kind not in (Kind.ARRAY, Kind.VALUE):
             return value
-        if isinstance(value, np.ndarray) and (
-            kind is Kind.ARRAY or (is_cut and not position) or value.size > _SMALL or _is_short(value)
-        ):
-            value = upload(step.inputs[position], value)
-        return value.astype(np.int32) if _is_short(value) and not operator.moves else value
+        if upload is None or step.on_host:
+            return value if operator.moves else widened(value)
+        goes_up = kind is Kind.ARRAY or (is_cut and not position) or value.size > _SMALL
+        return upload(step.inputs[position], value) if goes_up else value
 
     specials = {"opset": step.opset, "outputs": len(step.outputs)}
-    with step.blamed(), np.errstate(all="ignore"):
+    with step.blamed(), faults_blamed_on(str(step)), np.errstate(all="ignore"):
         results = operator.function(
             *[np if step.on_host else ops] * ("xp" in operator.parameters),
             *map(argument, range(len(given)), given),
@@ -77,8 +77,3 @@ def _run(step: Step, given: Sequence[Any], upload: Upload | None) -> list[Any]:
             if dtype is not None and results[position].dtype != dtype:
                 results[position] = results[position].astype(dtype)
     return results
-
-
-def _is_short(value: Any) -> bool:
-    """Whether these are integers that the GPU stores but does not compute in."""
-    return bool(value.dtype.kind != "b" and value.dtype.name.startswith(("int", "uint")) and value.dtype.itemsize < 4)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wgpuops import ops
 from wgpuops.onnx.network import Links, Step
+from wgpuops.onnx.operators.products import affine
 from wgpuops.onnx.operators.registry import HostArray, Operator
 from wgpuops.ops import Array
 
@@ -25,10 +26,11 @@ def _merged(x: Array, *parameters: Array | None, transposed: Sequence[bool]) -> 
     given = [each for each in parameters[::2] if each is not None]
     weights = [each.T if turned else each for each, turned in zip(given, transposed, strict=True)]
     widths = [each.shape[1] for each in weights]
-    result = x @ ops.concatenate(weights, 1)
+    biases = None
     if any(each is not None for each in parameters[1::2]):
         pairs = zip(parameters[1::2], widths, strict=True)
-        result += ops.concatenate([ops.zeros(width, x.dtype) if bias is None else bias for bias, width in pairs])
+        biases = ops.concatenate([ops.zeros(width, x.dtype) if bias is None else bias for bias, width in pairs])
+    result = affine(x, ops.concatenate(weights, 1).T, biases)
     return tuple(result[..., start:stop] for start, stop in pairwise([0, *accumulate(widths)]))
 
 

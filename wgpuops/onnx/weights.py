@@ -10,7 +10,7 @@ from onnx import TensorProto
 from wgpuops import ops
 from wgpuops.onnx.dtypes import NARROW
 from wgpuops.onnx.network import Links, Network, Step
-from wgpuops.onnx.operators.products import scale_and_add, swap_last
+from wgpuops.onnx.operators.products import affine, swap_last
 from wgpuops.onnx.operators.quantization import dequantize, less_zero_point, quantized_weight
 from wgpuops.onnx.operators.registry import HostArray, Operator
 from wgpuops.ops import Array, Quantized
@@ -22,7 +22,7 @@ _BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
 def _product(
     x: Array, c: Array | None = None, *, weight: Quantized, alpha: float = 1, beta: float = 1, transA: int = 0
 ) -> Array:
-    return scale_and_add(ops.linear(swap_last(x) if transA else x, weight), c, alpha, beta)
+    return affine(swap_last(x) if transA else x, weight, c, alpha, beta)
 
 
 def _pointwise_conv(x: Array, bias: Array | None = None, *, weight: Quantized, strides: Any) -> Array:
@@ -30,7 +30,7 @@ def _pointwise_conv(x: Array, bias: Array | None = None, *, weight: Quantized, s
 
 
 def _integer_product(x: Array, zero: Array | None = None, *, weight: Quantized) -> Array:
-    """Sums of whole numbers in float32, which round only where the Cast that this replaces would."""
+    """Sums of whole numbers in float32: exact up to 2**24, as far as the Cast that this replaces is."""
     return ops.linear(less_zero_point(x, zero, by_row=True).astype(np.float32), weight)
 
 
@@ -45,7 +45,7 @@ def _rows(table: Array, indices: Array, scale: Array, zero: Array | None = None,
 
 _PRODUCT, _CONV = Operator.of("MatMul, quantised", _product), Operator.of("Conv, quantised", _pointwise_conv)
 _INTEGER_PRODUCT = Operator.of("MatMulInteger, quantised", _integer_product)
-_ROWS = Operator.of("Gather, quantised", _rows, moves=True)
+_ROWS = Operator.of("Gather, quantised", _rows)
 
 
 class _Finder:

@@ -35,6 +35,8 @@ _TALLEST_STRIP = {1: 2, 2: 4, 4: 8}
 _TALLEST_SINGLE_COLUMN = 16
 # Rows read beyond a position: two taps, and one for rounding.
 _MARGIN = 3
+# Up to this height plus width, PyTorch's CPU takes another kernel for "nearest", which picks other pixels.
+_SMALL_RESULT = 128
 
 _NO_IMAGE = Fault("roi_pool: a box names image ", ", and the number of images is ")
 
@@ -52,6 +54,17 @@ class _Resize(NamedTuple):
 
     def new_size(self, old: int, axis: int) -> int:
         return math.trunc(old * self.scale_factor[axis]) if self.scale_factor else self.size[axis] if self.size else old
+
+    def settled(self, shape: tuple[int, ...]) -> "_Resize":
+        """PyTorch drops a factor that leaves an axis as long as it was or, for small "nearest" results, doubles it."""
+        if not self.scale_factor or self.mode not in ("nearest", "bilinear") or len(shape) != 4:
+            return self
+        news, factors = [self.new_size(shape[2 + axis], axis) for axis in range(2)], list(self.scale_factor)
+        for axis, factor in enumerate(self.scale_factor):
+            whole = math.floor(factor)
+            if whole != factor and 0 < whole <= 1 + (self.mode == "nearest") and news[axis] == whole * shape[2 + axis]:
+                factors[axis] = whole if self.mode == "bilinear" or news[0] + news[1] <= _SMALL_RESULT else factor
+        return self._replace(scale_factor=(factors[0], factors[1]))
 
     def mapping(self, old: int, axis: int) -> tuple[float, float, bool]:
         """(step, start, centred): index i samples the image at (i + centred / 2) * step + start."""
@@ -210,7 +223,8 @@ def interpolate(
         _real_pair("source_scale", source_scale),
         _real_pair("source_offset", source_offset),
     )
-    return apply(INTERPOLATE, operand("interpolate", input), **resize._asdict())
+    images = operand("interpolate", input)
+    return apply(INTERPOLATE, images, **resize.settled(images.shape)._asdict())
 
 
 def _check_roi_pool(

@@ -8,7 +8,7 @@ import numpy as np
 
 from wgpuops import ops
 from wgpuops.onnx.dtypes import numpy_dtype, unsupported
-from wgpuops.onnx.operators.registry import Described, Refusal, Static, Value, operator, precise, with_scalars
+from wgpuops.onnx.operators.registry import Described, Refusal, Static, Value, operator, precise, widened, with_scalars
 from wgpuops.ops import Array
 
 # Operators with a function of the same meaning in NumPy and in the library.
@@ -20,9 +20,10 @@ _SHARED = {
     "GreaterOrEqual": "greater_equal", "IsNaN": "isnan", "Less": "less", "LessOrEqual": "less_equal", "Log": "log",
     "Log1p": "log1p", "Mul": "multiply", "Neg": "negative", "Not": "logical_not", "Or": "logical_or",
     "Reciprocal": "reciprocal", "Round": "round", "Sign": "sign", "Sin": "sin", "Sinh": "sinh", "Sqrt": "sqrt",
-    "Sub": "subtract", "Tan": "tan", "Tanh": "tanh", "Where": "where", "Xor": "bitwise_xor",
+    "Sub": "subtract", "Tan": "tan", "Tanh": "tanh", "Xor": "bitwise_xor",
 }  # fmt: skip
 _FOLDS = {"Max": "maximum", "Min": "minimum", "Sum": "add"}
+_POWER_ERROR = 2.0**-20
 _ACTIVATIONS = {"Erf": "erf", "HardSwish": "hardswish", "Relu": "relu", "Sigmoid": "sigmoid", "Softplus": "softplus"}
 
 
@@ -31,7 +32,8 @@ def _shared(name: str, xp: Any, *inputs: Value) -> Any:
 
 
 def _fold(name: str, xp: Any, *inputs: Value) -> Any:
-    return functools.reduce(lambda total, each: _shared(name, xp, total, each), inputs)
+    first = widened(inputs[0]) if name == "add" and len(inputs) > 2 else inputs[0]
+    return functools.reduce(lambda total, each: _shared(name, xp, total, each), inputs[1:], first)
 
 
 def _activation(name: str, x: Array) -> Any:
@@ -41,6 +43,11 @@ def _activation(name: str, x: Array) -> Any:
 for _table, _function in ((_SHARED, _shared), (_FOLDS, _fold), (_ACTIVATIONS, _activation)):
     for _name, _ours in _table.items():
         operator(_name)(functools.partial(_function, _ours))
+
+
+@operator("Where", moves=True)
+def where(xp: Any, condition: Value, when_true: Value, when_false: Value) -> Any:
+    return _shared("where", xp, condition, when_true, when_false)
 
 
 @operator("Mean")
@@ -53,6 +60,8 @@ def divide(xp: Any, a: Value, b: Value) -> Any:
     a, b = with_scalars(a, b)
     if a.dtype.kind == "f":
         return xp.divide(a, b)
+    if a.dtype.kind == "u":
+        return xp.floor_divide(a, b)
     # ONNX rounds toward zero.
     rounded_away = xp.logical_and(xp.mod(a, b), xp.not_equal(a < 0, b < 0))
     return xp.add(xp.floor_divide(a, b), rounded_away)
@@ -74,20 +83,25 @@ def power(xp: Any, x: Value, y: Value) -> Any:
     x, y = with_scalars(x, y)
     if isinstance(y, np.generic) and y == 2:
         return xp.square(x)
-    if x.dtype.kind == "f" or y.dtype.kind != "f":
+    if x.dtype.kind == "f":
         return xp.power(x, y)
+    if y.dtype.kind != "f":
+        return _integer_power(xp, x, y)
     # A GPU's pow may fall just short of a whole number, which truncating would turn into the one below.
-    return xp.where(xp.equal(xp.floor(y), y), xp.power(x, y.astype(x.dtype)), xp.power(x, y).astype(x.dtype))
+    rough = xp.power(precise(x), y)
+    rough = xp.where(abs(rough - xp.round(rough)) <= abs(rough) * _POWER_ERROR, xp.round(rough), rough)
+    return xp.where(xp.equal(xp.floor(y), y), _integer_power(xp, x, y.astype(np.int64)), rough.astype(x.dtype))
+
+
+def _integer_power(xp: Any, x: Any, y: Any) -> Any:
+    """NumPy refuses negative exponents, which leave something only of 1 and -1."""
+    result = xp.power(x, abs(y).astype(x.dtype))
+    return xp.where((y < 0) & (abs(x) != 1), x.dtype.type(0), result)
 
 
 @operator("Clip")
 def clip(xp: Any, x: Value, min: Value = None, max: Value = None) -> Any:
-    def bound(value: Any) -> Any:
-        if xp is ops and isinstance(value, np.ndarray) and value.dtype == np.int64:
-            return np.clip(value, np.iinfo(np.int32).min, np.iinfo(np.int32).max)
-        return value
-
-    return x if min is None and max is None else xp.clip(*with_scalars(x, bound(min), bound(max)))
+    return x if min is None and max is None else xp.clip(*with_scalars(x, min, max))
 
 
 @operator("IsInf")
@@ -107,7 +121,7 @@ def prelu(x: Array, slope: Array) -> Array:
 
 @operator("ThresholdedRelu")
 def thresholded_relu(x: Array, *, alpha: float) -> Array:
-    return ops.where(x > alpha, x, 0)
+    return ops.where(precise(x) > alpha, x, 0)
 
 
 @operator("Elu", "Selu")
@@ -139,6 +153,7 @@ def mish(x: Array) -> Array:
 
 @operator("Shrink")
 def shrink(x: Array, *, bias: float, lambd: float) -> Array:
+    x = precise(x)
     return ops.where(x < -lambd, x + bias, ops.where(x > lambd, x - bias, 0))
 
 
@@ -165,13 +180,12 @@ def type_attribute(name: str) -> Refusal:
 # `saturate` and `round_mode` concern only 8-bit floats.
 @operator("Cast", moves=True, refusal=type_attribute("to"))
 def cast(xp: Any, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
-    return x.astype(numpy_dtype(to), copy=False) if xp is np else ops.astype(x, numpy_dtype(to))
+    return x if x.dtype == numpy_dtype(to) else xp.astype(x, numpy_dtype(to))
 
 
 @operator("CastLike", moves=True)
 def cast_like(xp: Any, x: Value, like: Described, *, saturate: int = 1, round_mode: str = "up") -> Any:
-    # The GPU's int32 may stand for int64, and the host must not wrap what that could hold.
-    return xp.astype(x, np.int64 if isinstance(like, Array) and like.dtype == np.int32 else like.dtype)
+    return x if x.dtype == like.dtype else xp.astype(x, like.dtype)
 
 
 @operator("Identity", moves=True)

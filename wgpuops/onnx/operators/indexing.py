@@ -1,6 +1,5 @@
 """Operators that pick elements by index, and padding."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from wgpuops import ops
 from wgpuops.onnx.operators.registry import Static, Value, along, integers, laid_along, operator, with_scalars
-from wgpuops.ops import Array
 from wgpuops.ops.arguments import axis_index, axis_indices
+from wgpuops.ops.creation import as_array
 
 _PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
 
@@ -19,59 +18,50 @@ def gather(xp: Any, x: Value, indices: Value, *, axis: int) -> Any:
     axis = axis_index("Gather", axis, x.shape)
     size = x.shape[axis]
     if isinstance(indices, np.ndarray) and indices.size and -size <= indices.min() <= indices.max() < size:
-        run = indices.ravel() % size
+        run = indices.ravel().astype(np.int64) % size
         if (np.diff(run) == 1).all():
             view = x[along(axis, slice(int(run[0]), int(run[-1]) + 1))]
             return view.reshape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
     return xp.take(x, indices, axis)
 
 
-def _flat_positions(xp: Any, coordinates: Sequence[Any], sizes: Sequence[int]) -> Any:
-    """Positions in C order. A coordinate out of range gives a position out of range, never another element's."""
-    if math.prod(sizes) >= 1 << 31:
-        raise ValueError(f"positions in shape {tuple(sizes)} do not fit in int32")
-    flat, inside = 0, True
-    for coordinate, size in zip(coordinates, sizes, strict=True):
-        inside = inside & (coordinate >= -size) & (coordinate < size)
-        flat = flat * size + coordinate + (coordinate < 0) * size
-    return (xp if isinstance(flat, Array) else np).where(inside, flat, math.prod(sizes))
-
-
 def _counting(axis: int, shape: Sequence[int]) -> Any:
     return np.arange(shape[axis]).reshape(laid_along(axis, len(shape)))
 
 
-@operator("GatherElements", moves=True)
-def gather_elements(xp: Any, x: Value, indices: Value, *, axis: int) -> Any:
-    axis = axis_index("GatherElements", axis, x.shape)
+def element_key(x: Any, indices: Any, axis: int) -> tuple[Any, ...]:
+    """Picks by `indices` along `axis`, and by each element's own place along the others."""
+    axis = axis_index("axis", axis, x.shape)
     if indices.ndim != x.ndim:
         raise ValueError(f"indices of shape {indices.shape} must have as many axes as shape {x.shape}")
-    coordinates = [indices if each == axis else _counting(each, indices.shape) for each in range(x.ndim)]
-    return xp.take(x, _flat_positions(xp, coordinates, x.shape))
+    return tuple(indices if each == axis else _counting(each, indices.shape) for each in range(x.ndim))
 
 
-def _rows_named(xp: Any, x: Any, indices: Any, batch_dims: int = 0) -> tuple[Any, Any]:
-    """`x` with the axes that `indices` names made into one, and positions along that."""
-    depth = batch_dims + indices.shape[-1]
-    coordinates = [_counting(axis, indices.shape[:-1]) for axis in range(batch_dims)]
-    coordinates += [indices[..., each] for each in range(indices.shape[-1])]
-    rows = xp.reshape(x, (math.prod(x.shape[:depth]), *x.shape[depth:]))
-    return rows, _flat_positions(xp, coordinates, x.shape[:depth])
+def row_key(indices: Any, batch_dims: int = 0) -> tuple[Any, ...]:
+    """Picks by the coordinates along the last axis of `indices`."""
+    batch = [_counting(axis, indices.shape[:-1]) for axis in range(batch_dims)]
+    return (*batch, *(indices[..., each] for each in range(indices.shape[-1])))
+
+
+def _indexable(xp: Any, x: Any) -> Any:
+    return x if xp is np else as_array("index", x)
+
+
+@operator("GatherElements", moves=True)
+def gather_elements(xp: Any, x: Value, indices: Value, *, axis: int) -> Any:
+    return _indexable(xp, x)[element_key(x, indices, axis)]
 
 
 @operator("GatherND", moves=True)
 def gather_nd(xp: Any, x: Value, indices: Value, *, batch_dims: int = 0) -> Any:
-    return xp.take(*_rows_named(xp, x, indices, batch_dims), 0)
+    return _indexable(xp, x)[row_key(indices, batch_dims)]
 
 
 @operator("ScatterND", moves=True)
-def scatter_nd(xp: Any, x: Value, indices: Static, updates: Value, *, reduction: Literal["none"] = "none") -> Any:
-    """What PyTorch makes of assigning to a slice."""
-    rows, targets = _rows_named(xp, x, indices)
-    sources = np.arange(len(rows))
-    sources[targets.ravel()] = len(rows) + np.arange(targets.size)
-    both = xp.concatenate([rows, xp.reshape(updates, (targets.size, *rows.shape[1:]))], 0)
-    return xp.take(both, sources, 0).reshape(x.shape)
+def scatter_nd(xp: Any, x: Value, indices: Value, updates: Value, *, reduction: Literal["none"] = "none") -> Any:
+    result = xp.array(x)
+    result[row_key(indices)] = updates
+    return result
 
 
 @operator("OneHot")

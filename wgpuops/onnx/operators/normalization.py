@@ -33,10 +33,16 @@ def _moments(x: Array, axes: Sequence[int]) -> tuple[Array, Array]:
     return mean, ops.mean(ops.squared_difference(x, mean), tuple(axes), keepdims=True)
 
 
-def _scaled(normal: Array, scale: Array, bias: Array | None = None) -> Array:
-    """The graph fuses this into the norm's kernel."""
-    result = precise(normal) * scale
-    return result if bias is None else result + bias
+def _scaled(x: Array, scale: Array, bias: Array | None = None, **settings: Any) -> Array:
+    """Normalised, scaled and shifted in one kernel, with no rounding to float16 in between."""
+    axes, epsilon = settings["axes"], settings["epsilon"]
+    rows = x.shape[axes[0] :] if axes else ()
+    if not rows or any(each is not None and each.shape != rows for each in (scale, bias)):
+        result = normalize(precise(x), **settings) * scale
+        return result if bias is None else result + bias
+    if settings.get("centred", True):
+        return ops.layer_norm(x, rows, scale, bias, epsilon)
+    return ops.rms_norm(x, rows, scale, epsilon)
 
 
 def _by_channel(x: Array, values: Array) -> Array:
@@ -49,7 +55,7 @@ def layer_normalization(
     x: Array, scale: Array, bias: Array | None = None, *, axis: int, epsilon: float, stash_type: int, outputs: int
 ) -> Any:
     axes = range(axis_index("LayerNormalization", axis, x.shape), x.ndim)
-    result = _scaled(normalize(x, axes=axes, epsilon=epsilon), scale, bias)
+    result = _scaled(x, scale, bias, axes=axes, epsilon=epsilon)
     if outputs == 1:
         return result
     mean, variance = _moments(x, axes)
@@ -59,12 +65,12 @@ def layer_normalization(
 @operator("RMSNormalization")
 def rms_normalization(x: Array, scale: Array, *, axis: int, epsilon: float, stash_type: int) -> Array:
     axes = range(axis_index("RMSNormalization", axis, x.shape), x.ndim)
-    return _scaled(normalize(x, axes=axes, epsilon=epsilon, centred=False), scale)
+    return _scaled(x, scale, axes=axes, epsilon=epsilon, centred=False)
 
 
 @operator("InstanceNormalization")
 def instance_normalization(x: Array, scale: Array, bias: Array, *, epsilon: float) -> Array:
-    return _scaled(normalize(x, axes=range(2, x.ndim), epsilon=epsilon), _by_channel(x, scale), _by_channel(x, bias))
+    return _scaled(x, _by_channel(x, scale), _by_channel(x, bias), axes=range(2, x.ndim), epsilon=epsilon)
 
 
 @operator("GroupNormalization")
@@ -74,8 +80,8 @@ def group_normalization(
     groups = x.reshape(len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:])
     # Opset 21 went from one scale for each group to one for each channel.
     shape = (num_groups, groups.shape[2] if opset >= 21 else 1, *[1] * (x.ndim - 2))
-    normal = normalize(groups, axes=range(2, groups.ndim), epsilon=epsilon)
-    return _scaled(normal, scale.reshape(shape), bias.reshape(shape)).reshape(x.shape)
+    result = _scaled(groups, scale.reshape(shape), bias.reshape(shape), axes=range(2, groups.ndim), epsilon=epsilon)
+    return result.reshape(x.shape)
 
 
 @operator("BatchNormalization")
@@ -96,7 +102,7 @@ def batch_normalization(
     if not training_mode:
         return ops.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
     seen = [each.reshape(-1) for each in _moments(x, [0, *range(2, x.ndim)])]
-    running = [old * momentum + new * (1 - momentum) for old, new in zip((mean, variance), seen, strict=True)]
+    running = [precise(old) * momentum + new * (1 - momentum) for old, new in zip((mean, variance), seen, strict=True)]
     return ops.batch_norm(x, seen[0], seen[1], scale, bias, eps=epsilon), *running
 
 

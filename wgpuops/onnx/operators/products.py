@@ -9,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from wgpuops import ops
-from wgpuops.onnx.operators.registry import Value, operator, precise
-from wgpuops.ops import Array
+from wgpuops.onnx.operators.registry import Value, operator, precise, widened
+from wgpuops.ops import Array, Quantized
 from wgpuops.ops.arguments import broadcast_shapes
+from wgpuops.ops.attention import masked_attention
 
 
 def swap_last(x: Array) -> Array:
@@ -25,14 +26,23 @@ def matmul(a: Array, b: Array) -> Array:
 
 @operator("Gemm")
 def gemm(a: Array, b: Array, c: Array | None = None, *, alpha: float, beta: float, transA: int, transB: int) -> Array:
-    return scale_and_add(ops.matmul(swap_last(a) if transA else a, swap_last(b) if transB else b), c, alpha, beta)
+    return affine(swap_last(a) if transA else a, b if transB else swap_last(b), c, alpha, beta)
 
 
-def scale_and_add(product: Array, addend: Array | None, alpha: float, beta: float) -> Array:
-    product = product if alpha == 1 else precise(product) * alpha
-    if addend is None or not beta:
+def affine(x: Array, weight: Array | Quantized, addend: Array | None, alpha: float = 1, beta: float = 1) -> Array:
+    """`alpha * x @ weight.T + beta * addend`, rounded to float16 only at the end."""
+    addend = addend if beta else None
+    if x.dtype.kind != "f":
+        assert isinstance(weight, Array)
+        product, (alpha, beta) = x @ weight.T, (int(each) if each == int(each) else each for each in (alpha, beta))
+    elif alpha == 1 and (addend is None or (beta == 1 and addend.shape == weight.shape[:1])):
+        return ops.linear(x, weight, addend)
+    else:
+        product = ops.linear(precise(x), weight)
+    product = product if alpha == 1 else product * alpha
+    if addend is None:
         return product
-    return product + ops.broadcast_to(addend if beta == 1 else precise(addend) * beta, product.shape)
+    return product + ops.broadcast_to(addend if beta == 1 else widened(addend) * beta, product.shape)
 
 
 # An operand of Einsum, and a letter for each of its axes. Characters past ASCII stand for those under the ellipsis.
@@ -89,7 +99,7 @@ def einsum(*operands: Array, equation: str) -> Array:
     if not arrow:
         wanted = "..." + "".join(sorted(letter for letter in sides if letter.isalpha() and sides.count(letter) == 1))
     wanted, subscripts = _spelled(wanted, max(hidden)), list(map(_spelled, subscripts, hidden))
-    terms = list(map(_diagonal, operands, subscripts))
+    terms = list(map(_diagonal, map(widened, operands), subscripts))
     sizes: dict[str, int] = {}
     for x, letters in zip(operands, subscripts, strict=True):
         for letter, size in zip(letters, x.shape, strict=True):
@@ -118,15 +128,14 @@ def _merged_heads(x: Array) -> Array:
     return x.transpose(0, 2, 1, 3).reshape(len(x), x.shape[2], x.shape[1] * x.shape[3])
 
 
-def _attention_bias(mask: Array | None, keys: int, allowed: Sequence[Any]) -> Any:
-    """What to add to the scores: a mask, padded to all the keys, with -inf wherever a condition fails."""
-    bias: Any = None
-    if mask is not None:
-        bias = ops.where(mask, 0.0, -np.inf) if mask.dtype == bool else mask
-        bias = ops.pad(bias, (0, keys - mask.shape[-1]), value=-np.inf) if mask.shape[-1] < keys else bias
-    if allowed:
-        bias = ops.where(functools.reduce(ops.logical_and, allowed), 0.0 if bias is None else bias, -np.inf)
-    return bias
+def _masks(mask: Array | None, keys: int, allowed: list[Any]) -> tuple[Any, Any]:
+    """What to add to the scores, and where all conditions hold. Keys past the end of a mask are hidden."""
+    if mask is not None and mask.shape[-1] < keys:
+        allowed = [*allowed, ops.less(np.arange(keys), mask.shape[-1])]
+        mask = ops.pad(mask, (0, keys - mask.shape[-1]))
+    if mask is not None and mask.dtype == bool:
+        mask, allowed = None, [*allowed, mask]
+    return mask, functools.reduce(ops.logical_and, allowed) if allowed else None
 
 
 @operator("Attention")
@@ -166,18 +175,18 @@ def attention(
         allowed.append(ops.less_equal(keys, own_places + (0 if is_causal else right_window_size)))
     if left_window_size >= 0:
         allowed.append(ops.greater_equal(keys, own_places - left_window_size))
-    bias = _attention_bias(mask, len(keys), allowed)
+    bias, keep = _masks(mask, k.shape[2], allowed)
 
     stages = []
     if fused:
-        result = ops.scaled_dot_product_attention(
-            q, k, v, bias, is_causal=plainly_causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
-        )
+        settings = {"is_causal": plainly_causal, "scale": scale, "enable_gqa": q.shape[1] != k.shape[1]}
+        result = masked_attention(q, k, v, bias, keep=keep, zero_rows="masked", **settings)  # type: ignore[arg-type]
     else:
         owners = np.arange(q.shape[1]) * k.shape[1] // q.shape[1]
         scores = precise(q) @ swap_last(ops.take(k, owners, 1)) * (q.shape[3] ** -0.5 if scale is None else scale)
         capped = ops.tanh(scores / softcap) * softcap if softcap else scores
         biased = capped if bias is None else capped + bias
+        biased = biased if keep is None else ops.where(keep, biased, -np.inf)
         weights = ops.where(ops.max(biased, -1, keepdims=True) == -np.inf, 0.0, ops.softmax(biased))
         result = weights @ ops.take(v, owners, 1)
         stages.append((scores, capped, biased, weights)[qk_matmul_output_mode])

@@ -34,7 +34,7 @@ def _with_parameters(
     return function(precise(blocks), *(each[along(axis + 1, None)] for each in parameters)).reshape(x.shape)
 
 
-@operator("DequantizeLinear", moves=True, refusal=type_attribute("output_dtype"))
+@operator("DequantizeLinear", refusal=type_attribute("output_dtype"))
 def dequantize(
     x: Array, scale: Array, zero: Array | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Array:
@@ -48,7 +48,7 @@ def _refuse_narrow(attributes: Mapping[str, Any], constants: Sequence[HostArray 
     return type_attribute("output_dtype")(attributes, constants)
 
 
-@operator("QuantizeLinear", moves=True, refusal=_refuse_narrow)
+@operator("QuantizeLinear", refusal=_refuse_narrow)
 def quantize(
     x: Array,
     scale: Array,
@@ -79,6 +79,7 @@ def dynamic_quantize(x: Array) -> tuple[Array, Array, Array]:
 
 
 def less_zero_point(x: Array, zero: Array | None, by_row: bool = False) -> Array:
+    x = x.astype(np.int32)
     if zero is None:
         return x
     return x - (zero[:, None] if by_row and zero.ndim == 1 and x.ndim > 1 else zero)

@@ -12,12 +12,9 @@ from wgpuops.onnx.operators.elementwise import divide
 from wgpuops.onnx.operators.registry import Static, Value, along, integers, laid_along, operator, precise
 from wgpuops.ops import Array
 from wgpuops.ops.arguments import axis_index
+from wgpuops.ops.dtypes import summed_dtype
 
 Axes = tuple[int, ...]
-
-
-def _summable(x: Any) -> Any:
-    return precise(x) if x.dtype == np.float16 else x
 
 
 def _extreme(name: str, xp: Any, x: Any, axes: Axes) -> Any:
@@ -38,7 +35,23 @@ def _sum(xp: Any, x: Any, axes: Axes) -> Any:
 def _mean(xp: Any, x: Any, axes: Axes) -> Any:
     if x.dtype.kind == "f":
         return xp.mean(x, axes, keepdims=True)
-    return divide(xp, _sum(xp, x, axes), np.array(math.prod(x.shape[axis] for axis in axes)))
+    total = _sum(xp, x, axes)
+    return divide(xp, total, np.array(math.prod(x.shape[axis] for axis in axes), total.dtype))
+
+
+def _sum_of_squares(xp: Any, x: Any, axes: Axes) -> Any:
+    return _sum(xp, xp.square(precise(x) if x.dtype.kind == "f" else x.astype(summed_dtype(x.dtype))), axes)
+
+
+def _length(xp: Any, x: Any, axes: Axes) -> Any:
+    total = _sum_of_squares(xp, x, axes)
+    root = xp.sqrt(precise(total))
+    if x.dtype.kind == "f":
+        return root
+    # One of Newton's steps takes float32's root to the whole one, or to one more.
+    root = xp.maximum(root.astype(total.dtype), 1)
+    root = (root + total // root) // 2
+    return root - (root * root > total)
 
 
 def _log_sum_exp(xp: Any, x: Any, axes: Axes) -> Any:
@@ -50,7 +63,7 @@ def _log_sum_exp(xp: Any, x: Any, axes: Axes) -> Any:
 # Each keeps the reduced axes, with size 1.
 _REDUCTIONS: dict[str, Callable[[Any, Any, Axes], Any]] = {
     "ReduceL1": lambda xp, x, axes: _sum(xp, abs(x), axes),
-    "ReduceL2": lambda xp, x, axes: xp.sqrt(_sum(xp, xp.square(precise(x)), axes)),
+    "ReduceL2": _length,
     "ReduceLogSum": lambda xp, x, axes: xp.log(_sum(xp, precise(x), axes)),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": functools.partial(_extreme, "max"),
@@ -58,7 +71,7 @@ _REDUCTIONS: dict[str, Callable[[Any, Any, Axes], Any]] = {
     "ReduceMin": functools.partial(_extreme, "min"),
     "ReduceProd": lambda xp, x, axes: xp.prod(x, axes, keepdims=True),
     "ReduceSum": _sum,
-    "ReduceSumSquare": lambda xp, x, axes: _sum(xp, xp.square(_summable(x)), axes),
+    "ReduceSumSquare": _sum_of_squares,
 }
 
 
@@ -139,5 +152,5 @@ def cumulative_sum(xp: Any, x: Value, axis: Static, *, exclusive: int, reverse: 
     x = x[direction]
     if exclusive and x.size:
         first = np.zeros((*x.shape[:axis], 1, *x.shape[axis + 1 :]), x.dtype)
-        return xp.concatenate([first, xp.cumsum(x[along(axis, slice(-1))], axis)], axis)[direction]
+        x = xp.concatenate([first, x[along(axis, slice(-1))]], axis)
     return xp.cumsum(x, axis)[direction]

@@ -47,7 +47,7 @@ class Operator:
     # Each parameter's name, and the values that it supports if those are limited.
     parameters: Mapping[str, tuple[Any, ...]]
     inputs: tuple[tuple[str, Kind], ...]
-    # Arithmetic takes 8- and 16-bit integers as int32; an operator that only moves elements takes them as they are.
+    # It only moves or converts elements, so it needs no more precision than they have.
     moves: bool
     refusal: Refusal | None
 
@@ -92,9 +92,16 @@ def integers(values: Any) -> list[int]:
     return [each if varies(each) else int(each) for each in np.ravel(values)]
 
 
-def precise(x: Array) -> Array:
-    """In float32, so that the steps of a formula neither round nor overflow as float16 would."""
-    return x.astype(np.float32)
+def precise(x: Any) -> Any:
+    """As floats of 32 bits or more, so that the steps of a formula neither round nor overflow as float16 would."""
+    if x.dtype.kind == "f":
+        return x if x.dtype.itemsize > 2 else x.astype(np.float32)
+    return x.astype(np.float32 if isinstance(x, Array) else np.float64)
+
+
+def widened(x: Any) -> Any:
+    """The same for a formula that keeps integers as they are."""
+    return precise(x) if x.dtype.kind == "f" else x
 
 
 def with_scalars(*values: Any) -> list[Any]:

@@ -21,6 +21,8 @@ _RADIUS = {"linear": 1, "cubic": 2}
 _INTERPOLATIONS = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}
 # Scales are float32, so a position this close to a tie, relative to its size, is meant to be one.
 _TIE = 2.0**-23
+# ONNX Runtime takes a fraction this close to a half for one.
+_HALFWAY = 1e-6
 
 
 class _Line(NamedTuple):
@@ -79,11 +81,28 @@ def _lines(x: Array, axes: Sequence[int], scales: Any, sizes: Any, policy: str) 
     return list(map(_Line, axes, olds, checked_shape("Resize", news), factors))
 
 
-def _nearest(line: _Line, rounding: str) -> HostArray:
-    shifted = line.positions + {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
-    goes_up = rounding in ("ceil", "round_prefer_floor")
-    picks = np.ceil(shifted - line.slack) if goes_up else np.floor(shifted + line.slack)
-    return np.clip(picks, 0, line.old - 1).astype(np.int64)
+def _rounded_positions(line: _Line, mode: str) -> HostArray:
+    """In ONNX Runtime's float32 steps, whose rounding decides which of two pixels is the nearest."""
+    index, scale = np.arange(line.new, dtype=np.float32), np.float32(line.scale)
+    if mode == "align_corners":
+        return index * (line.old - 1) / max(line.new - 1, 1)
+    if mode == "asymmetric" or (mode == "pytorch_half_pixel" and line.new == 1):
+        return index / scale
+    if mode == "half_pixel_symmetric":
+        offset = np.float32(line.old / 2) * (1 - line.new / (scale * line.old))
+        return (offset + (index.astype(np.float64) + 0.5) / scale - 0.5).astype(np.float32)
+    if mode == "tf_crop_and_resize":
+        return line.positions.astype(np.float32)
+    return (index + 0.5) / scale - (0 if mode == "tf_half_pixel_for_nn" else 0.5)
+
+
+def _nearest(line: _Line, mode: str, rounding: str) -> HostArray:
+    positions = _rounded_positions(line, mode)
+    below = np.floor(positions)
+    # How far past a pixel a position may lie, and still pick it.
+    reach = {"floor": 1, "ceil": 0, "round_prefer_floor": 0.5 + _HALFWAY, "round_prefer_ceil": 0.5 - _HALFWAY}
+    picks: HostArray = np.clip(below + (positions - below > reach[rounding]), 0, line.old - 1).astype(np.int64)
+    return picks
 
 
 def _flooring_to(picks: HostArray, line: _Line) -> _Line | None:
@@ -131,7 +150,7 @@ def _filter(x: Array, line: _Line, mode: str, cubic_a: float, antialias: int, ex
     return ops.sum(taken * weights.astype(np.float32), line.axis + 1)
 
 
-@operator("Resize", "Upsample", moves=True)
+@operator("Resize", "Upsample")
 def resize(
     x: Array,
     roi: Static = None,
@@ -159,17 +178,21 @@ def resize(
     shape = checked_shape("Resize", [news.get(axis, size) for axis, size in enumerate(x.shape)])
     if 0 in shape:
         return ops.zeros(shape, x.dtype)
+    if shape == x.shape and not crops:  # As in ONNX Runtime, whatever the scales.
+        return x
     lines = [
         line.placed(coordinate_transformation_mode, *bounds[axes.index(line.axis)])
         for line in lines
         if line.old != line.new or line.scale != 1 or tuple(bounds[axes.index(line.axis)]) != (0, 1)
     ]
 
-    result, direct = x if mode == "nearest" or x.dtype.kind == "f" else precise(x), []
+    result, direct = x if mode == "nearest" or (x.dtype.kind == "f" and len(lines) < 3) else precise(x), []
     for line in lines:
         if mode == "nearest":
             # Opset 10 has no nearest_mode; ONNX Runtime rounds down when enlarging and up when shrinking.
-            picks = _nearest(line, "ceil" if opset < 11 and line.scale < 1 else nearest_mode)
+            picks = _nearest(
+                line, coordinate_transformation_mode, "ceil" if opset < 11 and line.scale < 1 else nearest_mode
+            )
             if floored := _flooring_to(picks, line):
                 direct.append(floored)
             else:
@@ -186,5 +209,7 @@ def resize(
     for line in lines if crops else ():
         outside = (line.positions < -line.slack) | (line.positions > line.old - 1 + line.slack)
         if outside.any():
-            result = ops.where(outside.reshape(laid_along(line.axis, x.ndim)), extrapolation_value, precise(result))
+            result = ops.where(
+                outside.reshape(laid_along(line.axis, x.ndim)), x.dtype.type(extrapolation_value), result
+            )
     return result

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from wgpuops import ops
+from wgpuops.onnx.operators.quantization import less_zero_point
 from wgpuops.onnx.operators.registry import HostArray, laid_along, operator, precise
 from wgpuops.ops import Array
 from wgpuops.sizes import ceil_div
@@ -123,8 +124,10 @@ def integer_conv(
 ) -> Array:
     """In float32, a few bits of the input at a time, so that every sum is a whole number which that holds exactly."""
     axes = _axes(x, weight.shape[2:], strides, dilations, pads, auto_pad)
-    x = x if x_zero is None else x - x_zero
-    weight = precise(weight if weight_zero is None else weight - weight_zero.reshape(laid_along(0, weight.ndim)))
+    x = less_zero_point(x, x_zero)
+    weight = precise(
+        less_zero_point(weight, None if weight_zero is None else weight_zero.reshape(laid_along(0, weight.ndim)))
+    )
     bits = 16 - (math.prod(weight.shape[1:]) - 1).bit_length()
     if bits < 1:
         raise ValueError(f"a filter may have at most 32,768 weights, got shape {weight.shape}")
@@ -132,7 +135,7 @@ def integer_conv(
     for shift in range(0, 8, bits):
         digits = x // (1 << shift) if shift + bits >= 8 else x // (1 << shift) % (1 << bits)
         sums = _convolve(precise(digits), weight, None, axes, groups=group, algorithm="direct")
-        total += sums.astype(np.int32) * (1 << shift)
+        total = total + sums.astype(np.int32) * (1 << shift)
     return total
 
 
@@ -169,7 +172,7 @@ def conv_transpose(
     if all(extra < axis.stride for extra, axis in zip(extras, axes, strict=True)):
         result = ops.conv_transpose2d(x, weight, bias, output_padding=extras, **settings)
     else:
-        result = ops.pad(ops.conv_transpose2d(x, weight, **settings), (0, extras[1], 0, extras[0]))
+        result = ops.pad(ops.conv_transpose2d(precise(x), weight, **settings), (0, extras[1], 0, extras[0]))
         result = result if bias is None else result + bias[:, None, None]
     return result[:, :, 0] if is_line else result
 
@@ -266,7 +269,8 @@ def average_pool(
             result = result / np.maximum(counted.sum(1), 1).astype(np.float32).reshape(laid_along(2 + index, 4))
         return result
 
-    return _separably(pool, x, _axes(x, kernel_shape, strides, dilations, pads, auto_pad))
+    axes = _axes(x, kernel_shape, strides, dilations, pads, auto_pad)
+    return _separably(pool, precise(x) if len(axes) == 3 else x, axes)
 
 
 @operator("LpPool", refusal=partial(_refuse_past, 3))
