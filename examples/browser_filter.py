@@ -33,6 +33,7 @@ if __name__ == "__main__":
         data.chelsea().transpose(2, 0, 1)[None] / 255,
         np.array(0.5),
         path=parser.parse_args().folder,
+        sizes={"photo": (1, 3, wo.Size(1, 2048), wo.Size(1, 2048))},
         title="Ink and wash",
         description="A blur, a Sobel operator and some arithmetic, fused into a few shaders.",
         show={"ink": Slider(0, 1)},

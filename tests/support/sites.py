@@ -37,9 +37,11 @@ def with_model(page, body, argument=None, site="site"):
 
 
 def run_in_browser(page, *inputs, site="site"):
-    given = [[TYPED_ARRAYS[x.dtype.kind], x.ravel().tolist()] for x in inputs]
-    body = """const outputs = await model.run(...argument.map(([type, values]) => new self[type](values)));
-              return model.outputs.map((port, i) => [port, [...outputs[i]]]);"""
+    given = [[TYPED_ARRAYS[x.dtype.kind], x.ravel().tolist(), x.shape] for x in inputs]
+    body = """
+        const inputs = argument.map(([type, data, shape]) => ({ data: new self[type](data), shape }));
+        const outputs = await model.run(...inputs);
+        return model.outputs.map((port, i) => [{ ...port, shape: outputs[i].shape }, [...outputs[i]]]);"""
     return [
         np.array(values, port["dtype"]).reshape(port["shape"]) for port, values in with_model(page, body, given, site)
     ]
@@ -49,3 +51,17 @@ def visit(page, url):
     """Opens a demo page, and returns its state once it has finished."""
     page.goto(url)
     return page.wait_for_selector("body:not([data-state=loading])", timeout=600_000).get_attribute("data-state")
+
+
+def choose(page, path):
+    page.locator("input[type=file]").first.set_input_files(path)
+
+
+def wait_for_pixel(page, *colour, side="outputs"):
+    """Until the middle of the first canvas on that side has this colour."""
+    script = """([side, colour]) => {
+        const [canvas, copy] = [document.querySelector(`#${side} canvas`), new OffscreenCanvas(1, 1).getContext("2d")];
+        copy.drawImage(canvas, canvas.width >> 1, canvas.height >> 1, 1, 1, 0, 0, 1, 1);
+        return copy.getImageData(0, 0, 1, 1).data.slice(0, 3).join() === colour.join();
+    }"""
+    page.wait_for_function(script, arg=[side, colour])

@@ -56,6 +56,12 @@ def test_an_onnx_model_keeps_its_names(project):
     assert signatures(plan["inputs"]) == [("path", "float32", [5, 2]), ("labels", "int64", [5, 2])]
     assert signatures(plan["outputs"]) == [("total", "float32", [5, 2])]
 
+    assert main(["export", "my model.ONNX", "--dim", "n=3..50:4", "-o", "site"]) == 0
+    plan = read_plan(project / "site")
+    assert plan["sizes"] == [{"name": "n", "low": 4, "high": 48, "multipleOf": 4}]
+    assert signatures(plan["outputs"]) == [("total", "float32", [None, 2])]
+    assert main(["export", "my model.ONNX", "--dim", "m=1..9", "-o", "site"]) == 2
+
 
 @pytest.mark.parametrize(
     ("arguments", "message"),

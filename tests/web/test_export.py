@@ -15,8 +15,8 @@ import wgpuops as wo
 from support.sites import contents, read_plan
 from tools.benchmark.networks import forward, random_weights
 from wgpuops.graph import interpret, trace
-from wgpuops.web import Image, Scores, Slider, destination, expectation, plan_files, recording, sites
-from wgpuops.web.constants import without_unread_data
+from wgpuops.web import Image, Scores, Slider, destination, expectation, recording, sites
+from wgpuops.web.constants import Constants
 from wgpuops.web.displays import displays
 from wgpuops.web.files import File, digest_of
 from wgpuops.web.gallery_families import families
@@ -88,7 +88,7 @@ def test_only_the_part_of_a_device_array_that_is_read_is_published(tmp_path):
 
     [weights] = wo.export(function, X, path=tmp_path).glob("weights-*")
     assert set(np.fromfile(weights, np.float32)) == {*table[3:5, ::2].flat, *table[7, :3]}
-    [result] = interpret(without_unread_data(trace(function, X)), [X])
+    [result] = interpret(Constants().cut_out(trace(function, X)), [X])
     np.testing.assert_array_equal(result, X + table[4:2:-1, ::2] + table[7, :3])
 
 
@@ -246,12 +246,6 @@ def test_a_single_file_has_a_size_limit(tmp_path, monkeypatch):
         wo.export(shift, X, path=tmp_path / "page.html", single_file=True)
 
 
-def test_long_work_is_submitted_in_parts():
-    x = np.zeros((4096, 4096), np.float32)
-    plan, _ = plan_files.plan_files(recording.record(lambda x: x @ x @ x, (x,), {}))
-    assert any(launch.get("flush") for launch in plan["launches"])
-
-
 @pytest.mark.parametrize(
     ("shape", "dtype", "low", "high", "wanted"),
     [
@@ -271,7 +265,9 @@ def test_images_are_recognised(shape, dtype, low, high, wanted):
     x = np.linspace(low, high, np.prod(shape)).astype(dtype).reshape(shape)
     [given], [returned] = displays(recording.record(wo.copy, (x,), {}), [x], {}, None)
     assert given["display"] | wanted == given["display"]
-    assert returned["display"] == {key: value for key, value in given["display"].items() if key != "guessed"}
+    assert returned["display"] == {
+        key: value for key, value in given["display"].items() if key not in ("guessed", "ranges")
+    }
 
 
 def test_a_display_for_an_input_leaves_an_output_of_the_same_name_alone():

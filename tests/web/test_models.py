@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.backends import ROOT, require_module
-from support.sites import run_in_browser, visit
+from support.sites import choose, run_in_browser, visit, wait_for_pixel
 from wgpuops.cli import main
 from wgpuops.reference import max_error
 from wgpuops.testing import assert_matches_original
@@ -24,12 +24,23 @@ def run_example(name, *arguments):
 def test_the_image_filter(page, tmp_path):
     run_example("browser_filter", tmp_path / "site")
     assert visit(page, "site/") == "passed"
+    require_module("PIL.Image").new("RGB", (2048, 1500), (64, 255, 0)).save(tmp_path / "photo.png")
+    choose(page, tmp_path / "photo.png")
+    page.locator("#outputs").get_by_text("float32[1, 3, 1500, 2048]").wait_for()
+    wait_for_pixel(page, 128, 255, 0)
 
 
 def test_the_translated_kernel_from_disk(page, tmp_path):
     run_example("browser_kernel", tmp_path / "page.html")
     assert visit(page, (tmp_path / "page.html").as_uri()) == "passed"
     assert page.inner_text("#status-detail").startswith("Exactly")
+
+
+def test_the_simulation_moves(page, tmp_path):
+    run_example("browser_simulation", tmp_path / "site")
+    assert visit(page, "site/") == "passed"
+    picture = "document.querySelector('#outputs canvas').toDataURL()"
+    page.wait_for_function(f"(before) => {picture} !== before", arg=page.evaluate(picture))
 
 
 def test_the_translated_kernel_matches_opencl(rng):

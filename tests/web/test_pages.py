@@ -5,22 +5,12 @@ import pytest
 
 import wgpuops as wo
 from support.backends import require_module
-from support.sites import visit
+from support.sites import visit, wait_for_pixel
 from wgpuops.cli import main
 from wgpuops.web import Image, Slider
 
 pytestmark = pytest.mark.slow
 GREY = np.full((1, 3, 16, 24), 0.2, np.float32)
-
-
-def wait_for_pixel(page, *colour):
-    """Until the middle of the output's canvas has this colour."""
-    script = """(colour) => {
-        const copy = new OffscreenCanvas(1, 1).getContext("2d");
-        copy.drawImage(document.querySelector("#outputs canvas"), 12, 8, 1, 1, 0, 0, 1, 1);
-        return copy.getImageData(0, 0, 1, 1).data.slice(0, 3).join() === colour.join();
-    }"""
-    page.wait_for_function(script, arg=colour)
 
 
 def test_photos_sliders_and_the_camera(page, tmp_path):
@@ -47,7 +37,7 @@ def test_photos_sliders_and_the_camera(page, tmp_path):
     page.get_by_role("slider").fill("0.2")
     wait_for_pixel(page, 0, 40, 50)
     page.get_by_role("button", name="Example").click()
-    wait_for_pixel(page, 41, 41, 41)
+    wait_for_pixel(page, 204, 204, 204)
 
     def drop(name):
         script = """async (name) => {
@@ -61,7 +51,7 @@ def test_photos_sliders_and_the_camera(page, tmp_path):
     drop("notes.txt")
     page.get_by_text("notes.txt is not a picture").wait_for()
     drop("photo.png")
-    wait_for_pixel(page, 0, 40, 50)
+    wait_for_pixel(page, 0, 200, 250)
 
     picture = "document.querySelector('#outputs canvas').toDataURL()"
     before = page.evaluate(picture)
@@ -124,3 +114,17 @@ def test_the_gallery_passes(page, tmp_path):
     assert page.locator(".failed, .card .problem").all_inner_texts() == []
     assert state == "passed"
     assert page.locator(".passed").count() > 100
+    assert "\u200b" not in page.inner_text("#families")
+
+    page.get_by_role("button", name="conv2d, Winograd").press("Enter")
+    kernels = page.locator("dialog option").all_inner_texts() if page.wait_for_selector("dialog") else []
+    assert any(name.startswith("winograd") for name in kernels) and not any("stencil" in name for name in kernels)
+    compiles = """async (code) => {
+        const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+        return code.includes("@compute") && (await device.createShaderModule({ code }).getCompilationInfo()).messages;
+    }"""
+    assert page.evaluate(compiles, page.text_content("dialog pre")) == []
+
+    page.add_init_script("delete Navigator.prototype.gpu")
+    assert visit(page, "gallery/") == "error"
+    assert set(page.locator(".tiles small").all_inner_texts()) == {"not run"}

@@ -9,7 +9,7 @@ import pytest
 import wgpuops as wo
 from support.calls import assert_close, sample
 from support.sites import npm_program, read_plan, run_in_browser, with_model
-from wgpuops.web import plan_files, weights
+from wgpuops.web import pipelines, plan_files, weights
 
 pytestmark = pytest.mark.slow
 X = np.arange(3, dtype=np.float32)
@@ -24,7 +24,7 @@ def site(tmp_path):
 
 def test_a_network_in_many_shards_shader_parts_and_submissions(page, tmp_path, monkeypatch):
     monkeypatch.setattr(weights, "SHARD_BYTES", 256)
-    monkeypatch.setattr(plan_files, "MAX_SEPARATE_SHADERS", 0)
+    monkeypatch.setattr(pipelines, "MAX_SEPARATE_SHADERS", 0)
     monkeypatch.setattr(plan_files, "LIMITS", wo.runtime.Capabilities(max_work=1))
     kernel, variance, table = sample((5, 1, 3, 3)), np.abs(sample((5,))) + 1, wo.array(sample((9, 5, 7)))
 
@@ -35,10 +35,21 @@ def test_a_network_in_many_shards_shader_parts_and_submissions(page, tmp_path, m
 
     site = wo.export(network, np.zeros((2, 5, 7, 6)), X, path=tmp_path / "site")
     plan = read_plan(site)
-    assert len(plan["weights"]) > 1 and plan["launches"][-1]["flush"] and any("part" in s for s in plan["shaders"])
+    assert len(plan["weights"]) > 1 and plan["maxWork"] == 1 and any("part" in s for s in plan["shaders"])
     x = sample((2, 5, 7, 6))
     for actual, expected in zip(run_in_browser(page, x, X), network(wo.array(x), X), strict=True):
         assert_close(actual, expected)
+
+
+def test_long_work_is_submitted_in_parts(page, tmp_path):
+    site = wo.export(lambda x: wo.cumsum(wo.cumsum(x)), X, path=tmp_path / "site", demo=False)
+    body = """let count = 0;
+        const { queue } = model.device, submit = queue.submit;
+        queue.submit = (buffers) => submit.call(queue, (count++, buffers));
+        return [[...(await model.run(Float32Array.of(1, 1, 1)))[0]], count];"""
+    assert with_model(page, body) == [[1, 3, 6], 1]
+    (site / "plan.json").write_text(json.dumps(read_plan(site) | {"maxWork": 1}))
+    assert with_model(page, body) == [[1, 3, 6], 2]
 
 
 def test_every_dtype_travels_both_ways(page, tmp_path):

@@ -162,7 +162,7 @@ def test_a_write_that_a_result_shows_is_exported(tmp_path):
         return x * 2
 
     for function in (normalises, lambda x: (keeps_a_cache(x), x)):
-        assert read_plan(wo.export(function, TABLE, path=tmp_path))["state"] == []
+        assert read_plan(wo.export(function, TABLE, path=tmp_path))["builds"][0]["state"] == []
 
 
 def test_state_that_python_keeps_or_reads_is_refused(tmp_path):

@@ -1,26 +1,37 @@
 """The arguments that name an ONNX model and its inputs, for the subcommands that take one."""
 
 import argparse
+import bisect
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wgpuops.sizes import Size
+
 if TYPE_CHECKING:
     from wgpuops.onnx import Model
 
 
-def _dimension(text: str) -> tuple[str, int]:
-    name, _, size = text.rpartition("=")
-    if not name or not size.isdecimal():
-        raise argparse.ArgumentTypeError(f"expected NAME=SIZE, got {text!r}")
-    return name, int(size)
+_DIMENSION = re.compile(r"(.+)=(\d+)(?:\.\.(\d+)(?::(\d+))?)?", re.ASCII)
 
 
-def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+def _dimension(text: str, *, may_vary: bool) -> tuple[str, int | Size]:
+    match = _DIMENSION.fullmatch(text)
+    if not match or (match[3] and not may_vary):
+        raise argparse.ArgumentTypeError(f"expected NAME=SIZE{' or NAME=LOW..HIGH' * may_vary}, got {text!r}")
+    try:
+        return match[1], Size(int(match[2]), int(match[3]), int(match[4] or 1)) if match[3] else int(match[2])
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def add_input_arguments(parser: argparse.ArgumentParser, *, may_vary: bool = False) -> None:
     parser.add_argument(
         "-i",
         "--inputs",
@@ -31,7 +42,12 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         help="X.npy in the model's order, NAME=X.npy, or one .npz of named arrays; with none, inputs are random",
     )
     parser.add_argument(
-        "--dim", type=_dimension, action="append", default=[], metavar="NAME=SIZE", help="size a dynamic dimension"
+        "--dim",
+        type=partial(_dimension, may_vary=may_vary),
+        action="append",
+        default=[],
+        metavar="NAME=SIZE",
+        help="size a dynamic dimension" + "; LOW..HIGH serves a range, and LOW..HIGH:32 its multiples of 32" * may_vary,
     )
     parser.add_argument("--random", action="store_true", help="make up the inputs that no file gives")
 
@@ -42,11 +58,23 @@ def model_inputs(model: "Model", args: argparse.Namespace) -> dict[str, NDArray[
         if name in given:
             raise ValueError(f"input {name!r} is given twice")
         given[name] = array
+    fixed = {name: size for name, size in args.dim if isinstance(size, int)}
     if args.inputs and not args.random:
-        if args.dim:
+        if fixed:
             raise ValueError("--dim sizes random inputs, and files have their own sizes; add --random or leave it out")
         return given
-    return model.example_inputs(dict(args.dim), **given)
+    inputs, ranges = model.example_inputs(fixed, **given), varying_sizes(args)
+    # Each size that varies is made as near its usual value as its range allows.
+    for port in model.inputs:
+        for label, size in zip(port.shape or (), inputs[port.name].shape, strict=False):
+            if isinstance(label, str) and label in ranges:
+                allowed = ranges[label].values
+                fixed[label] = allowed[min(bisect.bisect_left(allowed, size), len(allowed) - 1)]
+    return model.example_inputs(fixed, **given) if ranges else inputs
+
+
+def varying_sizes(args: argparse.Namespace) -> dict[str, Size]:
+    return {name: size for name, size in args.dim if isinstance(size, Size)}
 
 
 def input_file(argument: str) -> tuple[str, Path]:

@@ -3,7 +3,7 @@
 examples:
   wgpuops export filters:sharpen 1x3x480x640 -o site
   wgpuops export nets/embed.py:forward 1x64:int32 mask.npy -o site
-  wgpuops export model.onnx --dim sequence_length=64 -o site
+  wgpuops export model.onnx --dim sequence_length=1..512 -o site
   wgpuops export --gallery site
 """
 
@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import wgpuops as wo
-from wgpuops.cli._model_inputs import add_input_arguments, model_inputs
+from wgpuops.cli._model_inputs import add_input_arguments, model_inputs, varying_sizes
 from wgpuops.ops.arguments import checked_shape
 from wgpuops.ops.dtypes import device_dtype
 from wgpuops.runtime import Capabilities
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "example", nargs="*", metavar="INPUT", help="a function's argument: X.npy, 1x3x224x224, 8x64:int32 or scalar"
     )
-    add_input_arguments(parser)
+    add_input_arguments(parser, may_vary=True)
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
         "-o",
@@ -100,6 +100,7 @@ def _export(args: argparse.Namespace) -> Path:
         function,
         *example,
         path=args.output,
+        sizes=varying_sizes(args) or None,
         title=args.title,
         description=args.description,
         labels=labels,

@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from wgpuops.graph.declarations import Declared
 from wgpuops.ops.view import View
+from wgpuops.sizes import Size
 from wgpuops.web.files import Json
-from wgpuops.web.plan_files import ports
+from wgpuops.web.plan_files import ports, range_of
 from wgpuops.web.recording import Arrays, Recording
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -33,9 +35,13 @@ class Image:
 
 @dataclass(frozen=True)
 class Scores:
-    """The five highest of a row of class scores, as bars. Scores that are not all from 0 to 1 go through a softmax."""
+    """The five highest of a row of class scores, as bars.
+
+    By default they go through a softmax unless the example's are all from 0 to 1.
+    """
 
     labels: Sequence[str] | None = None
+    softmax: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ def displays(
         raise ValueError(f"export: show names {unknown[0]!r}, but the inputs and outputs are {', '.join(names)}")
     inputs, outputs = ports(recording.input_names, graph.inputs), ports(recording.output_names, graph.outputs)
     photo = None
-    for port, view, values in zip(inputs, graph.inputs, recording.inputs, strict=True):
+    for position, (port, view, values) in enumerate(zip(inputs, graph.inputs, recording.inputs, strict=True)):
         chosen = show.get(port["name"])
         is_for_output = isinstance(chosen, Scores) and port["name"] in recording.output_names
         display = chosen if chosen and not is_for_output else _guess_input(view, values)
@@ -79,6 +85,7 @@ def displays(
         if isinstance(display, Image):
             photo = photo or port["display"]
             port["display"]["guessed"] = display is not chosen and view.dtype.kind == "f"
+            port["display"] |= _photo_ranges(recording.declared, position, view, port["display"]["axes"])
 
     if labels is not None:
         scored = [port["name"] for port in outputs if _row_length(port["shape"]) == len(labels)]
@@ -89,22 +96,36 @@ def displays(
     for index, (port, view) in enumerate(zip(outputs, graph.outputs, strict=True)):
         display = for_outputs.get(port["name"]) or _guess_output(view, expected[index] if expected else None, photo)
         port["display"] = describe(display, port["name"], view, is_input=False)
+        if isinstance(display, Scores) and display.softmax is None and expected:
+            low, high = _extremes(expected[index])
+            port["display"]["softmax"] = low < 0 or high > 1
     return inputs, outputs
+
+
+def _photo_ranges(declared: Declared, position: int, view: View, axes: Sequence[int]) -> Json:
+    """The heights and widths that a photo may have. A size that another axis shares stays as in the example."""
+    uses = list(declared.axes.values())
+    indices = [declared.axes.get((position, axis)) for axis in axes]
+    free = [None if index is None or uses.count(index) > 1 else declared.sizes[index] for index in indices]
+    sizes = [size or Size(view.shape[axis], view.shape[axis]) for size, axis in zip(free, axes, strict=True)]
+    return {"ranges": list(map(range_of, sizes))}
 
 
 def image_layout(shape: Sequence[int]) -> Json | None:
     sizes = list(shape)
     while len(sizes) > 2 and sizes[0] == 1:
         del sizes[0]
+    last = len(shape) - 1
+    planar, interleaved = {"planar": True, "axes": [last - 1, last]}, {"planar": False, "axes": [last - 2, last - 1]}
     match sizes:
         case _ if 0 in sizes:
             return None
         case [height, width]:
-            return {"width": width, "height": height, "channels": 1, "planar": True}
+            return {"width": width, "height": height, "channels": 1} | planar
         case [3 | 4 as channels, height, width] if width > 4 or height <= 4:
-            return {"width": width, "height": height, "channels": channels, "planar": True}
+            return {"width": width, "height": height, "channels": channels} | planar
         case [height, width, 1 | 3 | 4 as channels]:
-            return {"width": width, "height": height, "channels": channels, "planar": False}
+            return {"width": width, "height": height, "channels": channels} | interleaved
     return None
 
 
@@ -166,13 +187,13 @@ def describe(display: Display, name: str, view: View, *, is_input: bool) -> Json
             return {"kind": "numbers"}
         case Image():
             return _describe_image(display, view, refusal)
-        case Scores(labels):
+        case Scores(labels, softmax):
             length = _row_length(view.shape)
             if is_input or not length:
                 raise ValueError(f"{refusal} that takes an output of one row")
             if labels is not None and (isinstance(labels, str | Mapping) or len(labels) != length):
                 raise ValueError(f"{refusal} labels must be a list of {length} names")
-            return {"kind": "scores", "labels": None if labels is None else list(map(str, labels))}
+            return {"kind": "scores", "labels": None if labels is None else list(map(str, labels)), "softmax": softmax}
         case Slider(low, high):
             if not is_input or view.size != 1 or not -math.inf < low < high < math.inf:
                 raise ValueError(f"{refusal} that takes an input of one element, and low < high")

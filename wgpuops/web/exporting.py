@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from wgpuops.graph import Compiled
+from wgpuops.graph.declarations import Sizes
 from wgpuops.ops.view import View
 from wgpuops.reference import tolerance
 from wgpuops.web.displays import Show, displays
@@ -28,6 +30,7 @@ def export(
     /,
     *example: Any,
     path: str | os.PathLike[str],
+    sizes: Sizes | None = None,
     title: str | None = None,
     description: str = "",
     labels: Sequence[str] | None = None,
@@ -38,9 +41,9 @@ def export(
 ) -> Path:
     """Write `function`, traced on `example` and `named`, as a static site in the folder `path`. No GPU is needed.
 
-    The demo page publishes the example and its outputs; `demo=False` leaves all three out. `labels` names the classes
-    of a row of scores, and `show` maps input and output names to the displays in `wgpuops.web`. `single_file` writes
-    the page alone, as one HTML file. Returns the folder, or that file.
+    `sizes` lets axes vary, as in `wo.compile`. The demo page publishes the example and its outputs; `demo=False` leaves
+    all three out. `labels` names the classes of a row of scores, and `show` maps input and output names to the displays
+    in `wgpuops.web`. `single_file` writes the page alone, as one HTML file. Returns the folder, or that file.
     """
     if not callable(function):
         raise TypeError(f"export: expected a function, got {type(function).__name__}")
@@ -53,10 +56,12 @@ def export(
     if names_page and not single_file:
         raise ValueError(f"export: {target} names a page; give a folder, or ask for a single file")
 
-    recording = record(function, example, named)
+    recording = record(
+        function, example, named, function.sizes if sizes is None and isinstance(function, Compiled) else sizes
+    )
     plan, files = plan_files(recording)
     heading = {"title": title or _name_of(function), "description": description}
-    shown = _demo(recording, files, show or {}, labels) if demo else None
+    shown = _demo(recording, plan, files, show or {}, labels) if demo else None
     if shown and single_file:
         target = target if names_page else target / "index.html"
         write_single_file(target, plan, files, heading, shown)
@@ -73,7 +78,7 @@ def _name_of(function: Any) -> str:
     return "model" if name == "<lambda>" else name
 
 
-def _demo(recording: Recording, files: Files, show: Show, labels: Sequence[str] | None) -> Json:
+def _demo(recording: Recording, plan: Json, files: Files, show: Show, labels: Sequence[str] | None) -> Json:
     """What the page shows and checks. The example's arrays are added to `files`."""
     expected, device = expectation(recording.graph, recording.inputs) or (None, None)
     inputs, outputs = displays(recording, expected, show, labels)
@@ -86,4 +91,11 @@ def _demo(recording: Recording, files: Files, show: Show, labels: Sequence[str] 
         port["check"] = {"relative": is_float, "limit": limit if is_float else int(is_pixels)}
     stored = inputs + outputs if expected else inputs
     example = add_example(files, "demo/example", stored, recording.inputs + (expected or []))
-    return {"inputs": inputs, "outputs": outputs, "example": example, "kernelsRanOn": device}
+    return {
+        "inputs": inputs,
+        "outputs": outputs,
+        "example": example,
+        "kernelsRanOn": device,
+        "hasState": bool(recording.graph.state),
+        "weightBytes": sum(shard["bytes"] for shard in plan["weights"]),
+    }

@@ -37,7 +37,8 @@ def digest_of(data: bytes | bytearray) -> str:
 
 
 def as_json(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
+    """A number that follows the sizes is its index in a list of one."""
+    return json.dumps(value, separators=(",", ":"), allow_nan=False, default=lambda each: [each.index]).encode()
 
 
 def add_file(files: Files, stem: str, suffix: str, file: File) -> Json:

@@ -16,7 +16,7 @@ from wgpuops.web.recording import record
 TITLE = "wgpuops op gallery"
 DESCRIPTION = (
     "Every op, running on your GPU. Under each result is its largest error against the op's float64 definition,"
-    " relative to the largest value."
+    " relative to the largest value. Choose one to read its shaders."
 )
 
 
@@ -33,11 +33,11 @@ def export_gallery(folder: Path) -> Path:
 def _add_family(files: Files, family: Family) -> Json:
     recording = record(family.function, family.inputs, {})
     graph, stem = recording.graph, re.sub(r"\W+", "_", family.title.lower())
-    # Sizes stay parameters, so that ops share pipelines and the page starts sooner.
-    plan, named = plan_files(recording, specialise=False)
+    plan, named = plan_files(recording, for_reading=True)
     files |= named
     inputs, outputs = ports(recording.input_names, graph.inputs), ports(recording.output_names, graph.outputs)
-    for port, view in zip(outputs, graph.outputs, strict=True):
+    for index, (port, view) in enumerate(zip(outputs, graph.outputs, strict=True)):
+        port["shaders"] = list(dict.fromkeys(file for build in plan["builds"] for file in _shaders(plan, build, index)))
         limit = tolerance(view.dtype, winograd="Winograd" in port["name"])
         port["check"] = {"relative": view.dtype.kind == "f", "limit": limit}
         if view.ndim == 4 and view.shape[:2] == (1, 3):
@@ -51,3 +51,19 @@ def _add_family(files: Files, family: Family) -> Json:
         "outputs": outputs,
         "example": add_example(files, f"examples/{stem}", inputs + outputs, arrays),
     }
+
+
+def _shaders(plan: Json, build: Json, output: int) -> list[str]:
+    """The files of the shaders that an output comes from, the last to run first."""
+    needed, written, files = {build["outputs"][output]}, set[int](), []
+    for launch in reversed([*build["setup"], *build["cases"][0]["launches"]]):
+        pipeline = plan["pipelines"][launch["pipeline"]]
+        kinds = dict(zip((buffer for buffer, *_ in launch["ranges"]), pipeline["bindings"], strict=False))
+        writes = {buffer for buffer, kind in kinds.items() if kind == "storage"} - {build["record"]}
+        reads = kinds.keys() - writes - {build["record"]}
+        if writes & needed:
+            files.append(plan["shaders"][pipeline["shader"]]["file"])
+            needed, written = needed | reads, (written | writes) - reads
+        else:  # Before the writes that count, the buffer held another op's values.
+            needed -= reads & written
+    return files

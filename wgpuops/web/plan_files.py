@@ -1,73 +1,92 @@
-"""Plans a graph for any browser, and writes the plan out as what assets/runner.js reads."""
+"""Plans a graph for browsers, and writes the plans out as what assets/runner.js reads."""
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wgpuops.graph import Graph, Plan, plan
-from wgpuops.graph.planning import bound_slots
+from wgpuops.graph import Graph, Plan, cover, plan
 from wgpuops.kernels.running import KERNEL
-from wgpuops.ops.lowering.templates import overridable
 from wgpuops.ops.node import Node
 from wgpuops.ops.view import View
-from wgpuops.runtime import Capabilities, DeviceError, Launch
-from wgpuops.runtime.binder import EMPTY_BINDING_BYTES
-from wgpuops.runtime.launch import FAULT_BYTES, FAULT_SLOT, Binding, Shader
-from wgpuops.sizes import round_up
-from wgpuops.web.constants import without_unread_data
-from wgpuops.web.files import File, Files, Json, add_file, as_json
+from wgpuops.runtime import Capabilities, DeviceError
+from wgpuops.sizes import Size
+from wgpuops.web.builds import describe_build, fixed
+from wgpuops.web.constants import Constants
+from wgpuops.web.files import Files, Json
+from wgpuops.web.parts import in_parts
+from wgpuops.web.pipelines import Pipelines
 from wgpuops.web.recording import Recording
-from wgpuops.web.shaders import features_of, for_browsers
 from wgpuops.web.weights import Weights
 
 PLAN_VERSION = 2
-# Past this many, the variants of each library kernel share a file, where they compress to a third of their size apart.
-MAX_SEPARATE_SHADERS = 12
-SHADER_SEPARATOR = "\n// ======== Another shader starts here. ========\n\n"
 LIMITS = Capabilities()
+# What the GPUs of these makers add to LIMITS; see runtime/families.py. Their shaders suit subgroups of any size.
+ROOMY_VENDORS = ("amd", "apple", "nvidia")
+ROOMY: Json = {"subgroup_size": 32, "registers": 128, "workgroup_bytes": 32 << 10, "slow_to_clear": False}
+# Shaders index an array's bytes with 32 bits.
+MAX_ARRAY_BYTES = 1 << 32
 
 
-def plan_files(recording: Recording, *, specialise: bool = True) -> tuple[Json, Files]:
-    """The plan, and the shaders and weights that it names."""
-    try:
-        planned = plan(_with_features_allowed(without_unread_data(recording.graph)), LIMITS)
-    except DeviceError as error:
-        raise DeviceError(f"export: this does not fit what every browser offers: {error}") from error
-    specialise &= planned.is_worth_specialising
+def plan_files(recording: Recording, *, for_reading: bool = False) -> tuple[Json, Files]:
+    """The plan, and the shaders and weights that it names.
+
+    `for_reading` gives each shader a file of its own and leaves sizes out of it, so that ops share pipelines too.
+    """
+    constants = Constants()
+    planned = [_plans(recording, limits, constants) for limits in (LIMITS, replace(LIMITS, **ROOMY))]
+    weights, pipelines = Weights(constants.published), Pipelines(specialises=not for_reading)
+    portable, roomy = (describe_build(plans, starts, weights, pipelines) for plans, starts in planned)
+    every_plan = [each for plans, _ in planned for each in plans]
+    faults = [launch.fault for each in every_plan for launch in (*each.setup, *each.launches) if launch.fault]
+    declared = recording.declared
+    inputs = ports(recording.input_names, recording.graph.inputs)
+    for (position, axis), index in declared.axes.items():
+        inputs[position]["shape"][axis] = [index]
+    outputs = ports(recording.output_names, recording.graph.outputs)
+    for index, port in enumerate(outputs):
+        port["shape"] = list(map(fixed, zip(*(each.outputs[index].shape for each in every_plan), strict=True)))
+    needs = {"vendors": ROOMY_VENDORS, "workgroupBytes": ROOMY["workgroup_bytes"]}
     files: Files = {}
-    weights = Weights()
-    tables = _Tables(planned, weights)
-    setup = tables.commands(planned.setup, specialise=False)
-    last_uses = {slot: index for index, launch in enumerate(planned.setup) for slot in bound_slots([launch])}
-    for slot in sorted(last_uses.keys() - planned.resident):
-        setup[last_uses[slot]].setdefault("frees", []).append(slot)
-    launches = tables.commands(planned.launches, specialise=specialise)
-    kernels = [shader for shader in tables.shaders if not shader.trusted]
     described = {
         "version": PLAN_VERSION,
-        "features": sorted({feature for shader in kernels for feature in features_of(shader.source)}),
-        "inputs": ports(recording.input_names, planned.inputs, buffers=True),
-        "outputs": ports(recording.output_names, planned.outputs, buffers=True),
+        "features": pipelines.features,
+        "sizes": [{"name": name} | range_of(size) for name, size in zip(declared.names, declared.sizes, strict=True)],
+        "inputs": inputs,
+        "outputs": outputs,
+        "faults": {fault.code: fault for fault in faults},
+        "maxWork": LIMITS.max_work,
         "weights": weights.shards(files),
-        "buffers": tables.buffers,
-        "fills": tables.fills,
-        "state": tables.state,
-        "faults": {each.fault.code: each.fault for each in (*planned.setup, *planned.launches) if each.fault},
-        "record": tables.record,
-        "shaders": _shader_files(list(tables.shaders), files),
-        "pipelines": tables.pipelines,
-        "setup": setup,
-        "launches": launches,
+        "shaders": pipelines.shader_files(files, apart=for_reading),
+        "pipelines": pipelines.table,
+        "builds": [portable] if roomy == portable else [{"needs": needs} | roomy, portable],
     }
     return described, files
 
 
-def ports(names: Sequence[str], views: Sequence[View], *, buffers: bool = False) -> list[Json]:
+def ports(names: Sequence[str], views: Sequence[View]) -> list[Json]:
     return [
-        {"name": name, "dtype": view.dtype.name, "shape": view.shape} | ({"buffer": view.slot} if buffers else {})
+        {"name": name, "dtype": view.dtype.name, "shape": list(view.shape)}
         for name, view in zip(names, views, strict=True)
     ]
+
+
+def range_of(size: Size) -> Json:
+    return {"low": size.values[0], "high": size.values[-1], "multipleOf": size.multiple_of}
+
+
+def _plans(recording: Recording, limits: Capabilities, constants: Constants) -> tuple[list[Plan], dict[int, int]]:
+    def prepared(graph: Graph) -> Graph:
+        return _with_features_allowed(constants.cut_out(graph))
+
+    graph, declared, largest = recording.graph, recording.declared, limits.max_buffer_bytes
+    if max(graph.sizes) > largest:
+        limits = replace(limits, max_buffer_bytes=MAX_ARRAY_BYTES)
+    try:
+        if not declared.sizes:
+            return in_parts([plan(prepared(graph), limits)], largest)
+        inputs = [view._replace(slot=0) for view in graph.inputs]
+        return in_parts(cover(recording.function, graph.arguments, inputs, declared, limits, prepared), largest)
+    except DeviceError as error:
+        raise DeviceError(f"export: this does not fit what every browser offers: {error}") from error
 
 
 def _with_features_allowed(graph: Graph) -> Graph:
@@ -78,82 +97,3 @@ def _with_features_allowed(graph: Graph) -> Graph:
         return node._replace(attributes={**node.attributes, "dispatch": dispatch})
 
     return replace(graph, nodes=tuple(allowed(node) if node.op is KERNEL else node for node in graph.nodes))
-
-
-class _Tables:
-    """The buffers, shaders and pipelines that launches refer to by index."""
-
-    def __init__(self, planned: Plan, weights: Weights) -> None:
-        self.buffers = [max(round_up(size, 16), 16) for size in planned.sizes]
-        # (buffer, start among the weights, bytes)
-        self.fills: list[tuple[int, int, int]] = []
-        # Each buffer that calls change, and the one that keeps its first value unless that is zeros.
-        self.state: list[tuple[int, int | None]] = []
-        # Where shaders report a fault.
-        self.record: int | None = None
-        self.shaders: dict[Shader, int] = {}
-        self.pipelines: list[Json] = []
-        self._pipeline_indices: dict[bytes, int] = {}
-        for slot, constant in planned.constants.items():
-            filled = None
-            if (start := weights.place(constant)) is not None:
-                filled = self._new_buffer(self.buffers[slot]) if slot in planned.changed else slot
-                self.fills.append((filled, start, round_up(constant.nbytes, 4)))
-            if slot in planned.changed:
-                self.state.append((slot, filled))
-
-    def commands(self, launches: Sequence[Launch], *, specialise: bool) -> list[Json]:
-        commands, work = [], 0
-        for launch in launches:
-            command = self._command(*(overridable(launch) if specialise else (launch, {})))
-            if work and work + launch.work > LIMITS.max_work:
-                command["flush"], work = True, 0
-            work += launch.work
-            commands.append(command)
-        return commands
-
-    def _command(self, launch: Launch, constants: dict[str, int]) -> Json:
-        ranges = list(map(self._range, launch.bindings))
-        command = {"pipeline": self._pipeline(launch, constants), "ranges": ranges, "grid": launch.grid}
-        if launch.params:
-            command["params"] = list(launch.words)
-        return command
-
-    def _range(self, binding: Binding) -> tuple[int, int, int]:
-        if binding.slot == FAULT_SLOT:
-            self.record = self.record or self._new_buffer(FAULT_BYTES)
-            return self.record, 0, FAULT_BYTES
-        if not binding.size:  # WebGPU binds neither zero bytes nor one writable range twice.
-            return self._new_buffer(EMPTY_BINDING_BYTES), 0, EMPTY_BINDING_BYTES
-        return binding.slot, binding.offset, round_up(binding.size, 4)
-
-    def _new_buffer(self, nbytes: int) -> int:
-        self.buffers.append(nbytes)
-        return len(self.buffers) - 1
-
-    def _pipeline(self, launch: Launch, constants: dict[str, int]) -> int:
-        storage = ["storage" if each.writable else "read-only-storage" for each in launch.bindings]
-        pipeline = {
-            "shader": self.shaders.setdefault(launch.shader, len(self.shaders)),
-            "entryPoint": launch.shader.entry_point,
-            "bindings": storage + ["uniform"] * bool(launch.params),
-            "constants": constants,
-        }
-        index = self._pipeline_indices.setdefault(as_json(pipeline), len(self.pipelines))
-        if index == len(self.pipelines):
-            self.pipelines.append(pipeline)
-        return index
-
-
-def _shader_files(shaders: Sequence[Shader], files: Files) -> list[Json]:
-    """Where each shader is: a file, and which `part` of it if the file holds several."""
-    groups: defaultdict[object, list[Shader]] = defaultdict(list)
-    for shader in shaders:
-        groups[shader.label if shader.trusted and len(shaders) > MAX_SEPARATE_SHADERS else shader].append(shader)
-    places: dict[Shader, Json] = {}
-    for group in groups.values():
-        stem = re.sub(r"\W+", "_", group[0].label, flags=re.ASCII).strip("_")[:40].lower() or "kernel"
-        text = SHADER_SEPARATOR.join(each.source if each.trusted else for_browsers(each.source) for each in group)
-        file = add_file(files, f"shaders/{stem}", ".wgsl", File.of(text.encode()))
-        places |= {shader: file | {"part": part} if len(group) > 1 else file for part, shader in enumerate(group)}
-    return [places[shader] for shader in shaders]

@@ -1,7 +1,7 @@
 """One call of a function: its graph, names for its arrays, and what it gives in Python."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.graph import Graph, trees
+from wgpuops.graph.declarations import Declared, Sizes, declare
 from wgpuops.graph.simplifying import needed_for
 from wgpuops.graph.snapshots import Snapshot
 from wgpuops.graph.tracing import trace_views
@@ -22,16 +23,22 @@ Arrays = list[NDArray[Any]]
 
 @dataclass(frozen=True)
 class Recording:
+    function: Callable[..., Any]
+    declared: Declared
     graph: Graph
     inputs: Arrays
     input_names: list[str]
     output_names: list[str]
 
 
-def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
+def record(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], sizes: Sizes | None = None
+) -> Recording:
     given: list[Any] = []
     arguments = trees.flatten_call(function, args, kwargs, given)
     inputs = [np.asarray(operand("export", each), order="C") for each in given]
+    declared = declare(function, arguments, {} if sizes is None else sizes)
+    declared.values([each.shape for each in inputs])
     graph = _repeatable_trace(function, arguments, [dense(each.shape, each.dtype) for each in inputs])
     if not graph.outputs:
         raise ValueError("export: the function returns no arrays")
@@ -40,13 +47,13 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
             "export: Python reads the values of an array that the function also writes, which a browser cannot do"
             " again for each call; use the array itself, which may be an index too"
         )
-    names = _input_names(function, graph)
+    names = trees.input_names(function, arguments)
     if lost := [name for name, view in zip(names, graph.inputs, strict=True) if _has_lost_write(graph, view)]:
         raise ValueError(
             f"export: the function writes to its argument {lost[0]!r}, which in a browser is a copy of the caller's;"
             " return it, or close over a wo.Array, which then stays on the GPU between calls"
         )
-    return Recording(graph, inputs, names, _output_names(function, graph))
+    return Recording(function, declared, graph, inputs, names, _output_names(function, graph))
 
 
 def _repeatable_trace(function: Callable[..., Any], arguments: Any, inputs: Sequence[View]) -> Graph:
@@ -84,33 +91,10 @@ def _has_lost_write(graph: Graph, argument: View) -> bool:
     return False
 
 
-def _input_names(function: Callable[..., Any], graph: Graph) -> list[str]:
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:  # Some built-in functions have no signature.
-        parameters = []
-    positional = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-    by_position: Mapping[Hashable, str] = dict(enumerate(positional))
-    return _distinct(
-        (key if is_keyword else by_position.get(key, f"input_{key}"), *rest)
-        for is_keyword, key, *rest in trees.paths(graph.arguments)
-    )
-
-
 def _output_names(function: Callable[..., Any], graph: Graph) -> list[str]:
     # An ONNX model returns a tuple, and names its parts in `outputs`.
     declared = getattr(inspect.unwrap(function), "outputs", None)
     if isinstance(declared, tuple) and len(declared) == len(graph.outputs):
-        return _distinct([getattr(port, "name", port)] for port in declared)
+        return trees.distinct_names([getattr(port, "name", port)] for port in declared)
     paths = [path or ("output",) for path in trees.paths(graph.result)]
-    return _distinct((key if isinstance(key, str) else f"output_{key}", *rest) for key, *rest in paths)
-
-
-def _distinct(paths: Iterable[Sequence[Hashable]]) -> list[str]:
-    names: dict[str, None] = {}
-    for path in paths:
-        name = ".".join(map(str, path))
-        while name in names:
-            name += "_"
-        names[name] = None
-    return list(names)
+    return trees.distinct_names((key if isinstance(key, str) else f"output_{key}", *rest) for key, *rest in paths)

@@ -37,7 +37,7 @@ def write_folder(folder: Path, plan: Json, files: Files, heading: Json, demo: Js
     entries = {
         "plan.json": File.of(as_json(plan)),
         "model.js": module("plan.json"),
-        "model.d.ts": File.of(render("model.d.ts.jinja", inputs=plan["inputs"], outputs=plan["outputs"])),
+        "model.d.ts": File.of(render("model.d.ts.jinja", **plan)),
         "package.json": _package(**heading),
         **page("model.js", parts),
     }

@@ -1,6 +1,7 @@
 """An export's constants, end to end, cut into files."""
 
 import bisect
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,8 @@ SHARD_BYTES = 16 << 20
 
 
 class Weights:
-    def __init__(self) -> None:
+    def __init__(self, published: Callable[[Constant], Constant]) -> None:
+        self._published = published
         self._places: dict[str, int | None] = {}
         self._constants: list[Constant] = []
         self._starts = [0]
@@ -24,6 +26,7 @@ class Weights:
     def place(self, constant: Constant) -> int | None:
         """Where the constant starts. Zeros have no place, since a browser's new buffers hold them."""
         if constant.key not in self._places:
+            constant = self._published(constant)
             self._places[constant.key] = None
             if any(_part(constant, at, at + SHARD_BYTES).any() for at in range(0, constant.nbytes, SHARD_BYTES)):
                 self._places[constant.key] = self._starts[-1]

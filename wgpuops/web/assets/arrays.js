@@ -19,7 +19,7 @@ export const roundUp = (value, step) => Math.ceil(value / step) * step;
 export const lengthOf = ({ shape }) => shape.reduce((product, size) => product * size, 1);
 export const bytesOf = (port) => lengthOf(port) * DTYPES[port.dtype].stored.BYTES_PER_ELEMENT;
 export const isLong = ({ dtype }) => dtype.endsWith("int64");
-export const signature = ({ dtype, shape }) => `${dtype}[${shape.join(", ")}]`;
+export const signature = ({ dtype, shape }) => `${dtype}[${shape.map((size) => (Number.isInteger(size) ? size : "?")).join(", ")}]`;
 // Not enumerable, so that an output still equals a plain typed array.
 export const withShape = (data, { shape }) => Object.defineProperty(data, "shape", { value: [...shape], writable: true });
 // Unlike instanceof, this knows arrays that come from another frame.
@@ -66,7 +66,7 @@ export function decode(port, buffer, offset, narrow = false) {
 }
 
 // Float16Array is too recent to rely on.
-function toHalves(floats) {
+export function toHalves(floats) {
   const words = new Uint32Array(floats.buffer, floats.byteOffset, floats.length);
   const halves = new Uint16Array(words.length);
   for (let i = 0; i < words.length; i++) {
@@ -81,7 +81,7 @@ function toHalves(floats) {
   return halves;
 }
 
-function fromHalves(halves) {
+export function fromHalves(halves) {
   const floats = new Float32Array(halves.length);
   const words = new Uint32Array(floats.buffer);
   for (let i = 0; i < halves.length; i++) {

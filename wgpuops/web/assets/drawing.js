@@ -4,53 +4,69 @@ const PLOTTED_POINTS = 512;
 const HEAT_SIDE = 256;
 const INK = [99, 112, 232];
 
-const isBig = (values) => values.BYTES_PER_ELEMENT === 8 && !(values instanceof Float64Array);
+const isBig = (values) => values instanceof BigInt64Array || values instanceof BigUint64Array;
 export const asNumbers = (values) => (isBig(values) ? Float64Array.from(values, Number) : values);
-/** A number as an element of an array like this one. */
-export const elementFor = (like) => (isBig(like) ? (x) => BigInt(Math.round(x)) : like instanceof Float32Array ? Number : Math.round);
 
-const stepsOf = ({ width, height, channels, planar }) =>
-  planar ? [1, width * height] : [channels, 1];
+const stepsOf = ({ channels, planar }, pixels) => (planar ? [1, pixels] : [channels, 1]);
 
-export function drawImage(canvas, values, display) {
-  const { width, height, channels, mean, std } = display;
-  const [pixelStep, channelStep] = stepsOf(display);
+export function drawImage(canvas, array, display) {
+  const { channels, mean, std } = display;
+  const [height, width] = display.axes.map((axis) => array.shape[axis]);
+  Object.assign(canvas, { width, height });
+  if (!array.length) return;
+  const [values, [pixelStep, channelStep]] = [asNumbers(array), stepsOf(display, width * height)];
   const image = new ImageData(width, height);
-  values = asNumbers(values);
   const pixels = image.data.fill(255);
   for (let lane = 0; lane < Math.max(channels, 3); lane++) {
     const channel = lane % channels;
     const [scale, shift, first] = [255 * std[channel], 255 * mean[channel], channel * channelStep];
     for (let i = 0; i < width * height; i++) pixels[4 * i + lane] = values[first + i * pixelStep] * scale + shift;
   }
-  Object.assign(canvas, { width, height }).getContext("2d").putImageData(image, 0, 0);
+  canvas.getContext("2d").putImageData(image, 0, 0);
 }
 
-/** The centre of a photo or a video's frame as an input's values, in an array of the same type as `like`. */
+/** The size nearest a picture's own that the input takes, how much to scale it by, and what to tell the visitor. */
+function fitted(full, { crop, ranges }) {
+  const over = (bound) => ranges.map((range, i) => range[bound] / (full[i] * crop));
+  const scale = Math.max(Math.min(1, ...over("high")), ...over("low"));
+  const size = ranges.map(({ low, high, multipleOf }, i) => {
+    const wanted = Math.min(Math.round(full[i] * crop * scale), high);
+    return Math.max(wanted - (wanted % multipleOf), low, multipleOf);
+  });
+  const zoom = Math.max(scale, ...size.map((side, i) => side / (full[i] * crop)));
+  const isCropped = size.some((side, i) => full[i] * zoom - side >= 1);
+  const changes = [zoom < 1 && "shrunk", zoom > 1 && "enlarged", isCropped && "cropped"].filter(Boolean).join(" and ");
+  const sides = ([rows, columns]) => `${columns} × ${rows}`;
+  return { size, zoom, fitting: changes && `Your ${sides(full)} picture was ${changes} to ${sides(size)} for this model.` };
+}
+
+/** A photo or a video's frame as an input's values, in an array of the same type as `like`. */
 export function readImage(source, display, like) {
-  const { width, height, channels, mean, std, crop } = display;
-  const [fullWidth, fullHeight] = [source.videoWidth ?? source.width, source.videoHeight ?? source.height];
-  const zoom = Math.max(width / fullWidth, height / fullHeight) / crop;
+  const { channels, mean, std, axes } = display;
+  const full = [source.videoHeight ?? source.height, source.videoWidth ?? source.width];
+  const { size: [height, width], zoom, fitting } = fitted(full, display);
   const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
   if (channels < 4) Object.assign(context, { fillStyle: "white" }).fillRect(0, 0, width, height);
   context.imageSmoothingQuality = "high";
-  context.drawImage(source, (width - fullWidth * zoom) / 2, (height - fullHeight * zoom) / 2, fullWidth * zoom, fullHeight * zoom);
+  // On whole pixels, so that a picture that is only cropped stays sharp.
+  const [rows, columns] = full.map((side) => Math.round(side * zoom));
+  context.drawImage(source, (width - columns) >> 1, (height - rows) >> 1, columns, rows);
   const pixels = context.getImageData(0, 0, width, height).data;
 
-  const values = new like.constructor(like.length);
-  const [pixelStep, channelStep] = stepsOf(display);
-  const fit = elementFor(like);
+  const values = new like.constructor(channels * height * width);
+  const [pixelStep, channelStep] = stepsOf(display, width * height);
+  const fit = like instanceof Float32Array ? Number : isBig(like) ? (value) => BigInt(Math.round(value)) : Math.round;
   for (let channel = 0; channel < channels; channel++) {
     for (let i = 0, at = 0; i < width * height; i++, at += 4) {
       const level = channels > 1 ? pixels[at + channel] : 0.299 * pixels[at] + 0.587 * pixels[at + 1] + 0.114 * pixels[at + 2];
       values[channel * channelStep + i * pixelStep] = fit((level / 255 - mean[channel]) / std[channel]);
     }
   }
-  return values;
+  return Object.assign(values, { shape: like.shape.with(axes[0], height).with(axes[1], width), fitting });
 }
 
-export function extremes(values) {
-  values = asNumbers(values);
+export function extremes(array) {
+  const values = asNumbers(array);
   let [low, high] = [Infinity, -Infinity];
   for (let i = 0; i < values.length; i++) {
     if (!Number.isFinite(values[i])) continue;
@@ -61,12 +77,13 @@ export function extremes(values) {
 }
 
 /** A line for a single row, and otherwise a heat map with the last axis across. */
-export function drawNumbers(canvas, values, shape) {
-  values = asNumbers(values);
-  const columns = shape.findLast((size) => size > 1) ?? 1;
+export function drawNumbers(canvas, array) {
+  const values = asNumbers(array);
+  const columns = array.shape.findLast((size) => size > 1) ?? 1;
   const [low, high] = extremes(values);
   const level = (value) => (high > low ? (value - low) / (high - low) : 0.5);
-  canvas.className = columns < values.length ? "heat" : "line";
+  canvas.classList.toggle("heat", columns < values.length);
+  canvas.classList.toggle("line", columns >= values.length);
   (columns < values.length ? drawHeat : drawLine)(canvas, values, level, columns);
 }
 

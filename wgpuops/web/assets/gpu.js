@@ -1,5 +1,8 @@
 // Opens a WebGPU device, and turns the errors that it would only log into exceptions.
 
+export const isFirefox = () => globalThis.navigator?.userAgent?.includes("Firefox");
+
+/** With these features, and with the subgroups and workgroup memory that a plan's faster shaders may use. */
 export async function openDevice(features = []) {
   if (!globalThis.navigator?.gpu) {
     const why = globalThis.isSecureContext === false ? "this page is not on HTTPS or localhost" : "this browser lacks it";
@@ -8,7 +11,10 @@ export async function openDevice(features = []) {
   const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter) throw new Error("WebGPU is not available: the browser found no GPU that it may use");
   requireFeatures(adapter, features);
-  return adapter.requestDevice({ requiredFeatures: features });
+  return adapter.requestDevice({
+    requiredFeatures: adapter.features.has("subgroups") ? [...features, "subgroups"] : features,
+    requiredLimits: { maxComputeWorkgroupStorageSize: adapter.limits.maxComputeWorkgroupStorageSize },
+  });
 }
 
 export function requireFeatures(owner, features) {
@@ -32,7 +38,7 @@ export async function guarded(device, work) {
 
 /** Firefox looks for finished work only every 100 ms, and whenever something is submitted. Returns how to stop. */
 function nudge(device) {
-  if (!globalThis.navigator?.userAgent?.includes("Firefox")) return () => {};
+  if (!isFirefox()) return () => {};
   const timer = setInterval(() => device.queue.submit([]), 1);
   return () => clearInterval(timer);
 }

@@ -21,6 +21,16 @@ export function arranged(ports, given) {
   return given;
 }
 
+/** An input's data, with its shape if it gives one. An output knows its own, which counts where the port's varies. */
+export function unpacked(port, value) {
+  if (kindOf(value) === "Object") {
+    if (!Array.isArray(value.shape)) throw new TypeError(`input "${port.name}" is an object, so it needs { data, shape }`);
+    return { data: value.data, shape: value.shape };
+  }
+  const knowsShape = port.shape.some(Array.isArray) && value?.shape?.length === port.shape.length;
+  return { data: value, shape: knowsShape ? value.shape : undefined, length: value?.length };
+}
+
 /** A GPUBuffer, or the bytes to upload. Where 64-bit integers are `narrow`, a GPUBuffer holds 32 bits of each. */
 export function checked(port, data, narrow) {
   if (kindOf(data) !== "GPUBuffer") return inWholeWords(encode(port, data));

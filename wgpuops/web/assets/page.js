@@ -2,7 +2,12 @@
 import { decode } from "./arrays.js";
 import { downloadBytes } from "./files.js";
 
+const BROWSERS = `It works in recent Chrome and Edge (Windows, macOS, ChromeOS and Android), Safari 26, and Firefox on \
+Windows. Graphics acceleration must be on in the browser's settings. Elsewhere, turn on \
+chrome://flags/#enable-unsafe-webgpu in Chrome, or dom.webgpu.enabled under about:config in Firefox.`;
+
 export const byId = (id) => document.getElementById(id);
+export const hasFailed = () => document.body.dataset.state === "error";
 
 /** Strings among the children become text, never markup. */
 export function element(tag, properties = {}, ...children) {
@@ -11,20 +16,37 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+export const button = (text, onclick, className = "") => element("button", { type: "button", onclick, className }, text);
+
+byId("dismiss").onclick = () => showProblem(null);
+
 export function showFact(id, headline, detail = "") {
+  if (hasFailed()) return;
   byId(id).textContent = headline;
   byId(`${id}-detail`).textContent = detail;
 }
 
 /** The state is passed, failed, unchecked or error. */
 export function showVerdict(state, headline, detail) {
+  if (hasFailed()) return;
   showFact("status", headline, detail);
   document.body.dataset.state = state;
 }
 
+/** The page's one message. It stays until the visitor does something else. */
 export function showProblem(message) {
+  if (hasFailed()) return;
   byId("problem").textContent = message ?? "";
-  byId("problem").hidden = !message;
+  byId("notice").hidden = !message;
+}
+
+/** The page can do no more. Nothing that is still under way may say otherwise. */
+export function showFailure({ message }, headline = "Not run") {
+  const lacksWebGpu = message.startsWith("WebGPU is not available");
+  const advice = lacksWebGpu ? BROWSERS : message.includes("WebGPU feature") ? "" : "Reload the page to try again.";
+  showProblem(`${message}.\n${advice}`.trim());
+  showVerdict("error", headline);
+  document.querySelectorAll("fieldset").forEach((controls) => (controls.disabled = true));
 }
 
 export function showAdapter({ adapterInfo: info = {} }) {
@@ -34,18 +56,22 @@ export function showAdapter({ adapterInfo: info = {} }) {
 
 export const counted = (count, noun, plural = `${noun}s`) => `${count.toLocaleString()} ${count === 1 ? noun : plural}`;
 export const duration = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 100 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);
-export const shortNumber = (value) => (typeof value === "bigint" || (Number.isInteger(value) && Math.abs(value) < 1e10) ? `${value}` : value.toPrecision(4));
 export const errorText = (error) => (error && Number.isFinite(error) ? error.toExponential(1) : `${error}`);
 
+export function shortNumber(value) {
+  return typeof value === "bigint" || (Number.isInteger(value) && Math.abs(value) < 1e10) ? `${value}` : value.toPrecision(4);
+}
+
 /** The example's inputs, and its outputs if they are known. */
-export async function downloadExample({ example, inputs, outputs }, url, options) {
-  const data = await downloadBytes({ [example.file]: url }, example, options);
+export async function downloadExample({ example, inputs, outputs }, url, options, onBytes) {
+  const data = await downloadBytes({ [example.file]: url }, example, options, onBytes);
   const stored = (ports) => ports.filter((port) => "offset" in port).map((port) => decode(port, data, port.offset));
   return [stored(inputs), stored(outputs)];
 }
 
 /** The largest difference, over the largest expected value if `relative`. A misplaced NaN or infinity is infinite. */
 export function largestError(actual, expected, relative) {
+  if (`${actual.shape}` !== `${expected.shape}`) return Infinity;
   let difference = 0;
   let size = relative ? 2 ** -126 : 1;
   for (let i = 0; i < expected.length; i++) {
@@ -55,14 +81,20 @@ export function largestError(actual, expected, relative) {
   return Number.isNaN(difference) ? Infinity : difference / size;
 }
 
+/** A list of shaders, named for their kernels, and the text of the chosen one. */
 export function shaderViewer(shaders) {
-  const choices = shaders.map(({ name }) => element("option", {}, name.split("/").pop()));
+  const kernels = shaders.map(({ name }) => name.replace(/^.*\/|-\w+\.wgsl.*$/g, ""));
+  const seen = {};
+  const choices = kernels.map((kernel) => {
+    const count = kernels.filter((other) => other === kernel).length;
+    const number = (seen[`#${kernel}`] = (seen[`#${kernel}`] ?? 0) + 1);
+    return element("option", {}, count > 1 ? `${kernel} (${number} of ${count})` : kernel);
+  });
   const picker = element("select", { ariaLabel: "Shader" }, ...choices);
   const code = element("pre", { tabIndex: 0 }, shaders[0]?.source ?? "");
   picker.onchange = () => {
     code.textContent = shaders[picker.selectedIndex].source;
     code.scrollTo(0, 0);
   };
-  const summary = element("summary", {}, `WGSL source (${counted(shaders.length, "shader")})`);
-  return element("details", { className: "source" }, summary, picker, code);
+  return [picker, code];
 }

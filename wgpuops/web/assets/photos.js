@@ -1,35 +1,62 @@
 // The ways to give an image input a picture: a file that is chosen, dropped or pasted, or the camera.
-import { element, showProblem } from "./page.js";
+import { readImage } from "./drawing.js";
+import { button, element, showProblem } from "./page.js";
 
-/** `use(source)` takes an ImageBitmap or a video and resolves once it has been run; `reset` restores the example. */
-export function photoControls(use, reset) {
-  let stopCamera = null;
+// Drawings have no pixels of their own, and some no size either.
+const DRAWING_SIDE = 512;
 
-  async function useFile(file) {
+async function pictureIn(file) {
+  const bitmap = await createImageBitmap(file).catch(() => null);
+  if (bitmap) return bitmap;
+  // Only an <img> reads SVG. It runs none of a drawing's scripts, and fetches nothing.
+  const image = element("img", { src: URL.createObjectURL(file) });
+  try {
+    await image.decode();
+    return Object.assign(image, { width: image.width || DRAWING_SIDE, height: image.height || DRAWING_SIDE });
+  } catch {
+    throw new Error(`${file.name} is not a picture that this browser can read`);
+  } finally {
+    URL.revokeObjectURL(image.src);
+  }
+}
+
+export function photoControls(display, { example, change, restore }) {
+  let filming = null;
+
+  function useFile(file) {
     if (!file) return;
-    stopCamera?.();
-    const bitmap = await createImageBitmap(file).catch(() => null);
-    if (!bitmap) return showProblem(`${file.name} is not a picture that this browser can read.`);
-    await use(bitmap);
-    bitmap.close();
+    stopCamera();
+    change(async () => {
+      const picture = await pictureIn(file);
+      try {
+        return readImage(picture, display, example);
+      } finally {
+        picture.close?.();
+      }
+    });
+  }
+
+  function stopCamera() {
+    filming?.stream?.getTracks().forEach((track) => track.stop());
+    filming = null;
+    camera.textContent = "Camera";
   }
 
   async function film() {
-    camera.disabled = true;
-    const stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment" } });
-    const stop = (stopCamera = () => {
-      stream.getTracks().forEach((track) => track.stop());
-      stopCamera = null;
-      camera.textContent = "Camera";
-    });
-    Object.assign(camera, { disabled: false, textContent: "Stop camera" });
-    const video = element("video", { srcObject: stream, muted: true, playsInline: true });
+    const own = (filming = {});
+    camera.textContent = "Stop camera";
+    showProblem(null);
     try {
+      own.stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment" } });
+      const video = element("video", { srcObject: own.stream, muted: true, playsInline: true });
       await video.play();
-      while (stream.active && (await use(video))) await new Promise(requestAnimationFrame);
-    } finally {
-      if (stopCamera === stop) stop();
+      const frame = () => change(() => readImage(video, display, example), { isFrame: true });
+      while (filming === own && own.stream.active && (await frame())) await new Promise(requestAnimationFrame);
+    } catch (error) {
+      if (filming === own) showProblem(`The camera could not be used: ${error.message}`);
     }
+    own.stream?.getTracks().forEach((track) => track.stop());
+    if (filming === own) stopCamera();
   }
 
   const picker = element("input", { type: "file", accept: "image/*", hidden: true });
@@ -37,18 +64,9 @@ export function photoControls(use, reset) {
     useFile(picker.files[0]);
     picker.value = "";
   };
-  const button = (text, onclick, className = "") => element("button", { type: "button", onclick, className }, text);
-  const camera = button("Camera", async () => {
-    if (stopCamera) return stopCamera();
-    await film().catch((error) => showProblem(`The camera could not be used: ${error.message}`));
-    camera.disabled = false;
-  });
-  const choose = button("Open photo", () => picker.click(), "primary");
-  const example = button("Example", () => {
-    stopCamera?.();
-    reset();
-  });
-  return { useFile, controls: element("div", { className: "buttons" }, choose, camera, example, picker) };
+  const camera = button("Camera", () => (filming ? stopCamera() : film()));
+  const buttons = [button("Open photo", () => picker.click(), "primary"), camera, button("Example", restore)];
+  return { useFile, stopCamera, controls: element("div", { className: "buttons photos" }, ...buttons, picker) };
 }
 
 /** A file that is dropped or pasted goes to the panel that it lands on, or else to the first that takes photos. */

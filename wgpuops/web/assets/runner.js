@@ -2,8 +2,9 @@
 import { decode, isLong, kindOf, lengthOf, signature, withShape } from "./arrays.js";
 import { downloadJson } from "./files.js";
 import { openDevice, requireFeatures } from "./gpu.js";
-import { arranged, checked, copiedBytes, widener } from "./inputs.js";
-import { Program } from "./program.js";
+import { arranged, checked, copiedBytes, unpacked, widener } from "./inputs.js";
+import { buildFor, Program } from "./program.js";
+import { sizesOf } from "./sizes.js";
 import { arrayUsage, Workspace } from "./workspace.js";
 
 const PLAN_VERSION = 2;
@@ -34,10 +35,10 @@ class Model {
     const signal = options.signal ? AbortSignal.any([options.signal, stop.signal]) : stop.signal;
     try {
       requireFeatures(space.device, plan.features);
-      const program = new Program(plan, space);
+      const program = new Program(plan, buildFor(plan, space.device), space);
       await program.load(files, { ...options, signal });
       const model = new Model(plan, space, program, options.int64 !== "bigint");
-      if (program.record) await model.#read([], (after) => space.device.queue.submit([after.finish()]));
+      if (program.record) await model.#read(null, [], (after) => space.device.queue.submit([after.finish()]));
       signal.throwIfAborted();
       return model;
     } catch (error) {
@@ -49,33 +50,44 @@ class Model {
   }
 
   constructor(plan, space, program, narrow) {
-    const describe = (port) => ({ name: port.name, shape: [...port.shape], dtype: narrow && isLong(port) ? "int32" : port.dtype });
-    this.inputs = plan.inputs.map(describe);
+    const describe = (port) => ({
+      name: port.name,
+      shape: port.shape.map((size) => (Number.isInteger(size) ? size : null)),
+      dtype: narrow && isLong(port) ? "int32" : port.dtype,
+    });
+    const ranges = ({ shape }) => shape.map((size) => (Array.isArray(size) ? { ...plan.sizes[size] } : null));
+    this.inputs = plan.inputs.map((port) => ({ ...describe(port), ...(ranges(port).some(Boolean) && { ranges: ranges(port) }) }));
     this.outputs = plan.outputs.map(describe);
     this.device = space.device;
     this.shaders = program.shaders;
-    this.dispatches = plan.launches.length;
     [this.#plan, this.#space, this.#program, this.#narrow] = [plan, space, program, narrow];
+  }
+
+  get dispatches() {
+    return this.#program.dispatches;
   }
 
   async run(...given) {
     const call = this.#checked(given);
-    return this.#read(call.outputs, (after) => this.#submit(call, after));
+    return this.#read(call.layout, call.layout.outputs, (after) => this.#submit(call, after));
   }
 
   enqueue(...given) {
     const call = this.#checked(given);
-    const accepted = this.#space.guarded(() => this.#submit(call));
+    const accepted = this.#space.guarded(() => {
+      this.#program.prepare(call.layout);
+      this.#submit(call);
+    });
     this.#unawaited = Promise.all([this.#unawaited, accepted]).then(() => {});
     this.#unawaited.catch(() => {});
   }
 
   async runToBuffers(...given) {
     const call = this.#checked(given);
-    const narrowed = call.outputs.filter((port) => this.#narrow && isLong(port));
+    const narrowed = call.layout.outputs.filter((port) => this.#narrow && isLong(port));
     const buffers = [];
     const submit = (after) => {
-      for (const port of call.outputs) {
+      for (const port of call.layout.outputs) {
         const size = narrowed.includes(port) ? 4 * lengthOf(port) : copiedBytes(port);
         buffers.push(withShape(this.device.createBuffer({ label: port.name, size, usage: arrayUsage() }), port));
         if (!narrowed.includes(port)) after.copyBufferToBuffer(this.#program.buffer(port.buffer), 0, buffers.at(-1), 0, size);
@@ -83,8 +95,8 @@ class Model {
       this.#submit(call, after);
     };
     try {
-      const values = await this.#read(narrowed, submit);
-      narrowed.forEach((port, i) => this.device.queue.writeBuffer(buffers[call.outputs.indexOf(port)], 0, values[i]));
+      const values = await this.#read(call.layout, narrowed, submit);
+      narrowed.forEach((port, i) => this.device.queue.writeBuffer(buffers[call.layout.outputs.indexOf(port)], 0, values[i]));
       return buffers;
     } catch (error) {
       buffers.forEach((buffer) => buffer.destroy());
@@ -105,26 +117,28 @@ class Model {
     this.#space.dispose();
   }
 
-  /** The call's ports, and for each input the bytes to upload or the buffer to copy. */
+  /** The call's layout, and for each input the bytes to upload or the buffer to copy. */
   #checked(given) {
     this.#space.throwIfUnusable();
-    const { inputs, outputs } = this.#plan;
-    const sources = arranged(inputs, given).map((value, i) => {
-      const [port, fed] = [inputs[i], this.outputs.indexOf(value)];
-      const shaped = fed >= 0 ? this.#latest?.[fed] : kindOf(value) === "Object" ? { ...value, dtype: port.dtype } : port;
-      if (!shaped) throw new Error(`input "${port.name}" is an output of the last call, and there has been none`);
-      if (!Array.isArray(shaped.shape)) throw new TypeError(`input "${port.name}" is an object, so it needs { data, shape }`);
-      if (signature(shaped) !== signature(port)) {
-        throw new RangeError(`input "${port.name}" is ${signature(port)}, got ${signature(shaped)}`);
-      }
-      if (fed >= 0) return { data: this.#program.buffer(shaped.buffer) };
-      return { data: checked(port, shaped.data ?? value, this.#narrow), isNarrow: this.#narrow && isLong(port) };
+    const ports = this.#plan.inputs;
+    const parts = arranged(ports, given).map((value, i) => (this.outputs.includes(value) ? this.#fed(ports[i], value) : unpacked(ports[i], value)));
+    const layout = this.#program.layout(sizesOf(this.#plan, parts));
+    const sources = layout.inputs.map((port, i) => {
+      const { data, isOwn } = parts[i];
+      return isOwn ? { data } : { data: checked(port, data, this.#narrow), isNarrow: this.#narrow && isLong(port) };
     });
-    return { inputs, outputs, sources };
+    return { layout, sources };
+  }
+
+  #fed(port, output) {
+    const last = this.#latest?.[this.outputs.indexOf(output)];
+    if (!last) throw new Error(`input "${port.name}" is an output of the last call, and there has been none`);
+    if (last.dtype !== port.dtype) throw new TypeError(`input "${port.name}" is ${signature(port)}, got ${signature(last)}`);
+    return { data: this.#program.buffer(last.buffer), shape: last.shape, isOwn: true };
   }
 
   // This never waits, so calls that overlap cannot disturb each other's buffers.
-  #submit({ inputs, outputs, sources }, after) {
+  #submit({ layout: { inputs, outputs }, sources }, after) {
     let before;
     sources.forEach(({ data, isNarrow }, i) => {
       const [port, target] = [inputs[i], this.#program.buffer(inputs[i].buffer)];
@@ -138,10 +152,11 @@ class Model {
   }
 
   /** These outputs, after `submit(encoder)` has sent the work before them. Any fault since the last read rejects. */
-  async #read(ports, submit) {
+  async #read(layout, ports, submit) {
     const [space, program, unawaited] = [this.#space, this.#program, this.#unawaited];
     this.#unawaited = null;
     const outcome = await space.guarded(() => {
+      if (layout) program.prepare(layout);
       const { record } = program;
       const sources = ports.map((port) => [program.buffer(port.buffer), copiedBytes(port)]);
       if (record) sources.push([record, record.size]);

@@ -1,0 +1,76 @@
+"""Large arrays, cached weights, and the shaders that suit the visitor's GPU."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import wgpuops as wo
+from support.calls import assert_close, sample
+from support.sites import read_plan, run_in_browser, with_model
+from wgpuops.web import plan_files, weights
+
+pytestmark = pytest.mark.slow
+X = np.arange(3, dtype=np.float32)
+
+
+def test_arrays_past_the_largest_buffer_go_in_parts(page, tmp_path, monkeypatch):
+    monkeypatch.setattr(plan_files, "LIMITS", replace(plan_files.LIMITS, max_buffer_bytes=8192, max_binding_bytes=4096))
+    table, first = sample((301, 20), "float16"), sample((301, 9))
+    ids, history = np.array([0, 150, 151, 300, 226]), wo.array(first)
+
+    def tied(ids):
+        rows = wo.take(table, ids, axis=0)
+        history[...] += rows[0, :9]
+        history[1::7] *= 2
+        return wo.linear(rows[:2], table), history.sum(axis=1)
+
+    [build, *_] = read_plan(wo.export(tied, ids, path=tmp_path / "site", demo=False))["builds"]
+    assert max(build["buffers"]) <= 8192 < table.nbytes
+    assert len(build["state"]) > 1
+    logits, totals = run_in_browser(page, ids)
+    first += table[0, :9]
+    first[1::7] *= 2
+    assert_close(logits, table[ids[:2]].astype(np.float64) @ table.T.astype(np.float64))
+    assert_close(totals, first.sum(axis=1, dtype=np.float64))
+
+
+def test_weights_are_downloaded_once_and_never_trusted(page, tmp_path, monkeypatch):
+    monkeypatch.setattr(weights, "SHARD_BYTES", 8)
+    asked = []
+    page.on("request", lambda request: "weights-" in request.url and asked.append(request.url))
+
+    def downloads(last, script="0"):
+        wo.export(lambda x: x + np.float32([1, 2, last]), X, path=tmp_path / "site", demo=False)
+        page.goto("site/package.json")
+        page.evaluate(script)
+        asked.clear()
+        assert run_in_browser(page, X)[0].tolist() == [1, 3, 2 + last]
+        return len(asked)
+
+    kept = "caches.keys().then(([name]) => caches.open(name))"
+    spoil = f"{kept}.then(async (cache) => cache.put((await cache.keys())[0], new Response('spoilt!!')))"
+    assert [downloads(3), downloads(3), downloads(4), downloads(4, spoil)] == [2, 0, 1, 1]
+    assert page.evaluate(f"{kept}.then((cache) => cache.keys()).then((keys) => keys.length)") == 2
+
+    shard = min((tmp_path / "site").glob("weights-*"))
+    shard.write_bytes(bytes(shard.stat().st_size))
+    messages = with_model(
+        page, "return Promise.all([{ cache: false }, { fetch }].map((how) => failure(() => load(how))));"
+    )
+    assert messages == [f"Error: {shard.name} is damaged: it is not what was exported"] * 2
+    page.problems.clear()
+
+
+@pytest.mark.parametrize("vendors", [("google",), ("other",)])
+def test_a_roomy_gpu_gets_subgroups_and_the_rest_do_without(page, tmp_path, monkeypatch, vendors):
+    """Chromium's software adapter is Google's."""
+    monkeypatch.setattr(plan_files, "ROOMY_VENDORS", vendors)
+    x = sample((3, 700))
+    plan = read_plan(wo.export(lambda x: wo.softmax(x), x, path=tmp_path / "site", demo=False))
+    assert plan["features"] == []
+    vendor, uses = with_model(
+        page, "return [model.device.adapterInfo.vendor, model.shaders.some((s) => /subgroup\\w+\\(/.test(s.source))];"
+    )
+    assert uses == (vendor in vendors)
+    assert_close(run_in_browser(page, x)[0], wo.reference.DEFINITIONS["softmax"](x))
