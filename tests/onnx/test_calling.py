@@ -105,7 +105,7 @@ def test_outputs_are_separate_arrays():
     for function in (changed, wo.compile(changed)):
         for actual, expected in zip(function(x), before[1:], strict=True):
             assert_near(actual, expected + 1)
-    assert all(np.array_equal(*pair) for pair in zip((x, *model(x)), before, strict=True))
+    assert all(np.array_equal(a.numpy(), b) for a, b in zip((x, *model(x)), before, strict=True))
 
 
 IDS, EXTRA = inputs_of(2, 3).values()
