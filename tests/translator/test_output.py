@@ -62,6 +62,7 @@ def test_pointers_by_reference_by_address_and_in_a_struct():
     ("name", "content", "message"),
     [
         ("k.wgsl", b"// caf\xe9", r"k\.wgsl is not UTF-8"),
+        ("k.wgsl", b"var<workgroup> f: array<bool, 2>; @compute @workgroup_size(2) fn k() { f[0] = true; }", "use u32"),
         ("host.toml", b'version = "1"\nsupply = []', r"host\.toml.*without quotes"),
         ("host.toml", b"version = 1\n[[supply]]\ndefines = {}", r"host\.toml.*no key 'language'"),
     ],

@@ -63,7 +63,7 @@ def _subgroup_speed(x: Any, side: int) -> dict[str, float]:
         run(1)
         heat(WARM_UP_SECONDS)
         seconds.append(seconds_per_run(run))
-    if not np.allclose(*(each.numpy() for each in results), atol=1e-5):
+    if not np.allclose(results[0].numpy(), results[1].numpy(), atol=1e-5):
         raise RuntimeError("the translation of centre differs from the hand-written kernel")
     return {"subgroups": seconds[0] / seconds[1]}
 

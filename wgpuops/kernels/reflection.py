@@ -78,6 +78,13 @@ def _zeroing(module: Module, entry_point: Declaration, used: list[Declaration]) 
     shared = [found for found in used if found.space == ("workgroup",)]
     if not shared:
         return {}
+    for found in shared:
+        if found.type != "bool" and any(
+            "bool" in each.words for each in module.used_by(found.name) if each.keyword in ("var", "struct", "alias")
+        ):
+            raise ValueError(
+                f"kernel: {found.name} holds bools in workgroup memory, which NVIDIA's driver garbles; use u32"
+            )
     edits, names = {}, []
     for attributes, name, type_text in entry_point.fields:
         struct = module.declarations.get(type_text)

@@ -400,4 +400,4 @@ def _visible(value: ir.Expression) -> ir.Expression:
 
 def _kind(type_: Type) -> str | None:
     scalar = types.scalar_of(type_)
-    return scalar and ("uint" if scalar.bits == 64 else scalar.kind)
+    return None if scalar is None else "uint" if scalar.bits == 64 else scalar.kind

@@ -141,8 +141,8 @@ class Unit:
         scope = Scope(self._library)
         scope.dialect, scope.in_library, scope.is_namespace = self.dialect, False, True
         self._extensions = [reduce(Scope.namespace, each.split("::"), scope) for each in self.dialect.namespaces]
-        for each in self._extensions:
-            each.extends = self._library
+        for namespace in self._extensions:
+            namespace.extends = self._library
         scope.declare(declarations)
         found = list(_flattened(declarations, scope))
         self._is_precise = preprocessor.is_precise or (

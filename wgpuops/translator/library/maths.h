@@ -164,7 +164,9 @@ FLOATS F acosh(F x) {
     F near = log1p(x - 1.0f + sqrt((x - 1.0f) * (x + 1.0f)));
     return select(select(near, quick_log(x) + M_LN2_F, x > 1e4f), F(NAN), x < 1.0f);
 }
-FLOATS F atanh(F x) { return copysign(0.5f * log1p(2.0f * abs(x) / (1.0f - abs(x))), x); }
+FLOATS F atanh(F x) {
+    return select(copysign(0.5f * log1p(2.0f * abs(x) / (1.0f - abs(x))), x), F(NAN), abs(x) > 1.0f);
+}
 
 // erfc(x) = t exp(p(t) - x^2) with t = 2 / (2 + x), where p is a least-squares fit.
 FLOATS F erfc(F x) {

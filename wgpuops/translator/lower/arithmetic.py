@@ -172,9 +172,18 @@ def _apply(cx: Context, symbol: str, type_: Type, left: ir.Expression, right: ir
         right = vectors.pin(cx, right)
     if scalar.is_integer and (right.type, symbol, constants.known(right)) in ((type_, "+", 0), (type_, "*", 1)):
         return left
+    if symbol in "/%" and scalar.kind == "uint" and not right_lanes and _extends_sign(left):
+        # NVIDIA's driver takes a char or short that became a large unsigned number for a small one when it divides.
+        left = ir.Operator(left.type, (left, convert(cx, cx.grid_parameter("runtime_zero"), left.type)), "^")
     result = ir.Operator(type_, (left, right), symbol)
     stays_in_range = symbol in ("&", "|", "^", "%") or (symbol == "/" and scalar.kind == "uint")
     return result if stays_in_range else normalise(cx, result)
+
+
+def _extends_sign(value: ir.Expression) -> bool:
+    return any(
+        types.scalar_of(each.type) in (types.I8, types.SIGNED_CHAR, types.I16) for each in ir.subexpressions([value])
+    )
 
 
 def _shift(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:

@@ -125,7 +125,7 @@ def user_operator(cx: Context, symbol: str, operands: Sequence[Value]) -> Value 
         match = selection.choose(cx, members, operands[1:], this=first) if members else None
         if symbol == "=" and (match is None or not _beats_implicit_assignment(cx, match, operands)):
             return None
-        return match and functions.invoke(cx, match, operands[1:], first)
+        return None if match is None else functions.invoke(cx, match, operands[1:], first)
     scope = cx.scope
     while (found := scope.search(name, cx.at.index))[1].struct and found[1].parent:
         scope = found[1].parent

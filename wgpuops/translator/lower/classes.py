@@ -233,7 +233,7 @@ def enumeration(cx: Context, declared: Declared) -> Scalar:
     promoted = _holding(values) if fixed is None else arithmetic.promoted(cx, fixed)
     assert isinstance(promoted, Scalar)
     underlying = fixed or types.integer(promoted.bits, signed=min(values, default=0) < 0)
-    promotions = () if is_scoped else (fixed or promoted, promoted)
+    promotions: tuple[Scalar, ...] = () if is_scoped else (fixed or promoted, promoted)
     if declared.scope.in_library and not is_scoped:
         promotions, underlying = (I32,), I32
     type_: Scalar = Enum(declaration.name or "enum", underlying.kind, underlying.bits, promotions)

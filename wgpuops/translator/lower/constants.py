@@ -31,6 +31,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "countTrailingZeros": lambda x: ((x | 2**32) & -(x | 2**32)).bit_length() - 1,
     **{"exp": np.exp, "exp2": np.exp2, "log": np.log, "log2": np.log2},
 }
+# Only a zero that the source writes as such is a null pointer in C++, so these are told apart by identity.
+NULLS: dict[Type, ir.Literal] = {each: ir.Literal(each, 0) for each in (types.I32, types.U32, types.I64, types.U64)}
 
 
 def literal(scalar: Scalar, value: int | float) -> ir.Literal:

@@ -30,6 +30,7 @@ from wgpuops.translator.lower.scopes import (
 from wgpuops.translator.lower.values import (
     NOTHING,
     Address,
+    Chosen,
     Closure,
     Cursor,
     Fixed,
@@ -40,6 +41,7 @@ from wgpuops.translator.lower.values import (
     Raw,
     Text,
     Texture,
+    Typed,
     Value,
 )
 from wgpuops.translator.types import (
@@ -191,11 +193,27 @@ def _copied(cx: Context, value: Value, type_: Type) -> ir.Expression:
     value = access.as_base(cx, value, type_)
     if not has_special(cx, type_, assigning=False):
         return memory.read(cx, value)
-    pairs = parts(cx, value)
+    pairs = parts(cx, as_const(value) if _copies_const(cx, type_) else value)
     items = [
         x.offset if isinstance(x, Cursor | Address) else vectors.snapshot(cx, to_value(cx, x, x.type)) for x in pairs
     ]
     return ir.Construct(type_, tuple(items))
+
+
+def as_const(value: Value) -> Value:
+    return (
+        replace(value, qualifiers=value.qualifiers | types.CONST) if isinstance(value, Typed | Raw | Chosen) else value
+    )
+
+
+def _copies_const(cx: Context, type_: Type) -> bool:
+    """Whether its copy constructor, its own or the implicit one, takes a const reference."""
+    if isinstance(type_, Array):
+        return _copies_const(cx, type_.element)
+    if not isinstance(type_, Struct):
+        return True
+    own = [types.split(selection.instantiate(cx, each, {}).parameters[0])[1].const for each in _copiers(cx, type_)]
+    return any(own) if own else all(_copies_const(cx, each.type) for each in type_.fields)
 
 
 def _beats_implicit_copy(cx: Context, match: Match, value: Value, type_: Struct) -> bool:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from wgpuops.translator import ir, types
-from wgpuops.translator.lower import classes, resolve, selection
+from wgpuops.translator import types
+from wgpuops.translator.lower import classes, constants, resolve, selection
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.scopes import Match
 from wgpuops.translator.lower.values import Address, Closure, Cursor, Lanes, Listed, Place, Value
@@ -53,7 +53,7 @@ class Conversion:
 
 
 EXACT = Conversion(Rank.EXACT)
-_TO_VOID, _TO_BOOL = 100, 200
+_TO_VOID, _TO_BOOL = 100, 1000
 
 
 def compare(left: Conversion, right: Conversion) -> int:
@@ -114,15 +114,15 @@ def _to_value(cx: Context, value: Value, target: Type, by_user: bool) -> Convers
     options = selection.user_conversions(cx, value, target, is_direct=False)
     if not options:
         return None
-    chosen = selection.best(cx, options)
-    return Conversion(Rank.USER, function=chosen and chosen.match, then=chosen and (chosen.then or EXACT))
+    if (chosen := selection.best(cx, options)) is None:
+        return Conversion(Rank.USER)
+    return Conversion(Rank.USER, function=chosen.match, then=chosen.then or EXACT)
 
 
 def standard_conversion(cx: Context, value: Value, target: Type) -> Conversion | None:
     source = resolve.decayed(cx, types.qualified(value.type, qualifiers_of(value)))
     if isinstance(target, Pointer):
-        is_zero = isinstance(value, ir.Literal) and value.value == 0 and getattr(source, "is_integer", False)
-        if source == types.NULLPTR or (is_zero and not isinstance(source, Enum)):
+        if source == types.NULLPTR or value is constants.NULLS.get(source):
             return EXACT if source == target else Conversion(Rank.CONVERSION)
         return _pointer(cx, source, target) if isinstance(source, Pointer) else None
     if source == target or (isinstance(source, Image) and isinstance(target, Image) and source.scalar is None):
@@ -171,7 +171,8 @@ def _pointer(cx: Context, source: Pointer, target: Pointer) -> Conversion | None
     steps = _TO_VOID if target.target == VOID != source.target else classes.distance(cx, source.target, target.target)
     if steps is None:
         return None
-    return Conversion(Rank.CONVERSION if steps else Rank.EXACT, steps, (target.target, target.qualifiers))
+    detail = 2 * steps + (not source.qualifiers.includes(target.qualifiers))
+    return Conversion(Rank.CONVERSION if steps else Rank.EXACT, detail, (target.target, target.qualifiers))
 
 
 def _from_list(cx: Context, braces: Listed, target: Type, by_user: bool) -> Conversion | None:

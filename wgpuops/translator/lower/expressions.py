@@ -236,6 +236,8 @@ def condition_of(cx: Context, value: Value) -> ir.Expression:
 
 def _number(cx: Context, node: syntax.Number) -> ir.Literal:
     value, macro = _plain_number(cx, node), node.at.macro
+    if cx.dialect.is_cpp and node.value == 0 and node.suffix != "character" and value.type in constants.NULLS:
+        return constants.NULLS[value.type]
     return value if macro is None or cx.scope.in_library else constants.named(value, macro.text, macro.comment)
 
 
@@ -349,7 +351,9 @@ def _assign_whole(cx: Context, target: Place, value: Value) -> None:
     value = access.as_base(cx, value, type_)
     if construction.has_special(cx, type_, assigning=True):
         value = vectors.share(cx, value) if isinstance(value, ir.Expression) else value
-        for part, new in zip(construction.parts(cx, target), construction.parts(cx, value), strict=True):
+        for part, new in zip(
+            construction.parts(cx, target), construction.parts(cx, construction.as_const(value)), strict=True
+        ):
             assign(cx, "", part, new)
     elif isinstance(type_, Struct) and any(each.is_reference or each.qualifiers.const for each in type_.fields):
         raise cx.mismatch(f"a {type_} has a const member or a reference, so it cannot be assigned to")

@@ -215,7 +215,7 @@ def _type_of_expression(cx: Context, written: syntax.TypeOf) -> Written:
     qualifiers = replace(value.qualifiers, space="", alignment=0)
     if written.is_bare and (isinstance(node, syntax.Name | syntax.Member) or written.at.text != "decltype"):
         return types.qualified(value.type, qualifiers)
-    return Reference(value.type, qualifiers)
+    return Reference(value.type, value.qualifiers)
 
 
 def parameter_types(cx: Context, parameters: Sequence[syntax.Variable]) -> list[tuple[Written, syntax.Variable]]:

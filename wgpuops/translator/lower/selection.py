@@ -1,13 +1,16 @@
 """Picks the function that a call means, by C++'s rules."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from wgpuops.translator import ir, types
 from wgpuops.translator.errors import Mismatch
 from wgpuops.translator.front import syntax
-from wgpuops.translator.lower import classes, conversions, deduction, memory, resolve, standard, templates
+from wgpuops.translator.lower import classes, constants, conversions, deduction, memory, resolve, standard, templates
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.scopes import (
     Bindings,
@@ -38,15 +41,18 @@ from wgpuops.translator.types import (
     Written,
 )
 
+if TYPE_CHECKING:
+    from wgpuops.translator.lower.conversions import Conversion
+
 
 @dataclass
 class Option:
     """A function that can take some arguments, and how each converts. An object comes first."""
 
     match: Match
-    conversions: list["conversions.Conversion | None"]
+    conversions: list[Conversion | None]
     # Of the result, when the function converts a value.
-    then: "conversions.Conversion | None" = None
+    then: Conversion | None = None
     # How many of its parameters were given arguments.
     count: int = 1
 
@@ -79,7 +85,7 @@ def _outline(value: Value) -> Hashable:
     if isinstance(value, Listed):
         return value.designators, *map(_outline, value.items)
     if isinstance(value, ir.Expression):
-        return value.type, isinstance(value, ir.Literal) and value.value == 0
+        return value.type, value is constants.NULLS.get(value.type), isinstance(value, ir.Literal) and value.value == 0
     return value.type, conversions.is_lvalue(value), conversions.qualifiers_of(value), isinstance(value, Lanes)
 
 
@@ -177,13 +183,13 @@ def viable(
 
 def _argument(
     cx: Context, value: Value, written: Written, source: syntax.Variable, by_user: bool
-) -> "conversions.Conversion | None":
+) -> conversions.Conversion | None:
     if "out" in source.qualifiers:
         return conversions.implicit(cx, memory.imagined(cx, written), value.type)
     return conversions.implicit(cx, value, written, by_user)
 
 
-def _object(cx: Context, candidate: Declared, this: Value | None) -> "conversions.Conversion | None":
+def _object(cx: Context, candidate: Declared, this: Value | None) -> conversions.Conversion | None:
     """How the object binds to a member function."""
     function, owner = _function(candidate), candidate.scope.struct
     if this is None or owner is None or not is_method(candidate):
@@ -277,7 +283,7 @@ def _deduced(cx: Context, candidate: Declared, arguments: Sequence[Value], given
     return None if lacks or len(arguments) > len(match.parameters) else match
 
 
-def _deduce(cx: Context, deduced: "deduction.Deduction", pattern: Entity, value: Value) -> bool:
+def _deduce(cx: Context, deduced: deduction.Deduction, pattern: Entity, value: Value) -> bool:
     """From an argument of a call."""
     if deduction.parameters_in(pattern, deduced.owner) <= deduced.given or isinstance(value, Listed):
         return True
@@ -287,12 +293,13 @@ def _deduce(cx: Context, deduced: "deduction.Deduction", pattern: Entity, value:
     if isinstance(pattern, Reference):
         is_forwarding = pattern.rvalue and asked == replace(PLAIN, space=asked.space) and isinstance(wanted, Dependent)
         if is_forwarding and getattr(wanted, "arguments", ()) is None and conversions.is_lvalue(value):
-            return deduced.exactly(wanted, Reference(actual, replace(has, space="")))
+            return deduced.exactly(wanted, Reference(actual, has))
         asked = replace(asked, space="")
     else:
         actual, has = types.unpacked(resolve.decayed(cx, types.qualified(actual, has))), PLAIN
     if isinstance(wanted, Pointer) and isinstance(actual, Pointer) and actual != types.NULLPTR:
-        wanted, asked, actual, has = wanted.target, wanted.qualifiers, actual.target, actual.qualifiers
+        asked, has = wanted.qualifiers, actual.qualifiers
+        wanted, actual = wanted.target, actual.target
     is_instance = isinstance(wanted, Dependent) and wanted.arguments is not None
     before = dict(deduced.found)
     for each in classes.lineage(cx, actual) if is_instance and isinstance(actual, Struct) else [actual]:
@@ -301,7 +308,9 @@ def _deduce(cx: Context, deduced: "deduction.Deduction", pattern: Entity, value:
             wanted,
             asked,
             each,
-            replace(has, const=False, volatile=False) if is_instance and wanted.owner != "[]" else has,
+            replace(has, const=False, volatile=False)
+            if is_instance and getattr(wanted, "owner", None) != "[]"
+            else has,
             may_add=True,
         ):
             return True

@@ -96,9 +96,9 @@ class Signature:
             region = self._region(name, value.region)
             return Typed(value.type, region, self._reference(name, value.reference, region), value.qualifiers)
         if isinstance(value, Raw | Address) and value.region is not None:
-            target = value.type.target if isinstance(value, Address) else value.type
+            pointee = value.type.target if isinstance(value, Address) else value.type
             qualifiers = value.type.qualifiers if isinstance(value, Address) else value.qualifiers
-            self.key.append((target, qualifiers.alignment, isinstance(value, Address) and value.may_be_null))
+            self.key.append((pointee, qualifiers.alignment, isinstance(value, Address) and value.may_be_null))
             return replace(value, region=self._region(name, value.region), offset=self._offset(name, value.offset))
         if isinstance(value, Address):
             value = pointers.null(value.type)

@@ -274,8 +274,8 @@ def store(cx: Context, place: Raw, value: ir.Expression) -> None:
         pieces = reinterpret(cx, whole, _pieces(scalar, alignment))
         for (at, piece), item in zip(leaves(cx, pieces.type, "c"), vectors.lanes(cx, pieces), strict=True):
             index, shift = _position(cx, place, start_byte + at)
-            shift, taken = vectors.share(cx, shift, "shift"), unsigned(2**piece.bits - 1)
-            bits, mask = (arithmetic.binary(cx, "<<", x, shift) for x in (_encode(cx, item), taken))
+            shift, ones = vectors.share(cx, shift, "shift"), unsigned(2**piece.bits - 1)
+            bits, mask = (arithmetic.binary(cx, "<<", x, shift) for x in (_encode(cx, item), ones))
             _write_bits(cx, region, index, bits, mask)
 
 

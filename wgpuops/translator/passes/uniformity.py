@@ -109,7 +109,7 @@ class Uniformity:
             activation = _Activation(is_final=function in self.final)
             self._block(function.body, dict(zip(function.parameters, levels, strict=True)), control, activation)
             is_guarded = function.synchronises and ir.escapes(function.body[:-1], (ir.Return,))
-            is_guarded |= function.synchronises and not isinstance((function.body or [None])[-1], ir.Return)
+            is_guarded |= function.synchronises and not any(isinstance(each, ir.Return) for each in function.body[-1:])
             self._results[key] = Level.BY_THREAD if is_guarded else activation.result
         return self._results[key]
 

@@ -25,7 +25,7 @@ def hold_longs(module: ir.Module) -> None:
 
 
 def _is_long(type_: Type) -> bool:
-    return type_.__class__ in (Scalar, types.Enum) and type_.bits == 64  # type: ignore[union-attr]
+    return isinstance(type_, Scalar) and type_.bits == 64
 
 
 def _within(inner: _Range, outer: _Range) -> bool:
