@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tools import browser
+from wgpuops.kernels.module import Module
 
 _COMPILE_ALL = """async (shaders) => {
   const device = await (await navigator.gpu.requestAdapter()).requestDevice();
@@ -29,7 +30,7 @@ def naga(shaders: Sequence[str]) -> list[str | None]:
     complaints = []
     with tempfile.TemporaryDirectory() as folder:
         for shader in shaders:
-            Path(folder, "k.wgsl").write_text(shader, encoding="utf-8")
+            Path(folder, "k.wgsl").write_text(_with_values(shader), encoding="utf-8")
             command = [
                 program,
                 "--metal-version",
@@ -45,6 +46,14 @@ def naga(shaders: Sequence[str]) -> list[str | None]:
             text = re.sub(r"\x1b\[[\d;]*m|Could not parse WGSL:\n", "", done.stderr).strip()
             complaints.append(text if done.returncode else None)
     return complaints
+
+
+def _with_values(shader: str) -> str:
+    """naga goes no further while an override has no value."""
+    module = Module(shader)
+    unset = [found for found in module.declarations.values() if found.keyword == "override" and not found.initialiser]
+    values = {found.name: "true" if found.type == "bool" else "4" for found in unset}
+    return Module(module.with_values(values)).without_overrides()
 
 
 def chromium(shaders: Sequence[str]) -> list[str | None]:

@@ -138,7 +138,9 @@ class Kernel:
     ) -> tuple[Shader, Size, int]:
         wanted = None if workgroup is None else three_axes(pinned(as_axes(workgroup, 1, f"{self.name}: workgroup")))
         values = values | workgroup_values(interface, three_axes(grid), wanted, values)
-        shader, size, workgroup_bytes = self._specialise(source, interface.entry_point, tuple(values.items()))
+        shader, size, workgroup_bytes = self._specialise(
+            source, interface.entry_point, tuple(values.items()), self._variants[(), ()].is_translation
+        )
         if wanted not in (None, size):
             raise ValueError(f"{self.name}: the kernel fixes its workgroup size at {size}, but was given {workgroup}")
         return shader._replace(label=self.name), size, workgroup_bytes or interface.workgroup_bytes

@@ -156,9 +156,13 @@ def workgroup_values(
     return chosen
 
 
-def specialise(wgsl: str, entry_point: str, values: tuple[tuple[str, str], ...]) -> tuple[Shader, Size, int]:
+def specialise(
+    wgsl: str, entry_point: str, values: tuple[tuple[str, str], ...], is_translation: bool = False
+) -> tuple[Shader, Size, int]:
     """The shader with these overrides set, its workgroup size, and its bytes of workgroup memory if those are plain."""
     module = Module(Module(wgsl).with_values(dict(values)))
+    if is_translation:  # naga can abort the process while it works overrides into a large shader
+        module = Module(module.without_overrides())
     if entry_point not in module.declarations:
         raise ValueError(f"kernel: the WGSL has no entry point named {entry_point}")
     workgroup = three_axes([module.integer(size) for size in module.workgroup_size(entry_point)])

@@ -143,6 +143,13 @@ class Module:
                 edits[found.rest_start, found.end] = f": {type_text} = {value};" if type_text else f" = {value};"
         return self.edited(edits)
 
+    def without_overrides(self) -> str:
+        """The text with constants in place of its overrides, if each has a value."""
+        overrides = [found for found in self.declarations.values() if found.keyword == "override"]
+        if not all(found.initialiser for found in overrides):
+            return self.text
+        return self.edited({(found.start, found.rest_start): f"const {found.name}" for found in overrides})
+
     def type_of(self, found: Declaration) -> str:
         """The type that is written, or else that of the scalar initialiser."""
         if found.type:
