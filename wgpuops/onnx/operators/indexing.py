@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from wgpuops import ops
-from wgpuops.onnx.operators.registry import Static, Value, along, integers, laid_along, operator, with_scalars
+from wgpuops.onnx.operators.registry import Static, Value, along, counting, integers, laid_along, operator, with_scalars
 from wgpuops.ops.arguments import axis_index, axis_indices
 from wgpuops.ops.creation import as_array
+from wgpuops.sizes import greatest, least, pinned, same
 
 _PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
 
@@ -17,16 +18,16 @@ _PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect",
 def gather(xp: Any, x: Value, indices: Value, *, axis: int) -> Any:
     axis = axis_index("Gather", axis, x.shape)
     size = x.shape[axis]
-    if isinstance(indices, np.ndarray) and indices.size and -size <= indices.min() <= indices.max() < size:
-        run = indices.ravel().astype(np.int64) % size
-        if (np.diff(run) == 1).all():
-            view = x[along(axis, slice(int(run[0]), int(run[-1]) + 1))]
+    if isinstance(indices, np.ndarray) and indices.size and (np.diff(indices.ravel().astype(np.int64)) == 1).all():
+        first, last = int(indices.flat[0]), int(indices.flat[-1])
+        if (first < 0) == (last < 0) and -size <= first and last < size:
+            view = x[along(axis, slice(first, last + 1 or None))]
             return view.reshape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
     return xp.take(x, indices, axis)
 
 
 def _counting(axis: int, shape: Sequence[int]) -> Any:
-    return np.arange(shape[axis]).reshape(laid_along(axis, len(shape)))
+    return counting(shape[axis]).reshape(laid_along(axis, len(shape)))
 
 
 def element_key(x: Any, indices: Any, axis: int) -> tuple[Any, ...]:
@@ -74,7 +75,7 @@ def one_hot(xp: Any, indices: Value, depth: Static, values: Value, *, axis: int)
 
 @operator("Trilu")
 def triangle(xp: Any, x: Value, k: Value = 0, *, upper: int) -> Any:
-    rows, columns = (np.arange(size) for size in x.shape[-2:])
+    rows, columns = map(counting, x.shape[-2:])
     diagonal = xp.subtract(columns, rows[:, None])
     return xp.where(*with_scalars(diagonal >= k if upper else diagonal <= k, x, np.zeros((), x.dtype)))
 
@@ -92,15 +93,19 @@ def pad(
     axes = range(x.ndim) if axes is None else axis_indices("Pad", integers(axes), x.shape)
     if np.size(pads) != 2 * len(axes):
         raise ValueError(f"pads {integers(pads)} must hold two numbers for each of {len(axes)} axes")
-    sides = np.zeros((x.ndim, 2), np.int64)
-    sides[list(axes)] = np.reshape(pads, (2, -1)).T
-    if (sides.sum(1) + x.shape < 0).any():
-        raise ValueError(f"pads {integers(pads)} crop more than shape {x.shape} holds")
-    # A crop that goes past the far end eats into that end's padding.
-    cuts = np.clip(-sides, 0, np.reshape(x.shape, (-1, 1)))
-    sides = np.maximum(sides + np.minimum(sides + cuts, 0)[:, ::-1], 0)
-    x = x[tuple(slice(before, size - after) for size, (before, after) in zip(x.shape, cuts.tolist(), strict=True))]
-    if not sides.any():
+    given = integers(pads)
+    wanted = dict(zip(axes, zip(given[: len(axes)], given[len(axes) :], strict=True), strict=True))
+    key, sides = [], []
+    for axis, size in enumerate(x.shape):
+        before, after = wanted.get(axis, (0, 0))
+        if before + after + size < 0:
+            raise ValueError(f"pads {given} crop more than shape {x.shape} holds")
+        first, last = (least(greatest(-side, 0), size) for side in (before, after))
+        key.append(slice(first, size - last))
+        # A crop that goes past the far end eats into that end's padding.
+        sides.append((greatest(before + least(after + last, 0), 0), greatest(after + least(before + first, 0), 0)))
+    x = x[tuple(key)]
+    if all(same(pair, (0, 0)) for pair in sides):
         return x
     fill = None
     if mode == "constant":
@@ -109,7 +114,8 @@ def pad(
         return np.pad(x, sides, mode) if fill is None else np.pad(x, sides, constant_values=fill)
     if mode in ("reflect", "wrap"):
         # ONNX lets the padding go round more than once.
-        for axis in np.flatnonzero(sides.max(1) >= np.maximum(x.shape, 1)).tolist():
-            x = ops.take(x, np.pad(np.arange(x.shape[axis]), sides[axis], mode), axis)
-            sides[axis] = 0
-    return ops.pad(x, sides[::-1].ravel(), _PAD_MODES[mode], fill)
+        for axis, pair in enumerate(sides):
+            if greatest(*pair) >= greatest(x.shape[axis], 1):
+                x = ops.take(x, np.pad(np.arange(x.shape[axis]), pinned(pair), mode), axis)
+                sides[axis] = (0, 0)
+    return ops.pad(x, [side for pair in reversed(sides) for side in pair], _PAD_MODES[mode], fill)

@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_or
 import numpy as np
 from numpy.typing import NDArray
 
+from wgpuops import ops
 from wgpuops.ops import Array
 from wgpuops.sizes import varies
 
@@ -90,6 +91,11 @@ def operator(*names: str, moves: bool = False, refusal: Refusal | None = None) -
 def integers(values: Any) -> list[int]:
     """A shape or a list of axes, whether it came as an attribute or as an input."""
     return [each if varies(each) else int(each) for each in np.ravel(values)]
+
+
+def counting(count: int) -> Any:
+    """0, 1, 2 and so on: on the host, unless the count varies."""
+    return ops.ones(count, np.int64).cumsum() - 1 if varies(count) else np.arange(count)
 
 
 def precise(x: Any) -> Any:

@@ -7,9 +7,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from wgpuops import ops
+from wgpuops.onnx.operators.nearest_pixels import HALVES, MOST_PIXELS, nearest_pixels
 from wgpuops.onnx.operators.registry import HostArray, Static, integers, laid_along, moved_last, operator, precise
 from wgpuops.ops import Array
 from wgpuops.ops.arguments import axis_indices, checked_shape
+from wgpuops.sizes import greatest, pinned, rounded_to, same, varies
 
 Coordinates = Literal[
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn",
@@ -23,6 +25,10 @@ _INTERPOLATIONS = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic
 _TIE = 2.0**-23
 # ONNX Runtime takes a fraction this close to a half for one.
 _HALFWAY = 1e-6
+# How far past a pixel a position may lie, and still pick it.
+_REACH = {"floor": 1, "ceil": 0, "round_prefer_floor": 0.5 + _HALFWAY, "round_prefer_ceil": 0.5 - _HALFWAY}
+# Up to this many outputs, float32 keeps the positions of a whole enlargement well apart from the pixels' edges.
+_MOST_REPEATED = 1 << 18
 
 
 class _Line(NamedTuple):
@@ -45,7 +51,7 @@ class _Line(NamedTuple):
         return slack
 
     def placed(self, mode: str, low: float, high: float) -> "_Line":
-        step, steps = 1 / self.scale, max(self.new - 1, 1)
+        step, steps = 1 / self.scale, greatest(self.new - 1, 1)
         centred = (step - 1) / 2
         if mode == "tf_crop_and_resize":
             start = (low if self.new > 1 else (low + high) / 2) * (self.old - 1)
@@ -71,13 +77,14 @@ def _lines(x: Array, axes: Sequence[int], scales: Any, sizes: Any, policy: str) 
         if not (np.isfinite(scales) & (np.asarray(scales) > 0)).all():
             raise ValueError(f"scales must be above zero, got {scales}")
         factors = np.ravel(scales).tolist()
-        news = [int(np.float32(old) * np.float32(factor)) for old, factor in zip(olds, factors, strict=True)]
+        products = (rounded_to(32, old) * rounded_to(32, factor) for old, factor in zip(olds, factors, strict=True))
+        news = [math.floor(rounded_to(32, each)) for each in products]
     else:
         news = integers(sizes)
         factors = [new / old if old else 1.0 for new, old in zip(news, olds, strict=True)]
         if policy != "stretch":
             factors = [(min if policy == "not_larger" else max)(factors)] * len(axes)
-            news = [int(old * factors[0] + 0.5) for old in olds]
+            news = [math.floor(old * factors[0] + 0.5) for old in olds]
     return list(map(_Line, axes, olds, checked_shape("Resize", news), factors))
 
 
@@ -99,9 +106,7 @@ def _rounded_positions(line: _Line, mode: str) -> HostArray:
 def _nearest(line: _Line, mode: str, rounding: str) -> HostArray:
     positions = _rounded_positions(line, mode)
     below = np.floor(positions)
-    # How far past a pixel a position may lie, and still pick it.
-    reach = {"floor": 1, "ceil": 0, "round_prefer_floor": 0.5 + _HALFWAY, "round_prefer_ceil": 0.5 - _HALFWAY}
-    picks: HostArray = np.clip(below + (positions - below > reach[rounding]), 0, line.old - 1).astype(np.int64)
+    picks: HostArray = np.clip(below + (positions - below > _REACH[rounding]), 0, line.old - 1).astype(np.int64)
     return picks
 
 
@@ -111,6 +116,21 @@ def _flooring_to(picks: HostArray, line: _Line) -> _Line | None:
     lowest = np.max(picks - steps, where=picks > 0, initial=line.start - 1)
     highest = np.min(picks + 1 - steps, where=picks < line.old - 1, initial=line.start + 2)
     return line._replace(start=float(lowest + highest) / 2) if highest - lowest > 8 * line.slack.max() else None
+
+
+def _nearest_way(line: _Line, mode: str, rounding: str) -> _Line | Any:
+    """A line to sample by rounding down, or else the pixels to take."""
+    if varies(line) and mode in HALVES and 1 < line.new <= MOST_PIXELS:
+        times = line.scale
+        if varies(times) or times % 1 or not same(line.new, line.old * int(times)) or line.new > _MOST_REPEATED:
+            return nearest_pixels(line.old, line.new, times, mode, _REACH[rounding])
+        # Each pixel is repeated alike, so a short line shows where to start.
+        found = _nearest_way(line._replace(old=4, new=4 * int(times)), mode, rounding)
+        if isinstance(found, _Line):
+            return line._replace(start=found.start)
+    line = pinned(line)
+    picks = _nearest(line, mode, rounding)
+    return _flooring_to(picks, line) or picks
 
 
 def _interpolate(x: Array, lines: Sequence[_Line], mode: str, cubic_a: float) -> Array:
@@ -190,13 +210,11 @@ def resize(
     for line in lines:
         if mode == "nearest":
             # Opset 10 has no nearest_mode; ONNX Runtime rounds down when enlarging and up when shrinking.
-            picks = _nearest(
-                line, coordinate_transformation_mode, "ceil" if opset < 11 and line.scale < 1 else nearest_mode
-            )
-            if floored := _flooring_to(picks, line):
-                direct.append(floored)
+            rounding = "ceil" if opset < 11 and line.scale < 1 else nearest_mode
+            if isinstance(way := _nearest_way(line, coordinate_transformation_mode, rounding), _Line):
+                direct.append(way)
             else:
-                result = ops.take(result, picks, line.axis)
+                result = ops.take(result, way, line.axis)
         elif exclude_outside or (antialias and line.scale < 1):
             result = _filter(result, line, mode, cubic_coeff_a, antialias, exclude_outside)
         else:

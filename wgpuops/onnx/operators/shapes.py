@@ -10,7 +10,7 @@ import numpy as np
 from wgpuops import ops
 from wgpuops.onnx.dtypes import numpy_dtype
 from wgpuops.onnx.operators.elementwise import type_attribute
-from wgpuops.onnx.operators.registry import Described, HostArray, Static, Value, along, integers, operator
+from wgpuops.onnx.operators.registry import Described, HostArray, Static, Value, along, counting, integers, operator
 from wgpuops.onnx.size_arrays import host_numbers
 from wgpuops.ops.arguments import axis_index, axis_indices, broadcast_shapes, checked_shape
 from wgpuops.sizes import ceil_div, varies
@@ -58,7 +58,8 @@ def arange(start: Static, limit: Static, delta: Static, *, stash_type: int = 1) 
         raise ValueError(f"cannot count from {first} to {last} in steps of {step}")
     count = max(math.ceil((last - first) / step), 0)
     (count,) = checked_shape("Range", count)
-    return first + (ops.ones(count, np.int64).cumsum() - 1 if varies((first, count, step)) else np.arange(count)) * step
+    steps = counting(count)
+    return first + (ops.array(steps) if varies((first, step)) else steps) * step
 
 
 @operator("EyeLike", refusal=type_attribute("dtype"))
