@@ -93,15 +93,25 @@ def _run(job: Job, folder: Path, expected: list[Tensor], contender: str) -> dict
     calls = [(model, job.inputs(sizes)) for sizes in job.unseen]
     unseen, again = sum(_times(calls)), sum(_times(calls))
     figures = {"unseen": unseen, "again": again}
-    repeated = dict(zip(job.unseen, _medians(calls), strict=True)) if load is _ours else {}
     for sizes, wanted in zip(job.samples, expected, strict=True):
         if (error := max_error(sample(model(job.inputs(sizes))), wanted)) > ERROR_LIMITS["float32"]:
             raise RuntimeError(f"{contender} is wrong by {error:.1e} on {job.name} at {sizes}")
-    if repeated:
-        own = [(load(path), job.inputs(sizes)) for sizes in job.samples]
-        _medians(own)
-        figures["against a plan each"] = sum(map(repeated.__getitem__, job.samples)) / sum(_medians(own))
+    if load is _ours:
+        figures["against a plan each"] = _against_a_plan_each(job, calls, {sizes: load(path) for sizes in job.samples})
     return figures
+
+
+def _against_a_plan_each(job: Job, calls: Sequence[tuple[Model, Inputs]], own: dict[Sizes, Model]) -> float:
+    """A model that only ever sees one size takes its turn among the others, so both find the caches as cold."""
+    mixed = list(zip(job.unseen, calls, strict=True))
+    for sizes, model in own.items():
+        half_way_round = (job.unseen.index(sizes) + len(calls) // 2) % len(calls)
+        mixed.insert(half_way_round, (sizes, (model, job.inputs(sizes))))
+    _medians([call for _, call in mixed])
+    totals = {True: 0.0, False: 0.0}
+    for (sizes, (model, _)), seconds in zip(mixed, _medians([call for _, call in mixed]), strict=True):
+        totals[model is own.get(sizes)] += seconds * (sizes in own)
+    return totals[False] / totals[True]
 
 
 def measure(scratch: Path) -> dict[str, float]:
