@@ -61,7 +61,9 @@ def cover(
 
     if not ranges:
         return [plan(prepare(trace_views(function, arguments, inputs)), limits)]
-    add([max(size, each[int(len(each) * _USUAL_SHARE)]) for size, each in zip(example, ranges, strict=True)])
+    # Sizes that happened to be equal might make a plan for that case alone.
+    usual = [each[min(int(len(each) * _USUAL_SHARE) + index, len(each) - 1)] for index, each in enumerate(ranges)]
+    add(list(map(max, example, usual)))
     for sizes in gaps(ranges, formulas):
         add(sizes)
     return _sharing(plans)

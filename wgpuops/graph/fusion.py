@@ -1,8 +1,9 @@
 """Groups nodes into steps, so that elementwise ops run as their producer stores, without a trip through memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from wgpuops.graph.graphs import Graph, slots_read
 from wgpuops.ops.expression import Expr, Scalar, Sink, Term, as_stored, leaves, rearrange, substitute, views
@@ -53,6 +54,19 @@ class FusedStep:
     def reads(self) -> list[View]:
         anchored = [each for each in self.anchor.inputs if isinstance(each, View)] if self.anchor else []
         return [*anchored, *views(self.sink.value)]
+
+    def anonymous(self) -> tuple[Hashable, list[int]]:
+        """A value that is equal for steps which differ only in their buffers, and the slots of those in order."""
+        slots: dict[int, int] = {}
+
+        def plain(each: Any) -> Any:
+            return each._replace(slot=slots.setdefault(each.slot, len(slots))) if isinstance(each, View) else each
+
+        nodes = [
+            (node.op, *map(plain, (*node.inputs, node.output)), *node.attributes.items(), node is self.anchor)
+            for node in self.nodes
+        ]
+        return (*nodes, self.sink.rearrange(plain)), list(slots)
 
     def lower(self, limits: Capabilities, first_slot: int, choices: Mapping[str, str]) -> Builder:
         builder = Builder(limits, first_slot, self.name, choices)

@@ -54,7 +54,7 @@ def _lent(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
     while isinstance(owner, np.ndarray):
         owner = owner.base
     if isinstance(owner, mmap.mmap) and hasattr(owner, "madvise") and not data.flags.writeable:
-        data = np.asarray(memoryview(data))  # Views of this keep it alive, where they would skip a plain view.
+        data = np.asarray(data.data)  # Views of this keep it alive, where they would skip a plain view.
         weakref.finalize(data, owner.madvise, mmap.MADV_DONTNEED)
     return data
 

@@ -1,12 +1,14 @@
 """Turns a graph into launches over numbered buffers: plain data that a device or a browser can replay."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from wgpuops.graph.fusion import FusedStep, fuse
 from wgpuops.graph.graphs import Constant, Graph, Returned
+from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.templates import specialised
 from wgpuops.ops.view import View
 from wgpuops.runtime import Capabilities, DeviceError, Launch
@@ -103,13 +105,8 @@ def plan(
     sizes = list(graph.sizes)
     # Lowering an array of terabytes would take minutes.
     _expect_to_fit([sizes[step.output.slot] for step in steps], limits)
-    origins: dict[Launch, Origin] = {}
-    for step, choices in zip(
-        steps, choose(typical(steps) if graph.scope else steps) if choose else [{}] * len(steps), strict=True
-    ):
-        builder = step.lower(limits, len(sizes), choices)
-        sizes += builder.sizes.values()
-        origins |= dict.fromkeys(builder.launches, Origin(step.name, step.output.shape))
+    choices = choose(typical(steps) if graph.scope else steps) if choose else [{}] * len(steps)
+    origins = _lowered(steps, choices, limits, sizes)
 
     ends = [view.slot for view in (*graph.inputs, *graph.outputs)]
     varying = set(graph.live.union(ends))
@@ -138,6 +135,23 @@ def plan(
         return planned
     planned, formulas = written(graph.scope, planned)
     return replace(planned, formulas=formulas, traced_at=tuple(size.value for size in graph.scope.sizes))
+
+
+def _lowered(
+    steps: Sequence[FusedStep], choices: Sequence[Mapping[str, str]], limits: Capabilities, sizes: list[int]
+) -> dict[Launch, Origin]:
+    """Appends the scratch buffers to `sizes`. A layer that repeats is lowered once."""
+    origins: dict[Launch, Origin] = {}
+    known: dict[Hashable, tuple[Builder, list[int]]] = {}
+    for step, chosen in zip(steps, choices, strict=True):
+        form, slots = step.anonymous()
+        if (found := known.get(key := (form, *chosen.items()))) is None:
+            found = known[key] = step.lower(limits, len(sizes), chosen), slots
+        builder, first_slots = found
+        moved = dict(zip(first_slots, slots, strict=True)) | dict(zip(builder.sizes, itertools.count(len(sizes))))
+        sizes += builder.sizes.values()
+        origins |= {renumbered(launch, moved): Origin(step.name, step.output.shape) for launch in builder.launches}
+    return origins
 
 
 def _expect_to_fit(sizes: Sequence[int], limits: Capabilities) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.graph.executable import Executable
-from wgpuops.runtime import MAX_GRID, Launch, Storage
+from wgpuops.runtime import MAX_GRID, Binding, Launch, Storage
 from wgpuops.runtime.binder import PARAMS_ALIGNMENT
 from wgpuops.runtime.device import as_bytes
 from wgpuops.runtime.launch import VARYING_COLUMNS, WORK_PER_BYTE
@@ -60,10 +60,11 @@ class Stretch:
         # Launches with equal parameters share a block.
         blocks = dict.fromkeys(launch.words for launch in launches if varies(launch.params))
         words: list[Any] = []
-        self.offsets: dict[tuple[int, ...], int] = {}
+        offsets: dict[tuple[int, ...], int] = {}
         for block in blocks:
-            self.offsets[block] = 4 * len(words)
+            offsets[block] = 4 * len(words)
             words += [*block, *[0] * (-len(block) % (PARAMS_ALIGNMENT // 4))]
+        self.offsets = [offsets.get(launch.words) for launch in launches]
         self.places = np.array([place for place, word in enumerate(words) if type(word) is Computed], np.intp)
         self.sources, self.picks = np.unique(np.array(_indices(words), int), return_inverse=True)
         self.uniform = np.array([0 if type(word) is Computed else word for word in words] or [0] * 4, np.uint32)
@@ -123,20 +124,25 @@ class Room(Replay):
         self._uniform, self._words = device.uniforms(stretch.uniform.nbytes), stretch.uniform.copy()
         self._written: NDArray[Any] | None = None
 
-        def roomy(launch: Launch) -> Launch:
+        def roomy(launch: Launch, offset: int | None) -> Launch:
             bindings = []
             for binding in launch.bindings:
                 if varies(binding.size):
-                    most = min(round_up(sizes[binding.slot], 16) - binding.offset, limits.max_binding_bytes // 4 * 4)
-                    binding = binding._replace(size=min(round_up(evaluated(binding.size, values), 4), most))
+                    slot, start, size, writable = binding
+                    most = min(round_up(sizes[slot], 16) - start, limits.max_binding_bytes // 4 * 4)
+                    binding = Binding(slot, start, min(round_up(evaluated(size, values), 4), most), writable)
                 bindings.append(binding)
-            x, y, z = evaluated(launch.grid, values)
-            grid = (min(x, VARYING_COLUMNS), min(y, MAX_GRID), z) if varies(launch.grid) else launch.grid
-            params_at = (len(sizes), stretch.offsets[launch.words]) if varies(launch.params) else None
-            flops = evaluated(launch.flops, values)
-            return replace(launch, bindings=tuple(bindings), grid=grid, flops=flops, params_at=params_at)
+            x, y, z = grid = evaluated(launch.grid, values)
+            return replace(
+                launch,
+                bindings=tuple(bindings),
+                grid=grid if grid is launch.grid else (min(x, VARYING_COLUMNS), min(y, MAX_GRID), z),
+                flops=evaluated(launch.flops, values),
+                params_at=None if offset is None else (len(sizes), offset),
+            )
 
-        launches = [fit.exact[i] if i in stretch.rigid else roomy(each) for i, each in enumerate(plan.launches)]
+        placed = enumerate(zip(plan.launches, stretch.offsets, strict=True))
+        launches = [fit.exact[index] if index in stretch.rigid else roomy(*each) for index, each in placed]
         storages = [self.scratch.get(slot) or plan.resident.get(slot) for slot in range(len(sizes))]
         inputs, outputs = ({slot: sizes[slot] for slot in slots} for slots in (plan.inputs, fit.outputs))
         super().__init__(device, launches, [*storages, self._uniform], inputs, outputs, plan.changed)

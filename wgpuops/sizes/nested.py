@@ -34,6 +34,8 @@ def mapped(tree: Any, change: Callable[[Any], Any]) -> Any:
 
 def varies(tree: object) -> bool:
     """Whether it holds a number that follows the sizes."""
+    if type(tree) is int or type(tree) is Computed:
+        return type(tree) is Computed
     return mapped(tree, lambda each: None if type(each) is Computed or each.scope.is_open else each) is not tree
 
 
@@ -49,4 +51,6 @@ def pinned(tree: Tree) -> Tree:
 
 def evaluated(tree: Tree, values: Sequence[Any]) -> Tree:
     """A part of a plan, at the sizes that gave these values."""
+    if isinstance(tree, Computed):
+        return values[tree.index]  # type: ignore[no-any-return]
     return mapped(tree, lambda each: values[each.index])  # type: ignore[no-any-return]

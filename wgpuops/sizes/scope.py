@@ -44,6 +44,11 @@ class Scope(Integers):
 
     def __exit__(self, *error: object) -> None:
         self.is_open, self.hashes_values = False, True
+        # Symbols refer to each other in circles, which would wait for a full collection of garbage.
+        for symbol in (*self._polynomials.values(), *self._made.values()):
+            symbol.known.clear()
+        for held in (self._polynomials, self._made, self.atoms, self.sizes, self.guards, self.pins):
+            held.clear()
 
     @contextmanager
     def running_any_code(self) -> Iterator[None]:

@@ -5,7 +5,7 @@ from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from wgpuops.ops.expression import Sink, Term, rearrange, views
+from wgpuops.ops.expression import Sink, Term, leaves, rearrange, views
 from wgpuops.ops.view import View
 from wgpuops.sizes import divides, exceeds, same
 
@@ -23,6 +23,12 @@ class Labelled(NamedTuple):
     @property
     def views(self) -> list[View]:
         return [self.item.view, *views(self.item.value)] if isinstance(self.item, Sink) else views(self.item)
+
+    @property
+    def first_view(self) -> View | None:
+        if isinstance(self.item, Sink):
+            return self.item.view
+        return next((leaf for leaf in leaves(self.item) if isinstance(leaf, View)), None)
 
     def axes(self, label: str) -> list[int]:
         return [axis for axis, found in enumerate(self.labels) if found == label]
@@ -59,7 +65,10 @@ class Operands(dict[str, Labelled]):
         )
 
     def sizes(self, label: str) -> tuple[int, ...]:
-        return next((view.shape for view in self._along(label)), ())
+        for each in self.values():
+            if label in each.labels and (view := each.first_view):
+                return tuple([size for size, found in zip(view.shape, each.labels, strict=False) if found == label])
+        return ()
 
     def size(self, label: str) -> int:
         return prod(self.sizes(label))
