@@ -226,10 +226,11 @@ class Writer:
         x, y = self.integer(depth - 1), self.integer(self.random.randrange(depth))
         wide = self.pick(["uint64_t", "uint"] if glsl else ["ulong", "uint"])
         unsigned = f"{wide}({x})" if glsl else f"(({wide}){x})"
-        truth = "int" * glsl
+        # Mesa 22 misjudges the original's signed 64-bit comparisons of widened ints.
+        truth, compared = ("int", f"uint64_t({x})") if glsl else ("", x)
         # Signed overflow, a division by zero and a long shift are undefined.
         options = [f"({unsigned} {symbol} {y})" for symbol in "&|^"] + [
-            f"{truth}({x} {symbol} {y})" for symbol in ("<", ">=", "==")
+            f"{truth}({compared} {symbol} {y})" for symbol in ("<", ">=", "==")
         ]
         options += [f"({'uint64_t' if glsl else '(ulong)'}({x}) {symbol} {y})" for symbol in "+-*"]
         options += [

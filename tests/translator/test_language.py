@@ -273,7 +273,7 @@ case(
     "loops over a range",
     "metal",
     "int a[3] = {n[1], 2, 3}, sum = 0; for (auto& x : a) x *= 2; for (const int x : a) sum += x;",
-    {"sum": 12, "not n[0] and n[1]": 1},
+    {"sum": 12, "not n[0] and n[1]": 1, "max(n[0] > 0, n[1] > 0) + min(n[0] > 0, n[1] > 0)": 1},
 )
 
 # GLSL

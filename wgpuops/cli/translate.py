@@ -10,25 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from wgpuops.cli._source_options import add_source_options, source_options
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="FILE_OR_FOLDER")
-    parser.add_argument(
-        "-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="define a macro"
-    )
-    parser.add_argument(
-        "-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="find includes here"
-    )
-    parser.add_argument("--profile", help="the macros that a host engine supplies: mnn, ncnn or a .toml file")
-    parser.add_argument("--language", choices=("opencl", "metal", "glsl"), help="when the file's suffix does not say")
-    parser.add_argument(
-        "--constant",
-        action="append",
-        default=[],
-        type=_constant,
-        metavar="NAME=NUMBER",
-        help="a specialisation constant's default, by name or id",
-    )
+    add_source_options(parser)
     parser.add_argument(
         "-o",
         "--output",
@@ -38,14 +25,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "without it, the WGSL is printed",
     )
     parser.add_argument("--json", action="store_true", help="print a report as JSON")
-
-
-def _constant(text: str) -> tuple[str | int, float]:
-    name, _, value = text.partition("=")
-    number = json.loads(value)
-    if not isinstance(number, int | float):
-        raise ValueError(text)
-    return int(name) if name.isdigit() else name, number
 
 
 def run(args: argparse.Namespace) -> int:
@@ -115,16 +94,8 @@ def _results(path: Path, args: argparse.Namespace, is_named: bool) -> Iterator[t
         if path.suffix.lower() not in HOST_SUFFIXES:  # most of a folder's C++ holds no kernel
             yield None, error
         return
-    defines = {name: value if sign else "1" for name, sign, value in (each.partition("=") for each in args.defines)}
     try:
-        translation = translate(
-            path,
-            language=args.language,
-            defines=defines,
-            include_dirs=args.include_dirs,
-            profile=args.profile,
-            constants=dict(args.constant),
-        )
+        translation = translate(path, **source_options(args))
     except TranslationError as error:
         if is_named or not isinstance(error, NoKernels):
             yield None, error

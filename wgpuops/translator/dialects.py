@@ -24,8 +24,12 @@ from wgpuops.translator.types import (
 )
 
 
-def _same(words: str) -> dict[str, str]:
-    return {word: word for word in words.split()}
+def words(text: str) -> list[str]:
+    return text.split()
+
+
+def _same(text: str) -> dict[str, str]:
+    return {word: word for word in words(text)}
 
 
 _C_QUALIFIERS = _same(
@@ -115,26 +119,13 @@ HINTS = frozenset(
 )
 _LAYOUT_ATTRIBUTES = "aligned packed ext_vector_type"
 # Each names a function `attribute_<name>` of the library.
-METAL_BUILTINS = [
-    "thread_position_in_grid",
-    "thread_position_in_threadgroup",
-    "threadgroup_position_in_grid",
-    "threads_per_grid",
-    "threads_per_threadgroup",
-    "dispatch_threads_per_threadgroup",
-    "threadgroups_per_grid",
-    "thread_index_in_threadgroup",
-    "thread_index_in_simdgroup",
-    "simdgroup_index_in_threadgroup",
-    "simdgroups_per_threadgroup",
-    "threads_per_simdgroup",
-    "dispatch_simdgroups_per_threadgroup",
-    "thread_execution_width",
-    "thread_index_in_quadgroup",
-    "quadgroup_index_in_threadgroup",
-    "quadgroups_per_threadgroup",
-    "dispatch_quadgroups_per_threadgroup",
-]
+METAL_BUILTINS = words(
+    """thread_position_in_grid thread_position_in_threadgroup threadgroup_position_in_grid threads_per_grid
+    threads_per_threadgroup dispatch_threads_per_threadgroup threadgroups_per_grid thread_index_in_threadgroup
+    thread_index_in_simdgroup simdgroup_index_in_threadgroup simdgroups_per_threadgroup threads_per_simdgroup
+    dispatch_simdgroups_per_threadgroup thread_execution_width thread_index_in_quadgroup
+    quadgroup_index_in_threadgroup quadgroups_per_threadgroup dispatch_quadgroups_per_threadgroup"""
+)
 # Each with its channels, and how it rounds them.
 IMAGE_FORMATS = {
     f"{letters}{encoding}": (len(letters), "32" if encoding.startswith("32") else encoding)
@@ -205,19 +196,7 @@ _COOPERATIVE_MATRICES = ("coopmat", "fcoopmatNV", "icoopmatNV", "ucoopmatNV")
 # See lower/traits.py.
 TYPE_TRAITS = frozenset(
     f"__is_{name}"
-    for name in [
-        "same",
-        "convertible",
-        "base_of",
-        "integral",
-        "floating_point",
-        "signed",
-        "enum",
-        "class",
-        "empty",
-        "pointer",
-        "array",
-    ]
+    for name in words("""same convertible base_of integral floating_point signed enum class empty pointer array""")
 )
 # What the library asks of a type; see lower/intrinsics.py.
 _TRAITS = "__lanes __is_float __texels"
@@ -311,19 +290,9 @@ GLSL = Dialect(
     type_templates=_COOPERATIVE_MATRICES,
     attributes=frozenset(
         [
-            *[
-                "set",
-                "binding",
-                "push_constant",
-                "constant_id",
-                "std140",
-                "std430",
-                "scalar",
-                "row_major",
-                "column_major",
-                "offset",
-                "align",
-            ],
+            *words(
+                """set binding push_constant constant_id std140 std430 scalar row_major column_major offset align"""
+            ),
             *(f"local_size_{axis}{suffix}" for axis in "xyz" for suffix in ("", "_id")),
             *IMAGE_FORMATS,
         ]

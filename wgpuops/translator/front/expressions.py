@@ -22,40 +22,7 @@ _MEASURES = ("sizeof", "alignof", "_Alignof", "__alignof__", "__alignof", "vec_s
 _TYPE_QUALIFIERS = frozenset(("const", "volatile", *dialects.ADDRESS_SPACES))
 # What may follow a template's arguments, other than a name.
 _AFTER_ARGUMENTS = frozenset(
-    [
-        "(",
-        ")",
-        "{",
-        "}",
-        "[",
-        "]",
-        ",",
-        ";",
-        ":",
-        "::",
-        "?",
-        ".",
-        "...",
-        ">",
-        ">>",
-        "=",
-        "==",
-        "!=",
-        "&&",
-        "||",
-        "*",
-        "&",
-        "|",
-        "^",
-        "+",
-        "-",
-        "/",
-        "%",
-        "<",
-        "<=",
-        ">=",
-        "<<",
-    ]
+    dialects.words("""( ) { } [ ] , ; : :: ? . ... > >> = == != && || * & | ^ + - / % < <= >= <<""")
 )
 _Pattern = TypeVar("_Pattern", bound=Expression | TypeSyntax)
 

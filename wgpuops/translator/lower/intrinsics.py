@@ -37,6 +37,9 @@ def native(cx: Context, match: Match, arguments: list[ir.Expression]) -> ir.Expr
         arguments = [reduce(lambda x, y: arithmetic.binary(cx, join, x, y), vectors.parts(cx, arguments[0]))]
 
     def apply(type_: Type, *operands: ir.Expression) -> ir.Expression:
+        if types.scalar_of(type_) is BOOL and name in ("min", "max", "clamp"):
+            lower = ir.Operator(type_, operands[:2], "&" if name == "min" else "|")
+            return ir.Operator(type_, (lower, operands[2]), "&") if name == "clamp" else lower
         if types.is_long(operands[0].type) and name not in ("min", "max"):
             return cx.call(f"{name}_of_long", *operands)
         if all(map(constants.is_static, operands)) and name not in ("min", "max"):

@@ -30,7 +30,7 @@ def pin(cx: Context, value: ir.Expression) -> ir.Expression:
     variable = cx.temporary(
         value.type, f"{value.variable.name}_value" if isinstance(value, ir.Name) else "value", value
     )
-    variable.pinned = True
+    variable.pinned, variable.initial = True, value
     return ir.name(variable)
 
 
