@@ -65,3 +65,8 @@ def wait_for_pixel(page, *colour, side="outputs"):
         return copy.getImageData(0, 0, 1, 1).data.slice(0, 3).join() === colour.join();
     }"""
     page.wait_for_function(script, arg=[side, colour])
+
+
+def pose_as(page, vendor):
+    """From the next page on, the software adapter is given the build for this maker's GPUs."""
+    page.add_init_script(f"Object.defineProperty(GPUAdapterInfo.prototype, 'vendor', {{ get: () => '{vendor}' }})")

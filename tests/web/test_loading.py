@@ -7,7 +7,7 @@ import pytest
 
 import wgpuops as wo
 from support.calls import assert_close, sample
-from support.sites import read_plan, run_in_browser, with_model
+from support.sites import pose_as, read_plan, run_in_browser, with_model
 from wgpuops.web import plan_files, weights
 
 pytestmark = pytest.mark.slow
@@ -62,15 +62,34 @@ def test_weights_are_downloaded_once_and_never_trusted(page, tmp_path, monkeypat
     page.problems.clear()
 
 
-@pytest.mark.parametrize("vendors", [("google",), ("other",)])
-def test_a_roomy_gpu_gets_subgroups_and_the_rest_do_without(page, tmp_path, monkeypatch, vendors):
-    """Chromium's software adapter is Google's."""
-    monkeypatch.setattr(plan_files, "ROOMY_VENDORS", vendors)
+def uses_subgroups(page):
+    return with_model(page, "return model.shaders.some(({ source }) => source.includes('enable subgroups'));")
+
+
+@pytest.mark.parametrize(("vendor", "is_roomy"), [("apple", True), ("other", False)])
+def test_a_roomy_gpu_gets_subgroups_and_the_rest_do_without(page, tmp_path, vendor, is_roomy):
     x = sample((3, 700))
-    plan = read_plan(wo.export(lambda x: wo.softmax(x), x, path=tmp_path / "site", demo=False))
-    assert plan["features"] == []
-    vendor, uses = with_model(
-        page, "return [model.device.adapterInfo.vendor, model.shaders.some((s) => /subgroup\\w+\\(/.test(s.source))];"
-    )
-    assert uses == (vendor in vendors)
+    assert read_plan(wo.export(lambda x: wo.softmax(x), x, path=tmp_path / "site", demo=False))["features"] == []
+    pose_as(page, vendor)
+    page.goto("site/package.json")
+    assert uses_subgroups(page) == is_roomy
     assert_close(run_in_browser(page, x)[0], wo.reference.DEFINITIONS["softmax"](x))
+    page.problems.clear()
+
+
+@pytest.mark.parametrize("width", [4, 8])
+def test_a_translated_kernel_gets_native_subgroups_of_just_its_width(page, tmp_path, width):
+    source = f"""__attribute__((intel_reqd_sub_group_size({width}))) __kernel void total(__global float* x) {{
+        x[get_global_id(0)] = sub_group_reduce_add(x[get_global_id(0)]); }}"""
+    total, x = wo.translate(source=source, language="opencl")["total"], np.arange(16, dtype=np.float32)
+
+    def function(x):
+        total(y := wo.copy(x), grid=16, workgroup=16)
+        return y
+
+    assert read_plan(wo.export(function, x, path=tmp_path / "site", demo=False))["features"] == []
+    widths = with_model(
+        page, "const info = model.device.adapterInfo; return [info.subgroupMinSize, info.subgroupMaxSize];"
+    )
+    assert uses_subgroups(page) == (widths == [width, width])
+    assert run_in_browser(page, x)[0].tolist() == x.reshape(-1, width).sum(axis=1).repeat(width).tolist()

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from support.backends import ROOT, require_module
-from support.sites import choose, run_in_browser, visit, wait_for_pixel
+from support.backends import ROOT, require_module, require_program
+from support.sites import choose, pose_as, visit, wait_for_pixel, with_model
 from wgpuops.cli import main
 from wgpuops.reference import max_error
 from wgpuops.testing import assert_matches_original
@@ -53,23 +53,40 @@ def test_the_translated_kernel_matches_opencl(rng):
 def test_resnet18_gives_pythons_top_five(page, tmp_path):
     run_example("browser_resnet18", tmp_path / "site")
     in_python = [line.split(None, 1)[1] for line in run_example("resnet18").splitlines()[:5]]
+    pose_as(page, "nvidia")
     assert visit(page, "site/") == "passed"
     assert page.locator(".label").all_inner_texts() == in_python
 
 
-def test_minilm_gives_onnxruntimes_embedding(page, tmp_path):
+def test_one_minilm_export_gives_onnxruntimes_states_from_1_to_512_tokens(page, tmp_path, rng):
     model = require_module("huggingface_hub").hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    sizes = "--dim", "batch_size=2", "--dim", "sequence_length=8"
+    sizes = "--dim", "batch_size=1..2", "--dim", "sequence_length=1..512"
     assert main(["export", model, *sizes, "--no-demo", "-o", str(tmp_path / "site")]) == 0
 
-    ids = np.array([[101, 2023, 2003, 2019, 2742, 6251, 1012, 102], [101, 7592, 2088, 102, 0, 0, 0, 0]])
-    inputs = {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids}
-    [expected] = require_module("onnxruntime").InferenceSession(model).run(None, inputs)
-    [actual] = run_in_browser(page, *inputs.values())
-    assert max_error(actual, expected) <= 1e-4
+    calls = [rng.integers(1000, 30000, shape) for shape in [(2, 13), (1, 1), (1, 512)]]
+    calls[0][1, 4:] = 0
+    body = """const results = [];
+        for (const [ids, shape] of argument) {
+            const data = Int32Array.from(ids);
+            const [states] = await model.run({ data, shape }, data.map(Math.sign), data.map(() => 0));
+            results.push([[...states], states.shape]);
+        }
+        return results;"""
+    results = with_model(page, body, [[ids.ravel().tolist(), ids.shape] for ids in calls])
+    session = require_module("onnxruntime").InferenceSession(model)
+    for ids, (states, shape) in zip(calls, results, strict=True):
+        [expected] = session.run(None, {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids})
+        assert max_error(np.reshape(states, shape), expected) <= 1e-4
 
-    def embedding(states):
-        total = (states * np.sign(ids)[..., None]).sum(axis=1)
-        return total / np.linalg.norm(total, axis=1, keepdims=True)
 
-    assert max_error(embedding(actual), embedding(expected)) <= 1e-4
+def test_search_follows_what_is_typed(page, tmp_path):
+    require_program("npm")
+    (tmp_path / "texts.txt").write_text("Boil the <b>pasta</b>.\r\nA puppy barks.\r\nTrains run late.\r\n", "utf-8-sig")
+    run_example("browser_search", tmp_path / "site", "--texts", tmp_path / "texts.txt")
+    pose_as(page, "nvidia")
+    page.goto("site/")
+    best = page.locator("ol[aria-busy=false] li:first-child")
+    best.get_by_text("Boil the <b>pasta</b>.").wait_for(timeout=600_000)
+    page.get_by_role("searchbox").fill("")
+    page.get_by_role("searchbox").press_sequentially("dog")
+    best.get_by_text("A puppy barks.").wait_for()

@@ -5,7 +5,7 @@ import pytest
 
 import wgpuops as wo
 from support.backends import require_module
-from support.sites import visit, wait_for_pixel
+from support.sites import pose_as, visit, wait_for_pixel
 from wgpuops.cli import main
 from wgpuops.web import Image, Slider
 
@@ -108,7 +108,9 @@ def test_a_page_that_cannot_run_says_why(page, tmp_path):
     assert "WebGPU is not available" in page.inner_text("#problem")
 
 
-def test_the_gallery_passes(page, tmp_path):
+@pytest.mark.parametrize("vendor", ["nvidia", "other"])
+def test_the_gallery_passes(page, tmp_path, vendor):
+    pose_as(page, vendor)
     assert main(["export", "--gallery", str(tmp_path / "gallery")]) == 0
     state = visit(page, "gallery/")
     assert page.locator(".failed, .card .problem").all_inner_texts() == []
