@@ -77,45 +77,13 @@ OPERATOR_WORDS = {
 WAVE_SIZES = {"half": 64, "full": 128}
 # Attributes that change no result: advice to the optimiser, and to whoever reads the warnings.
 HINTS = frozenset(
-    [
-        "always_inline",
-        "noinline",
-        "flatten",
-        "dont_flatten",
-        "branch",
-        "loop",
-        "unroll",
-        "dont_unroll",
-        "opencl_unroll_hint",
-        "unused",
-        "maybe_unused",
-        "used",
-        "nodiscard",
-        "warn_unused_result",
-        "fallthrough",
-        "likely",
-        "unlikely",
-        "deprecated",
-        "availability",
-        "const",
-        "pure",
-        "nothrow",
-        "convergent",
-        "hot",
-        "cold",
-        "nonnull",
-        "restrict",
-        "noalias",
-        "nodebug",
-        "optnone",
-        "visibility",
-        "vec_type_hint",
-        "work_group_size_hint",
-        "overloadable",
-        "max_total_threads_per_threadgroup",
-        "qcom_max_concurrent_subgroups qcom_wave_pair_mode",
-        "invariant",
-    ]
+    words(
+        """always_inline noinline flatten dont_flatten branch loop unroll dont_unroll opencl_unroll_hint unused
+        maybe_unused used nodiscard warn_unused_result fallthrough likely unlikely deprecated availability const
+        pure nothrow convergent hot cold nonnull restrict noalias nodebug optnone visibility vec_type_hint
+        work_group_size_hint overloadable max_total_threads_per_threadgroup qcom_max_concurrent_subgroups
+        qcom_wave_pair_mode invariant"""
+    )
 )
 _LAYOUT_ATTRIBUTES = "aligned packed ext_vector_type"
 # Each names a function `attribute_<name>` of the library.
