@@ -292,6 +292,26 @@ def test_an_export_names_the_sizes_at_which_the_function_fails():
         plans_for(lambda x: x.reshape(-1, 2) * 2, {"x": (wo.Size(2, 50),)}, np.ones(14, np.float32))
 
 
+def test_constants_that_are_built_in_place_stay_apart_in_an_export(device):
+    def f(x):
+        first, second = wo.zeros(8), wo.zeros(8)
+        first[:4] += 1
+        second[:4] += 1
+        early = first * (2 if x.shape[0] > 4 else 3)
+        for each in (first, second):
+            each[2:] += 1
+        return x + first + second * early
+
+    plans = plans_for(f, {"x": (wo.Size(2, 9), 8)}, weights(0, 4, 8))
+    for n in (3, 7):
+        served, x = next(found for each in plans if (found := each.at([n]))), weights(n, n, 8)
+        storages = [device.allocate(size) for size in served.sizes]
+        storages[served.inputs[0].slot] = device.upload(x)
+        device.run([*served.setup, *served.launches], storages)
+        (result,) = served.outputs
+        assert_allclose(wo.Array(storages[result.slot], result._replace(slot=0)).numpy(), f(x).numpy())
+
+
 def test_the_plans_of_an_export_share_their_constants():
     first, *others = plans_for(lambda x: wo.linear(x, wo.exp(W)), {"x": (wo.Size(0, 9), 8)}, weights(0, 4, 8))
     assert len(others) == 2 and len(first.constants) == len(first.setup) == 1

@@ -48,7 +48,7 @@ def jobs() -> list[Job]:
     generator = np.random.default_rng(0)
     warm_up, *lengths = map(tuple, generator.permutation(range(4, 201))[:101, None].tolist())
     first, *sides = map(tuple, generator.integers(240, 801, (21, 2)).tolist())
-    return [Job("MiniLM-L6", warm_up, lengths, 6), Job("Segmenter", first, sides, 3)]
+    return [Job("MiniLM-L6", warm_up, lengths, 4), Job("Segmenter", first, sides, 2)]
 
 
 def _export(job: Job, folder: Path) -> list[Tensor]:

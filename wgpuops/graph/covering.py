@@ -1,5 +1,6 @@
 """Plans a function, with no device, until every size in its declared ranges is served."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -88,6 +89,17 @@ def _outline(planned: Plan) -> object:
     return [(view.dtype, view.ndim) for view in planned.outputs], state
 
 
+def _can_share_setup(planned: Plan) -> bool:
+    """Whether another plan's finished buffers can stand in for its own: it must need none at an earlier stage."""
+    read: set[int] = set()
+    for launch in planned.setup:
+        changed = written_slots(launch)
+        if len(changed) > 1 or changed & read:
+            return False
+        read |= bound_slots([launch]) - changed
+    return True
+
+
 def _sharing(plans: Sequence[Plan]) -> list[Plan]:
     """Constants and the setup's results are one buffer if their contents are equal. Scratch buffers are shared too."""
     numbers: dict[object, int] = {}
@@ -99,14 +111,18 @@ def _sharing(plans: Sequence[Plan]) -> list[Plan]:
     for planned in plans:
         names: dict[int, object] = {view.slot: ("input", index) for index, view in enumerate(planned.inputs)}
         names |= {view.slot: ("output", index) for index, view in enumerate(planned.outputs)}
-        names |= (keys := content_keys(planned))
+        keys, seen = content_keys(planned), Counter[str]()
+        is_shared = _can_share_setup(planned)
+        for slot, key in keys.items():
+            seen[key] += 1
+            names[slot] = (key, seen[key], None if is_shared or slot in planned.constants else len(numberings))
         names |= {slot: ("scratch", index) for index, slot in enumerate(sorted(planned.scratch))}
         slots = {slot: numbers.setdefault(name, len(numbers)) for slot, name in names.items()}
         numberings.append(slots)
         constants |= {slots[slot]: constant for slot, constant in planned.constants.items()}
         fixed_sizes |= {slots[slot]: planned.sizes[slot] for slot in keys}
         own = [renumbered(launch, slots) for launch in planned.setup]
-        setup += [launch for launch in own if not made >= written_slots(launch) or launch.fault]
+        setup += [launch for launch in own if not made >= written_slots(launch)]
         made |= bound_slots(own)
 
     def shared(planned: Plan, slots: dict[int, int]) -> Plan:
