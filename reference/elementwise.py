@@ -83,14 +83,16 @@ def _with_weak_scalars(definition: Callable[..., Tensor]) -> Callable[..., Tenso
 
 _AS_IN_NUMPY = """add subtract multiply floor_divide mod minimum maximum equal not_equal less less_equal greater
     greater_equal logical_and logical_or logical_not isnan where abs negative square ceil floor round sign
-    invert bitwise_and bitwise_or bitwise_xor"""
+    invert bitwise_and bitwise_or bitwise_xor left_shift right_shift logical_xor isinf isfinite signbit trunc"""
 _FLOAT_VALUED = """divide arctan2 sqrt reciprocal exp expm1 log log1p sin cos tan arcsin arccos arctan sinh cosh tanh
-    arcsinh arccosh arctanh"""
+    arcsinh arccosh arctanh log2 log10 hypot logaddexp copysign"""
 
 _OF_OPERANDS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
     **{name: _of_floats(getattr(np, name)) for name in _FLOAT_VALUED.split()},
     "power": power,
+    "positive": lambda x: x,
+    "isclose": np.isclose,
     "clip": lambda x, min=None, max=None: x if min is None and max is None else np.clip(x, min, max),
     "squared_difference": lambda x, y: np.square(x - y),
 }
@@ -117,3 +119,14 @@ for _name, _function in (_OF_OPERANDS | _OTHERS).items():
     register(_name, _function)
     ELEMENTWISE.add(_name)
 DEFINITIONS.update({name: _with_weak_scalars(DEFINITIONS[name]) for name in _OF_OPERANDS})
+
+
+def nextafter(x: Any, y: Any) -> Any:
+    """The one op whose result depends on its operands' own precision."""
+    dtype = np.float16 if np.result_type(x, y) == np.float16 else np.float32
+    with np.errstate(all="ignore"):
+        return np.asarray(np.nextafter(np.asarray(x, dtype), np.asarray(y, dtype)), np.float64)
+
+
+DEFINITIONS["nextafter"] = nextafter
+ELEMENTWISE.add("nextafter")

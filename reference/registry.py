@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Tensor = NDArray[Any]
-Definition = Callable[..., Tensor]
+# It gives an array, or a tuple of them.
+Definition = Callable[..., Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 DEFINITIONS: dict[str, Definition] = {}
+# The steps that some ops are made of, which take their own arguments. Tracing and verifying see these.
+STEPS: dict[str, Definition] = {}
 # The ops whose results are judged element by element.
 ELEMENTWISE: set[str] = set()
 
@@ -24,15 +27,23 @@ def widen(value: Any) -> Any:
     return value
 
 
-def register(name: str, function: Callable[..., Any]) -> None:
+def _in_float64(function: Callable[..., Any]) -> Definition:
     @functools.wraps(function)
-    def in_float64(*args: Any, **kwargs: Any) -> Tensor:
+    def widened(*args: Any, **kwargs: Any) -> Any:
         with np.errstate(all="ignore"):
-            result = np.asarray(function(*widen(args), **{key: widen(value) for key, value in kwargs.items()}))
-        widened: Tensor = widen(result)
-        return widened
+            result = function(*widen(args), **{key: widen(value) for key, value in kwargs.items()})
+        return widen(tuple(map(np.asarray, result)) if isinstance(result, tuple) else np.asarray(result))
 
-    DEFINITIONS[name] = in_float64
+    return widened
+
+
+def register(name: str, function: Callable[..., Any]) -> None:
+    DEFINITIONS[name] = _in_float64(function)
+
+
+def step(function: Function) -> Function:
+    STEPS[function.__name__] = _in_float64(function)
+    return function
 
 
 def definition(function: Function) -> Function:

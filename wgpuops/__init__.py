@@ -1,13 +1,26 @@
 """Neural-network ops in WGSL for any GPU, a translator for Metal, OpenCL and GLSL kernels, and browser export."""
 
 import importlib
+from contextlib import suppress
+from math import e, inf, nan, pi
 from typing import Any
+
+from numpy import bool as bool
+from numpy import float16, float32, int8, int16, int32, int64, newaxis, uint8, uint16, uint32, uint64
 
 from wgpuops import ops
 from wgpuops.kernels import Kernel, Local, kernel
 from wgpuops.ops import *  # noqa: F403
+from wgpuops.ops import linalg
+from wgpuops.ops.standard import NamespaceInfo
 from wgpuops.runtime import Device, DeviceError, current_device, devices, use
 from wgpuops.sizes import Size
+
+with suppress(ImportError):
+    importlib.import_module("wgpuops.ops.einops_backend")
+
+__array_api_version__ = "2025.12"
+__array_namespace_info__ = NamespaceInfo
 
 # Public name -> its module. These load on first use, which keeps the import quick and the extras optional.
 _LAZY: dict[str, str] = {
@@ -21,7 +34,9 @@ _LAZY: dict[str, str] = {
     "verify": "wgpuops.graph",
 }
 
-__all__ = ["Device", "DeviceError", "Kernel", "Local", "Size", "current_device", "devices", "kernel", "use"]
+__all__ = ["Device", "DeviceError", "Kernel", "Local", "Size", "current_device", "devices", "kernel", "linalg", "use"]
+__all__ += ["float16", "float32", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+__all__ += ["e", "inf", "nan", "newaxis", "pi"]
 __all__ += ops.__all__
 
 

@@ -107,13 +107,6 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
     }
 }
 
-// An integer that sorts as the float does, with NaN above everything and the two zeros equal.
-fn sort_key(x: f32) -> i32 {
-    let bits = bitcast<i32>(x);
-    // Negative NaNs wrap round to join the positive ones, and all become one key.
-    return min(select(bits, (-2147483647 - 1) - bits, bits < 0) - 0x800000, 0x7f000001);
-}
-
 {{ teams.places() }}
 {{ teams.exchange(state, o_width) }}
 {{ teams.across("across_team", state, o_width, "combine") }}

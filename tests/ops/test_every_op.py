@@ -9,7 +9,7 @@ import pytest
 import wgpuops as wo
 from support.backends import ROOT
 from support.calls import assert_result
-from support.every_op import OP_NAMES, every_op
+from support.every_op import MAKERS, OP_NAMES, every_op
 from support.running import check, checked_device
 from wgpuops.reference import DEFINITIONS
 
@@ -17,7 +17,7 @@ SINGLE, HALF, EMPTY = every_op(), every_op(np.float16), every_op(batch=0)
 
 
 def test_every_definition_has_an_op_and_a_case_here():
-    assert set(OP_NAMES) | {"quantize", "dequantize"} == set(DEFINITIONS)
+    assert {*OP_NAMES, *(call.op for call in MAKERS), "quantize", "dequantize"} == set(DEFINITIONS)
     assert set(OP_NAMES) <= set(wo.__all__)
 
 

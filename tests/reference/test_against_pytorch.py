@@ -6,6 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from support import elementwise_cases as sweeps
+from support import everyday_strategies
 from support.backends import require_module
 from support.calls import Call, f32, sample
 from support.every_op import FAMILIES
@@ -71,6 +72,11 @@ SPELLED_DIFFERENTLY = {
     "argmax": lambda x, axis, keepdims: torch.argmax(x, axis, keepdims),
     "rms_norm": lambda *args, eps=None: F.rms_norm(*args, eps=eps or torch.finfo(torch.float32).eps),
     "roi_pool": lambda x, boxes, *args: torchvision.ops.roi_pool(x.float(), boxes.float(), *args),
+    "roi_align": torchvision.ops.roi_align,
+    "nms": torchvision.ops.nms,
+    "grid_sample": lambda x, grid, mode, *args: F.grid_sample(
+        *(each.float() if mode == "nearest" else each for each in (x, grid)), mode, *args
+    ),
     **{function.__name__: function for function in (conv2d, conv_transpose2d, pad, interpolate)},
 }
 
@@ -78,7 +84,9 @@ SPELLED_DIFFERENTLY = {
 def assert_agrees(call):
     function = SPELLED_DIFFERENTLY.get(call.op) or getattr(F, call.op, None) or getattr(torch, call.op)
     in_torch = call.map_arrays(lambda x: torch.tensor(x.astype(np.float64) if x.dtype.kind == "f" else x))
-    assert max_error(call.expected(), in_torch.apply(function).numpy(), elementwise=True) < 1e-9, call
+    # The definition rounds a box's corners to float32, as torchvision does for float32 images.
+    limit = 1e-4 if call.op == "roi_align" else 1e-9
+    assert max_error(call.expected(), in_torch.apply(function).numpy(), elementwise=True) < limit, call
 
 
 @pytest.mark.parametrize(("op", "options"), [(op, {}) for op in sweeps.UNARY] + sweeps.ACTIVATIONS_WITH_OPTIONS)
@@ -102,6 +110,7 @@ def test_integers(op):
 IN_PYTORCH = {name: calls for name, calls in FAMILIES.items() if name not in ("movement", "pack")}
 # torchvision's float32 bin edges are exact for these counts.
 IN_PYTORCH["roi_pool"] = roi_pools(bins=st.sampled_from([2, 1, 4, 8]))
+IN_PYTORCH |= everyday_strategies.IN_PYTORCH
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")

@@ -41,11 +41,10 @@ ON_THE_GPU = [
     lambda x: np.zeros_like(x) - np.ones_like(x, np.int32),
 ]
 REFUSED = [
-    np.sort,
+    np.median,
     np.cbrt,
-    np.linalg.norm,
-    np.add.accumulate,
-    lambda x: np.where(x > 1),
+    np.linalg.inv,
+    np.maximum.accumulate,
     lambda x: np.sum(x, 0, np.float64),
     lambda x: np.reshape(x, (2, 6), order="F"),
     lambda x: np.round(x, 2),

@@ -33,8 +33,16 @@ class Call:
         self.map_arrays(found.append)
         return found
 
+    def results(self, function):
+        given = function(*self.args, **self.kwargs)
+        return given if isinstance(given, tuple) else (given,)
+
     def apply(self, function):
-        return function(*self.args, **self.kwargs)
+        """The result, or the first of several."""
+        return self.results(function)[0]
+
+    def expected_results(self):
+        return self.results(DEFINITIONS[self.op])
 
     def expected(self):
         return self.apply(DEFINITIONS[self.op])

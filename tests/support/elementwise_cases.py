@@ -12,7 +12,7 @@ ANGLES = np.linspace(-np.pi, np.pi, 501)
 POSITIVE = np.geomspace(1e-4, 6e4, 501)
 
 DOMAINS = {
-    **dict.fromkeys(["sqrt", "rsqrt", "log", "reciprocal"], POSITIVE),
+    **dict.fromkeys(["sqrt", "rsqrt", "log", "log2", "log10", "reciprocal"], POSITIVE),
     **dict.fromkeys(["arcsin", "arccos", "arctanh", "erfinv"], UNIT),
     **dict.fromkeys(["sin", "cos"], ANGLES),
     "tan": np.linspace(-1.5, 1.5, 501),
@@ -25,13 +25,13 @@ UNARY = [
     *INTEGER_UNARY,
     *["exp", "expm1", "arctan", "sinh", "cosh", "tanh", "arcsinh", "ceil", "floor", "round", "erf", "erfc"],
     *["relu", "relu6", "leaky_relu", "sigmoid", "silu", "softplus", "hardswish", "hardsigmoid", "gelu"],
-    *["isnan", "logical_not"],
+    *["isnan", "isinf", "isfinite", "signbit", "logical_not", "trunc", "positive"],
 ]
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
 BINARY = [
     *["add", "subtract", "multiply", "divide", "floor_divide", "mod", "power", "minimum", "maximum", "arctan2"],
-    *["squared_difference", "logical_and", "logical_or", *COMPARISONS],
+    *["squared_difference", "logical_and", "logical_or", "logical_xor", "hypot", "logaddexp", "copysign", *COMPARISONS],
 ]
 INTEGERS = np.array([0, 1, -1, 2, -2, 3, -5, 7, 768, -769, 2**24 + 1, -(2**24) - 3, 2**31 - 1, -(2**31)], np.int32)
 

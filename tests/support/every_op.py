@@ -8,6 +8,53 @@ from support import image_strategies, strategies
 from support.calls import Call, i32, sample
 
 
+def _everyday(values, rows, x, boxes):
+    batch, levels, channel = len(rows), np.round(rows), values(4)
+    picks = sample(rows.shape, np.uint8).astype(np.int64) % 5
+    volumes, corners = values(batch, 4, 3, 4, 5), np.abs(rows.reshape(-1, 4)).cumsum(1, dtype=rows.dtype)
+    return [
+        *(Call(op, picks - 2, picks[:, ::-1]) for op in ("left_shift", "right_shift")),
+        *(Call(op, rows, levels) for op in ("nextafter", "isclose", "allclose")),
+        *(Call(op, levels, axis=1) for op in ("argmin", "all", "any", "count_nonzero", "sort", "argsort")),
+        *(Call(op, rows, axis=1) for op in ("var", "std", "norm", "vector_norm", "cumprod", "diff")),
+        *(Call(op, rows, axis=1, include_initial=True) for op in ("cumulative_sum", "cumulative_prod")),
+        Call("topk", rows, 3),
+        Call("searchsorted", np.sort(rows, None), values(12)),
+        Call("isin", levels, values(3).round()),
+        *(Call(op, levels, size=20) for op in ("nonzero", "flatnonzero")),
+        *(Call(f"unique_{what}", levels, size=2 * batch) for what in ("values", "counts", "inverse", "all")),
+        Call("take_along_axis", rows, picks, 1),
+        Call("embedding", picks[:, 0], values(5, 12)),
+        *(Call(op, rows, 1, picks, levels) for op in ("scatter", "scatter_add")),
+        Call("scatter_reduce", rows, 1, picks, levels, "amax"),
+        Call("index_add", rows, 1, i32(4, 0, 4, 1, 1), levels),
+        Call("bincount", picks.ravel(), size=6),
+        Call("histogram", rows, 8, (-2, 2)),
+        Call("stack", [rows, levels], 1),
+        Call("tile", rows, (2, 1)),
+        Call("repeat", rows, 2, 1),
+        Call("roll", rows, 2, 1),
+        *(Call(op, rows, 1) for op in ("tril", "triu")),
+        Call("einsum", "bij,kj->bik", rows, values(9, 12)),
+        *(Call(op, rows, values(12)) for op in ("dot", "vecdot")),
+        Call("tensordot", rows, values(5, 12, 3)),
+        Call("normalize", rows),
+        Call("group_norm", x, 2, channel, values(4, seed=1)),
+        Call("instance_norm", x, weight=channel),
+        Call("pixel_shuffle", x, 2),
+        Call("pixel_unshuffle", x[..., :6], 3),
+        Call("conv1d", rows, values(4, 5, 3), channel, padding=1),
+        Call("conv3d", volumes, values(4, 4, 2, 3, 3), channel, padding=1),
+        Call("conv_transpose1d", rows, values(5, 4, 4), channel, stride=2),
+        Call("conv_transpose3d", volumes, values(4, 4, 2, 2, 2), channel, stride=2),
+        *(Call(f"{kind}_pool1d", rows, 3) for kind in ("max", "avg", "adaptive_avg")),
+        *(Call(f"{kind}_pool3d", volumes, 2) for kind in ("max", "avg", "adaptive_avg")),
+        Call("grid_sample", x, values(batch, 3, 5, 2)),
+        Call("roi_align", x, boxes, 2),
+        Call("nms", corners, values(len(corners)), 0.2, size=12),
+    ]
+
+
 def every_op(dtype=np.float32, batch=2):
     """The first operand of each call has `batch` along its first axis."""
 
@@ -52,11 +99,20 @@ def every_op(dtype=np.float32, batch=2):
         Call("scaled_dot_product_attention", rows, values(batch, 7, 12), values(batch, 7, 12, seed=1)),
         Call("pack", x, "NC4HW4"),
         Call("unpack", values(batch, 1, 6, 7, 16), "NC16HW16", (batch, 5, 6, 7)),
+        *_everyday(values, rows, x, boxes),
     ]
     return {call.op: call for call in calls}
 
 
 OP_NAMES = list(every_op())
+# The ops that take no array.
+MAKERS = [
+    Call("arange", -3, 40, 7),
+    Call("linspace", -1, 2, 9),
+    Call("eye", 3, 5, 1),
+    Call("random_uniform", (3, 4), -1, 3, seed=7),
+    Call("random_normal", (3, 5), 1, 2, seed=-7),
+]
 
 FAMILIES = {
     "broadcast": strategies.broadcasts(),

@@ -3,7 +3,8 @@
 import wgpuops as wo
 from wgpuops.ops import dispatch
 from wgpuops.ops.interception import interceptor
-from wgpuops.ops.node import lower_alone
+from wgpuops.ops.node import lower_alone, lower_in_place
+from wgpuops.ops.view import View
 from wgpuops.runtime import Capabilities
 
 
@@ -14,10 +15,15 @@ class _Lowerer:
     def apply(self, op, operands, attributes):
         output, builder = lower_alone(op, dispatch.describe(operands), attributes, self.capabilities)
         self.launches += builder.launches
-        return wo.Array(None, output)
+        return wo.Array(object(), output)
+
+    def write(self, op, operands, attributes):
+        inputs = enumerate(dispatch.describe(operands))
+        placed = tuple(each._replace(slot=slot) if isinstance(each, View) else each for slot, each in inputs)
+        self.launches += lower_in_place(op, placed, attributes, self.capabilities).launches
 
     def constant(self, data):
-        return wo.Array(None, dispatch.host_view(data))
+        return wo.Array(object(), dispatch.host_view(data))
 
 
 def lower(call, capabilities=None):

@@ -3,55 +3,27 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from tools.benchmark.everyday_rows import everyday_rows
+from tools.benchmark.op_sizes import SIZES, Size, case, per_channel, weight
 from tools.benchmark.row import INTEGER_SCALE, Data, Row
 
-
-class Size(NamedTuple):
-    matrix: tuple[int, int]
-    image: tuple[int, int, int, int]
-    square: int
-    feature_map: tuple[int, int, int, int]
-    attention: tuple[int, int, int, int]
-
-
-# In float32 a large matrix or image is 128 MiB. An awkward one is about as big, and fills no tile.
-SIZES = {
-    "small": Size((64, 256), (1, 16, 32, 32), 64, (1, 16, 16, 16), (1, 4, 32, 32)),
-    "awkward": Size((8183, 4099), (8, 67, 251, 249), 1000, (8, 67, 55, 55), (2, 12, 1001, 64)),
-    "large": Size((8192, 4096), (8, 64, 256, 256), 1024, (8, 64, 56, 56), (2, 12, 1024, 64)),
-}
-
 BINARY = """add subtract multiply divide floor_divide mod power minimum maximum arctan2 squared_difference
-    equal not_equal less less_equal greater greater_equal"""
+    equal not_equal less less_equal greater greater_equal hypot logaddexp copysign nextafter"""
 UNARY = {
     (-2.0, 2.0): """abs negative square exp expm1 sin cos arctan sinh cosh tanh arcsinh ceil floor round sign isnan
-        erf erfc relu relu6 leaky_relu sigmoid silu softplus hardswish hardsigmoid gelu copy""",
-    (1.25, 3.0): "sqrt rsqrt reciprocal log log1p arccosh",
+        erf erfc relu relu6 leaky_relu sigmoid silu softplus hardswish hardsigmoid gelu copy
+        isinf isfinite signbit trunc positive""",
+    (1.25, 3.0): "sqrt rsqrt reciprocal log log2 log10 log1p arccosh",
     (-0.9, 0.9): "tan arcsin arccos arctanh erfinv",
 }
 OF_INTEGERS = """add subtract multiply floor_divide mod minimum maximum equal not_equal less less_equal greater
     greater_equal where clip abs negative square sign sum min max argmax copy transpose concatenate take"""
 # These differ from other rows only in one expression, so they would tilt a mean over rows. The peers run them once.
 REPEATS = {*BINARY.split(), *" ".join(UNARY.values()).split()} - {"add", "less", "relu", "gelu", "copy"}
-
-
-def case(name: str, *args: Any, **kwargs: Any) -> Row:
-    """The name's first word is the op."""
-    return Row(name, name.split()[0], args, kwargs)
-
-
-def weight(*shape: int) -> Data:
-    """Scaled so that a layer's output is as large as its input."""
-    bound = math.sqrt(3 / math.prod(shape[1:]))
-    return Data(shape, -bound, bound, constant=True)
-
-
-def per_channel(count: int) -> Data:
-    return Data((count,), 0.5, 1.5, constant=True)
+WITHOUT_PEERS = "hypot logaddexp copysign nextafter isinf isfinite signbit trunc positive log2 log10"
 
 
 def conv(name: str, shape: tuple[int, ...], outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> Row:
@@ -69,10 +41,12 @@ def _elementwise(size: Size) -> Iterator[Row]:
         yield case(op, positive if op == "power" else x, positive)
     for (low, high), ops in UNARY.items():
         yield from (case(op, Data(size.matrix, low, high)) for op in ops.split())
-    for op, operands in (("logical_and", 2), ("logical_or", 2), ("logical_not", 1)):
+    for op, operands in (("logical_and", 2), ("logical_or", 2), ("logical_xor", 2), ("logical_not", 1)):
         yield replace(case(op, *[mask] * operands), dtype="bool")
     for op, operands in (("bitwise_and", 2), ("bitwise_or", 2), ("bitwise_xor", 2), ("invert", 1)):
         yield replace(case(op, *[x] * operands), dtype="int32")
+    for op in ("left_shift", "right_shift"):
+        yield replace(case(op, x, Data(size.matrix, 0, 8 / INTEGER_SCALE)), dtype="int32")
     yield case("add row", x, Data(size.matrix[1:]))
     yield case("add column", x, Data((size.matrix[0], 1)))
     yield case("where", mask, x, positive)
@@ -159,6 +133,7 @@ def _products(size: Size) -> Iterator[Row]:
 
 def op_rows() -> Iterator[Row]:
     for label, size in SIZES.items():
+        yield from everyday_rows(label, size)
         for family in (_elementwise, _reductions, _movement, _images, _products):
             for row in family(size):
                 dtypes = [row.dtype]
@@ -172,5 +147,5 @@ def op_rows() -> Iterator[Row]:
                         group="repeats" if repeat else "ops",
                         size=label,
                         dtype=dtype,
-                        peers=row.peers and dtype == "float32" and not repeat,
+                        peers=row.peers and dtype == "float32" and not repeat and row.op not in WITHOUT_PEERS.split(),
                     )

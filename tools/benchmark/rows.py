@@ -4,7 +4,8 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tools.benchmark.op_rows import conv, op_rows, per_channel, weight
+from tools.benchmark.op_rows import conv, op_rows
+from tools.benchmark.op_sizes import per_channel, weight
 from tools.benchmark.row import ONNX_FILE, Data, Row
 
 # Stages of ResNet, VGG, U-Net, MobileNet, EfficientNet, YOLO, ConvNeXt and ViT: (inputs, side, outputs, kernel,

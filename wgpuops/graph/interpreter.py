@@ -13,7 +13,7 @@ from wgpuops.ops.expression import Scalar
 from wgpuops.ops.node import Node, Op
 from wgpuops.ops.quantized import decode
 from wgpuops.ops.view import View
-from wgpuops.reference import DEFINITIONS
+from wgpuops.reference import DEFINITIONS, STEPS
 
 
 def _quantized_linear(
@@ -40,6 +40,7 @@ def _assigned(value: NDArray[Any], like: View | NDArray[Any]) -> NDArray[Any]:
 
 # Ops whose inputs are not laid out like the public function's arguments.
 _OWN_SIGNATURES: dict[str, Callable[..., NDArray[Any]]] = {
+    **STEPS,
     "full": lambda value, shape, dtype: np.full(shape, value, dtype),
     "quantized_linear": _quantized_linear,
     "concatenate": lambda *arrays, axis: DEFINITIONS["concatenate"](arrays, axis),

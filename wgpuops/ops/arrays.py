@@ -1,6 +1,8 @@
 """The array type: a buffer and a view of it."""
 
+import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from wgpuops.runtime import Device, Storage
 
 # repr shows the values of arrays up to this size; larger ones are not worth a download.
 _REPR_SIZE = 10_000
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_DLPACK_DEVICES, _DLPACK_WEBGPU = {"Vulkan": 7, "Metal": 8}, 15
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[["Array", Any], "Array"]:
@@ -39,15 +43,6 @@ def _method(name: str) -> Callable[..., "Array"]:
         return result
 
     method.__doc__ = f"The same as `wo.{name}`."
-    return method
-
-
-def _numpy_method(function: Callable[..., Any]) -> Callable[..., "Array"]:
-    def method(self: "Array", *args: Any, **kwargs: Any) -> "Array":
-        result: Array = function(self, *args, **kwargs)
-        return result
-
-    method.__doc__ = f"The same as `np.{function.__name__}`."
     return method
 
 
@@ -97,6 +92,14 @@ class Array:
     def T(self) -> "Array":
         return ops.transpose(self)
 
+    @property
+    def mT(self) -> "Array":
+        return ops.matrix_transpose(self)
+
+    def to_device(self, device: Device | str, /, *, stream: None = None) -> "Array":
+        """This array if it is on the device, and otherwise a copy there."""
+        return ops.asarray(self, device=device)
+
     def numpy(self) -> NDArray[Any]:
         """Wait for the GPU and return the values as a new C-ordered NumPy array."""
         if not isinstance(self.storage, Storage):
@@ -123,6 +126,25 @@ class Array:
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, keywords: Any) -> Any:
         return ops.interop.call_function(function, args, keywords)
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *_API_VERSIONS):
+            raise ValueError(f"the array API's versions here are {', '.join(_API_VERSIONS)}; got {api_version!r}")
+        return sys.modules["wgpuops"]
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_DEVICES.get(self.device.backend, _DLPACK_WEBGPU), 0
+
+    def __dlpack__(
+        self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        """A copy on the host, since no other library can reach a buffer of wgpu's."""
+        if copy is False:
+            raise BufferError("an array on the GPU cannot be given to another library without a copy")
+        versioned = (
+            {} if max_version is None and dl_device is None else {"max_version": max_version, "dl_device": dl_device}
+        )
+        return self.numpy().__dlpack__(**versioned)
+
     def item(self) -> Any:
         if self.size != 1:
             raise ValueError(f"only an array of one element converts to a Python value, got shape {self.shape}")
@@ -136,6 +158,9 @@ class Array:
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __int__(self) -> int:
         return int(self.item())
@@ -189,11 +214,18 @@ class Array:
         """A copy, in one dimension."""
         return ops.copy(self).reshape(self.size)
 
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        """`wo.sort`, in place as in NumPy."""
+        self[...] = ops.sort(self, *args, **kwargs)
+
     astype, copy, clip, cumsum = _method("astype"), _method("copy"), _method("clip"), _method("cumsum")
-    squeeze, swapaxes = _numpy_method(np.squeeze), _numpy_method(np.swapaxes)
-    ravel = _numpy_method(np.ravel)
-    sum, mean, prod = _method("sum"), _method("mean"), _method("prod")
-    min, max, argmax = _method("min"), _method("max"), _method("argmax")
+    squeeze, swapaxes, ravel = _method("squeeze"), _method("swapaxes"), _method("ravel")
+    sum, mean, prod, cumprod = _method("sum"), _method("mean"), _method("prod"), _method("cumprod")
+    min, max, argmin, argmax = _method("min"), _method("max"), _method("argmin"), _method("argmax")
+    all, any, var, std = _method("all"), _method("any"), _method("var"), _method("std")
+    argsort, topk, searchsorted = _method("argsort"), _method("topk"), _method("searchsorted")
+    take, repeat, nonzero = _method("take"), _method("repeat"), _method("nonzero")
+    dot, round = _method("dot"), _method("round")
 
     __pos__ = __copy__
     __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("invert")
@@ -208,6 +240,9 @@ class Array:
     __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
     __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
     __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
+    __lshift__, __rlshift__ = _operator("left_shift"), _operator("left_shift", True)
+    __rshift__, __rrshift__ = _operator("right_shift"), _operator("right_shift", True)
+    __ilshift__, __irshift__ = _augmented("left_shift"), _augmented("right_shift")
     __iadd__, __isub__, __imul__ = _augmented("add"), _augmented("subtract"), _augmented("multiply")
     __itruediv__, __ifloordiv__, __imod__ = _augmented("divide"), _augmented("floor_divide"), _augmented("mod")
     __ipow__, __imatmul__ = _augmented("power"), _augmented("matmul")

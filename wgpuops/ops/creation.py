@@ -1,12 +1,12 @@
 """Making arrays, copying them and changing their dtype."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from wgpuops.ops.arguments import checked_shape
+from wgpuops.ops.arguments import checked_shape, flag
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, host_buffer, host_view, operand, run_now
 from wgpuops.ops.dtypes import BOOL, FLOAT32, INT64, DType, device_dtype, host_array
@@ -17,7 +17,7 @@ from wgpuops.ops.lowering.checks import as_long, require
 from wgpuops.ops.lowering.elementwise import elementwise_op, order_like
 from wgpuops.ops.node import Op
 from wgpuops.ops.view import View, dense
-from wgpuops.runtime import Device, current_device, on_device
+from wgpuops.runtime import Device, Storage, current_device, on_device
 from wgpuops.runtime.launch import Fault
 from wgpuops.sizes import Symbol, rely_on, typical
 
@@ -52,6 +52,25 @@ def as_array(op: str, data: ArrayLike) -> Array:
     return data if type(data) is Array else array(host_array(op, data))
 
 
+def asarray(
+    obj: ArrayLike, dtype: DTypeLike | None = None, *, device: Device | str | None = None, copy: bool | None = None
+) -> Array:
+    """Like `array`, but an Array that has the dtype and is on the device already is returned itself, unless `copy`."""
+    if isinstance(obj, Array) and not (copy is not None and flag("asarray", "copy", copy)):
+        with placed_on(device):
+            is_in_place = device is None or obj.device is current_device()
+        if is_in_place and (dtype is None or device_dtype("asarray", dtype) == obj.dtype):
+            return obj
+    if copy is not None and not flag("asarray", "copy", copy):
+        raise ValueError("asarray: copy=False needs an Array that has the dtype and is on the device already")
+    return array(obj, dtype, device)
+
+
+def placed_on(device: Device | str | None) -> AbstractContextManager[None]:
+    """Within this, new arrays go on the device, if one is given."""
+    return nullcontext() if device is None else on_device(device)
+
+
 def full(shape: Any, fill_value: float, dtype: DTypeLike | None = None, device: Device | str | None = None) -> Array:
     """An array with every element `fill_value`."""
     value = host_array("full", typical(fill_value) if isinstance(fill_value, Symbol) else fill_value, dtype)
@@ -60,7 +79,7 @@ def full(shape: Any, fill_value: float, dtype: DTypeLike | None = None, device: 
     number = Scalar.of(
         _kept_in(fill_value, value.dtype) if isinstance(fill_value, Symbol) else value.item(), value.dtype
     )
-    with nullcontext() if device is None else on_device(device):
+    with placed_on(device):
         return apply(FULL, number, shape=checked_shape("full", shape), dtype=value.dtype)
 
 
@@ -81,6 +100,34 @@ def ones(shape: Any, dtype: DTypeLike | None = FLOAT32, device: Device | str | N
     return full(shape, 1.0, dtype, device)
 
 
+def empty(shape: Any, dtype: DTypeLike | None = FLOAT32, device: Device | str | None = None) -> Array:
+    """An array to write into. It holds zeros."""
+    return zeros(shape, dtype, device)
+
+
+def full_like(
+    x: ArrayLike, fill_value: float, dtype: DTypeLike | None = None, device: Device | str | None = None
+) -> Array:
+    """`full`, with x's shape and, unless they are given, its dtype and device."""
+    like = operand("full_like", x)
+    # A traced array's device is the current one, which asking for would need a GPU.
+    own = like.device if isinstance(like, Array) and isinstance(like.storage, Storage) else None
+    return full(like.shape, fill_value, like.dtype if dtype is None else dtype, own if device is None else device)
+
+
+def zeros_like(x: ArrayLike, dtype: DTypeLike | None = None, device: Device | str | None = None) -> Array:
+    """`full_like` with zeros."""
+    return full_like(x, 0, dtype, device)
+
+
+def ones_like(x: ArrayLike, dtype: DTypeLike | None = None, device: Device | str | None = None) -> Array:
+    """`full_like` with ones."""
+    return full_like(x, 1, dtype, device)
+
+
+empty_like = zeros_like
+
+
 def copy(x: ArrayLike) -> Array:
     """The same values in new storage, in C order."""
     return apply(COPY, operand("copy", x))
@@ -91,9 +138,13 @@ def contiguous_now(x: Array) -> Array:
     return run_now(COPY, (x,), {})
 
 
-def astype(x: ArrayLike, dtype: DTypeLike) -> Array:
-    """A new array of another dtype. Floats truncate toward zero on their way to integers."""
+def astype(x: ArrayLike, dtype: DTypeLike, *, copy: bool = True, device: Device | str | None = None) -> Array:
+    """A new array of another dtype or, without `copy`, x if it has that. Floats truncate on their way to integers."""
     source, target = operand("astype", x), device_dtype("astype", dtype)
+    if not flag("astype", "copy", copy) and isinstance(source, Array) and source.dtype == target:
+        return asarray(source, device=device)
+    if device is not None:
+        return astype(asarray(source, device=device), target)
     if isinstance(source, np.ndarray) and source.dtype == target:
         return array(source)
     return apply(ASTYPE, source, dtype=target)

@@ -46,6 +46,8 @@ def host_array(op: str, data: Any, dtype: DTypeLike | None = None) -> NDArray[An
     target = device_dtype(op, source.dtype if dtype is None else dtype)
     if source.dtype == target:
         return source
+    if target == UINT64 and source.dtype.kind == "f" and isinstance(data, list | tuple):
+        source = np.array(data, object)  # NumPy made floats of integers on both sides of 2**63.
     if 0 in source.strides and source.size:
         # A broadcast array may stand for terabytes, so only its distinct elements are converted.
         distinct = source[tuple(slice(None if stride else 1) for stride in source.strides)]
@@ -53,7 +55,7 @@ def host_array(op: str, data: Any, dtype: DTypeLike | None = None) -> NDArray[An
             return np.broadcast_to(host_array(op, distinct, target), source.shape)
     if source.size and source.dtype.kind != "b" and target.kind in "iu":
         limits = np.iinfo(target)
-        for extreme in (source.min().item(), source.max().item()):
+        for extreme in np.array([source.min(), source.max()], source.dtype).tolist():
             if not limits.min - 1 < extreme < limits.max + 1:
                 raise ValueError(f"{op}: the {source.dtype} value {extreme} does not fit in {target}")
     with np.errstate(over="ignore"):
@@ -72,6 +74,11 @@ def promote(op: str, *dtypes: DType) -> DType:
     if common.kind == "f" and all(dtype.kind != "f" for dtype in dtypes):
         raise TypeError(f"{op}: no integer dtype holds both uint64 and signed values; convert one with astype first")
     return _DEVICE_DTYPES[common]
+
+
+def float_result(dtype: DType) -> DType:
+    """The dtype of a mean or the like."""
+    return dtype if dtype.kind == "f" else FLOAT32
 
 
 def summed_dtype(dtype: DType) -> DType:

@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpuops.ops.arguments import axis_index, checked_shape, integer
+from wgpuops.ops.arguments import axis_index, broadcast_shapes, checked_shape, integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import promote
 from wgpuops.ops.expression import Sink
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.checks import index_fault
+from wgpuops.ops.lowering.elementwise import order_like
 from wgpuops.ops.lowering.join import join
-from wgpuops.ops.lowering.lookups import gather
+from wgpuops.ops.lowering.lookups import gather, gather_aligned
 from wgpuops.ops.node import Op
-from wgpuops.ops.positions import Pick, checked_on_host, index_array
+from wgpuops.ops.positions import Pick, below, checked_on_host, index_array
 from wgpuops.ops.shaping import reshape
 from wgpuops.ops.view import View, dense
+from wgpuops.ops.wrappers import axis_or_dim, composed
 from wgpuops.runtime import OutOfRangeError
 from wgpuops.runtime.launch import Fault
 from wgpuops.sizes import typical
@@ -44,6 +46,7 @@ def _lower_concatenate(builder: Builder, sink: Sink, *arrays: View, axis: int) -
 CONCATENATE = Op("concatenate", _check_concatenate, _lower_concatenate)
 
 
+@axis_or_dim
 def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0) -> Array:
     """Join arrays along an existing axis; with `axis=None`, flatten them first."""
     if not (arrays.ndim if isinstance(arrays, Array | np.ndarray) else isinstance(arrays, Sequence)):
@@ -80,6 +83,7 @@ def take_rows(op: str | None, x: Array | NDArray[Any], pick: Pick, axis: int) ->
     return apply(TAKE, x, indices, axis=axis, fault=fault)
 
 
+@axis_or_dim
 def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Array:
     """The elements at `indices` along `axis`, or of the flattened array. Negative indices count from the end.
 
@@ -90,3 +94,44 @@ def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Array:
     position = 0 if axis is None else axis_index("take", integer("take", "axis", axis), shape)
     table = reshape(source, shape) if axis is None else source
     return take_rows("take", table, Pick(picks, position, shape[position]), position)
+
+
+@composed
+def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: int | None = None) -> Array:
+    """The rows of `weight` that the integers name; none may be negative. `padding_idx` matters only in training."""
+    op = "embedding"
+    indices, table = index_array(op, input), operand(op, weight)
+    if table.ndim != 2:
+        raise ValueError(f"{op}: weight must have shape (rows, features), got {table.shape}")
+    return take_rows(None, table, Pick(below(op, indices, table.shape[0]), 0, table.shape[0]), 0)
+
+
+def _check_aligned(x: View, indices: View, axis: int, fault: Fault | None) -> View:
+    op = "take_along_axis"
+    if indices.ndim != x.ndim:
+        raise ValueError(f"{op}: indices of shape {indices.shape} must have as many axes as shape {x.shape}")
+    shape = broadcast_shapes(op, indices.shape, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+    if 0 not in shape and not x.shape[axis]:
+        raise OutOfRangeError(f"{op}: axis {axis} of shape {x.shape} is empty")
+    return dense(checked_shape(op, shape), x.dtype, order_like(shape, indices, x))
+
+
+TAKE_ALIGNED = Op("take_aligned", _check_aligned, gather_aligned)
+
+
+def take_aligned(x: Array, indices: Array, axis: int) -> Array:
+    """`take_along_axis`, for indices that are known to be in range."""
+    return apply(TAKE_ALIGNED, x, indices, axis=axis, fault=None)
+
+
+@axis_or_dim
+def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
+    """For each index, the element at that place along `axis` in the same line. The other axes broadcast."""
+    op = "take_along_axis"
+    source, picks = operand(op, x), index_array(op, indices)
+    shape = (source.size,) if axis is None else source.shape
+    along = 0 if axis is None else axis_index(op, integer(op, "axis", axis), shape)
+    if is_checked := isinstance(picks, np.ndarray):
+        picks = checked_on_host(op, np.asarray(picks), along, shape[along])
+    table = reshape(source, shape) if axis is None else source
+    return apply(TAKE_ALIGNED, table, picks, axis=along, fault=None if is_checked else index_fault(op, along))

@@ -15,11 +15,12 @@ from wgpuops.ops.dtypes import BOOL
 from wgpuops.ops.expression import Scalar
 from wgpuops.ops.gathering import take_rows
 from wgpuops.ops.lowering.checks import index_fault
+from wgpuops.ops.masks import coordinates, true_positions
 from wgpuops.ops.pointwise import WHERE
 from wgpuops.ops.positions import Indices, Pick, index_array, positions
 from wgpuops.ops.shaping import reshape
 from wgpuops.ops.view import Shape
-from wgpuops.runtime import OutOfRangeError, Storage
+from wgpuops.runtime import OutOfRangeError
 from wgpuops.sizes import Integer
 
 _WHOLE = (int, Integer)
@@ -49,14 +50,22 @@ class _Selection(NamedTuple):
         ]
         return [Pick(*each, size) for each, size in zip(found, self.picked_shape, strict=True)]
 
+    def rows(self, op: str) -> Indices:
+        """The positions, in C order over the picked axes, that the arrays name."""
+        (first, _), *others = self.arrays
+        if not others and isinstance(first, Array) and first.dtype == BOOL:
+            return _true_positions(first)
+        return positions(op, self.picks())
+
+
+def _true_positions(mask: Array) -> Array:
+    return true_positions("index", mask, None, "use wo.where, or assign one value to all that the mask selects")
+
 
 def _nonzero(mask: Indices) -> tuple[Indices, ...]:
-    if isinstance(mask, Array) and not isinstance(mask.storage, Storage):
-        raise TypeError(
-            "index: the number of elements that a mask selects is unknown while its function is being traced; "
-            "use wo.where, or assign one value to all of them"
-        )
-    return np.nonzero(np.atleast_1d(np.asarray(mask)))
+    if isinstance(mask, Array):
+        return coordinates(_true_positions(mask), mask.shape or (1,))
+    return np.nonzero(np.atleast_1d(mask))
 
 
 def _part(part: Any) -> Any:
@@ -74,7 +83,7 @@ def _axes_used(part: Any) -> int:
     return 1 if type(part) in (slice, *_WHOLE) or part.dtype != BOOL else int(part.ndim)
 
 
-def _select(x: Array, key: Any) -> _Selection:
+def select(x: Array, key: Any) -> _Selection:
     parts = [_part(part) for part in (key if isinstance(key, tuple) else (key,))]
     spare = x.ndim - sum(map(_axes_used, parts))
     if spare < 0 or sum(part is Ellipsis for part in parts) > 1:
@@ -115,7 +124,7 @@ def _select(x: Array, key: Any) -> _Selection:
 
 def index(x: Array, key: Any) -> Array:
     """A view, unless the key holds arrays or names one element."""
-    selection = _select(x, key)
+    selection = select(x, key)
     source = selection.source
     if not selection.arrays:
         is_element = not source.ndim and not any(
@@ -126,10 +135,9 @@ def index(x: Array, key: Any) -> Array:
         element = copy(source)
         element.is_scalar = True
         return element
-    picks = selection.picks()
-    if len(picks) == 1:
-        return take_rows("index", source, picks[0], selection.axis)
-    rows = positions("index", picks)
+    if selection.picked == 1 and selection.arrays[0][0].dtype != BOOL:
+        return take_rows("index", source, selection.picks()[0], selection.axis)
+    rows = selection.rows("index")
     table = reshape(source, selection.shape_with((prod(selection.picked_shape),)))
     return take_rows(None, table, Pick(rows, 0, table.shape[selection.axis]), selection.axis)
 
@@ -137,12 +145,11 @@ def index(x: Array, key: Any) -> Array:
 def set_items(x: Array, key: Any, value: ArrayLike) -> None:
     op = "assign"
     expect_writable(op, x)
-    selection = _select(x, key)
+    selection = select(x, key)
     if not selection.arrays:
         assign(selection.source, value)
     elif not _assigned_by_mask(selection, value):
-        picks = selection.picks()
-        rows = positions(op, picks)
+        rows = selection.rows(op)
         shape = selection.shape_with(rows.shape)
         values = value_for(op, value, x.dtype, shape)
         if not isinstance(values, Scalar):

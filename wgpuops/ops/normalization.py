@@ -16,6 +16,7 @@ from wgpuops.ops.lowering.elementwise import elementwise_op
 from wgpuops.ops.lowering.rows import RowOp, normalize_rows
 from wgpuops.ops.node import Op
 from wgpuops.ops.view import Shape, View, dense
+from wgpuops.ops.wrappers import axis_or_dim
 
 
 def _check_softmax(name: str, x: View, dim: int) -> View:
@@ -95,18 +96,20 @@ LAYER_NORM, RMS_NORM = _norm_op("layer_norm"), _norm_op("rms_norm")
 BATCH_NORM = elementwise_op("batch_norm", _check_batch_norm, _batch_norm_term, _fold_batch_norm)
 
 
-def _epsilon(op: str, eps: Any) -> float:
+def checked_epsilon(op: str, eps: Any) -> float:
     value = real(op, "eps", eps)
     if not value >= 0:
         raise ValueError(f"{op}: eps must not be negative, got {eps}")
     return value
 
 
+@axis_or_dim
 def softmax(input: ArrayLike, dim: int = -1) -> Array:
     """Exponentials along `dim`, scaled to add up to 1."""
     return apply(SOFTMAX, operand("softmax", input), dim=integer("softmax", "dim", dim))
 
 
+@axis_or_dim
 def log_softmax(input: ArrayLike, dim: int = -1) -> Array:
     """The logarithm of `softmax`, without its underflow."""
     return apply(LOG_SOFTMAX, operand("log_softmax", input), dim=integer("log_softmax", "dim", dim))
@@ -128,7 +131,7 @@ def layer_norm(
         optional(op, weight),
         optional(op, bias),
         normalized_shape=shape,
-        eps=_epsilon(op, eps),
+        eps=checked_epsilon(op, eps),
     )
 
 
@@ -138,7 +141,7 @@ def rms_norm(
     """Divide by the root mean square over the last axes, then scale. `eps` defaults to float32's."""
     op = "rms_norm"
     shape = integers(op, "normalized_shape", normalized_shape)
-    eps = float(np.finfo(np.float32).eps) if eps is None else _epsilon(op, eps)
+    eps = float(np.finfo(np.float32).eps) if eps is None else checked_epsilon(op, eps)
     return apply(RMS_NORM, operand(op, input), optional(op, weight), normalized_shape=shape, eps=eps)
 
 
@@ -154,4 +157,4 @@ def batch_norm(
     """Normalise each channel (axis 1) with stored statistics, as in inference."""
     op = "batch_norm"
     required = (operand(op, each) for each in (input, running_mean, running_var))
-    return apply(BATCH_NORM, *required, optional(op, weight), optional(op, bias), eps=_epsilon(op, eps))
+    return apply(BATCH_NORM, *required, optional(op, weight), optional(op, bias), eps=checked_epsilon(op, eps))

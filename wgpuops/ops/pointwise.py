@@ -21,13 +21,87 @@ from wgpuops.ops.pointwise_rules import (
 from wgpuops.ops.view import Shape, View
 
 __all__ = [
-    "abs", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "bitwise_and",
-    "bitwise_or", "bitwise_xor", "ceil", "clip", "cos", "cosh", "divide", "equal", "erf", "erfc", "erfinv", "exp",
-    "expm1", "floor", "floor_divide", "gelu", "greater", "greater_equal", "hardsigmoid", "hardswish", "invert",
-    "isnan", "leaky_relu", "less", "less_equal", "log", "log1p", "logical_and", "logical_not", "logical_or",
-    "maximum", "minimum", "mod", "multiply", "negative", "not_equal", "power", "prelu", "reciprocal", "relu", "relu6",
-    "round", "rsqrt", "scale", "sigmoid", "sign", "silu", "sin", "sinh", "softplus", "sqrt", "square",
-    "squared_difference", "subtract", "tan", "tanh", "where",
+    "abs",
+    "add",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "ceil",
+    "clip",
+    "copysign",
+    "cos",
+    "cosh",
+    "divide",
+    "equal",
+    "erf",
+    "erfc",
+    "erfinv",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "gelu",
+    "greater",
+    "greater_equal",
+    "hardsigmoid",
+    "hardswish",
+    "hypot",
+    "invert",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "leaky_relu",
+    "left_shift",
+    "less",
+    "less_equal",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "negative",
+    "nextafter",
+    "not_equal",
+    "positive",
+    "power",
+    "prelu",
+    "reciprocal",
+    "relu",
+    "relu6",
+    "right_shift",
+    "round",
+    "rsqrt",
+    "scale",
+    "sigmoid",
+    "sign",
+    "signbit",
+    "silu",
+    "sin",
+    "sinh",
+    "softplus",
+    "sqrt",
+    "square",
+    "squared_difference",
+    "subtract",
+    "tan",
+    "tanh",
+    "trunc",
+    "where",
 ]  # fmt: skip
 
 _MINIMUM = ("min_or_nan({0}, {1})", Integers("min({0}, {1})", "{long}_min({0}, {1})"), "{0} & {1}")
@@ -68,6 +142,10 @@ power = binary(
 minimum = binary("minimum", "The lesser of x and y, or NaN if either is.", *_MINIMUM)
 maximum = binary("maximum", "The greater of x and y, or NaN if either is.", *_MAXIMUM)
 arctan2 = binary("arctan2", "The arctangent of the first argument over the second, in [-pi, pi].", "angle_of({0}, {1})")
+hypot = binary("hypot", "sqrt(x * x + y * y), without its overflow.", "hypotenuse({0}, {1})")
+logaddexp = binary("logaddexp", "log(exp(x) + exp(y)), without its overflow.", "logarithm_of_sum({0}, {1})")
+copysign = binary("copysign", "x with the sign of y.", "times_sign_of(from_bits(magnitude_bits({0})), {1})")
+nextafter = binary("nextafter", "The float next to x toward y.", "next_float({0}, {1})", halves="next_half({0}, {1})")
 squared_difference = binary(
     "squared_difference",
     "(x - y) ** 2.",
@@ -82,6 +160,9 @@ less_equal = comparison("less_equal", "x <= y.", "is_at_most({0}, {1})", "<=", "
 greater = comparison("greater", "x > y.", "is_less({1}, {0})", ">", "{long}_less({1}, {0})")
 greater_equal = comparison("greater_equal", "x >= y.", "is_at_most({1}, {0})", ">=", "!{long}_less({0}, {1})")
 isnan = unary("isnan", "Whether x is NaN.", "is_nan({0})", _any_width("false"), gives=BOOL)
+isinf = unary("isinf", "Whether x is infinite.", "magnitude_bits({0}) == 0x7f800000u", _any_width("false"), gives=BOOL)
+isfinite = unary("isfinite", "Whether x is neither infinite nor NaN.", "is_finite({0})", _any_width("true"), gives=BOOL)
+signbit = unary("signbit", "Whether x's sign is negative, as that of -0.0 is.", "has_sign({0})", gives=BOOL)
 
 logical_and = binary(
     "logical_and",
@@ -97,6 +178,13 @@ logical_or = binary(
     Integers("({0} | {1}) != 0", "!long_is_zero({0} | {1})"),
     gives=BOOL,
 )
+logical_xor = binary(
+    "logical_xor",
+    "Whether just one is nonzero.",
+    "is_nonzero({0}) != is_nonzero({1})",
+    Integers("({0} != 0) != ({1} != 0)", "long_is_zero({0}) != long_is_zero({1})"),
+    gives=BOOL,
+)
 logical_not = unary(
     "logical_not", "Whether x is zero.", "!is_nonzero({0})", Integers("{0} == 0", "long_is_zero({0})"), gives=BOOL
 )
@@ -104,6 +192,24 @@ bitwise_and = binary("bitwise_and", "x & y.", None, _any_width("{0} & {1}"), "{0
 bitwise_or = binary("bitwise_or", "x | y.", None, _any_width("{0} | {1}"), "{0} | {1}")
 bitwise_xor = binary("bitwise_xor", "x ^ y.", None, _any_width("{0} ^ {1}"), "{0} != {1}")
 invert = unary("invert", "~x.", None, _any_width("~{0}"), "!{0}")
+left_shift = binary(
+    "left_shift",
+    "x << y. A negative y, or one of x's width or more, shifts every bit out.",
+    None,
+    Integers(
+        "select({0} << (u32({1}) & 31u), 0, u32({1}) > 31u)",
+        "long_shift_left(long_shift_left({0}, long_shifts({1}).x), long_shifts({1}).y)",
+    ),
+)
+right_shift = binary(
+    "right_shift",
+    "x >> y, which keeps the sign. A negative y, or one of x's width or more, shifts every bit out.",
+    None,
+    Integers(
+        "{0} >> min(u32({1}), 31u)",
+        "{long}_shift_right({long}_shift_right({0}, long_shifts({1}).x), long_shifts({1}).y)",
+    ),
+)
 
 abs = unary(
     "abs",
@@ -113,6 +219,7 @@ abs = unary(
     "{0}",
 )
 negative = unary("negative", "-x.", "-{0}", Integers("-{0}", "long_negate({0})"))
+positive = unary("positive", "+x: a copy.", "{0}", _any_width("{0}"), "{0}")
 sign = unary(
     "sign",
     "-1, 0 or 1; NaN stays NaN.",
@@ -124,6 +231,7 @@ sqrt = unary("sqrt", "The square root.", "square_root({0})")
 reciprocal = unary("reciprocal", "1 / x. Integers give float32.", "1.0 / {0}")
 ceil = unary("ceil", "Round up.", "round_up({0})", _any_width("{0}"), "{0}")
 floor = unary("floor", "Round down.", "round_down({0})", _any_width("{0}"), "{0}")
+trunc = unary("trunc", "Round toward zero.", "trunc({0})", _any_width("{0}"), "{0}")
 round = unary("round", "Round to the nearest whole number, halves to even.", "round({0})", _any_width("{0}"))
 
 exp = unary("exp", "e ** x.", "exponential({0})")
@@ -131,6 +239,8 @@ expm1 = unary(
     "expm1", "exp(x) - 1, accurate near zero.", "exponential_minus_one({0})", halves="half_exponential_minus_one({0})"
 )
 log = unary("log", "The natural logarithm.", "logarithm({0})")
+log2 = unary("log2", "The logarithm to base 2.", "binary_logarithm({0})")
+log10 = unary("log10", "The logarithm to base 10.", "decimal_logarithm({0})")
 log1p = unary(
     "log1p", "log(1 + x), accurate near zero.", "logarithm_of_one_plus({0})", halves="half_logarithm_of_one_plus({0})"
 )

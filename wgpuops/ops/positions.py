@@ -85,3 +85,35 @@ def positions(op: str, picks: Sequence[Pick]) -> Indices:
         result = apply(POSITIONS, result, indices, size=size, fault=index_fault(op, axis))
     assert result is not None
     return result
+
+
+def _lower_required(builder: Builder, sink: Sink, x: View, holds: View, value: View, fault: Fault, limit: int) -> None:
+    require(builder, sink, x, holds, as_long(value), fault, limit)
+
+
+def _lower_below(builder: Builder, sink: Sink, x: View, fault: Fault, limit: int) -> None:
+    holds = Expr("ulong_less({0}, {1})", (as_long(x), Scalar.of(limit, INT64)), BOOL)
+    require(builder, sink, x, holds, as_long(x), fault, limit)
+
+
+def _unchanged(x: View, *others: View, fault: Fault, limit: int) -> View:
+    return dense(x.shape, x.dtype, x.order)
+
+
+REQUIRED, BELOW = Op("required", _unchanged, _lower_required), Op("below", _unchanged, _lower_below)
+
+
+def required(x: Array, holds: Array, value: Array, fault: Fault, limit: int) -> Array:
+    """A copy of x. If `holds` is false anywhere, the next read raises the fault for the integer `value` there."""
+    return apply(REQUIRED, x, holds, value, fault=fault, limit=limit)
+
+
+def below(op: str, integers: Indices, limit: int, what: str = "index") -> Indices:
+    """The same integers. One that is negative or reaches the limit raises: now on the host, else at the next read."""
+    fault = Fault(f"{op}: {what} ", " is out of range: it must be at least 0 and below ")
+    if isinstance(integers, Array):
+        return apply(BELOW, integers, fault=fault, limit=limit)
+    for extreme in (int(integers.min()), int(integers.max())) if integers.size else ():
+        if not 0 <= extreme < limit:
+            raise OutOfRangeError(fault.message(extreme, limit))
+    return integers

@@ -1,18 +1,21 @@
-"""Running sums."""
+"""Running sums and products."""
+
+from functools import partial
 
 from wgpuops.ops.arguments import axis_index, integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import FLOAT32, DType, summed_dtype, wgsl_type
-from wgpuops.ops.expression import Result, Sink, Term, cast, plus
+from wgpuops.ops.expression import Result, Sink, Term, cast, plus, times
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Operands
-from wgpuops.ops.lowering.reduce import reduce
+from wgpuops.ops.lowering.reduce import Reduction, reduce
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.node import Op
 from wgpuops.ops.shaping import reshape
 from wgpuops.ops.view import View, dense
+from wgpuops.ops.wrappers import axis_or_dim
 from wgpuops.sizes import bounds, ceil_div, next_power_of_two, typical
 
 # Loads that a thread keeps in flight.
@@ -25,8 +28,8 @@ _FEW_STEPS = 8
 _NEIGHBOURS = 32
 
 
-def _check(x: View, axis: int) -> View:
-    axis_index("cumsum", axis, x.shape)
+def _check(name: str, x: View, axis: int) -> View:
+    axis_index(name, axis, x.shape)
     return dense(x.shape, summed_dtype(x.dtype), x.order)
 
 
@@ -38,13 +41,13 @@ def _terms(x: View) -> Term:
     return x if x.dtype.kind == "f" else cast(x, _summed_in(x))
 
 
-def _lower(builder: Builder, sink: Sink, x: View, axis: int) -> None:
+def _lower(how: Reduction, builder: Builder, sink: Sink, x: View, axis: int) -> None:
     axis %= x.ndim
     order = [*(each for each in x.order if each != axis), axis]
-    _scan(builder, sink.rearrange(lambda view: view.transpose(order)), x.transpose(order))
+    _scan(how, builder, sink.rearrange(lambda view: view.transpose(order)), x.transpose(order))
 
 
-def _scan(builder: Builder, sink: Sink, x: View) -> None:
+def _scan(how: Reduction, builder: Builder, sink: Sink, x: View) -> None:
     """Along the last axis."""
     limits, length, labels = builder.capabilities, x.shape[-1], "o" * x.ndim + "r"
     operands = Operands.of(
@@ -57,7 +60,7 @@ def _scan(builder: Builder, sink: Sink, x: View) -> None:
     widest = max(abs(typical(view.strides[-1])) * view.dtype.itemsize for view in arrays)
     fitting = max(next_power_of_two(limits.max_binding_bytes // max(widest, 4)) // 4, 2)
     if length > min(fitting, step * (_FEW_STEPS if is_idle else _MOST_STEPS)):
-        _in_parts(builder, sink, x, min(fitting, step))
+        _in_parts(how, builder, sink, x, min(fitting, step))
         return
     for part in windows(builder, operands, "o"):
         part = part.merged()
@@ -69,6 +72,7 @@ def _scan(builder: Builder, sink: Sink, x: View) -> None:
             groups=ceil_div(part.size("o") // o_width, THREADS // team),
             lanes=dict.fromkeys(part, "r" if r_width == 4 else "o") if r_width * o_width == 4 else None,
             params={"team": team, "team_stride": THREADS // team if _side_by_side(part) else 1},
+            how=how,
             type=wgsl_type(_summed_in(x)),
             r_width=r_width,
             o_width=o_width,
@@ -94,7 +98,7 @@ def _team(builder: Builder, operands: Operands) -> tuple[int, int, int]:
     return min(next_power_of_two(ceil_div(length, _ITEMS * r_width)), most, filling), r_width, o_width
 
 
-def _in_parts(builder: Builder, sink: Sink, x: View, depth: int) -> None:
+def _in_parts(how: Reduction, builder: Builder, sink: Sink, x: View, depth: int) -> None:
     """Each part of `depth` elements starts from the running sum of the totals before it. The first may be shorter."""
     parts, last = (x.shape[-1] - 1) // depth, x.ndim - 1
     head = x.shape[-1] - parts * depth
@@ -103,21 +107,35 @@ def _in_parts(builder: Builder, sink: Sink, x: View, depth: int) -> None:
         return view.slice(last, head, None).unflatten(last, parts)
 
     totals, starts = (builder.scratch((*x.shape[:-1], parts), _summed_in(x), x.order) for _ in range(2))
-    reduce(builder, Sink.into(totals.select(last, 0)), _terms(x.slice(last, 0, head)), [last], "sum")
+    reduce(builder, Sink.into(totals.select(last, 0)), _terms(x.slice(last, 0, head)), [last], how)
     if parts > 1:
-        reduce(builder, Sink.into(totals.slice(last, 1, None)), _terms(rest(x).slice(last, 0, -1)), [last + 1], "sum")
-    _scan(builder, Sink.into(starts), totals)
-    _scan(builder, sink.rearrange(lambda view: view.slice(last, 0, head)), x.slice(last, 0, head))
-    shifted = sink.rearrange(rest).after(plus(Result(starts.dtype), starts.insert(last + 1, depth)))
-    _lower(builder, shifted, rest(x), last + 1)
+        reduce(builder, Sink.into(totals.slice(last, 1, None)), _terms(rest(x).slice(last, 0, -1)), [last + 1], how)
+    _scan(how, builder, Sink.into(starts), totals)
+    _scan(how, builder, sink.rearrange(lambda view: view.slice(last, 0, head)), x.slice(last, 0, head))
+    shifted = sink.rearrange(rest).after(
+        (plus if how == "sum" else times)(Result(starts.dtype), starts.insert(last + 1, depth))
+    )
+    _lower(how, builder, shifted, rest(x), last + 1)
 
 
-CUMSUM = Op("cumsum", _check, _lower)
+CUMSUM = Op("cumsum", partial(_check, "cumsum"), partial(_lower, "sum"))
+CUMPROD = Op("cumprod", partial(_check, "cumprod"), partial(_lower, "prod"))
 
 
+def _running(op: Op, x: ArrayLike, axis: int | None) -> Array:
+    source = operand(op.name, x)
+    if axis is None:
+        return apply(op, reshape(source, source.size), axis=0)
+    return apply(op, source, axis=integer(op.name, "axis", axis))
+
+
+@axis_or_dim
 def cumsum(x: ArrayLike, axis: int | None = None) -> Array:
     """The running sum along `axis`, or along the flattened array. Integers give 64-bit integers."""
-    source = operand("cumsum", x)
-    if axis is None:
-        return apply(CUMSUM, reshape(source, source.size), axis=0)
-    return apply(CUMSUM, source, axis=integer("cumsum", "axis", axis))
+    return _running(CUMSUM, x, axis)
+
+
+@axis_or_dim
+def cumprod(x: ArrayLike, axis: int | None = None) -> Array:
+    """The running product along `axis`, or along the flattened array. Integers give 64-bit integers."""
+    return _running(CUMPROD, x, axis)

@@ -3,14 +3,15 @@
 from math import prod
 from typing import Any
 
-from wgpuops.ops.arguments import axis_indices, broadcast_shapes, checked_shape, integers
+from wgpuops.ops import creation
+from wgpuops.ops.arguments import axis_indices, broadcast_shapes, checked_shape, flag, integers
 from wgpuops.ops.arrays import Array
-from wgpuops.ops.creation import as_array, copy
+from wgpuops.ops.creation import as_array
 from wgpuops.ops.dispatch import ArrayLike, operand
 
 
-def reshape(x: ArrayLike, shape: Any) -> Array:
-    """The same elements, in C order, under a new shape. One size may be -1."""
+def reshape(x: ArrayLike, shape: Any, *, copy: bool | None = None) -> Array:
+    """The same elements, in C order, under a new shape. One size may be -1. `copy` insists on a copy, or on a view."""
     source, wanted = operand("reshape", x), integers("reshape", "shape", shape, -1)
     known = prod(size for size in wanted if size != -1)
     sizes = tuple(source.size // max(known, 1) if size == -1 else size for size in wanted)
@@ -18,8 +19,10 @@ def reshape(x: ArrayLike, shape: Any) -> Array:
         raise ValueError(f"reshape: cannot arrange the {source.size} elements of shape {source.shape} as {wanted}")
     sizes = checked_shape("reshape", sizes)
     held = as_array("reshape", source)
-    view = held.view.reshape(sizes)
-    return reshape(copy(held), sizes) if view is None else held.viewed(view)
+    view = None if copy is not None and flag("reshape", "copy", copy) else held.view.reshape(sizes)
+    if view is None and copy is not None and not copy:
+        raise ValueError(f"reshape: no view of this array of shape {source.shape} has shape {sizes}")
+    return reshape(creation.copy(held), sizes) if view is None else held.viewed(view)
 
 
 def transpose(x: ArrayLike, axes: Any = None) -> Array:

@@ -18,3 +18,7 @@ by their bits, and take their exact steps in integers.
 {% include "math/activations.wgsl" %}
 
 {% include "math/halves.wgsl" %}
+
+{% include "math/fixed_point.wgsl" %}
+
+{% include "math/random.wgsl" %}

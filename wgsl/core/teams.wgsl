@@ -20,14 +20,15 @@ var<workgroup> exchanged: array<{{ type }}, {{ threads * count }}>;
 
 {#
 Defines `name(thread, subgroup_size, values)`, which combines each of `count` values over the team and gives all members
-the results. With `running`, it gives one more value: that of the first, combined over only the members before this one.
+the results. With `running`, it gives one more value: that of the first, combined over only the members before this one,
+starting from `identity`.
 #}
-{% macro across(name, type, count, combine, running=false) %}
+{% macro across(name, type, count, combine, running=false, identity=none) %}
 {% set results = "array<%s, %d>" % (type, count + running) %}
 fn {{ name }}(thread: u32, subgroup_size: u32, values: array<{{ type }}, {{ count }}>) -> {{ results }} {
     var total = values;
 {% if running %}
-    var before = {{ type }}();
+    var before = {{ identity }};
 {% endif %}
     var distance = p.team_stride;
     let end = p.team_stride * p.team;
@@ -39,7 +40,7 @@ fn {{ name }}(thread: u32, subgroup_size: u32, values: array<{{ type }}, {{ coun
         total[{{ index }}] = {{ combine }}(total[{{ index }}], other{{ index }});
 {% endfor %}
 {% if running %}
-        before = {{ combine }}(before, select({{ type }}(), other0, (thread & {{ 2 ** bit }}u) != 0u));
+        before = {{ combine }}(before, select({{ identity }}, other0, (thread & {{ 2 ** bit }}u) != 0u));
 {% endif %}
         distance *= 2u;
     }

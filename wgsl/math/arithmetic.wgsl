@@ -4,6 +4,9 @@ fn is_less(a: f32, b: f32) -> bool { return neither_nan(a, b) & (float_rank(a) <
 
 fn is_at_most(a: f32, b: f32) -> bool { return neither_nan(a, b) & (float_rank(a) <= float_rank(b)); }
 
+// An integer that sorts as the float does, with NaN above everything and the two zeros equal.
+fn order_key(x: f32) -> i32 { return select(float_rank(x), 0x7f800001, is_nan(x)); }
+
 fn sign_of(x: f32) -> f32 { return keep_nan(x, f32(clamp(float_rank(x), -1, 1))); }
 
 // A GPU may flush a negative denormal to zero before it rounds.
@@ -84,4 +87,43 @@ fn int_from_float(x: f32) -> i32 { return select(i32(x), -2147483647 - 1, magnit
 fn is_index(index: vec2<u32>, size: u32) -> bool {
     let from_start = long_add(index, vec2(select(0u, size, long_is_negative(index)), 0u));
     return (from_start.y == 0u) & (from_start.x < size);
+}
+
+// A count as two shifts, since one cannot move all 64 bits out.
+fn long_shifts(count: vec2<u32>) -> vec2<u32> { return select(vec2(63u, 1u), vec2(count.x, 0u), ulong_less(count, vec2(64u, 0u))); }
+
+// a - b as a float, even where it would overflow 64 bits.
+fn long_gap(a: vec2<u32>, b: vec2<u32>, is_less: bool) -> f32 {
+    return ulong_to_float(select(long_subtract(a, b), long_subtract(b, a), is_less)) * select(1.0, -1.0, is_less);
+}
+
+fn hypotenuse(a: f32, b: f32) -> f32 {
+    let longer = max(magnitude_bits(a), magnitude_bits(b));
+    let shorter = min(magnitude_bits(a), magnitude_bits(b));
+    let twos = i32(longer >> 23u) - 127;
+    let legs = vec2(times_power_of_two(a, -twos), times_power_of_two(b, -twos));
+    let finite = times_power_of_two(sqrt(dot(legs, legs)), twos);
+    // An infinite leg outweighs even a NaN.
+    let special = from_bits(select(longer, shorter, shorter == 0x7f800000u));
+    return select(finite, special, (longer >= 0x7f800000u) | (shorter == 0u));
+}
+
+// Of floats of any width, whose sign is the bit given.
+fn next_bits(x: f32, toward: f32, bits: u32, sign_bit: u32) -> u32 {
+    let neighbour = select(bits - 1u, bits + 1u, is_less(x, toward) != has_sign(x));
+    return select(select(1u, sign_bit + 1u, has_sign(toward)), neighbour, is_nonzero(x));
+}
+
+fn unless_there(next: f32, x: f32, toward: f32) -> f32 { return select(not_a_number(), select(next, toward, is_equal(x, toward)), neither_nan(x, toward)); }
+
+fn next_float(x: f32, toward: f32) -> f32 { return unless_there(from_bits(next_bits(x, toward, bitcast<u32>(x), 0x80000000u)), x, toward); }
+
+fn next_half(x: f32, toward: f32) -> f32 { return unless_there(unpack2x16float(next_bits(x, toward, half_bits(x), 0x8000u)).x, x, toward); }
+
+// Each is measured from the nearer end, so that both ends are exact.
+fn evenly_spaced(first: f32, last: f32, step: f32, index: u32, count: u32) -> f32 {
+    let is_early = index < count - index;
+    let steps = select(count - 1u - index, index, is_early);
+    let end = select(last, first, is_early);
+    return select(end + f32(steps) * select(-step, step, is_early), end, steps == 0u);
 }

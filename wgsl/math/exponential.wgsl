@@ -44,6 +44,24 @@ fn logarithm_of_one_plus(x: f32) -> f32 {
     return logarithm_from_parts(1.0 + x, select(logarithm_parts(1.0 + x), vec2(x, 0.0), abs(x) < 0.25));
 }
 
+fn binary_logarithm(x: f32) -> f32 {
+    let parts = logarithm_parts(x);
+    return logarithm_or_limit(x, parts.y + (parts.x + logarithm_tail(parts.x)) * {{ LOG2E }});
+}
+
+// A result within a rounding of a whole number is that number, so that powers of ten have exact logarithms.
+fn decimal_logarithm(x: f32) -> f32 {
+    let parts = logarithm_parts(x);
+    let rough = parts.y * 0.30102999566398120 + (parts.x + logarithm_tail(parts.x)) * 0.43429448190325182;
+    return logarithm_or_limit(x, select(rough, round(rough), abs(rough - round(rough)) < 1.3e-7 * abs(rough)));
+}
+
+fn logarithm_of_sum(a: f32, b: f32) -> f32 {
+    let larger = max_or_nan(a, b);
+    let excess = select(0.0, logarithm_of_one_plus(exponential(-abs(a - b))), is_finite(a) & is_finite(b));
+    return select(larger, larger + excess, is_finite(larger));
+}
+
 // |x|^y for a finite, nonzero x. y * log2|x| needs more than 24 bits, so its large terms are exact products.
 fn magnitude_power(x: f32, y: f32) -> f32 {
     let parts = logarithm_parts(x);

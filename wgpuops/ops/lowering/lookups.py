@@ -53,9 +53,27 @@ def gather(builder: Builder, sink: Sink, x: View, indices: View, axis: int, faul
             _gather_window(builder, part.merged(), first, x.shape[axis], None if first else fault)
 
 
+def gather_aligned(builder: Builder, sink: Sink, x: View, indices: View, axis: int, fault: Fault | None) -> None:
+    """Like `gather`, with an index for each element of the sink, whose other axes x broadcasts to."""
+    shape, order = sink.view.shape, sink.view.order
+
+    def walk(view: View) -> View:
+        return view.transpose(order).insert(view.ndim).insert(0)
+
+    outer, inner = "b" * (order.index(axis) + 1), "c" * (len(order) - order.index(axis))
+    table = walk(x.broadcast_to((*shape[:axis], x.shape[axis], *shape[axis + 1 :])))
+    picks, labels = as_long(walk(indices.broadcast_to(shape))), f"{outer}k{inner}"
+    for first, rows in _table_windows(builder, table, [len(outer)]):
+        operands = Operands.of(
+            x=(rows, f"{outer}K{inner}"), indices=(picks, labels), out=(sink.rearrange(walk), labels)
+        )
+        for part in windows(builder, operands.merged(), "bkc"):
+            _gather_window(builder, part.merged(), first, x.shape[axis], None if first else fault)
+
+
 def _gather_window(builder: Builder, operands: Operands, first: int, rows: int, fault: Fault | None) -> None:
     lane_label, lanes = None, {}
-    if operands.lanes("c") == 4:
+    if operands.lanes("c") == 4 and "c" not in operands["indices"].labels:
         lane_label, lanes = "c", {"x": "c", "out": "c"}
     elif same(operands.size("c"), 1) and operands.lanes("k") == 4 and not first:
         lane_label, lanes = "k", {"indices": "k", "out": "k"}
