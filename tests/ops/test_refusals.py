@@ -128,7 +128,8 @@ MISTAKES += [
 def test_any_mistaken_argument_is_accepted_or_refused_by_name(call, mistake, data):
     signature = inspect.signature(getattr(wo, call.op))
     bound = signature.bind(*call.args, **call.kwargs)
-    bound.arguments[data.draw(st.sampled_from(list(signature.parameters)))] = mistake
+    parameter = data.draw(st.sampled_from(list(signature.parameters.values())))
+    bound.arguments[parameter.name] = (mistake,) if parameter.kind is parameter.VAR_POSITIONAL else mistake
     bound.apply_defaults()
     try:
         lower(Call(call.op, *bound.args, **bound.kwargs))
