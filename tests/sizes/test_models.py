@@ -107,4 +107,4 @@ def test_the_nearest_pixel_is_the_runtimes_even_where_float32_decides(coordinate
     for old, new in [(7, 9), (2, 82), (6, 74), (26, 22), (14, 46), (1200, 3300), (3999, 141), (300, 451), (98, 21)]:
         inputs = {"x": np.arange(old, dtype=np.float32), "like": normal(new)}
         np.testing.assert_array_equal(loaded(**inputs)[0].numpy(), runtime_results(made, inputs)[0])
-    assert len(loaded._plans.kept) <= 2
+    assert len(loaded._plans.kept) == 1

@@ -95,7 +95,7 @@ def integers(values: Any) -> list[int]:
 
 def counting(count: int) -> Any:
     """0, 1, 2 and so on: on the host, unless the count varies."""
-    return ops.ones(count, np.int64).cumsum() - 1 if varies(count) else np.arange(count)
+    return ops.arange(count) if varies(count) else np.arange(count)
 
 
 def precise(x: Any) -> Any:
