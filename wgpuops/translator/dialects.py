@@ -82,7 +82,8 @@ HINTS = frozenset(
         maybe_unused used nodiscard warn_unused_result fallthrough likely unlikely deprecated availability const
         pure nothrow convergent hot cold nonnull restrict noalias nodebug optnone visibility vec_type_hint
         work_group_size_hint overloadable max_total_threads_per_threadgroup qcom_max_concurrent_subgroups
-        qcom_wave_pair_mode invariant"""
+        qcom_wave_pair_mode
+        sub_group_uniform invariant"""
     )
 )
 _LAYOUT_ATTRIBUTES = "aligned packed ext_vector_type"

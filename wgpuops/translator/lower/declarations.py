@@ -10,12 +10,12 @@ from wgpuops.translator.lower import (
     constants,
     construction,
     conversions,
+    definitions,
     interpreter,
     memory,
     pointers,
     regions,
     resolve,
-    selection,
     templates,
 )
 from wgpuops.translator.lower.context import Context
@@ -230,7 +230,7 @@ def outside_value(cx: Context, declared: Declared, arguments: list[Entity] | Non
     if value is None:
         scope = templates.bind(cx, declared, templates.assign(cx, declaration, arguments or []))
         chosen, scope = templates.specialised(cx, declared, scope.arguments if declaration.template else ())
-        for outside, is_special in selection.outside_definitions(cx, declared):
+        for outside, is_special in definitions.outside_definitions(cx, declared):
             if getattr(outside.declaration, "initial", None) and (is_special or not declaration.initial):
                 chosen, scope = outside, outside.scope
         assert isinstance(chosen.declaration, syntax.Variable)

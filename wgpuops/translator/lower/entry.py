@@ -15,6 +15,7 @@ from wgpuops.translator.lower import (
     constants,
     construction,
     declarations,
+    definitions,
     expressions,
     interpreter,
     memory,
@@ -149,7 +150,7 @@ class Lowering:
             if len(found) == 1 and (is_whole or isinstance(declaration.type, syntax.TypeOf))
             else resolve.declared_type(cx, declaration.type)
         )
-        match = selection.definition(
+        match = definitions.definition(
             cx, selection.with_signature(cx, named, type_ if isinstance(type_, FunctionType) else None)
         )
         return match.declaration, match.scope

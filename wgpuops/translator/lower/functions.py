@@ -13,6 +13,7 @@ from wgpuops.translator.lower import (
     constants,
     construction,
     declarations,
+    definitions,
     intrinsics,
     memory,
     resolve,
@@ -69,7 +70,7 @@ def invoke(cx: Context, match: Match, arguments: Sequence[Value], this: Value | 
         return memory.imagined(cx, match.result)
     with cx.within(match.scope):
         values = [*arguments, *(cx.evaluate(each.initial) for each in match.sources[len(arguments) :] if each.initial)]
-    match = match if match.scope.in_library else selection.definition(cx, match)
+    match = match if match.scope.in_library else definitions.definition(cx, match)
     function, owner = match.declaration, match.declared.scope.struct
     if owner is None and not isinstance(this, Closure):
         owner = next((each.struct for each in match.scope.chain() if each.struct and function.owner), None)

@@ -100,9 +100,9 @@ def _choose(
     supplied = standard.first_match(cx, [each for each in candidates if each.scope.in_library], arguments, given)
     if not own:
         return supplied
-    if not cx.dialect.is_cpp and len({len(_function(each).parameters) for each in own}) == 1:
-        defined = [each for each in own if _function(each).parse_body] or own
-        if len(defined) == 1 and supplied is None and len(_function(defined[0]).parameters) == len(arguments):
+    if not cx.dialect.is_cpp and len({len(function_of(each).parameters) for each in own}) == 1:
+        defined = [each for each in own if function_of(each).parse_body] or own
+        if len(defined) == 1 and supplied is None and len(function_of(defined[0]).parameters) == len(arguments):
             return instantiate(cx, defined[0], {})  # C converts what it can, and the rest is refused there
     options = viable(cx, own, arguments, given, this)
     if not options:
@@ -139,7 +139,7 @@ def listing(arguments: Sequence[Value]) -> str:
     return f"({', '.join(str(each.type) for each in arguments)})"
 
 
-def _function(declared: Declared) -> syntax.Function:
+def function_of(declared: Declared) -> syntax.Function:
     assert isinstance(declared.declaration, syntax.Function)
     return declared.declaration
 
@@ -159,7 +159,7 @@ def viable(
 ) -> list[Option]:
     options: list[Option] = []
     for candidate in candidates:
-        function = _function(candidate)
+        function = function_of(candidate)
         if function.template == [] or (given is not None and not function.template):
             continue
         first = _object(cx, candidate, this)
@@ -169,7 +169,7 @@ def viable(
             match = _deduced(cx, candidate, arguments, given or [])
         except Mismatch:
             continue
-        if match is None or any(_is_same(each.match, match) for each in options):
+        if match is None or any(is_same(each.match, match) for each in options):
             continue
         found = [
             _argument(cx, value, written, source, by_user)
@@ -191,7 +191,7 @@ def _argument(
 
 def _object(cx: Context, candidate: Declared, this: Value | None) -> conversions.Conversion | None:
     """How the object binds to a member function."""
-    function, owner = _function(candidate), candidate.scope.struct
+    function, owner = function_of(candidate), candidate.scope.struct
     if this is None or owner is None or not is_method(candidate):
         return None
     has, wants, is_lvalue = conversions.qualifiers_of(this), function.object, conversions.is_lvalue(this)
@@ -205,7 +205,7 @@ def _object(cx: Context, candidate: Declared, this: Value | None) -> conversions
     return conversions.Conversion(conversions.Rank.EXACT, not wants.reaches(has), (this.type, wants), True, binds)
 
 
-def _takes_alike(left: Match, right: Match) -> bool:
+def takes_alike(left: Match, right: Match) -> bool:
     first, second = left.declaration, right.declaration
     return (
         left.parameters == right.parameters
@@ -214,16 +214,16 @@ def _takes_alike(left: Match, right: Match) -> bool:
     )
 
 
-def _is_same(left: Match, right: Match) -> bool:
+def is_same(left: Match, right: Match) -> bool:
     """Whether one merely declares the function that the other declares or defines."""
     if left.declared.scope is not right.declared.scope or (
         left.declaration.parse_body and right.declaration.parse_body
     ):
         return False
-    return _takes_alike(left, right) and _spelling(left.declaration) == _spelling(right.declaration)
+    return takes_alike(left, right) and spelling(left.declaration) == spelling(right.declaration)
 
 
-def _spelling(function: syntax.Function) -> list[object]:
+def spelling(function: syntax.Function) -> list[object]:
     """A template's signature, with its own parameters numbered. That of any other function is empty."""
     numbers = {each.name: position for position, each in enumerate(function.template or ())}
     written = [function.result, *(each.type for each in function.parameters)] if numbers else []
@@ -242,14 +242,14 @@ def _hides(cx: Context, member: Match, inherited: Match) -> bool:
     derived, base = member.declared.scope.struct, inherited.declared.scope.struct
     is_alike = bool(member.declaration.template) == bool(inherited.declaration.template)
     return bool(
-        derived and base and is_alike and classes.distance(cx, derived, base) and _takes_alike(member, inherited)
+        derived and base and is_alike and classes.distance(cx, derived, base) and takes_alike(member, inherited)
     )
 
 
 def patterns(cx: Context, declared: Declared) -> FunctionType:
     """The function's type, with its template's parameters standing for themselves."""
     if (declared, "patterns") not in cx.known.results:
-        function = _function(declared)
+        function = function_of(declared)
         with templates.unbound(cx, declared):
             parameters = tuple(each for each, _ in resolve.parameter_types(cx, function.parameters))
             result = resolve.UNDEDUCED if _is_late(function) else resolve.declared_type(cx, function.result)
@@ -264,7 +264,7 @@ def _is_late(function: syntax.Function) -> bool:
 
 
 def _deduced(cx: Context, candidate: Declared, arguments: Sequence[Value], given: Sequence[Entity]) -> Match | None:
-    function = _function(candidate)
+    function = function_of(candidate)
     is_variadic = any(isinstance(each.type, syntax.Expansion) for each in function.parameters)
     if len(arguments) > len(function.parameters) and not is_variadic:
         return None
@@ -318,7 +318,7 @@ def _deduce(cx: Context, deduced: deduction.Deduction, pattern: Entity, value: V
 
 
 def instantiate(cx: Context, declared: Declared, found: Bindings) -> Match:
-    function, scope = _function(declared), templates.bind(cx, declared, found)
+    function, scope = function_of(declared), templates.bind(cx, declared, found)
     key = (declared, "function", scope.arguments)
     if key not in cx.known.results:
         with cx.within(scope):
@@ -410,7 +410,7 @@ def with_signature(cx: Context, overloads: Overloads, wanted: FunctionType | Non
     """The function of this type, as a specialisation, an instance or a pointer names it."""
     found: list[Match] = []
     for candidate in functions_in(overloads.candidates):
-        function = _function(candidate)
+        function = function_of(candidate)
         if function.template == [] or (overloads.given is not None and not function.template):
             continue
         with suppress(Mismatch):
@@ -423,7 +423,7 @@ def with_signature(cx: Context, overloads: Overloads, wanted: FunctionType | Non
             fits = wanted is None or (
                 tuple(match.parameters) == wanted.parameters and match.result in (AUTO, wanted.result)
             )
-            if fits and not any(_is_same(each, match) for each in found):
+            if fits and not any(is_same(each, match) for each in found):
                 found.append(match)
     plain = [each for each in found if not each.declaration.template]
     for each in plain if wanted and plain else found:
@@ -471,7 +471,7 @@ def user_conversions(cx: Context, value: Value, target: Type, is_direct: bool) -
             Option(x.match, [x.conversions[1]]) for x in found if x.conversions[0] and x.conversions[0].detail == least
         ]
     for candidate in conversion_functions(cx, value.type) if isinstance(value.type, Struct) else ():
-        function, first = _function(candidate), _object(cx, candidate, value)
+        function, first = function_of(candidate), _object(cx, candidate, value)
         if first is None or ("explicit" in function.qualifiers and not is_direct):
             continue
         deduced = deduction.Deduction(cx, function)
@@ -488,83 +488,3 @@ def user_conversions(cx: Context, value: Value, target: Type, is_direct: bool) -
             ):
                 options.append(Option(match, [first], then))
     return options
-
-
-def definition(cx: Context, match: Match) -> Match:
-    """What a call of this function runs: a specialisation of it, or its body, wherever that was written."""
-    if (match, "definition") not in cx.known.results:
-        cx.known.results[match, "definition"] = _specialisation(cx, match) or _body(cx, match) or match
-    found: Match = cx.known.results[match, "definition"]
-    return found
-
-
-def _specialisation(cx: Context, match: Match) -> Match | None:
-    if not match.declaration.template or match.scope.in_library:
-        return None
-    siblings = functions_in(match.declared.scope.own(match.declaration.name))
-    for special in [*siblings, *(each for each, _ in outside_definitions(cx, match.declared))]:
-        function = _function(special)
-        if function.template == [] and function.parse_body and function.object == match.declaration.object:
-            own = instantiate(cx, special, {})
-            if own.parameters == match.parameters:
-                with cx.within(special.scope):
-                    given = None if function.pattern is None else tuple(resolve.argument_list(cx, function.pattern))
-                earlier = (
-                    x
-                    for x in siblings
-                    if x.declaration.template and (x.scope.struct or x.declaration.at.index < function.at.index)
-                )
-                earlier = (x for x in earlier if _function(x).object == function.object)
-                with suppress(Mismatch):
-                    primary = with_signature(
-                        cx,
-                        Overloads(tuple(earlier), given),
-                        FunctionType("function", own.result, tuple(own.parameters)),
-                    )
-                    if (primary is match or _is_same(primary, match)) and primary.arguments == match.arguments:
-                        return own
-    return None
-
-
-def _body(cx: Context, match: Match) -> Match | None:
-    function = match.declaration
-    outside = outside_definitions(cx, match.declared)
-    if function.parse_body:  # a member of a template may still be specialised by itself
-        outside = [(each, is_special) for each, is_special in outside if is_special]
-    later = [] if function.parse_body else functions_in(match.declared.scope.own(function.name))
-    for each in [*(x for x, _ in sorted(outside, key=lambda pair: not pair[1])), *later]:
-        own = _function(each)
-        if own.parse_body and len(own.template or ()) == len(function.template or ()) and own.template != []:
-            names = [parameter.name for parameter in own.template or ()]
-            with suppress(Mismatch):
-                found = instantiate(cx, each, dict(zip(names, match.arguments, strict=True)))
-                if _takes_alike(found, match) and _spelling(own) == _spelling(function):
-                    return found
-    return None
-
-
-def outside_definitions(cx: Context, member: Declared) -> list[tuple[Declared, bool]]:
-    """Each definition written as `Owner::name`, in the owner's scope, and whether it is a specialisation."""
-    home, name = member.scope, member.declaration.name
-    if (home, "outside", name) in cx.known.results:
-        found: list[tuple[Declared, bool]] = cx.known.results[home, "outside", name]
-        return found
-    found = cx.known.results[home, "outside", name] = []
-    for each in cx.known.results["outside"].get(name, ()):
-        declaration, scope = each.declaration, Scope(home)
-        template = Declared(syntax.Declaration(declaration.at, name, template=declaration.owner_template), each.scope)
-        with templates.unbound(cx, template):
-            named = resolve.lookup(cx, declaration.owner)
-            owner = named[0] if named and isinstance(named[0], Scope) else resolve.named_type(cx, declaration.owner)
-        deduced = deduction.Deduction(cx, template.declaration)
-        if owner is not home and not (home.struct and deduced.exactly(owner, home.struct)):
-            continue
-        if declaration.owner_template and home.struct:  # of the template itself, or of one of its specialisations
-            definition_ = cx.known.classes[home.struct].declaration
-            is_plain = all(isinstance(x, Dependent) and x.arguments is None for x in deduction.parts(cx, owner)[1])
-            if definition_ is None or is_plain != (definition_.pattern is None):
-                continue
-        for parameter, value in deduced.found.items():
-            scope.bind(parameter, value)
-        found.append((Declared(declaration, scope), declaration.owner_template == []))
-    return found
