@@ -55,10 +55,13 @@ fn float_modulo(a: f32, b: f32) -> f32 {
     return select(times_sign_of(0.0, b), select(left, left + b, has_sign(a) != has_sign(b)), is_nonzero(left));
 }
 
+// Even a quotient of zero has a sign.
+fn signed_as_quotient(size: f32, a: f32, b: f32) -> f32 { return times_sign_of(times_sign_of(from_bits(magnitude_bits(size)), a), b); }
+
 fn float_floor_divide(a: f32, b: f32) -> f32 {
     let left = exact_remainder(a, b);
     let below = is_nonzero(left) & (has_sign(a) != has_sign(b));
-    return select(a / b, round((a - left) / b) - f32(below), is_nonzero(b));
+    return select(a / b, signed_as_quotient(round((a - left) / b) - f32(below), a, b), is_nonzero(b));
 }
 
 // Signed % acts as unsigned on some drivers, so the remainder comes from the quotient.

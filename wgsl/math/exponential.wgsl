@@ -41,7 +41,8 @@ fn logarithm_from_parts(x: f32, parts: vec2<f32>) -> f32 { return logarithm_or_l
 fn logarithm(x: f32) -> f32 { return logarithm_from_parts(x, logarithm_parts(x)); }
 
 fn logarithm_of_one_plus(x: f32) -> f32 {
-    return logarithm_from_parts(1.0 + x, select(logarithm_parts(1.0 + x), vec2(x, 0.0), abs(x) < 0.25));
+    let result = logarithm_from_parts(1.0 + x, select(logarithm_parts(1.0 + x), vec2(x, 0.0), abs(x) < 0.25));
+    return select(x, result, is_nonzero(x));
 }
 
 fn binary_logarithm(x: f32) -> f32 {

@@ -78,7 +78,7 @@ fn half_area_tangent(x: f32) -> f32 {
 // log(1 + x), for a finite x above -1.
 fn short_logarithm_of_one_plus(x: f32) -> f32 { return select(log(1.0 + x), x * (1.0 - 0.5 * x), abs(x) < 0x1p-7f); }
 
-fn half_logarithm_of_one_plus(x: f32) -> f32 { return logarithm_or_limit(1.0 + x, short_logarithm_of_one_plus(x)); }
+fn half_logarithm_of_one_plus(x: f32) -> f32 { return select(x, logarithm_or_limit(1.0 + x, short_logarithm_of_one_plus(x)), is_nonzero(x)); }
 
 fn half_soft_plus(x: f32, beta: f32, threshold: f32) -> f32 {
     let z = x * beta;
@@ -110,7 +110,7 @@ fn short_floor_divide(a: f32, b: f32) -> f32 {
 }
 
 fn half_floor_divide(a: f32, b: f32) -> f32 {
-    if has_short_quotient(a, b) { return short_floor_divide(a, b); }
+    if has_short_quotient(a, b) { return signed_as_quotient(short_floor_divide(a, b), a, b); }
     return float_floor_divide(a, b);
 }
 
