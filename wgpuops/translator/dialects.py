@@ -83,7 +83,7 @@ HINTS = frozenset(
         pure nothrow convergent hot cold nonnull restrict noalias nodebug optnone visibility vec_type_hint
         work_group_size_hint overloadable max_total_threads_per_threadgroup qcom_max_concurrent_subgroups
         qcom_wave_pair_mode
-        sub_group_uniform invariant"""
+        sub_group_uniform max_constant_size invariant"""
     )
 )
 _LAYOUT_ATTRIBUTES = "aligned packed ext_vector_type"
@@ -264,6 +264,8 @@ GLSL = Dialect(
             ),
             *(f"local_size_{axis}{suffix}" for axis in "xyz" for suffix in ("", "_id")),
             *IMAGE_FORMATS,
+            # GLSL has no way to ask for a width, so the cross-check adds this to try its driver's.
+            "intel_reqd_sub_group_size",
         ]
     ),
     functions=specifications.GLSL_FUNCTIONS,
