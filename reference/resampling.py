@@ -25,6 +25,16 @@ def _resample(x: Tensor, source: Tensor, mode: str, cubic_a: float) -> Any:
     return sum(np.where(weight, x.take(below + k, -1, mode="clip"), 0) * weight for k, weight in weights.items())
 
 
+def _averaged(x: Tensor, new: int, step: float, mode: str, cubic_a: float) -> Any:
+    """The last axis under a filter as wide as the step, cut off at the ends."""
+    if new == x.shape[-1]:
+        return x
+    distance = np.abs(np.arange(x.shape[-1])[:, None] + 0.5 - (np.arange(new) + 0.5) * step) / max(step, 1)
+    weights = np.maximum(1 - distance, 0) if mode == "bilinear" else _cubic(np.minimum(distance, 2), cubic_a)
+    totals = weights.sum(0)
+    return x @ (weights / np.where(totals, totals, 1))
+
+
 @definition
 def interpolate(
     input: Tensor,
@@ -33,10 +43,12 @@ def interpolate(
     mode: str = "nearest",
     align_corners: bool | None = None,
     *,
-    cubic_a: float = -0.75,
+    antialias: bool = False,
+    cubic_a: float | None = None,
     source_scale: tuple[float, float] | None = None,
     source_offset: tuple[float, float] | None = None,
 ) -> Any:
+    cubic_a = (-0.5 if antialias else -0.75) if cubic_a is None else cubic_a
     news = [
         int(input.shape[axis] * pair(scale_factor)[axis]) if size is None else pair(size)[axis] for axis in (-2, -1)
     ]
@@ -45,6 +57,10 @@ def interpolate(
     for axis in (-2, -1):
         old, new = input.shape[axis], news[axis]
         step = 1 / pair(scale_factor)[axis] if size is None and new / old not in exact_ratios else old / new
+        if antialias:
+            step = (old - 1) / (new - 1) if align_corners and new > 1 else 0 if align_corners else step
+            input = _averaged(input.swapaxes(axis, -1), new, step, mode, cubic_a).swapaxes(axis, -1)
+            continue
         # PyTorch picks the nearest pixel in float32, and the rounding decides ties.
         real = np.float32 if mode.startswith("nearest") else np.float64
         index = np.arange(new, dtype=real)

@@ -26,6 +26,7 @@ __array_namespace_info__ = NamespaceInfo
 _LAZY: dict[str, str] = {
     "compile": "wgpuops.graph",
     "export": "wgpuops.web",
+    "from_torch": "wgpuops.onnx",
     "load_onnx": "wgpuops.onnx",
     "profile": "wgpuops.graph",
     "translate": "wgpuops.translator.translation",

@@ -32,9 +32,9 @@ def test_one_message_lists_everything_that_is_missing():
     text = """
         [first] a = Det(x) [second] b = Det(a) [volume] c = Conv(b, kernel)
         [stretch] d = Resize <mode = "area"> (c, , scales) [custom] e = my.Thing(d) [odd] f = Relu <leak = 1> (e)
-        [sizes] g = MatMul(f, f) [fold] h = Reshape(f, g) [narrow] y = Cast <to = 16> (h) [dead] unused = TopK(x)
+        [narrow] y = Cast <to = 16> (f) [dead] unused = Det(x)
     """
-    model = model_of(text, {"x": X, "n": np.complex64([1])}, {"kernel": normal(1, 1, 2, 2, 2), "scales": normal(2)})
+    model = model_of(text, {"x": X, "n": np.complex64([1])}, {"kernel": normal(1, 1, 2, 2, 2, 2), "scales": normal(2)})
     with pytest.raises(UnsupportedModelError) as caught:
         wo.load_onnx(model)
     assert str(caught.value).splitlines() == [
@@ -44,17 +44,9 @@ def test_one_message_lists_everything_that_is_missing():
         "  Resize with mode='area': node 'stretch'",
         "  my.Thing: node 'custom'",
         "  Relu with the attribute leak: node 'odd'",
-        "  Conv with 3 spatial axes: node 'volume'",
+        "  Conv with 4 spatial axes: node 'volume'",
         "  Cast with the type bfloat16: node 'narrow'",
-        "  Reshape with shape computed from the result of MatMul, on the GPU: node 'fold'",
     ]
-
-
-def test_data_never_runs_on_the_host_for_the_sake_of_a_shape():
-    text = "n = ReduceSum <keepdims = 0> (mask) y = Range(zero, n, one)"
-    model = model_of(text, {"mask": np.ones(128, np.int64)}, {"zero": np.int64(0), "one": np.int64(1)})
-    with pytest.raises(UnsupportedModelError, match="Range with limit computed from the values of input 'mask'"):
-        wo.load_onnx(model)
 
 
 def test_an_operator_from_before_numpy_broadcasting_is_refused():

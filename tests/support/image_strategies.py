@@ -96,6 +96,8 @@ def resizes(draw):
     else:
         factors = st.sampled_from([2.0, 0.5, 1.5, 0.7, 3.0, 3.3, 1.1, 2.1])
         options["scale_factor"] = draw(pairs(factors) | factors)
+    if not mode.startswith("nearest") and draw(st.booleans()):
+        options["antialias"] = True
     return Call("interpolate", draw(images(draw(floats), least=(2, 2), batch=st.just((2,)))), mode=mode, **options)
 
 

@@ -50,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--gallery", type=Path, metavar="DIR", help="instead, write a site that checks every op")
     parser.add_argument("--single-file", action="store_true", help="write one HTML file that opens from disk")
     parser.add_argument("--no-demo", action="store_true", help="leave out the page and the example that it holds")
+    parser.add_argument("--float64", choices=["refuse", "float32"], default="refuse", help="for float64 arithmetic")
     page = parser.add_argument_group("the demo page")
     page.add_argument("--title")
     page.add_argument("--description", default="")
@@ -84,7 +85,7 @@ def _export(args: argparse.Namespace) -> Path:
     except UnicodeError as error:
         raise ValueError(f"{args.labels} is not UTF-8 text") from error
     if args.target.lower().endswith(".onnx"):
-        function = wo.load_onnx(args.target)
+        function = wo.load_onnx(args.target, float64=args.float64)
         named = model_inputs(function, args)
         function.arrange_arguments((), named)
         example = [named[port.name] for port in function.inputs]

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     model.arrange_arguments((), inputs)
     if args.output:
         _check_output(args.output, len(model.outputs), [input_file(each)[1] for each in args.inputs])
-    compiled = wo.compile(model, tune=args.tune)
+    compiled = wo.compile(model, tune=args.tune) if args.tune or not model.waits else model
 
     def call() -> Arrays:
         return {port.name: np.asarray(y, port.dtype) for port, y in zip(model.outputs, compiled(**inputs), strict=True)}

@@ -16,7 +16,7 @@ from wgpuops.runtime.launch import Fault
 
 class _Blamer:
     def __init__(self, inner: Interceptor | None, name: str) -> None:
-        self._inner, self._name = inner, name
+        self.inner, self._name = inner, name
 
     def _named(self, attributes: Mapping[str, Any]) -> Mapping[str, Any]:
         fault = attributes.get("fault")
@@ -25,19 +25,27 @@ class _Blamer:
         return {**attributes, "fault": fault._replace(before=f"{self._name}: {fault.before}")}
 
     def apply(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array:
-        return (self._inner.apply if self._inner else run_now)(op, operands, self._named(attributes))
+        return (self.inner.apply if self.inner else run_now)(op, operands, self._named(attributes))
 
     def write(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> None:
-        (self._inner.write if self._inner else write_now)(op, operands, self._named(attributes))
+        (self.inner.write if self.inner else write_now)(op, operands, self._named(attributes))
 
     def constant(self, data: NDArray[Any], key: str | None = None) -> Array:
-        if self._inner:
-            return self._inner.constant(data, key)
+        if self.inner:
+            return self.inner.constant(data, key)
         return Array(current_device().upload(host_buffer(data)), host_view(data))
 
     def read(self, array: Array) -> None:
-        if self._inner:
-            self._inner.read(array)
+        if self.inner:
+            self.inner.read(array)
+
+
+def is_eager() -> bool:
+    """Whether ops run as they are called, with no tracer or verifier in their way."""
+    active = interceptor.get()
+    while isinstance(active, _Blamer):
+        active = active.inner
+    return active is None
 
 
 @contextmanager

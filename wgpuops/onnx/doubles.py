@@ -15,7 +15,7 @@ def _made_double(step: Step, doubles: set[str]) -> list[str]:
     """The outputs that are float64."""
     named = any(step.attributes.get(key) == TensorProto.DOUBLE for key in ("to", "dtype", "output_datatype"))
     filled = isinstance(value := step.attributes.get("value"), np.ndarray) and value.dtype == FLOAT64
-    passed_on = step.op == "If" and not doubles.isdisjoint(step.inputs)
+    passed_on = (step.op == "If" or "Sequence" in step.op) and not doubles.isdisjoint(step.inputs)
     if named or filled or passed_on:
         return list(step.outputs)
     likes = zip(step.outputs, step.output_types, strict=False)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from wgpuops.graph import Compiled
 from wgpuops.onnx.doubles import refuse_doubles
 from wgpuops.onnx.evaluation import Evaluator
-from wgpuops.onnx.network import Network, Port, UnsupportedModelError
+from wgpuops.onnx.network import Network, Port, Step, UnsupportedModelError
 from wgpuops.onnx.operators.registry import HostArray
 from wgpuops.onnx.placement import folded, placed, pruned
-from wgpuops.onnx.reading import Source, read
+from wgpuops.onnx.reading import Problems, Source, read
+from wgpuops.onnx.stages import Staged, Stepper, late_steps
 from wgpuops.onnx.weights import with_quantized_weights
 from wgpuops.ops import Array
 from wgpuops.ops.arguments import checked_shape, one_of
@@ -29,12 +31,14 @@ class Model:
         self.outputs: tuple[Port, ...] = network.outputs
         self.__name__ = name
         self._settings = network.settings
-        evaluator = Evaluator(network)
-        self._compiled = Compiled(evaluator)
-        self.arrange_arguments = evaluator.arrange_arguments
+        late = late_steps(network)
+        # If so, it cannot always be traced.
+        self.waits = bool(late)
+        self._function = Staged(network, late) if late else Compiled(Evaluator(network))
+        self.arrange_arguments: Any = self._function.arrange_arguments
 
     def __call__(self, /, *arrays: Any, **named: Any) -> tuple[Array, ...]:
-        results: tuple[Array, ...] = self._compiled(*arrays, **named)
+        results: tuple[Array, ...] = self._function(*arrays, **named)
         return results
 
     def __repr__(self) -> str:
@@ -77,6 +81,19 @@ class Model:
         return np.asarray(generator.integers(rows, size=shape) if rows else np.ones(shape), port.dtype)
 
 
+def _prepared(network: Network, problems: Problems, refuses_doubles: bool) -> Network:
+    def with_body_prepared(step: Step) -> Step:
+        if "body" not in step.attributes:
+            return step
+        body = Stepper(_prepared(step.attributes["body"], problems, refuses_doubles))
+        return replace(step, attributes={**step.attributes, "body": body})
+
+    network = placed(folded(replace(network, steps=tuple(map(with_body_prepared, network.steps))), problems))
+    if refuses_doubles:
+        refuse_doubles(network, problems)
+    return network if problems else pruned(with_quantized_weights(network))
+
+
 def load_onnx(source: Source, *, float64: Literal["refuse", "float32"] = "refuse") -> Model:
     """Read a model from a path or an `onnx.ModelProto`. No device is needed until it is called.
 
@@ -89,10 +106,7 @@ def load_onnx(source: Source, *, float64: Literal["refuse", "float32"] = "refuse
         raise TypeError(f"load_onnx: expected a path or an onnx.ModelProto, got {type(source).__name__}")
     try:
         network, problems = read(source)
-        network = placed(folded(network, problems), problems)
-        if float64 == "refuse":
-            refuse_doubles(network, problems)
-        network = network if problems else pruned(with_quantized_weights(network))
+        network = _prepared(network, problems, float64 == "refuse")
     except ValueError as error:
         raise ValueError(f"cannot load {source if is_path else 'the model'}: {error}") from error
     if problems:

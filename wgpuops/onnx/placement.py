@@ -1,10 +1,11 @@
 """Decides which steps run on the host: those of shapes and constants alone. The rest run on the GPU."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from wgpuops.onnx.dtypes import NARROW, unsupported
-from wgpuops.onnx.network import Network, Step, needed
+from wgpuops.onnx.network import Network, Port, Step, needed
 from wgpuops.onnx.operators.registry import HostArray, Kind
 from wgpuops.onnx.reading import Problems
 from wgpuops.onnx.running import run_step
@@ -51,33 +52,33 @@ def _note(problems: Problems, step: Step, lacks: list[str | None]) -> None:
         problems[f"{step.op} with {lack}"].append(f"node {step.label}")
 
 
-def placed(network: Network, problems: Problems) -> Network:
-    """With `on_host` and `settings` filled in."""
-    # Each value that must be known while tracing, with the step and parameter that first asked.
-    asked: dict[str, tuple[Step, str]] = {}
+def _may_be_setting(port: Port) -> bool:
+    """A shape may have an unknown length. Anything else that varies is data."""
+    fixed = [size for size in port.shape or () if isinstance(size, int)]
+    rank = len(port.shape or ())
+    return math.prod(fixed) <= MAX_SETTING_SIZE and (rank == 1 or len(fixed) == rank)
 
-    def refuse(name: str, source: str) -> None:
-        step, parameter = asked[name]
-        _note(problems, step, [f"{parameter} computed from {source}"])
 
+def _on_host(steps: Sequence[Step], given: Iterable[str]) -> set[Step]:
+    known, found = set(given), set()
+    for step in steps:
+        if step.operator.runs_on_host and all(name in known for _, name in step.inputs_of(*_CONTENTS)):
+            known.update(step.outputs)
+            found.add(step)
+    return found
+
+
+def placed(network: Network) -> Network:
+    """With `on_host` and `settings` filled in. An input is read on the host only if that spares waiting for the GPU."""
+    candidates = {port.name for port in network.inputs if _may_be_setting(port)}
+    possible, asked = _on_host(network.steps, {*network.constants, *candidates}), set[str]()
     for step in reversed(network.steps):
-        asked |= {name: (step, parameter) for parameter, name in step.inputs_of(Kind.STATIC)}
-        if wanted := next((name for name in step.outputs if name in asked), None):
-            if step.operator.runs_on_host:
-                asked |= {name: asked[wanted] for _, name in step.inputs_of(Kind.VALUE)}
-            else:
-                refuse(wanted, f"the result of {step.op}, on the GPU")
-    for port in network.inputs:
-        if port.name in asked and math.prod(s for s in port.shape or () if isinstance(s, int)) > MAX_SETTING_SIZE:
-            refuse(port.name, f"the values of input {port.name!r}")
-
-    settings = frozenset(port.name for port in network.inputs if port.name in asked)
-    known, steps = {*network.constants, *settings}, []
-    for step in network.steps:
-        on_host = step.operator.runs_on_host and all(name in known for _, name in step.inputs_of(*_CONTENTS))
-        known.update(step.outputs if on_host else ())
-        steps.append(replace(step, on_host=on_host))
-    return replace(network, steps=tuple(steps), settings=settings)
+        feeds_a_shape = step in possible and not asked.isdisjoint(step.outputs)
+        asked.update(name for _, name in step.inputs_of(*(_CONTENTS if feeds_a_shape else (Kind.STATIC,))))
+    settings = frozenset(candidates & asked)
+    on_host = _on_host(network.steps, {*network.constants, *settings})
+    steps = tuple(replace(step, on_host=step in on_host) for step in network.steps)
+    return replace(network, steps=steps, settings=settings)
 
 
 def pruned(network: Network) -> Network:

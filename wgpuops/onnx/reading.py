@@ -6,6 +6,7 @@ import os
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ from onnx import AttributeProto, checker, defs, external_data_helper, helper, in
 
 from wgpuops.onnx.dtypes import numpy_dtype, unsupported
 from wgpuops.onnx.network import Network, Port, Step
+from wgpuops.onnx.operators.random_numbers import Seeds
 from wgpuops.onnx.operators.registry import OPERATORS, HostArray, Operator
 from wgpuops.onnx.parsing import Weights, parse
 from wgpuops.ops.arguments import checked_shape
+from wgpuops.ops.dtypes import DType
 
 Source = str | os.PathLike[str] | onnx.ModelProto
 # What is lacking -> the nodes, inputs or outputs that need it.
@@ -27,8 +30,10 @@ Problems = defaultdict[str, list[str]]
 FIRST_OPSET, LAST_OPSET = 7, 29
 
 _STANDARD = ("", "ai.onnx")
-_NO_OPTIONAL_INPUTS = ("Concat", "Einsum", "If", "Max", "Mean", "Min", "Sum")
-_PASSED_BY_US = ("xp", "opset", "outputs")
+_NO_OPTIONAL_INPUTS = ("Concat", "Einsum", "If", "Max", "Mean", "Min", "SequenceConstruct", "Sum")
+_PASSED_BY_US = ("xp", "opset", "outputs", "seeds")
+# ONNX Runtime put these among the standard's operators before the standard had them, and files still do.
+_EARLY = {"LayerNormalization": 17, "SimplifiedLayerNormalization": None}
 _Guards = tuple[tuple[str, bool], ...]
 
 
@@ -87,6 +92,15 @@ def _in_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
         raise ValueError(f"node {_label(graph.node[error.args[1][0]])} depends on its own result") from None
 
 
+def _declared(value: onnx.ValueInfoProto) -> tuple[tuple[int | str | None, ...] | None, DType]:
+    tensor = value.type.tensor_type
+    sizes = tuple(
+        size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param or None
+        for size in tensor.shape.dim
+    )
+    return sizes if tensor.HasField("shape") else None, numpy_dtype(tensor.elem_type or onnx.TensorProto.FLOAT)
+
+
 class _Reader:
     def __init__(self, model: onnx.ModelProto, folder: Path | None, weights: Weights) -> None:
         self.problems: Problems = defaultdict(list)
@@ -114,15 +128,10 @@ class _Reader:
         )
 
     def _port(self, value: onnx.ValueInfoProto, role: str) -> Port:
-        tensor, kind = value.type.tensor_type, value.type.WhichOneof("value") or "tensor_type"
-        dtype = numpy_dtype(tensor.elem_type or onnx.TensorProto.FLOAT)
-        if problem := unsupported(dtype) if kind == "tensor_type" else f"the type {kind.removesuffix('_type')}":
+        port, kind = Port(value.name, *_declared(value)), value.type.WhichOneof("value") or "tensor_type"
+        if problem := unsupported(port.dtype) if kind == "tensor_type" else f"the type {kind.removesuffix('_type')}":
             self.problems[problem].append(f"{role} {value.name!r}")
-        sizes = tuple(
-            size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param or None
-            for size in tensor.shape.dim
-        )
-        return Port(value.name, sizes if tensor.HasField("shape") else None, dtype)
+        return port
 
     def _graph(self, graph: onnx.GraphProto, scope: ChainMap[str, str], prefix: str, guards: _Guards) -> list[str]:
         """Add a graph's steps and give its outputs. `scope` maps the file's names to ours, which are unique."""
@@ -149,7 +158,7 @@ class _Reader:
             if node.op_type == "If" and node.domain in _STANDARD:
                 self._if(node, inputs, scope, guards, [prefix + name for name in node.output])
             elif step := self._step(node, inputs, tuple(name and prefix + name for name in node.output), guards):
-                self._steps.append(step)
+                self._steps.append(self._with_body(step, scope) if "body" in step.attributes else step)
             for name in node.output:
                 defined(name)
         return [found(value.name, "an output") for value in graph.output]
@@ -174,14 +183,33 @@ class _Reader:
         for output, *candidates in zip(outputs, *results, strict=True):
             self._steps.append(Step(OPERATORS["If"], _label(node), (*inputs, *candidates), (output,), guards=guards))
 
+    def _with_body(self, step: Step, scope: ChainMap[str, str]) -> Step:
+        """A loop's body becomes a network of its own. What it reads from outside follows the node's other inputs."""
+        graph, outer = step.attributes["body"], (self._steps, self._constants)
+        self._steps, self._constants = [], {}
+        prefix = f"\0{next(self._branches)}/"
+        ports = [Port(prefix + each.name, *_declared(each)) for each in graph.input]
+        own = {each.name: port.name for each, port in zip(graph.input, ports, strict=True)}
+        results = self._graph(graph, scope.new_child(own), prefix, ())
+        (steps, constants), (self._steps, self._constants) = (self._steps, self._constants), outer
+        made = {"", *own.values(), *constants, *(name for each in steps for name in each.outputs)}
+        read = dict.fromkeys([*(name for each in steps for name in each.inputs), *results])
+        captured = tuple(name for name in read if name not in made)
+        outputs = tuple(Port(name, *_declared(each)) for name, each in zip(results, graph.output, strict=True))
+        body = Network(tuple(steps), constants, tuple(ports), outputs)
+        inputs = step.inputs + ("",) * (2 - len(step.inputs)) * (step.op == "Loop")
+        attributes = {**step.attributes, "body": body, "captured": captured}
+        return replace(step, inputs=inputs + captured, attributes=attributes, output_types=())
+
     def _step(
         self, node: onnx.NodeProto, inputs: tuple[str, ...], outputs: tuple[str, ...], guards: _Guards
     ) -> Step | None:
         is_standard = node.domain in _STANDARD
         name = node.op_type if is_standard else f"{node.domain}.{node.op_type}"
         operator = OPERATORS.get(name)
-        schema = defs.get_schema(name, self._opset) if is_standard and defs.has(name, self._opset) else None
-        if operator is None or (is_standard and not (schema and _is_known(schema))):
+        opset = max(self._opset, _EARLY.get(name) or 0)
+        schema = defs.get_schema(name, opset) if is_standard and defs.has(name, opset) else None
+        if operator is None or (is_standard and name not in _EARLY and not (schema and _is_known(schema))):
             self.problems[name if operator is None else f"{name} of opset {self._opset}"].append(f"node {_label(node)}")
             return None
         attributes = {each.name: self._attribute(each) for each in node.attribute}
@@ -194,7 +222,10 @@ class _Reader:
             return None
         if schema is None:
             return Step(operator, _label(node), inputs, outputs, attributes, guards=guards)
-        if not schema.deprecated:
+        if operator.is_random:
+            attributes["seeds"] = Seeds(attributes.pop("seed", None))
+        # The checker would not find the names that a body reads from outside.
+        if not schema.deprecated and opset == self._opset and "body" not in attributes:
             self._check(node)
         defaults = {key: each.default_value for key, each in schema.attributes.items() if each.default_value.name}
         attributes = {key: self._attribute(each) for key, each in defaults.items()} | attributes
@@ -215,6 +246,8 @@ class _Reader:
             return self._tensor(value)
         if attribute.type == AttributeProto.SPARSE_TENSOR:
             return self._sparse(value)
+        if attribute.type == AttributeProto.STRINGS:
+            return [each.decode(errors="replace") for each in value]
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def _tensor(self, tensor: onnx.TensorProto) -> HostArray:
@@ -238,6 +271,8 @@ class _Reader:
 def _is_known(schema: defs.OpSchema) -> bool:
     """Whether some opset that we follow has this version of the operator."""
     version = schema.since_version
+    if schema.name == "Scan" and version < 9:  # That had an axis for the batch, and other inputs.
+        return False
     return version <= LAST_OPSET and defs.get_schema(schema.name, max(version, FIRST_OPSET)).since_version == version
 
 

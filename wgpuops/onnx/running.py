@@ -67,13 +67,13 @@ def _run(step: Step, given: Sequence[Any], upload: Upload | None) -> list[Any]:
             **{name: value for name, value in specials.items() if name in operator.parameters},
         )
         results = [
-            each if isinstance(each, Array | SizeArray) else np.asarray(each)
+            each if isinstance(each, Array | SizeArray | list) else np.asarray(each)
             for each in (results if isinstance(results, tuple) else (results,))
         ]
         if any(step.outputs[len(results) :]):
             raise ValueError(f"it gives {len(results)} outputs, and the file names {len(step.outputs)}")
         for position, like in enumerate(step.output_types[: len(results)]):
-            dtype = given[like].dtype if isinstance(like, int) else like
+            dtype = getattr(given[like], "dtype", None) if isinstance(like, int) else like
             if dtype is not None and results[position].dtype != dtype:
                 results[position] = results[position].astype(dtype)
     return results

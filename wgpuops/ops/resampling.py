@@ -8,9 +8,11 @@ import numpy as np
 
 from wgpuops.ops.arguments import checked_shape, flag, float_dtype, is_several, one_of, pair, real
 from wgpuops.ops.arrays import Array
+from wgpuops.ops.creation import as_array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import BOOL, FLOAT32, INT64, computed_in, wgsl_type
 from wgpuops.ops.expression import Expr, Scalar, Sink, cast
+from wgpuops.ops.filtering import filtered
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.checks import require
 from wgpuops.ops.lowering.elementwise import compute, dense_copy
@@ -181,6 +183,17 @@ def _resize(builder: Builder, sink: Sink, input: View, taps: int, params: dict[s
 INTERPOLATE = Op("interpolate", _check_interpolate, _lower_interpolate)
 
 
+def _antialiased(images: Array, resize: _Resize) -> Array:
+    shape, result = _check_interpolate(images.view, **resize._asdict()).shape, images
+    for axis in (2, 3):
+        old, new = int(images.shape[axis]), int(shape[axis])
+        if old != new:
+            step = resize.mapping(old, axis - 2)[0] * (new > 1 or not resize.align_corners)
+            positions = (np.arange(new) + 0.5) * step - 0.5
+            result = filtered(result, axis, positions, _TAPS[resize.mode] // 2, max(step, 1), resize.cubic_a, True)
+    return result.astype(images.dtype)
+
+
 def _real_pair(name: str, value: Any) -> _RealPair | None:
     if value is None:
         return None
@@ -197,14 +210,15 @@ def interpolate(
     mode: str = "nearest",
     align_corners: bool | None = None,
     *,
-    cubic_a: float = -0.75,
+    antialias: bool = False,
+    cubic_a: float | None = None,
     source_scale: Any = None,
     source_offset: Any = None,
 ) -> Array:
     """Resize (N, C, H, W) images. `mode` is "nearest", "nearest-exact", "bilinear" or "bicubic".
 
     `cubic_a=-0.5` gives Catmull-Rom. With `source_scale` or `source_offset`, each a (y, x) pair, output index i samples
-    the image at i * scale + offset.
+    the image at i * scale + offset. `antialias` widens the filter when shrinking, as Pillow does.
     """
     if (size is None) == (scale_factor is None):
         raise ValueError(f"interpolate: give either size or scale_factor, got {size!r} and {scale_factor!r}")
@@ -214,16 +228,24 @@ def interpolate(
         raise ValueError(f"interpolate: align_corners is only for bilinear and bicubic, got mode {mode!r}")
     if align_corners and (source_scale is not None or source_offset is not None):
         raise ValueError("interpolate: source_scale and source_offset replace align_corners; give one or the other")
+    if (antialias := flag("interpolate", "antialias", antialias)) and (
+        _TAPS[mode] == 1 or source_scale is not None or source_offset is not None
+    ):
+        raise ValueError(
+            "interpolate: antialias is only for bilinear and bicubic, without source_scale and source_offset"
+        )
     resize = _Resize(
         None if size is None else pair("interpolate", "size", size),
         _real_pair("scale_factor", scale_factor),
         mode,
         align_corners,
-        real("interpolate", "cubic_a", cubic_a),
+        real("interpolate", "cubic_a", (-0.5 if antialias else -0.75) if cubic_a is None else cubic_a),
         _real_pair("source_scale", source_scale),
         _real_pair("source_offset", source_offset),
     )
     images = operand("interpolate", input)
+    if antialias:
+        return _antialiased(as_array("interpolate", images), resize)
     return apply(INTERPOLATE, images, **resize.settled(images.shape)._asdict())
 
 

@@ -50,6 +50,11 @@ def where(xp: Any, condition: Value, when_true: Value, when_false: Value) -> Any
     return _shared("where", xp, condition, when_true, when_false)
 
 
+@operator("BitShift")
+def bit_shift(xp: Any, x: Value, count: Value, *, direction: Literal["LEFT", "RIGHT"]) -> Any:
+    return _shared(f"{direction.lower()}_shift", xp, x, count)
+
+
 @operator("Mean")
 def mean(*inputs: Array) -> Any:
     return _fold("add", ops, *map(precise, inputs)) / len(inputs)

@@ -58,13 +58,6 @@ def gather_nd(xp: Any, x: Value, indices: Value, *, batch_dims: int = 0) -> Any:
     return _indexable(xp, x)[row_key(indices, batch_dims)]
 
 
-@operator("ScatterND", moves=True)
-def scatter_nd(xp: Any, x: Value, indices: Value, updates: Value, *, reduction: Literal["none"] = "none") -> Any:
-    result = xp.array(x)
-    result[row_key(indices)] = updates
-    return result
-
-
 @operator("OneHot")
 def one_hot(xp: Any, indices: Value, depth: Static, values: Value, *, axis: int) -> Any:
     axis, count = axis_index("OneHot", axis, (*indices.shape, 1)), int(depth.item())

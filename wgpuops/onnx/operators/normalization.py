@@ -7,7 +7,7 @@ import numpy as np
 
 from wgpuops import ops
 from wgpuops.onnx.operators.reductions import over_rows, p_norm, reduced_axes
-from wgpuops.onnx.operators.registry import laid_along, moved_last, operator, precise
+from wgpuops.onnx.operators.registry import moved_last, operator, precise
 from wgpuops.ops import Array
 from wgpuops.ops.arguments import axis_index
 
@@ -45,10 +45,6 @@ def _scaled(x: Array, scale: Array, bias: Array | None = None, **settings: Any) 
     return ops.rms_norm(x, rows, scale, epsilon)
 
 
-def _by_channel(x: Array, values: Array) -> Array:
-    return values.reshape(laid_along(1, x.ndim))
-
-
 # Sums are always taken in float32, which is all that `stash_type` can ask for here.
 @operator("LayerNormalization")
 def layer_normalization(
@@ -70,18 +66,16 @@ def rms_normalization(x: Array, scale: Array, *, axis: int, epsilon: float, stas
 
 @operator("InstanceNormalization")
 def instance_normalization(x: Array, scale: Array, bias: Array, *, epsilon: float) -> Array:
-    return _scaled(x, _by_channel(x, scale), _by_channel(x, bias), axes=range(2, x.ndim), epsilon=epsilon)
+    return ops.instance_norm(x, weight=scale, bias=bias, eps=epsilon)
 
 
 @operator("GroupNormalization")
 def group_normalization(
     x: Array, scale: Array, bias: Array, *, epsilon: float, num_groups: int, stash_type: int = 1, opset: int
 ) -> Array:
-    groups = x.reshape(len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:])
-    # Opset 21 went from one scale for each group to one for each channel.
-    shape = (num_groups, groups.shape[2] if opset >= 21 else 1, *[1] * (x.ndim - 2))
-    result = _scaled(groups, scale.reshape(shape), bias.reshape(shape), axes=range(2, groups.ndim), epsilon=epsilon)
-    return result.reshape(x.shape)
+    if opset < 21:  # That had one scale for each group, not for each channel.
+        scale, bias = (ops.repeat(each, x.shape[1] // num_groups) for each in (scale, bias))
+    return ops.group_norm(x, num_groups, scale, bias, epsilon)
 
 
 @operator("BatchNormalization")

@@ -1,9 +1,6 @@
 """Matrix products, Einsum and attention."""
 
 import functools
-import math
-import re
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +8,6 @@ import numpy as np
 from wgpuops import ops
 from wgpuops.onnx.operators.registry import Value, operator, precise, widened
 from wgpuops.ops import Array, Quantized
-from wgpuops.ops.arguments import broadcast_shapes
 from wgpuops.ops.attention import masked_attention
 
 
@@ -45,77 +41,12 @@ def affine(x: Array, weight: Array | Quantized, addend: Array | None, alpha: flo
     return product + ops.broadcast_to(addend if beta == 1 else widened(addend) * beta, product.shape)
 
 
-# An operand of Einsum, and a letter for each of its axes. Characters past ASCII stand for those under the ellipsis.
-_Term = tuple[Array, str]
-
-
-def _spelled(subscripts: str, hidden: int) -> str:
-    return subscripts.replace("...", "".join(chr(0x100 + axis) for axis in reversed(range(hidden))))
-
-
-def _diagonal(x: Array, letters: str) -> _Term:
-    """Each letter once, and axes of size 1 dropped, since those broadcast."""
-    if len(letters) != x.ndim:
-        raise ValueError(f"an operand of shape {x.shape} does not have {len(letters)} axes")
-    sizes = dict(zip(letters, x.shape, strict=True))
-    if tuple(sizes[letter] for letter in letters) != x.shape:
-        raise ValueError(f"a repeated letter names axes of different sizes in shape {x.shape}")
-    kept = [letter for letter, size in sizes.items() if size != 1]
-    strides = [sum(step for step, each in zip(x.view.strides, letters, strict=True) if each == one) for one in kept]
-    view = x.view._replace(shape=tuple(sizes[letter] for letter in kept), strides=tuple(strides))
-    return Array(x.storage, view), "".join(kept)
-
-
-def _summed(term: _Term, needed: str) -> _Term:
-    x, letters = term
-    axes = tuple(axis for axis, letter in enumerate(letters) if letter not in needed)
-    return ops.sum(x, axes) if axes else x, "".join(letter for letter in letters if letter in needed)
-
-
-def _contract(left: _Term, right: _Term, needed: str, sizes: dict[str, int]) -> _Term:
-    left, right = _summed(left, needed + right[1]), _summed(right, needed + left[1])
-    shared = [letter for letter in left[1] if letter in right[1]]
-    batch, inner = [each for each in shared if each in needed], [each for each in shared if each not in needed]
-    rows, columns = ([letter for letter in side[1] if letter not in shared] for side in (left, right))
-
-    def matrices(term: _Term, *groups: Sequence[str]) -> Array:
-        ordered = term[0].transpose([term[1].index(letter) for group in (batch, *groups) for letter in group])
-        return ordered.reshape(
-            [*map(sizes.get, batch), *(math.prod(sizes[each] for each in group) for group in groups)]
-        )
-
-    letters = "".join((*batch, *rows, *columns))
-    product = ops.matmul(matrices(left, rows, inner), matrices(right, inner, columns))
-    return product.reshape([sizes[letter] for letter in letters]), letters
-
-
 @operator("Einsum")
 def einsum(*operands: Array, equation: str) -> Array:
-    sides, arrow, wanted = equation.replace(" ", "").partition("->")
-    subscripts = sides.split(",")
-    if len(subscripts) != len(operands) or not re.fullmatch(r"([A-Za-z,]|\.\.\.)*", sides + wanted):
-        raise ValueError(f"{equation!r} is not an equation for {len(operands)} operands")
-    hidden = [x.ndim - len(each.replace("...", "")) for x, each in zip(operands, subscripts, strict=True)]
-    if not arrow:
-        wanted = "..." + "".join(sorted(letter for letter in sides if letter.isalpha() and sides.count(letter) == 1))
-    wanted, subscripts = _spelled(wanted, max(hidden)), list(map(_spelled, subscripts, hidden))
-    terms = list(map(_diagonal, map(widened, operands), subscripts))
-    sizes: dict[str, int] = {}
-    for x, letters in zip(operands, subscripts, strict=True):
-        for letter, size in zip(letters, x.shape, strict=True):
-            (sizes[letter],) = broadcast_shapes("Einsum", (size,), (sizes.get(letter, 1),))
-    if not sizes.keys() >= set(wanted) or len(set(wanted)) != len(wanted):
-        raise ValueError(f"the result of {equation!r} must use letters of its operands, each once")
-    result = terms.pop(0)
-    while terms:
-        following = terms.pop(0)
-        result = _contract(result, following, wanted + "".join(letters for _, letters in terms), sizes)
-    x, letters = _summed(result, wanted)
-    ordered = x.transpose([letters.index(letter) for letter in wanted if letter in letters])
-    return ordered.reshape([sizes[letter] for letter in wanted])
+    return ops.einsum(equation, *operands)
 
 
-def _heads(x: Array, count: int) -> Array:
+def split_heads(x: Array, count: int) -> Array:
     """[batch, heads, length, size], from that or from [batch, length, heads * size]."""
     if x.ndim == 4:
         return x
@@ -124,7 +55,7 @@ def _heads(x: Array, count: int) -> Array:
     return x.reshape(*x.shape[:2], count, x.shape[2] // count).transpose(0, 2, 1, 3)
 
 
-def _merged_heads(x: Array) -> Array:
+def merged_heads(x: Array) -> Array:
     return x.transpose(0, 2, 1, 3).reshape(len(x), x.shape[2], x.shape[1] * x.shape[3])
 
 
@@ -159,7 +90,7 @@ def attention(
     softmax_precision: int = 1,
     outputs: int,
 ) -> tuple[Array, ...]:
-    q, k, v = _heads(query, q_num_heads), _heads(key, kv_num_heads), _heads(value, kv_num_heads)
+    q, k, v = split_heads(query, q_num_heads), split_heads(key, kv_num_heads), split_heads(value, kv_num_heads)
     behind: Any = 0
     if past_key is not None:
         k, v, behind = ops.concatenate([past_key, k], 2), ops.concatenate([past_value, v], 2), past_key.shape[2]
@@ -190,7 +121,7 @@ def attention(
         weights = ops.where(ops.max(biased, -1, keepdims=True) == -np.inf, 0.0, ops.softmax(biased))
         result = weights @ ops.take(v, owners, 1)
         stages.append((scores, capped, biased, weights)[qk_matmul_output_mode])
-    return _merged_heads(result) if query.ndim == 3 else result, k, v, *stages
+    return merged_heads(result) if query.ndim == 3 else result, k, v, *stages
 
 
 @operator("RotaryEmbedding")
@@ -204,7 +135,7 @@ def rotary_embedding(
     rotary_embedding_dim: int,
     num_heads: int = 0,
 ) -> Array:
-    heads = _heads(x, num_heads)
+    heads = split_heads(x, num_heads)
     turned = rotary_embedding_dim or heads.shape[3]
     outer, half = heads.shape[:3], turned // 2
     cosines, sines = (each if positions is None else ops.take(each, positions, 0) for each in (cosines, sines))
@@ -217,4 +148,4 @@ def rotary_embedding(
     result = result.reshape(*outer, turned)
     if turned < heads.shape[3]:
         result = ops.concatenate([result, heads[..., turned:]], 3)
-    return _merged_heads(result) if x.ndim == 3 else result
+    return merged_heads(result) if x.ndim == 3 else result

@@ -90,6 +90,19 @@ def integer_matmul(a: Array, b: Array, a_zero: Array | None = None, b_zero: Arra
     return less_zero_point(a, a_zero, by_row=True) @ less_zero_point(b, b_zero)
 
 
+def requantized(sums: Array, scale: Array, zero: Array) -> Array:
+    limits = np.iinfo(zero.dtype)
+    return ops.clip(ops.round(precise(sums) * scale) + zero.reshape(()), limits.min, limits.max).astype(zero.dtype)
+
+
+@operator("QLinearMatMul")
+def quantized_matmul(
+    a: Array, a_scale: Array, a_zero: Array, b: Array, b_scale: Array, b_zero: Array, scale: Array, zero: Array
+) -> Array:
+    a_scale = a_scale[:, None] if a_scale.ndim == 1 and a.ndim > 1 else a_scale
+    return requantized(integer_matmul(a, b, a_zero, b_zero), precise(a_scale) * b_scale / scale.reshape(()), zero)
+
+
 def quantized_weight(values: HostArray, scales: HostArray, zeros: HostArray, block_size: int) -> Quantized:
     """`(values - zeros) * scales` in as few bits as the values' type allows. The tables are [outputs, blocks]."""
     bits = 4 if values.dtype in NARROW else 8

@@ -1,8 +1,9 @@
 """The table of operators. A function's signature says all that loading and evaluating need to know about it.
 
 Positional parameters are the node's inputs, and keyword parameters its attributes; an attribute that later opsets made
-an input is one parameter. A `Literal` lists the values that are supported. Three names are special: `xp` (NumPy when
-every input is known on the host, else `wgpuops.ops`), `opset`, and `outputs`, the number of outputs that the node has.
+an input is one parameter. A `Literal` lists the values that are supported. Four names are special: `xp` (NumPy when
+every input is known on the host, else `wgpuops.ops`), `opset`, `outputs`, the number of outputs that the node has,
+and `seeds`, for random numbers. A sequence is a Python list.
 """
 
 import enum
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 
 from wgpuops import ops
 from wgpuops.ops import Array
+from wgpuops.runtime import Storage
 from wgpuops.sizes import varies
 
 HostArray: TypeAlias = NDArray[Any]
@@ -51,10 +53,17 @@ class Operator:
     # It only moves or converts elements, so it needs no more precision than they have.
     moves: bool
     refusal: Refusal | None
+    # It may need the GPU's results, so it runs after the part of a model that is compiled.
+    waits: bool
 
     @classmethod
     def of(
-        cls, name: str, function: Callable[..., Any], moves: bool = False, refusal: Refusal | None = None
+        cls,
+        name: str,
+        function: Callable[..., Any],
+        moves: bool = False,
+        refusal: Refusal | None = None,
+        waits: bool = False,
     ) -> "Operator":
         parameters = inspect.signature(function).parameters
         inputs = tuple(
@@ -66,7 +75,7 @@ class Operator:
             key: get_args(each.annotation) if get_origin(each.annotation) is Literal else ()
             for key, each in parameters.items()
         }
-        return cls(name, function, choices, inputs, moves, refusal)
+        return cls(name, function, choices, inputs, moves, refusal, waits)
 
     def input(self, position: int) -> tuple[str, Kind]:
         """An input's name and kind. The last stands for all of a variadic list."""
@@ -74,15 +83,22 @@ class Operator:
 
     @property
     def runs_on_host(self) -> bool:
-        return "xp" in self.parameters or all(kind in (Kind.STATIC, Kind.DESCRIBED) for _, kind in self.inputs)
+        needs_no_data = all(kind in (Kind.STATIC, Kind.DESCRIBED) for _, kind in self.inputs)
+        return "xp" in self.parameters or (needs_no_data and not self.waits and not self.is_random)
+
+    @property
+    def is_random(self) -> bool:
+        return "seeds" in self.parameters
 
 
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(*names: str, moves: bool = False, refusal: Refusal | None = None) -> Callable[[Function], Function]:
+def operator(
+    *names: str, moves: bool = False, refusal: Refusal | None = None, waits: bool = False
+) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        OPERATORS.update({name: Operator.of(name, function, moves, refusal) for name in names})
+        OPERATORS.update({name: Operator.of(name, function, moves, refusal, waits) for name in names})
         return function
 
     return register
@@ -96,6 +112,16 @@ def integers(values: Any) -> list[int]:
 def counting(count: int) -> Any:
     """0, 1, 2 and so on: on the host, unless the count varies."""
     return ops.arange(count) if varies(count) else np.arange(count)
+
+
+def waited_for(x: Any) -> Any:
+    """An array whose values a size or a branch is about to depend on."""
+    if isinstance(x, Array) and not isinstance(x.storage, Storage):
+        raise ValueError(
+            "what it does depends on the GPU's results, which a function that is compiled, profiled or exported "
+            "cannot wait for; call the model itself, which compiles all that comes before"
+        )
+    return x
 
 
 def precise(x: Any) -> Any:

@@ -11,6 +11,7 @@ from wgpuops.onnx.operators.nearest_pixels import HALVES, MOST_PIXELS, nearest_p
 from wgpuops.onnx.operators.registry import HostArray, Static, integers, laid_along, moved_last, operator, precise
 from wgpuops.ops import Array
 from wgpuops.ops.arguments import axis_indices, checked_shape
+from wgpuops.ops.filtering import filtered
 from wgpuops.sizes import greatest, pinned, rounded_to, same, varies
 
 Coordinates = Literal[
@@ -152,24 +153,6 @@ def _interpolate(x: Array, lines: Sequence[_Line], mode: str, cubic_a: float) ->
     return moved_last(x, [line.axis for line in lines], resize)
 
 
-def _filter(x: Array, line: _Line, mode: str, cubic_a: float, antialias: int, exclude_outside: int) -> Array:
-    """One axis, from a table of taps and weights."""
-    squeeze = min(line.scale, 1.0) if antialias else 1.0
-    reach = math.ceil(_RADIUS[mode] / squeeze)
-    taps = np.floor(line.positions)[:, None] + np.arange(1 - reach, reach + 1)
-    distance = np.minimum(np.abs(taps - line.positions[:, None]) * squeeze, _RADIUS[mode])
-    weights = 1 - distance
-    if mode == "cubic":
-        far = cubic_a * (distance - 1) * (distance - 2) ** 2
-        weights = np.where(distance > 1, far, weights * (1 + distance - (cubic_a + 2) * distance**2))
-    if exclude_outside:
-        weights = weights * ((taps >= 0) & (taps < line.old))
-    totals = weights.sum(1, keepdims=True)
-    weights = (weights / np.where(totals, totals, 1)).reshape(*weights.shape, *[1] * (x.ndim - line.axis - 1))
-    taken = ops.take(x, np.clip(taps, 0, line.old - 1).astype(np.int32), line.axis)
-    return ops.sum(taken * weights.astype(np.float32), line.axis + 1)
-
-
 @operator("Resize", "Upsample")
 def resize(
     x: Array,
@@ -216,7 +199,10 @@ def resize(
             else:
                 result = ops.take(result, way, line.axis)
         elif exclude_outside or (antialias and line.scale < 1):
-            result = _filter(result, line, mode, cubic_coeff_a, antialias, exclude_outside)
+            stretch = max(1 / line.scale, 1.0) if antialias else 1.0
+            result = filtered(
+                result, line.axis, line.positions, _RADIUS[mode], stretch, cubic_coeff_a, bool(exclude_outside)
+            )
         else:
             direct.append(line)
     for first in range(0, len(direct), 2):

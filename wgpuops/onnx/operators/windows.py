@@ -1,15 +1,14 @@
-"""Convolutions and pools. One spatial axis becomes two, and a pool over three becomes two pools."""
+"""Convolutions and pools. A pool over one spatial axis becomes one over two, and a pool over three becomes two."""
 
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from wgpuops import ops
-from wgpuops.onnx.operators.quantization import less_zero_point
+from wgpuops.onnx.operators.quantization import less_zero_point, requantized
 from wgpuops.onnx.operators.registry import HostArray, laid_along, operator, precise
 from wgpuops.ops import Array
 from wgpuops.sizes import ceil_div
@@ -80,13 +79,13 @@ def _dilation(axes: Sequence[_Axis]) -> list[int]:
     return [axis.dilation for axis in axes]
 
 
-def _refuse_past(limit: int, attributes: Mapping[str, Any], constants: Sequence[HostArray | None]) -> str | None:
+def _refuse_past_three(attributes: Mapping[str, Any], constants: Sequence[HostArray | None]) -> str | None:
     weight = constants[1] if len(constants) > 1 else None
     rank = len(attributes.get("kernel_shape", ())) if weight is None else weight.ndim - 2
-    return f"{rank} spatial axes" if rank > limit else None
+    return f"{rank} spatial axes" if rank > 3 else None
 
 
-@operator("Conv", refusal=partial(_refuse_past, 2))
+@operator("Conv", refusal=_refuse_past_three)
 def conv(
     x: Array,
     weight: Array,
@@ -103,12 +102,12 @@ def conv(
 
 
 def _convolve(x: Array, weight: Array, bias: Array | None, axes: Sequence[_Axis], **settings: Any) -> Array:
-    if len(axes) == 1:
-        return _convolve(x[:, :, None], weight[:, :, None], bias, [_Axis(1), *axes], **settings)[:, :, 0]
-    return ops.conv2d(x, weight, bias, **_geometry(axes), dilation=_dilation(axes), **settings)
+    function: Any = (ops.conv1d, ops.conv2d, ops.conv3d)[len(axes) - 1]
+    result: Array = function(x, weight, bias, **_geometry(axes), dilation=_dilation(axes), **settings)
+    return result
 
 
-@operator("ConvInteger", refusal=partial(_refuse_past, 2))
+@operator("ConvInteger", refusal=_refuse_past_three)
 def integer_conv(
     x: Array,
     weight: Array,
@@ -139,7 +138,33 @@ def integer_conv(
     return total
 
 
-@operator("ConvTranspose", refusal=partial(_refuse_past, 2))
+@operator("QLinearConv")
+def quantized_conv(
+    x: Array,
+    x_scale: Array,
+    x_zero: Array,
+    weight: Array,
+    weight_scale: Array,
+    weight_zero: Array,
+    scale: Array,
+    zero: Array,
+    bias: Array | None = None,
+    *,
+    auto_pad: AutoPad,
+    group: int,
+    dilations: Sizes = None,
+    kernel_shape: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Array:
+    geometry = {"dilations": dilations, "pads": pads, "strides": strides}
+    sums = integer_conv(x, weight, x_zero, weight_zero, auto_pad=auto_pad, group=group, **geometry)
+    by_channel = laid_along(1, x.ndim)
+    sums = sums if bias is None else sums + bias.reshape(by_channel)
+    return requantized(sums, (precise(x_scale) * weight_scale / scale).reshape(by_channel), zero)
+
+
+@operator("ConvTranspose", refusal=_refuse_past_three)
 def conv_transpose(
     x: Array,
     weight: Array,
@@ -163,18 +188,16 @@ def conv_transpose(
             total = (axis.size - 1) * axis.stride + axis.reach + extra - output_shape[index - len(axes)]
             axis = axis.padded_by(total, auto_pad) if total >= 0 else axis._replace(before=0, after=total)
         axes[index] = axis._replace(after=axis.after - extra)
-    if is_line := len(axes) == 1:
-        x, weight, axes = x[:, :, None], weight[:, :, None], [_Axis(1), *axes]
     # Padding crops the result, so what is left below zero extends it.
     extras = [max(-axis.after, 0) for axis in axes]
     axes = [axis._replace(after=max(axis.after, 0)) for axis in axes]
     settings = {**_geometry(axes), "dilation": _dilation(axes), "groups": group}
+    function: Any = (ops.conv_transpose1d, ops.conv_transpose2d, ops.conv_transpose3d)[len(axes) - 1]
     if all(extra < axis.stride for extra, axis in zip(extras, axes, strict=True)):
-        result = ops.conv_transpose2d(x, weight, bias, output_padding=extras, **settings)
-    else:
-        result = ops.pad(ops.conv_transpose2d(precise(x), weight, **settings), (0, extras[1], 0, extras[0]))
-        result = result if bias is None else result + bias[:, None, None]
-    return result[:, :, 0] if is_line else result
+        direct: Array = function(x, weight, bias, output_padding=extras, **settings)
+        return direct
+    result = ops.pad(function(precise(x), weight, **settings), [side for extra in extras[::-1] for side in (0, extra)])
+    return result if bias is None else result + bias.reshape(laid_along(1, result.ndim))
 
 
 def _separably(pool: Callable[[Array, Sequence[_Axis]], Array], x: Array, axes: Sequence[_Axis]) -> Array:
@@ -211,7 +234,7 @@ def _positions_of(result: Array, x: Array, axes: Sequence[_Axis], ceil_mode: int
     return found + np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * len(axes)) * math.prod(sizes)
 
 
-@operator("MaxPool", refusal=partial(_refuse_past, 3))
+@operator("MaxPool", refusal=_refuse_past_three)
 def max_pool(
     x: Array,
     *,
@@ -244,7 +267,7 @@ def _window_sums(x: Array, axes: Sequence[_Axis], ceil_mode: int) -> Array:
     return _convolve(x, ones, None, axes, groups=channels)
 
 
-@operator("AveragePool", refusal=partial(_refuse_past, 3))
+@operator("AveragePool", refusal=_refuse_past_three)
 def average_pool(
     x: Array,
     *,
@@ -273,7 +296,7 @@ def average_pool(
     return _separably(pool, precise(x) if len(axes) == 3 else x, axes)
 
 
-@operator("LpPool", refusal=partial(_refuse_past, 3))
+@operator("LpPool", refusal=_refuse_past_three)
 def lp_pool(
     x: Array,
     *,
