@@ -6,7 +6,7 @@ python -m tools.onnx_coverage
 import functools
 import re
 import warnings
-from collections import defaultdict
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,8 @@ MARKER = "<!-- python -m tools.onnx_coverage writes the rest of this page. -->\n
 # Cases that load but cannot pass. The tests check that the unexpanded ones still fail.
 EXCEPTIONS = {
     r"training_dropout(_default)?(_mask)?": "training, which drops values at random",
-    r"convtranspose_3d": "ConvTranspose with 3 spatial axes",
+    r"dft_inverse(_opset19)?": "float32's rounding leaves 2e-7 where 0 is wanted within 1e-7",
+    r"bernoulli.*": "the answer is one draw of NumPy's random numbers",
     r"log1p_near_negative_one_float64": "the input is -1 in float32",
     r"logsoftmax_small_log_probability.*_expanded(_ver18)?": "the expansion adds a tiny number to 1, and loses it",
     r"attention_4d_causal_fp16_expanded": "its answer has float16's rounding at each step, which the fused op has not",
@@ -70,35 +71,26 @@ def _reason(case: Case) -> str | None:
     lacks = case.lacks()
     types = [lack.partition("the type ")[2] for lack in lacks if "the type " in lack]
     if types:
-        return " and ".join(sorted({re.sub(r"_e\d.*|^u(?=int[24])", "", name) for name in types}))
+        return "the type " + min(re.sub(r"_e\d.*|^u(?=int[24])", "", name) for name in types)
     return ", ".join(lacks) or case.exception
 
 
 def listing() -> str:
     plain = [case for case in cases() if not case.is_expanded]
     ours = [case for case in plain if case.operator in OPERATORS]
-    passed: defaultdict[str, int] = defaultdict(int)
-    excluded: defaultdict[str, list[str]] = defaultdict(list)
-    for case in ours:
-        if reason := _reason(case):
-            excluded[reason].append(case.name)
-        passed[case.operator] += not reason
+    excluded = Counter(filter(None, map(_reason, ours)))
     expanded = sum(case.is_expanded and not _reason(case) for case in cases())
     lines = [
         "",
         f"There are {len(OPERATORS)} operators. onnx {onnx.__version__} has {len(ours):,} node tests for them.",
-        f"Of those, {sum(passed.values()):,} pass at ONNX's own tolerances, as do {expanded} more that expand an",
-        "operator into simpler ones. Each operator is shown with its number of passing tests.",
+        f"Of those, {len(ours) - excluded.total():,} pass at ONNX's own tolerances, as do {expanded} more that expand an",
+        'operator into simpler ones. Tests of float64 run with `float64="float32"`.',
         "",
-        ", ".join(f"{name} {passed[name]}" if name in passed else name for name in sorted(OPERATORS)) + ".",
+        ", ".join(sorted(OPERATORS)) + ".",
         "",
-        "### Tests that are excluded",
-        "",
-        "A type's name means that the test has an input, an output or a cast of that type.",
-        "",
-        "| Reason | Count | Tests |",
-        "|---|---|---|",
-        *(f"| {reason} | {len(names)} | {', '.join(names)} |" for reason, names in sorted(excluded.items())),
+        "| Why a test is excluded | Tests |",
+        "|---|---|",
+        *(f"| {reason} | {count} |" for reason, count in excluded.most_common()),
     ]
     missing = sorted({case.operator for case in plain} - OPERATORS.keys())
     lines += ["", "### Operators that are missing", ""]

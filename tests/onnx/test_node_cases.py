@@ -40,7 +40,11 @@ def test_passes(test):
     check(test)
 
 
-@pytest.mark.parametrize("test", [parameter(case) for case in LOADABLE if case.exception and not case.is_expanded])
+# Whether rounding passes a limit depends on the GPU.
+FAILING = [case for case in LOADABLE if case.exception and not case.is_expanded and case.operator != "DFT"]
+
+
+@pytest.mark.parametrize("test", [parameter(case) for case in FAILING])
 def test_a_listed_exception_still_fails(test):
     with pytest.raises((AssertionError, ValueError)):
         check(test)

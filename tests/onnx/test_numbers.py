@@ -5,7 +5,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import wgpuops as wo
-from support.onnx_models import assert_matches_runtime, i64, model_of, normal, one_node
+from support.onnx_models import assert_matches_runtime, i64, model_of, normal, one_node, runtime_results
 from wgpuops.graph import interpret, trace
 from wgpuops.onnx import UnsupportedModelError, backend
 
@@ -106,6 +106,17 @@ def test_merged_float16_gemms_add_their_bias_before_rounding():
     assert [each.item() for each in interpret(graph, [x])] == [30000, 30304]
 
 
+@pytest.mark.parametrize("node", ["Max(k, nan)", "Ceil(k)", "Round(k)"])
+def test_arithmetic_on_a_shape_keeps_nan_and_the_sign_of_zero(node):
+    text = f"s = Shape(x) d = Sub(s, five) f = Cast <to = 1> (d) k = Mul(f, tenth) g = {node} y = Reciprocal(g)"
+    constants = {"five": i64(5), "tenth": np.float32([0.1]), "nan": np.float32([np.nan])}
+    proto = model_of(text, {"x": normal(8)}, constants)
+    proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "length"
+    model = wo.load_onnx(proto)
+    for length in (8, 7, 6, 5, 4):
+        np.testing.assert_array_equal(model(normal(length))[0], runtime_results(proto, {"x": normal(length)})[0])
+
+
 def test_batch_norm_with_a_large_mean():
     x = 1e4 + normal(1, 1, 8) / 100
     (y,) = wo.load_onnx(one_node("BatchNormalization", x, *np.float32([[1], [0], [1e4], [1e-4]])))(x)
@@ -117,6 +128,7 @@ def test_batch_norm_with_a_large_mean():
     [
         "y = Sub(d, start)",
         "y = Less(d, start)",
+        "y = Identity(d)",
         "y = Cast <to = 7> (d)",
         "t = Transpose(d) y = ReduceSum(t)",
         "w = Cast <to = 11> (x) s = Mul(w, w) y = Cast <to = 1> (s)",
@@ -126,7 +138,7 @@ def test_batch_norm_with_a_large_mean():
 def test_float64_arithmetic_must_be_asked_for(text):
     inputs = {"d": np.float64([3, 5]), "x": normal(2)}
     model = model_of(text, inputs, {"start": np.float64(4)})
-    with pytest.raises(UnsupportedModelError, match=r'float64 arithmetic on the GPU \(float64="float32" accepts'):
+    with pytest.raises(UnsupportedModelError, match=r'float64 on the GPU \(float64="float32" accepts'):
         wo.load_onnx(model)
     assert not backend.is_compatible(model)
     (expected,) = ReferenceEvaluator(model).run(None, inputs)

@@ -144,8 +144,9 @@ def test_pytorchs_nearest_resize_is_one_op(scale):
 @given(st.data())
 def test_slice(data):
     ends = st.integers(-7, 7) | st.sampled_from([-(2**63), 2**62])
+    stops = ends | st.sampled_from([2**31 - 1, 2**63 - 1])
     steps = st.sampled_from([1, 2, -1, -3, 2**40, -(2**40)])
-    check("Slice", normal(3, 5), *(i64(data.draw(each)) for each in (ends, ends, st.integers(-2, 1), steps)))
+    check("Slice", normal(3, 5), *(i64(data.draw(each)) for each in (ends, stops, st.integers(-2, 1), steps)))
 
 
 @many

@@ -8,7 +8,7 @@ from wgpuops.onnx.network import Network, Step
 from wgpuops.onnx.operators.registry import Kind
 from wgpuops.onnx.reading import Problems
 
-_PROBLEM = 'float64 arithmetic on the GPU (float64="float32" accepts the loss of digits)'
+_PROBLEM = 'float64 on the GPU (float64="float32" accepts the loss of digits)'
 
 
 def _made_double(step: Step, doubles: set[str]) -> list[str]:
@@ -23,7 +23,7 @@ def _made_double(step: Step, doubles: set[str]) -> list[str]:
 
 
 def _loses_digits(step: Step, read: bool, made: bool) -> bool:
-    """Moving float64 data, or converting it to float32, does no more than `wo.array` would."""
+    """Data that is only moved on its way to float32 loses nothing by being rounded first."""
     if step.op == "Cast":
         return read and step.attributes["to"] not in (TensorProto.FLOAT, TensorProto.DOUBLE)
     if step.op == "CastLike":
@@ -43,3 +43,5 @@ def refuse_doubles(network: Network, problems: Problems) -> None:
         elif _loses_digits(step, read, bool(made)):
             problems[_PROBLEM].append(str(step))
         doubles.update(filter(None, made))
+    for name in filter(doubles.__contains__, network.output_names):
+        problems[_PROBLEM].append(f"output {name!r}")

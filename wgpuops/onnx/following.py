@@ -33,7 +33,10 @@ def _is_plain(step: Step, *numbers: Any) -> bool:
         return False
     if step.op == "Mod":
         return not isinstance(numbers[0], float) and all(each >= 0 for each in numbers)
-    return step.op not in ("Sqrt", "Pow") or bool(numbers[0] > 0)
+    if step.op in ("Max", "Min"):
+        return not any(type(each) is float and math.isnan(each) for each in numbers)
+    # Python rounds to integers, which have no -0.
+    return step.op not in ("Sqrt", "Pow", "Ceil", "Floor", "Round") or bool(numbers[0] > 0)
 
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {

@@ -23,7 +23,6 @@ from wgpuops.ops.dispatch import device_of
 from wgpuops.ops.dtypes import FLOAT32
 from wgpuops.runtime import Device, current_device, on_device
 
-
 Result = TypeVar("Result")
 
 

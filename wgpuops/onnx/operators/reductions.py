@@ -113,19 +113,16 @@ def global_lp_pool(x: Array, *, p: int) -> Array:
     return p_norm(x, tuple(range(2, x.ndim)), p)
 
 
-@operator("ArgMax")
-def arg_max(xp: Any, x: Value, *, axis: int, keepdims: int, select_last_index: int = 0) -> Any:
+def _position(name: str, xp: Any, x: Value, *, axis: int, keepdims: int, select_last_index: int = 0) -> Any:
     axis = axis_index("axis", axis, x.shape)
-    if select_last_index:
-        return x.shape[axis] - 1 - arg_max(xp, x[along(axis, slice(None, None, -1))], axis=axis, keepdims=keepdims)
-    return xp.argmax(x, axis, keepdims=bool(keepdims))
+    found = getattr(xp, name)(
+        x[along(axis, slice(None, None, -1))] if select_last_index else x, axis, keepdims=bool(keepdims)
+    )
+    return x.shape[axis] - 1 - found if select_last_index else found
 
 
-@operator("ArgMin")
-def arg_min(xp: Any, x: Value, *, axis: int, keepdims: int, select_last_index: int = 0) -> Any:
-    # Negating the least integer would overflow.
-    flipped = -x if x.dtype.kind == "f" else ~x
-    return arg_max(xp, flipped, axis=axis, keepdims=keepdims, select_last_index=select_last_index)
+for _name in ("ArgMax", "ArgMin"):
+    operator(_name)(functools.partial(_position, _name.lower()))
 
 
 def over_rows(x: Array, axis: int, opset: int, function: Callable[[Array, int], Array]) -> Array:
@@ -145,12 +142,15 @@ def hardmax(x: Array, *, axis: int, opset: int) -> Array:
     return over_rows(x, axis, opset, mark)
 
 
-@operator("CumSum")
-def cumulative_sum(xp: Any, x: Value, axis: Static, *, exclusive: int, reverse: int) -> Any:
-    axis = axis_index("CumSum", axis.item(), x.shape)
+def _running(name: str, xp: Any, x: Value, axis: Static, *, exclusive: int, reverse: int) -> Any:
+    axis = axis_index("axis", axis.item(), x.shape)
     direction = along(axis, slice(None, None, -1 if reverse else 1))
     x = x[direction]
     if exclusive and x.size:
-        first = np.zeros((*x.shape[:axis], 1, *x.shape[axis + 1 :]), x.dtype)
+        first = xp.full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), int(name == "cumprod"), x.dtype)
         x = xp.concatenate([first, x[along(axis, slice(-1))]], axis)
-    return xp.cumsum(x, axis)[direction]
+    return getattr(xp, name)(x, axis)[direction]
+
+
+for _name in ("CumProd", "CumSum"):
+    operator(_name)(functools.partial(_running, _name.lower()))

@@ -5,7 +5,6 @@ from typing import Any, Literal
 import numpy as np
 
 from wgpuops import ops
-from wgpuops.onnx.operators.elementwise import divide
 from wgpuops.onnx.operators.indexing import element_key, row_key
 from wgpuops.onnx.operators.registry import Value, operator, widened
 from wgpuops.ops import Array
@@ -27,7 +26,8 @@ def _scattered(xp: Any, x: Any, key: tuple[Any, ...], updates: Any, reduction: s
     if reduction == "mean":
         wide = widened(x) if x.dtype.kind == "f" else x.astype(summed_dtype(x.dtype))
         counts = _scattered(xp, xp.ones(x.shape, np.int32), key, np.int32(1), "add")
-        return divide(xp, _scattered(xp, wide, key, updates, "add"), counts.astype(wide.dtype))
+        quotient = xp.divide if x.dtype.kind == "f" else xp.floor_divide
+        return quotient(_scattered(xp, wide, key, updates, "add"), counts.astype(wide.dtype))
     result = xp.array(x if reduction == "none" else widened(x))
     if reduction == "none":
         result[key] = updates
@@ -41,7 +41,9 @@ def _scattered(xp: Any, x: Any, key: tuple[Any, ...], updates: Any, reduction: s
 @operator("ScatterND", moves=True)
 def scatter_nd(xp: Any, x: Value, indices: Value, updates: Value, *, reduction: Reduction = "none") -> Any:
     wanted = (*indices.shape[:-1], *x.shape[indices.shape[-1] :])
-    return _scattered(xp, x, row_key(indices), xp.reshape(updates, wanted), reduction)
+    if updates.shape != wanted:
+        raise ValueError(f"updates must have shape {wanted}, got {updates.shape}")
+    return _scattered(xp, x, row_key(indices), updates, reduction)
 
 
 @operator("ScatterElements", "Scatter", moves=True)

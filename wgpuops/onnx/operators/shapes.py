@@ -148,7 +148,9 @@ def slice_of(xp: Any, x: Value, starts: Static, ends: Static, axes: Static = Non
     for axis, start, end, step in zip(axes, integers(starts), integers(ends), steps, strict=True):
         size = x.shape[axis]
         # Unlike Python, ONNX moves a start before the beginning to the first element even when stepping backward.
-        key[axis] = slice(max(start, -size), end, max(min(step, 1 << 39), -1 << 39))
+        # ONNX Runtime takes the largest integers for the far end in either direction.
+        stop = None if type(end) is int and end in (2**31 - 1, 2**63 - 1) and step < 0 else end
+        key[axis] = slice(max(start, -size), stop, max(min(step, 1 << 39), -1 << 39))
     return x[tuple(key)]
 
 

@@ -83,10 +83,13 @@ def stft(x: Array, step: Static, window: Array | None = None, frame_length: Stat
     )
 
 
-def _window(name: str, size: Static, *, output_datatype: int, periodic: int) -> Any:
+def _window(
+    name: str, size: Static, *, output_datatype: int, periodic: int, alpha: float | None = None, beta: float = 0
+) -> Any:
     (count,) = checked_shape(name, size.item())
     angles = 2 * np.pi * np.arange(count) / (count - 1 + periodic)
-    terms = [(-1) ** order * weight * np.cos(order * angles) for order, weight in enumerate(_COSINE_WINDOWS[name])]
+    weights = _COSINE_WINDOWS[name] if alpha is None else (alpha, beta)
+    terms = [(-1) ** order * weight * np.cos(order * angles) for order, weight in enumerate(weights)]
     return np.sum(terms, 0).astype(numpy_dtype(output_datatype))
 
 
