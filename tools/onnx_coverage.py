@@ -79,11 +79,12 @@ def listing() -> str:
     plain = [case for case in cases() if not case.is_expanded]
     ours = [case for case in plain if case.operator in OPERATORS]
     excluded = Counter(filter(None, map(_reason, ours)))
+    passed = len(ours) - excluded.total()
     expanded = sum(case.is_expanded and not _reason(case) for case in cases())
     lines = [
         "",
         f"There are {len(OPERATORS)} operators. onnx {onnx.__version__} has {len(ours):,} node tests for them.",
-        f"Of those, {len(ours) - excluded.total():,} pass at ONNX's own tolerances, as do {expanded} more that expand an",
+        f"Of those, {passed:,} pass at ONNX's own tolerances, as do {expanded} more that expand an",
         'operator into simpler ones. Tests of float64 run with `float64="float32"`.',
         "",
         ", ".join(sorted(OPERATORS)) + ".",
