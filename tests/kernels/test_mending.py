@@ -25,6 +25,16 @@ STATEMENTS = {
     "r = (seven << (32u + thread + u32(seven))) >> u32(size + 1);": 448,
     "var count = 33u; r = seven << count;": 14,
     "r = seven; r <<= 33u + thread; r >>= u32(size) + thread;": 14,
+    "let u = vec2(u32(seven)); r = bitcast<vec2<i32>>(u).y;": 7,
+    "var v: array<vec2<i32>, 1>= array<vec2<i32>, (4 >> 2)>(vec2(-seven)); r = v[0].x % 4;": -3,
+    "r = -seven % bitcast<vec2<i32>>(vec2(4u)).x + bitcast<vec2<i32>>(vec2(u32(-seven))).x % 5;": -5,
+    "r = array<i32, 1 + 1>(-seven, 0)[0] % 4 + 9 % array<i32, 2 * 1>(-seven, 0)[0];": -1,
+    "r = select(0, 1, zero < seven && size >> u32(seven + 32) > 5);": 1,
+    "var t = array(-seven, 9); t[u32(-seven % 3 + 1)] %= 4; r = t[0] * 10 + t[1];": -21,
+    "const FAR = 40; const NEAR = 38; r = (1 << FAR) >> NEAR;": 4,
+    "const LARGE = 10000000000; const PART = 3000000000; r = LARGE / PART + LARGE % PART / 100000000;": 13,
+    "let e\u0301 = -seven; r = e\u0301 % 4 +\u200e e\u0301 % 5;": -5,
+    "// A line may end in a lone return.\r r = -seven % 4;": -3,
 }
 SOURCE = """
 @group(0) @binding(0) var<storage, read_write> x: array<i32>;

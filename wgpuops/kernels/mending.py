@@ -7,10 +7,10 @@ answers for a divisor of zero, and SwiftShader for some shifts by 32 or more. Th
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
-from wgpuops.kernels.tokens import Token, closing, tokenize
+from wgpuops.kernels.tokens import Token, closing, template_lists, tokenize
 from wgpuops.runtime.errors import ShaderError
 from wgpuops.runtime.launch import Shader
 from wgpuops.runtime.selection import compiler_of
@@ -23,7 +23,7 @@ _SIGNED, _UNSIGNED = (
 _HELPERS = "".join(
     f"""
 fn wgpuops_is_{kind}(x: {kind}) -> {kind} {{ return x; }}
-fn wgpuops_divisor_{kind}(b: {kind}) -> {kind} {{ return select(b, {kind}(1), b == {kind}(0)); }}
+fn wgpuops_divisor_{kind}(b: {kind}) -> {kind} {{ return b + {kind}(b == {kind}(0)); }}
 fn wgpuops_quotient_{kind}(a: {kind}, b: {kind}) -> {kind} {{ return a / wgpuops_divisor_{kind}(b); }}
 fn wgpuops_remainder_{kind}(a: {kind}, b: {kind}) -> {kind} {{
     return a - wgpuops_quotient_{kind}(a, b) * wgpuops_divisor_{kind}(b);
@@ -33,7 +33,6 @@ fn wgpuops_remainder_{kind}(a: {kind}, b: {kind}) -> {kind} {{
 _OPERATOR = re.compile(r"(%|/|<<|>>)(=?)")
 _PREFIXES = ("-", "!", "~", "*", "&")
 _KEYWORDS = ("return", "if", "while", "switch", "case", "const_assert")
-_TEMPLATED = re.compile(r"vec\d|mat\dx\d|array|bitcast")
 
 
 class _Use(NamedTuple):
@@ -58,10 +57,12 @@ def mended(shader: Shader, wrong: str) -> Shader:
     if compiles is None or (wrong == "%" and compiles(_with_unsigned_remainders(text, uses))):
         return shader
     kinds = _SIGNED + _UNSIGNED if "/" in wrong else _SIGNED
-    # From the last, since a rewrite leaves the operators before its own in their order.
-    for number in reversed(range(len(uses))):
-        use = list(_uses(text, symbols))[number]
-        text = _rewritten(text, use, kinds, lambda trial: compiles(trial + _HELPERS))
+    # An assignment's target is written twice, so the operators in it go first.
+    for assigns in (False, True):
+        # From the last, since a rewrite leaves the operators before its own in their order.
+        for number in reversed(range(sum(use.assigns == assigns for use in uses))):
+            use = [use for use in _uses(text, symbols) if use.assigns == assigns][number]
+            text = _rewritten(text, use, kinds, lambda trial: compiles(trial + _HELPERS))
     return shader._replace(source=text + _HELPERS)
 
 
@@ -78,6 +79,9 @@ def _rewritten(text: str, use: _Use, kinds: Sequence[str], compiles: Compiles) -
     def replaced(expression: str) -> str:
         return f"{text[: use.start]}{f'{left} = ' * use.assigns} {expression}{text[use.end :]}"
 
+    # The compiler works out constants itself, in 64 bits if they have no type, and refuses a bad divisor or count.
+    if _is_constant(f"{left} % ({right})" if use.symbol == "%" else right, text, use, compiles):
+        return text
     if use.symbol in ("<<", ">>"):
         masked = f"{text[: use.right_start]}(({right}) % 32u){text[use.end :]}"
         return masked if compiles(masked) else text
@@ -86,17 +90,33 @@ def _rewritten(text: str, use: _Use, kinds: Sequence[str], compiles: Compiles) -
     )
     if kind is None:
         return text
-    if use.assigns and re.search(r"\w\s*\(", left):
+    if use.assigns and _may_have_effects(left, text):
         raise ShaderError(f"this driver gets {use.symbol}= wrong; first put the calls in `{left}` in a `let`")
     return replaced(
         f"wgpuops_{'remainder' if use.symbol == '%' else 'quotient'}_{kind}({kind}({left}), {kind}({right}))"
     )
 
 
+def _is_constant(scalar: str, text: str, use: _Use, compiles: Compiles) -> bool:
+    """Only a constant can be an array's length. One is put to the test as a part of the right operand."""
+    right = text[use.right_start : use.end]
+    trial = f" array(({right}), ({right}))[array<u32, 1 + i32(({scalar}) == 0)>()[0]]"
+    return compiles(text[: use.right_start] + trial + text[use.end :])
+
+
+def _may_have_effects(expression: str, text: str) -> bool:
+    own = {name.text for keyword, name in pairwise(tokenize(text)[0]) if keyword.text == "fn"}
+    called = [name.text for name, bracket in pairwise(tokenize(expression)[0]) if bracket.text == "("]
+    return any(name in own or name.startswith("atomic") for name in called)
+
+
 def _uses(text: str, symbols: set[str]) -> Iterator[_Use]:
     tokens = tokenize(text)[0]
+    # A template list then reads like an index, and is no comparison or shift.
+    for opening, end in template_lists(tokens).items():
+        tokens[opening], tokens[end] = tokens[opening]._replace(text="["), tokens[end]._replace(text="]")
     for position, token in enumerate(tokens):
-        found = _OPERATOR.match(text, token.start)
+        found = _OPERATOR.match(text, token.start) if token.text[0] in "%/<>" else None
         if found and found[1] in symbols:
             after = next((at for at in range(position, len(tokens)) if tokens[at].start >= found.end()), len(tokens))
             last = (_end_of_statement if found[2] else _end_of_operand)(tokens, after)
@@ -122,9 +142,7 @@ def _end_of_operand(tokens: Sequence[Token], position: int) -> int:
         ";",
     ]
     at = next(at for at, text in enumerate(texts) if text not in _PREFIXES)
-    if _TEMPLATED.fullmatch(texts[at]) and texts[at + 1] == "<" and "(" in texts[at:]:
-        at = texts.index("(", at)
-    elif texts[at] != "(" and not _is_word(texts[at]):
+    if texts[at] != "(" and not _is_word(texts[at]):
         return -1
     while position + at < len(tokens):
         at = closing(tokens, position + at) - position if texts[at] in ("(", "[") else at
@@ -139,8 +157,6 @@ def _start_of_product(tokens: Sequence[Token], position: int) -> int:
     depth = 0
     for at in range(position, 0, -1):
         text = tokens[at].text
-        if text == ">" and not depth and (opening := _template_start(tokens, at)):
-            return _start_of_product(tokens, opening - 1)
         if text in (")", "]"):
             depth += 1
         elif depth:
@@ -148,19 +164,6 @@ def _start_of_product(tokens: Sequence[Token], position: int) -> int:
         elif not (_is_word(text) or text in ".*/%!~" or (text in _PREFIXES and not _ends_operand(tokens[at - 1].text))):
             return at + 1
     return position
-
-
-def _template_start(tokens: Sequence[Token], end: int) -> int | None:
-    """The `<` that the `>` at `end` closes, if it is no comparison."""
-    depth = 0
-    for at in range(end, 0, -1):
-        text = tokens[at].text
-        depth += (text == ">") - (text == "<")
-        if not depth:
-            return at if _TEMPLATED.fullmatch(tokens[at - 1].text) else None
-        if not (_is_word(text) or text in "<>,"):
-            break
-    return None
 
 
 def _is_word(text: str) -> bool:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 # `>>` and `>=` stay in pieces, since `>` may close a template's arguments.
+# A name may hold marks, such as a combining accent, that are no word characters to Python.
 _TOKEN = re.compile(
-    r"""\s*+(?: (?P<comment> //[^\n]* | /\* )
-              | ( \.?\d(?>(?:(?<=[pP])[-+]|(?<=[\d.][eE])[-+](?=\d)|[\w.])*)
-                | \w+ | <<= | << | \+\+ | -- | && | \|\| | -> | [-+*/%&|^<=!]= | \S ) )""",
+    r"""[\s\u200e\u200f]*+
+        (?: (?P<comment> //[^\n\v\f\r\x85\u2028\u2029]* | /\* )
+          | ( \.?\d(?>(?:(?<=[pP])[-+]|(?<=[\d.][eE])[-+](?=\d)|[\w.])*)
+            | (?:\w|[^\0-\x7f\s\u200e\u200f])+ | <<= | << | \+\+ | -- | && | \|\| | -> | [-+*/%&|^<=!]= | \S ) )""",
     re.VERBOSE,
 )
 _HEXADECIMAL_INTEGER = re.compile(r"0[xX][\da-fA-F]*[eE](?=[-+])")
@@ -52,6 +54,31 @@ def closing(tokens: Sequence[Token], opening: int) -> int:
         if not depth:
             return position
     return len(tokens)
+
+
+def template_lists(tokens: Sequence[Token]) -> dict[int, int]:
+    """The position of the `>` for each `<` that opens a template list, by the rule in WGSL's specification."""
+    found: dict[int, int] = {}
+    # Each `<` that may yet turn out to open one, and the depth of the brackets around it.
+    pending: list[tuple[int, int]] = []
+    depth, compares_until = 0, -1
+    for position, (text, start, end) in enumerate(tokens):
+        if text == "<" and position and tokens[position - 1].text.isidentifier():
+            pending.append((position, depth))
+        elif text == ">" and pending and pending[-1][1] == depth:
+            found[pending.pop()[0]] = position
+        elif text == ">":
+            compares_until = end
+        elif text in ("(", "["):
+            depth += 1
+        elif text in (")", "]", "&&", "||"):
+            pending = [each for each in pending if each[1] < depth]
+            depth = max(depth - (text in ")]"), 0)
+        elif text in (";", "{", ":") or (
+            text[-1] == "=" and text not in ("==", "!=", "<=") and start != compares_until
+        ):
+            pending, depth = [], 0
+    return found
 
 
 def split(tokens: Sequence[Token]) -> list[Sequence[Token]]:
