@@ -1,14 +1,20 @@
 {#
-Variables: matrix (rows of coefficients, applied down and then across each tile); to_tiles (from an image into the
-transformed space, or back); side (of a tile of outputs); width (channels that move together).
-Labels: n images; c channels; y and x, the tiles; A and B, the cells of a transformed tile. An image that is read has
-its own H and W; one that is written has i and j.
+Variables: matrix (rows of coefficients, applied down and then across each tile); stage ("filters" and "inputs" go into
+the transformed space, and "outputs" come back); side (of a tile of outputs); width (channels that move together);
+has_margin.
+Labels: n images; c channels; y and x, the tiles; A, the cells of a transformed tile and then any margin, which
+ops/lowering/winograd.py explains. An image that is read has its own H and W; one that is written has i and j.
 #}
 {% set size = matrix[0] | length %}
+{% set taps = range(size - side + 1) %}
+{% set writes_margin = has_margin and stage == "inputs" %}
 {% macro combination(coefficients, before, after="") -%}
 {% for coefficient in coefficients %}{% set first = coefficients[:loop.index0] | select | list | length == 0 %}
 {% if coefficient %}{{ ("-" if first else " - ") if coefficient < 0 else "" if first else " + " }}{{ "%r * " % (coefficient | abs) if coefficient | abs != 1 }}{{ before }}{{ loop.index0 }}{{ after }}{% endif %}
 {% endfor %}
+{%- endmacro %}
+{% macro folded(function, form, numbers) -%}
+{% if numbers | length > 1 %}{{ function }}({{ folded(function, form, numbers[:-1]) }}, {{ form % numbers[-1] }}){% else %}{{ form % numbers[0] }}{% endif %}
 {%- endmacro %}
 // Winograd's transforms: of the filter, of the input's overlapping tiles, and of the products back to outputs.
 fn run(group: u32, thread: u32) {
@@ -24,18 +30,36 @@ fn run(group: u32, thread: u32) {
 {% for coefficients in matrix %}
     let down{{ loop.index0 }}_{{ column }} = {{ combination(coefficients, "cell", "_" ~ column) }};
 {% endfor %}
+{% for row in range(side) if writes_margin %}
+    let tallest{{ row }}_{{ column }} = {{ folded("max", "abs(cell%d_" ~ column ~ ")", range(row, row + taps | length)) }};
+{% endfor %}
 {% endfor %}
 {% for row in range(matrix | length) %}
 {% for coefficients in matrix %}
-    finish(at, corner, {{ row }}u, {{ loop.index0 }}u, {{ combination(coefficients, "down" ~ row ~ "_") }});
+    finish(at, {{ row * matrix | length + loop.index0 }}u, {{ combination(coefficients, "down" ~ row ~ "_") }});
 {% endfor %}
 {% endfor %}
-{% if not to_tiles %}
+{% if writes_margin %}
+    // The largest input in each output's window. Outputs beyond the image have no say.
+{% for row in range(side) %}
+{% for column in range(side) %}
+    let peak{{ row * side + column }} = {{ folded("max", "tallest" ~ row ~ "_%d", range(column, column + taps | length)) }};
+{% endfor %}
+{% endfor %}
+    var lowest = peak0;
+{% for output in range(1, side * side) %}
+    if all(corner + vec2({{ output % side }}u, {{ output // side }}u) < vec2(p.columns, p.rows)) { lowest = min(lowest, peak{{ output }}); }
+{% endfor %}
+    let highest = {{ folded("max", "peak%d", [0, side - 1, side * side - side, side * side - 1]) }};
+    finish(at, {{ size * size }}u, lowest - highest * from_bits(p.least_share));
+{% elif stage == "outputs" %}
     store_tile(at, corner);
 {% endif %}
 }
 
-{% if to_tiles %}
+{% if stage == "outputs" %}
+{% include "winograd_outputs.wgsl" %}
+{% else %}
 alias Lanes = {{ "f32" | lanes(width) }};
 
 // Negative coordinates wrap, so one comparison finds both edges.
@@ -48,9 +72,5 @@ fn cell(at: Offsets, corner: vec2<u32>, row: u32, column: u32) -> Lanes {
     return value;
 }
 
-fn finish(at: Offsets, corner: vec2<u32>, row: u32, column: u32, value: Lanes) {
-    store_out(at.out + row * p.out_A + column * p.out_B, value);
-}
-{% else %}
-{% include "winograd_outputs.wgsl" %}
+fn finish(at: Offsets, number: u32, value: Lanes) { store_out(at.out + number * p.out_A, value); }
 {% endif %}

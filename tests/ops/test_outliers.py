@@ -11,6 +11,7 @@ from support.lowering import lower
 from support.running import check, checked_device
 from wgpuops.ops.attention import masked_attention
 from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.winograd import TILE_SIDES
 from wgpuops.reference import DEFINITIONS
 
 outliers = st.one_of(
@@ -38,12 +39,62 @@ def test_winograd_keeps_outliers_in_their_windows(channels, kernel, groups, spot
     assert_each_output_is_exact(x, weight, padding=1, groups=groups, algorithm="winograd")
 
 
-def test_winograd_with_an_infinite_weight_and_with_a_blank_region():
+def test_winograd_with_an_infinite_weight_and_with_a_blank_region(each_tile):
     x, weight = sample((1, 16, 12, 12)), sample((16, 16, 3, 3), seed=1)
     x[..., 5:] = 0
     assert_each_output_is_exact(x, weight, padding=1, algorithm="winograd")
     weight[3, 2, 0, 1] = np.inf
     assert_each_output_is_exact(x, weight, padding=1, algorithm="winograd")
+
+
+@pytest.fixture(params=TILE_SIDES)
+def each_tile(request, monkeypatch):
+    monkeypatch.setattr("wgpuops.ops.convolution.algorithms", lambda *_: [request.param])
+    wo.current_device().lowered.clear()
+    yield
+    wo.current_device().lowered.clear()
+
+
+def test_winograds_error_is_a_small_share_of_each_outputs_own_window(each_tile):
+    """Each image has a spike of its own size, from harmless to huge, at each place in a tile."""
+    rng, count = np.random.default_rng(0), 16 * 12
+    x, weight = np.maximum(rng.standard_normal((count, 16, 8, 8), "f"), 0), rng.standard_normal((16, 16, 3, 3), "f")
+    image = np.arange(count)
+    x[image, 0, 2 + image % 4, 2 + image // 4 % 4] = 30 * 2.0 ** (image // 16)
+    call = Call("conv2d", x, weight, padding=1, algorithm="winograd")
+    peaks = Call("max_pool2d", x, 3, stride=1, padding=1).expected()
+    own = np.einsum("nchw,oc->nohw", peaks, np.abs(weight).max((2, 3)))
+    assert np.all(np.abs(call.apply(wo.conv2d).numpy() - call.expected()) <= 1e-4 * own)
+
+
+@pytest.mark.parametrize("value", [-1e4, -1e7, -1e30])
+def test_winograd_with_an_outlier_that_cancels_across_channels(each_tile, value):
+    x, weight = sample((1, 16, 12, 12)), sample((16, 16, 3, 3), seed=1)
+    x[0, :, 5, 5] = value
+    assert_each_output_is_exact(x, weight - weight.mean(1, keepdims=True), padding=1, algorithm="winograd")
+
+
+def test_winograd_with_an_outlier_beside_a_channel_in_other_units(each_tile):
+    x, weight = sample((1, 16, 12, 12)), sample((16, 16, 3, 3), seed=1)
+    x[:, 0], weight[:, 0], x[0, 1, 5, 5] = x[:, 0] * 1e8, weight[:, 0] / 1e8, 1e6
+    assert_each_output_is_exact(x, weight, padding=1, algorithm="winograd")
+
+
+@pytest.mark.parametrize("channels", [slice(1), slice(None)])
+def test_winograd_with_huge_weights_that_meet_zeros(each_tile, channels):
+    x, weight = np.maximum(sample((1, 16, 12, 12)), 0), sample((16, 16, 3, 3), seed=1)
+    weight[::2, channels, 0, 0] = 1e5
+    assert_each_output_is_exact(x, weight, padding=1, algorithm="winograd")
+
+
+def test_winograd_keeps_ordinary_activations_and_pruned_weights_on_its_own_path():
+    """Only the transforms round whole numbers, so a tile that is exact was convolved directly."""
+    rng = np.random.default_rng(0)
+    x = np.maximum(rng.integers(-99, 99, (1, 32, 9, 9)), 0).astype(np.float32)
+    weight = (rng.integers(-99, 99, (16, 32, 5, 5)) * (rng.random((16, 32, 5, 5)) < 0.3)).astype(np.float32)
+    weight[..., 4, :] = 0
+    call = Call("conv2d", x, weight, padding=2, algorithm="winograd")
+    assert np.all((call.apply(wo.conv2d).numpy() != call.expected()).mean(1) > 0.3)
 
 
 @pytest.mark.parametrize("value", [1e8, np.inf])

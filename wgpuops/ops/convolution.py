@@ -91,7 +91,7 @@ def _lower_conv2d(
     if algorithm != "direct":
         offered = algorithms(builder.capabilities, sink.view.shape, weight.shape, window, groups)
         if algorithm == "winograd":
-            small_tiles = can_repair(builder.capabilities, weight.shape, TILE_SIDES[algorithm])
+            small_tiles = can_repair(builder.capabilities, weight.shape)
             offered = [name for name in offered if name in TILE_SIDES] or [algorithm if small_tiles else "direct"]
         algorithm = builder.choose("algorithm", offered)
     if algorithm in TILE_SIDES and weight.size:
