@@ -222,3 +222,29 @@ def test_overloads_that_only_an_address_space_tells_apart_are_refused():
     program = backends.Program.of("metal", text + "kernel void k(device int* x) { *x = f(x); }")
     with pytest.raises(backends.KernelFailure, match="differ only in address space"):
         backends.run(program, "k", [np.zeros(1, np.int32)], grid=1)
+
+
+def test_lanes_that_part_inside_a_loop_meet_again_in_the_same_turn():
+    require_backend("metal")
+    whole, half = "n += simd_sum(1);", "if (i < 16) n += 100 * simd_sum(1);"
+    # Each has three turns, in which all 32 lanes make one sum and the first 16 another.
+    loops = [
+        f"for (int k = 0; k < 3; k++) {{ {whole} {half} }}",
+        f"int k = 0; while (k++ < 3) {{ {whole} if (i >= 16) continue; {half} }}",
+        f"int k = 0; do {{ {whole} {half} }} while (++k < 3);",
+        f"int k = 0; while (k++ < 3 && (n += simd_sum(1))) {half}",
+        f"for (int k = 0; k < 3; k++) {{ {whole} for (int j = 0; ; j++) {{ if (j || i >= 16) break; {half} }} }}",
+        "for (int k = 0; k < counted(3); k++) n += both(i);",
+        f"for (int k = 0; k < 3; k++) {{ {half} {whole} }}",
+    ]
+    source = f"""#include <metal_stdlib>
+        using namespace metal;
+        constexpr int counted(int most) {{ int n = 0; while (n < most) n++; return n; }}
+        static_assert(counted(3) == 3, "");
+        int both(uint i) {{ int n = 0; {whole} {half} return n; }}
+        kernel void k(device int* y, uint i [[thread_position_in_grid]]) {{
+            {" ".join(f"{{ int n = 0; {loop} y[{32 * row} + i] = n; }}" for row, loop in enumerate(loops))}
+        }}"""
+    y = np.zeros((len(loops), 32), np.int32)
+    outcome = backends.run(backends.Program.of("metal", source), "k", [y], grid=32, workgroup=32)
+    assert outcome.arrays[0].tolist() == [[3 * 1632] * 16 + [3 * 32] * 16] * len(loops)

@@ -20,6 +20,8 @@ _NOT_MEMBERS = frozenset({
 _UNDECIDABLE = '__attribute__((unavailable("its overloads differ only in address space, which C++ cannot tell apart")))'
 # Of the pragmas, only this one changes a meaning, and some of the others' arguments are not constant in C++.
 _OTHER_PRAGMA = re.compile(r"^#pragma(?!\s*pack\b).*$", re.MULTILINE)
+# Each goes before a statement, and keeps an object alive until that ends.
+_LOOP, _TURN = (f" if (::metal::shim::{kind} shim_{kind}; false) {{}} else " for kind in ("Loop", "Turn"))
 _SWIZZLE = re.compile(r"[xyzw]{2,4}|[rgba]{2,4}")
 
 
@@ -36,6 +38,8 @@ class MetalLibrary:
         self._rewrite_phrases()
         for declaration in declarations:
             self._rewrite_declaration(declaration)
+        if self.uses_simd:
+            self._count_turns()
         overloads = find_overloads(tokens, declarations)
         for index in overloads.undecidable:
             self._cpp[index] = f" {_UNDECIDABLE} {self._cpp[index]}"
@@ -92,6 +96,18 @@ class MetalLibrary:
             elif word.startswith("__METAL_") and word.endswith("_MATH__") and words[index - 1] == ",":
                 # The mode that Apple's own maths functions take last.
                 cpp[index - 1] = cpp[index] = ""
+
+    def _count_turns(self) -> None:
+        """Lanes that part inside a loop must meet again in the same turn of it."""
+        words, cpp = self._tokens.words, self._cpp
+        for index, word in enumerate(words):
+            if word not in ("for", "while", "do"):
+                continue
+            head_end = index if word == "do" else self._tokens.partner.get(index + 1, index)
+            # This is the end of a `do`, or a loop with no body to part in.
+            if words[head_end + 1] != ";":
+                cpp[index] = _LOOP + cpp[index]
+                cpp[head_end] += _TURN
 
     def _rewrite_declaration(self, declaration: Declaration) -> None:
         tokens, words, cpp = self._tokens, self._tokens.words, self._cpp

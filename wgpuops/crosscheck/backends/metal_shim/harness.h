@@ -16,6 +16,15 @@ struct Constant {
     template <class T> T as() const { return is_integral_v<element_t<T>> ? T(whole) : T(float(real)); }
 };
 
+// In a source that uses SIMD functions, one of these lives as long as each loop, and one as long as each of its turns.
+struct Loop {
+    constexpr Loop() { if (!__builtin_is_constant_evaluated()) shim_enter_loop(); }
+    constexpr ~Loop() { if (!__builtin_is_constant_evaluated()) shim_leave_loop(); }
+};
+struct Turn {
+    constexpr ~Turn() { if (!__builtin_is_constant_evaluated()) shim_end_turn(); }
+};
+
 // Follows the declaration of each threadgroup variable, which has become a static one.
 template <class T> void share(T& variable, const char* name) {
     static_assert(!is_pointer_v<T>, "declare a pointer apart from the threadgroup variables");

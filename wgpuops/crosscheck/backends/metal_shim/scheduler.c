@@ -13,11 +13,14 @@
 #include "watcher.h"
 
 enum { STACK_BYTES = 1 << 20, STACK_GUARD_BYTES = 1 << 16, MAX_THREADS = 1024, MAX_CALL_DEPTH = 64, MAX_SHARED = 256 };
-enum { MAX_SIMDS = MAX_THREADS / SHIM_SIMD_WIDTH };
+enum { MAX_SIMDS = MAX_THREADS / SHIM_SIMD_WIDTH, MAX_LOOP_DEPTH = 64 };
 enum State { READY, AT_BARRIER, AT_SIMD_CALL, FINISHED };
 
 // Where a thread waits: the return addresses on its stack, innermost first.
 struct Site { unsigned depth; char* calls[MAX_CALL_DEPTH]; };
+
+// A loop that a thread is in: a hash of the calls that led to it, and the turns that the thread has ended.
+struct Loop { unsigned long place, turns; };
 
 struct Thread {
     jmp_buf place;
@@ -25,6 +28,8 @@ struct Thread {
     void** outermost_frame;
     enum State state;
     struct Site site;
+    unsigned loop_depth;
+    struct Loop loops[MAX_LOOP_DEPTH];
     char value[SHIM_LANE_BYTES];
 };
 
@@ -53,6 +58,8 @@ static struct shim_exchange exchanges[MAX_SIMDS];
 static jmp_buf scheduler;
 static unsigned current, count, first_of_group, time_now, barrier_time, simd_times[MAX_SIMDS], shared_count;
 static void* shared[MAX_SHARED];
+// A library also runs loops as it loads, outside any thread.
+static int is_running;
 
 // A jump, unlike swapcontext, makes no system call.
 static void give_way(enum State state) {
@@ -76,6 +83,22 @@ const struct shim_exchange* shim_meet(const void* value, unsigned size) {
     give_way(AT_SIMD_CALL);
     return &exchanges[current / SHIM_SIMD_WIDTH];
 }
+
+void shim_enter_loop(void) {
+    struct Thread* thread = &threads[current];
+    unsigned long place = 0;
+    if (!is_running) return;
+    for (void** frame = __builtin_frame_address(0); frame != thread->outermost_frame; frame = frame[0])
+        place = (place ^ (unsigned long)frame[1]) * 0x9e3779b97f4a7c15;
+    if (thread->loop_depth == MAX_LOOP_DEPTH) abort();
+    thread->loops[thread->loop_depth++] = (struct Loop){place, 0};
+}
+
+void shim_end_turn(void) {
+    if (is_running) threads[current].loops[threads[current].loop_depth - 1].turns++;
+}
+
+void shim_leave_loop(void) { threads[current].loop_depth -= is_running; }
 
 void shim_share(void* start, unsigned long size, const char* name) {
     for (unsigned i = 0; i < shared_count; i++)
@@ -139,14 +162,21 @@ static long compare_sites(const struct Site* a, const struct Site* b) {
     return 0;
 }
 
-// Where lanes have diverged, those at the earliest place in the source go first, so that they catch the others up.
+// In a loop that both are in, an earlier turn comes before any place in a later one.
+static long compare_progress(const struct Thread* a, const struct Thread* b) {
+    for (unsigned i = 0; i < a->loop_depth && i < b->loop_depth && a->loops[i].place == b->loops[i].place; i++)
+        if (a->loops[i].turns != b->loops[i].turns) return (long)(a->loops[i].turns - b->loops[i].turns);
+    return compare_sites(&a->site, &b->site);
+}
+
+// Where lanes have diverged, those that are furthest behind go first, so that they catch the others up.
 static int release_simd_call(struct Thread* lanes, unsigned width, struct shim_exchange* exchange) {
-    const struct Site* earliest = 0;
+    const struct Thread* earliest = 0;
     for (unsigned i = 0; i < width; i++)
-        if (lanes[i].state == AT_SIMD_CALL && (!earliest || compare_sites(&lanes[i].site, earliest) < 0)) earliest = &lanes[i].site;
+        if (lanes[i].state == AT_SIMD_CALL && (!earliest || compare_progress(&lanes[i], earliest) < 0)) earliest = &lanes[i];
     exchange->active = 0;
     for (unsigned i = 0; i < width; i++) {
-        if (lanes[i].state != AT_SIMD_CALL || compare_sites(&lanes[i].site, earliest)) continue;
+        if (lanes[i].state != AT_SIMD_CALL || compare_progress(&lanes[i], earliest)) continue;
         exchange->active |= 1u << i;
         memcpy(exchange->values[i], lanes[i].value, SHIM_LANE_BYTES);
         lanes[i].state = READY;
@@ -199,6 +229,8 @@ void shim_dispatch(const struct Dispatch* given) {
     b[QUADS_PER_GROUP][0] = (count + 3) / 4;
     for (unsigned i = 0; given->watched && i < given->memory_count; i++)
         shim_watch(given->memories[i].start, given->memories[i].size, given->memories[i].name);
+    is_running = 1;
     for (unsigned long i = 0; i < groups; i++) run_group(given->backwards ? groups - 1 - i : i);
+    is_running = 0;
     shim_stop_watching();
 }

@@ -15,6 +15,10 @@ extern "C" {
 void shim_barrier(void);
 unsigned shim_lane(void);
 const struct shim_exchange* shim_meet(const void* value, unsigned size);
+// Tell the scheduler which turn of which loops a thread is in.
+void shim_enter_loop(void);
+void shim_end_turn(void);
+void shim_leave_loop(void);
 // Says that these bytes are threadgroup memory. The first time in each group, they are filled afresh.
 void shim_share(void* start, unsigned long size, const char* name);
 // The backend sets this. It returns whether the caller gave the constant a value.
