@@ -54,16 +54,15 @@ def assert_matches_original(
     """
     __tracebackhide__ = True
     from wgpuops.crosscheck.kernel_files import KernelFile, Options
-    from wgpuops.crosscheck.verdicts import Verdict, explain, judge
+    from wgpuops.crosscheck.verdicts import Verdict, confirm, explain, judge, judge_by_recording
 
     pair = KernelFile(path, Options(language, defines, include_dirs, profile)).pair(name, wgsl)
     call = pair.call(arguments, grid, workgroup, constants)
     actual = call.run_translation()
     live, recorded = _original_outcomes(call)
-    verdict = judge(call, actual, live, tolerance) if live else Verdict("match")
+    verdict = confirm(call, judge(call, actual, live, tolerance), live, tolerance) if live else Verdict("match")
     if recorded and verdict.status == "match":
-        verdict = Verdict("match", "", recorded.backend, list(call.differences(actual, recorded, tolerance)))
-        verdict = verdict._replace(status="mismatch") if verdict.faults else verdict
+        verdict = judge_by_recording(call, actual, recorded, tolerance)
     if verdict.status != "match":
         raise AssertionError(explain(name, current_device().name, verdict))
     return {pair.kernel.interface.arguments[position].name: array for position, array in actual.items()}

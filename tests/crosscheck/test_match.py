@@ -13,7 +13,7 @@ from support.original_backends import require_backend
 from wgpuops.cli import main
 from wgpuops.crosscheck.backends import process
 from wgpuops.crosscheck.kernel_files import KernelFile, Options
-from wgpuops.crosscheck.verdicts import judge
+from wgpuops.crosscheck.verdicts import judge, judge_by_recording
 from wgpuops.testing import assert_matches_original
 
 EXAMPLES = ROOT / "examples/kernels"
@@ -185,3 +185,80 @@ def test_what_proves_nothing_says_why(match, arguments, status, message):
     require_backend("opencl")
     result = match(SAXPY, *arguments.split())
     assert result[0] == status and message in result[1], result
+
+
+def verdict_on_glsl(tmp_path, body, wgsl_body, x):
+    """The original has `body`. The WGSL is the translation of another, or of the same."""
+    require_backend("glsl")
+    for name, text in (("k", body), ("other", wgsl_body or body)):
+        frame = FRAMES["glsl"].replace("450\n", "450\n#extension GL_KHR_shader_subgroup_arithmetic : enable\n")
+        (tmp_path / name).write_text(frame % text)
+    port = wo.translate(tmp_path / "other", language="glsl")["main"]
+    pair = KernelFile(tmp_path / "k", Options("glsl")).pair("main", port.wgsl)
+    call = pair.call([np.zeros(16, np.float32), np.float32(x)], 16, 16)
+    return judge(call, call.run_translation(), call.run_original())
+
+
+WHOLE, UNEVEN = np.arange(1, 17), np.random.default_rng(0).uniform(1, 2, 16)
+
+
+@pytest.mark.parametrize(
+    ("body", "wrong", "x"),
+    [
+        ("y[i] = i % 8 > 5 ? -1e9 : x[i];", "y[i] = i % 8 > 5 ? -1e9 : x[i] + 123.0;", UNEVEN),
+        ("y[i] = i > 0 ? -1e20 : x[i];", "y[i] = i > 0 ? -1e20 : x[i] * 1.001;", UNEVEN),
+        ("y[i] = exp(x[i]);", "y[i] = x[i] < 4.0 ? 0.0 : exp(x[i]);", WHOLE * 1.5),
+        ("y[i] = floor(x[i]);", "y[i] = floor(x[i]) + 5.0;", WHOLE),
+        ("y[i] = floor(x[i] * 10.0);", "y[i] = floor(x[i] * 10.0) + 5.0;", WHOLE / 10),
+        ("y[i] = floor(x[i] + 0.5);", "y[i] = roundEven(x[i]);", WHOLE - 0.5),
+        ("y[i] = ceil(x[i]);", "y[i] = floor(x[i]) + 1.0;", WHOLE),
+        ("y[i] = float(x[i] >= 3.0);", "y[i] = float(x[i] > 3.0);", [*UNEVEN[1:], 3]),
+    ],
+)
+def test_neither_huge_neighbours_nor_steps_excuse_wrong_wgsl(tmp_path, body, wrong, x):
+    assert verdict_on_glsl(tmp_path, body, wrong, x).status == "mismatch"
+
+
+def test_terms_that_cancel_excuse_their_rounding_live_and_recorded(tmp_path):
+    require_backend("glsl")
+    (tmp_path / "k.comp").write_text(FRAMES["glsl"] % "y[i] = x[i] - x[0];")
+    x = np.float32(UNEVEN * 1e6)
+    x[1] = x[0] + 2
+    call = KernelFile(tmp_path / "k.comp", Options()).pair("main").call([np.zeros(16, np.float32), x], 16)
+    actual, original = call.run_translation(), call.run_original()
+    actual[0][1] += 0.125
+    assert judge(call, actual, original).status == judge_by_recording(call, actual, original).status == "match"
+    actual[0][1] += 100
+    assert judge(call, actual, original).status == judge_by_recording(call, actual, original).status == "mismatch"
+
+
+def test_subgroups_excuse_only_what_their_width_changes(tmp_path):
+    any_width = "y[i] = x[i] + subgroupMax(x[3]);"
+    assert verdict_on_glsl(tmp_path, any_width, any_width.replace("+", "-"), UNEVEN).status == "mismatch"
+    verdict = verdict_on_glsl(tmp_path, "y[i] = subgroupAdd(x[i]) + gl_SubgroupSize;", None, UNEVEN)
+    assert verdict.status == "match" or "depends on the width of subgroups" in verdict.detail, verdict.detail
+
+
+def test_a_race_that_happens_to_agree_is_no_match(match, tmp_path):
+    require_backend("glsl")
+    (tmp_path / "k.comp").write_text(FRAMES["glsl"] % "y[0] = x[i];")
+    status, printed = match(tmp_path / "k.comp", "main", 16, 16, "--grid", 16)
+    assert status == 1 and "has a race" in printed
+
+
+@pytest.mark.parametrize(("size", "expected"), [(32, "k: match"), (4, "write outside its local memory")])
+def test_too_little_local_memory_is_no_match(match, tmp_path, size, expected):
+    require_backend("opencl")
+    require_program("oclgrind")
+    source = "kernel void k(global float* y, local float* s) { int i = get_global_id(0); s[i] = 3; y[i] = s[i]; }"
+    (tmp_path / "k.cl").write_text(source)
+    assert expected in match(tmp_path / "k.cl", "k", "--grid", 8, 8, "--workgroup", 8, size)[1]
+
+
+def test_a_link_to_nothing_is_reported(match, tmp_path):
+    (tmp_path / "lost.cl").symlink_to("nowhere")
+    assert match(tmp_path) == (1, f"{tmp_path / 'lost.cl'}: refused: this is a link to nothing\n")
+
+
+def test_a_device_that_is_not_there_is_bad_usage(capsys):
+    assert main(["devices", "--test", "99"]) == 2 and "no device matches '99'" in capsys.readouterr().err

@@ -10,7 +10,7 @@ from support.backends import ROOT
 from support.original_backends import require_backend
 from wgpuops import testing
 from wgpuops.crosscheck import backends
-from wgpuops.crosscheck.pairing import differences
+from wgpuops.crosscheck.pairing import difference
 from wgpuops.testing import assert_matches_original
 
 SAXPY = ROOT / "examples/kernels/saxpy.cl"
@@ -79,11 +79,12 @@ def test_a_recording_stands_in_for_a_missing_backend(tmp_path, monkeypatch):
         ([1, 2, 3], [1, 2, np.inf], False),
         ([1e-9, 2e-9, 4e-9], [1e-9, 2e-9, 3e-9], False),
         ([-3e38, -3e38, 1.1], [-3e38, -3e38, 1], False),
+        ([-1e9, -1e9, 123], [-1e9, -1e9, 0.5], False),
         ([0, 0, 1e-9], [0, 0, 0], False),
     ],
 )
 def test_what_counts_as_a_difference(actual, expected, ok):
-    (found,) = differences("y", np.zeros(3, np.float32), np.float32(actual), np.float32(expected))
+    found = difference("y", np.zeros(3, np.float32), np.float32(actual), np.float32(expected))
     assert found.ok == ok
 
 

@@ -33,7 +33,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         module.configure(command)
         command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0] in commands.choices:
+        # Only a parser without subcommands lets options stand between the other arguments.
+        args = commands.choices[words[0]].parse_intermixed_args(words[1:], argparse.Namespace(command=words[0]))
+    else:
+        args = parser.parse_args(words)
     # On Windows a pipe has a narrow encoding, which may lack a letter of a path or of a quoted line of source.
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")

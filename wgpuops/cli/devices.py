@@ -24,11 +24,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.test is not None:
-        return _test(find_device(args.test) if args.test else default_device(), as_json=args.json)
+        return _test(_named(args.test) if args.test else default_device(), as_json=args.json)
     default = default_device()
     rows = [_describe(index, device, default=device is default) for index, device in enumerate(devices())]
     print(json.dumps({"devices": rows}, indent=2) if args.json else "\n".join(map(_as_text, rows)))
     return 0
+
+
+def _named(words: str) -> Device:
+    """A name that fits no device is bad usage, unless there is none to fit."""
+    present = devices()
+    try:
+        return find_device(words)
+    except DeviceError as error:
+        if not present:
+            raise
+        raise ValueError(error) from None
 
 
 def _test(device: Device, *, as_json: bool) -> int:

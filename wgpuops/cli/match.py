@@ -135,7 +135,7 @@ def _entries(args: argparse.Namespace, options: "Options") -> Iterator["Entry"]:
 def _compare(pair: "Pair", args: argparse.Namespace, test: "WrittenTest") -> "Verdict":
     from wgpuops.cli._kernel_arguments import read_arguments
     from wgpuops.crosscheck import backends
-    from wgpuops.crosscheck.verdicts import Verdict, judge
+    from wgpuops.crosscheck.verdicts import Verdict, confirm, judge
 
     given = read_arguments(pair.kernel.interface, args.arguments, test.spell_path)
     call = pair.call([each.value for each in given], args.grid, args.workgroup, dict(args.constant))
@@ -149,7 +149,7 @@ def _compare(pair: "Pair", args: argparse.Namespace, test: "WrittenTest") -> "Ve
     verdict = judge(call, actual, original, args.tolerance)
     if verdict.status == "match" and not call.written(original):
         return verdict._replace(status="not compared", detail="the original changes no array, or writes only NaN")
-    return verdict
+    return confirm(call, verdict, original, args.tolerance)
 
 
 def _describe(entry: "Entry", verdict: "Verdict", device: str, args: argparse.Namespace) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ class Options:
 class KernelFile:
     def __init__(self, path: PathLike, options: Options) -> None:
         self.translation = translate(path, **vars(options))
-        self._options, self._profile = options, load_profile(options.profile)
+        self._path, self._options, self._profile = path, options, load_profile(options.profile)
         self._sources = read_sources(path, options.language)
         self._programs: dict[Source, backends.Program] = {}
 
@@ -41,15 +42,22 @@ class KernelFile:
         if source not in self._programs:
             folders = as_folders(self._options.include_dirs)
             self._programs[source] = program_of(source, self._sources, self._profile, self._options.defines, folders)
+        at_width = partial(self._at_width, name) if source.language == "glsl" else None
+        pair = Pair(kernel, self._programs[source], at_width=at_width)
         if wgsl is None:
-            return Pair(kernel, self._programs[source])
+            return pair
         file = kernels.wgsl_file(wgsl)
         try:
             text = file.read_text(encoding="utf-8-sig") if file else str(wgsl)
         except UnicodeError:
             raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8") from None
         edited = kernels.edited(kernel, text)
-        return Pair(edited or kernel, self._programs[source], None if edited else kernels.kernel(text))
+        return pair._replace(kernel=edited) if edited else pair._replace(port=kernels.kernel(text))
+
+    def _at_width(self, name: str, width: int) -> kernels.Kernel:
+        """GLSL cannot ask for a width, but the translator takes OpenCL's attribute in any language."""
+        defines = {**(self._options.defines or {}), "main": f"__attribute__((intel_reqd_sub_group_size({width}))) main"}
+        return translate(self._path, **vars(self._options) | {"defines": defines})[name]
 
 
 class Entry(NamedTuple):
@@ -63,8 +71,11 @@ def entries(path: Path, options: Options) -> Iterator[Entry]:
     """Every kernel of a file, or of the files under a folder."""
     load_profile(options.profile)  # A bad one is bad usage, not a fault of some file.
     suffixes = *SUFFIX_LANGUAGES, *HOST_SUFFIXES
-    found = (each for each in sorted(path.rglob("*")) if each.suffix.lower() in suffixes and each.is_file())
+    found = (each for each in sorted(path.rglob("*")) if each.suffix.lower() in suffixes and not each.is_dir())
     for file in found if path.is_dir() else [path]:
+        if file is not path and not file.is_file():
+            yield Entry(file, None, ValueError("this is a link to nothing" if not file.exists() else "this is no file"))
+            continue
         try:
             read = KernelFile(file, options)
         except ValueError as error:

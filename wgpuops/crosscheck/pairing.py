@@ -1,13 +1,14 @@
 """One call made on both an original kernel and its translation, and how their results differ."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from wgpuops import reference
 from wgpuops.crosscheck import backends
@@ -25,6 +26,17 @@ from wgpuops.translator.sources import Source
 _SENTINEL = 1e30
 # Two steps in the last bit, as for float16.
 _BFLOAT_TOLERANCE = 1.6e-2
+
+# Each array argument as a run left it, by its position.
+Arrays = Mapping[int, NDArray[Any]]
+
+
+class Field(NamedTuple):
+    """An array argument, or one member of an array of structs, as plain numbers."""
+
+    name: str
+    values: NDArray[Any]
+    is_bfloat: bool = False
 
 
 class Difference(NamedTuple):
@@ -62,6 +74,8 @@ class Pair(NamedTuple):
     program: backends.Program
     port: Kernel | None = None
     """WGSL with bindings of its own, which runs in the translation's place."""
+    at_width: Callable[[int], Kernel] | None = None
+    """A fresh translation for subgroups of this width, where the original leaves that to its driver."""
 
     def call(
         self,
@@ -106,7 +120,7 @@ class PairedCall:
     def run_original(
         self, timeout: float = backends.DEFAULT_TIMEOUT, probe: backends.Probe | None = None
     ) -> backends.Outcome:
-        kernel, program, _ = self.pair
+        kernel, program = self.pair.kernel, self.pair.program
         name = "main" if program.language == "glsl" else kernel.name
         # glslang forgets the constants that nothing reads.
         unread = [each for each in kernel.interface.constants if not (each.wgsl_name or each.baked or each.required)]
@@ -134,16 +148,34 @@ class PairedCall:
                 return True
         return False
 
+    def fields(self, arrays: Arrays) -> Iterator[Field]:
+        """An array that `arrays` lacks is as it was given."""
+        for position, argument in enumerate(self.pair.kernel.interface.arguments):
+            if isinstance(given := self.arguments[position], np.ndarray):
+                array = arrays.get(position, given)
+                if holds_bfloat(argument, array):
+                    yield Field(argument.name, bfloat_floats(array), is_bfloat=True)
+                else:
+                    yield from _members(argument.name, array)
+
     def differences(
-        self, actual: Mapping[int, NDArray[Any]], original: backends.Outcome, tolerance: float | None = None
-    ) -> Iterator[Difference]:
-        for position, array in actual.items():
-            argument, before = self.pair.kernel.interface.arguments[position], self.arguments[position]
-            arrays, limit = [before, array, original.arrays.get(position, before)], tolerance
-            if holds_bfloat(argument, array):
-                arrays = [(bits.astype(np.uint32) << 16).view(np.float32) for bits in arrays]
-                limit = _BFLOAT_TOLERANCE if tolerance is None else tolerance
-            yield from differences(argument.name, arrays[0], arrays[1], arrays[2], limit)
+        self, actual: Arrays, expected: Arrays, tolerance: float | None = None, terms: Iterable[ArrayLike] | None = None
+    ) -> list[Difference]:
+        """`terms` are as `difference` takes them, for each of the fields."""
+        found = []
+        for (name, before, is_bfloat), ours, theirs, sizes in zip(
+            self.fields({}), self.fields(actual), self.fields(expected), terms or repeat(0), strict=False
+        ):
+            limit = _BFLOAT_TOLERANCE if is_bfloat and tolerance is None else tolerance
+            found.append(difference(name, before, ours.values, theirs.values, limit, sizes))
+        return found
+
+
+def _members(name: str, array: NDArray[Any]) -> Iterator[Field]:
+    if not array.dtype.names:
+        yield Field(name, array)
+    for member in array.dtype.names or ():
+        yield from _members(f"{name}.{member}", array[member])
 
 
 def holds_bfloat(argument: Argument, value: Any) -> bool:
@@ -156,30 +188,39 @@ def bfloat_bits(floats: NDArray[np.float32]) -> NDArray[np.uint16]:
     return (floats.view(np.uint32) >> 16).astype(np.uint16)
 
 
-def differences(
-    name: str, before: NDArray[Any], actual: NDArray[Any], expected: NDArray[Any], tolerance: float | None = None
-) -> Iterator[Difference]:
-    """Integers must be equal. A float's error counts against its own size or, if that is more, a typical result's."""
-    if actual.dtype.names:
-        for field in actual.dtype.names:
-            yield from differences(f"{name}.{field}", before[field], actual[field], expected[field], tolerance)
-        return
+def bfloat_floats(bits: NDArray[np.uint16]) -> NDArray[np.float32]:
+    return (bits.astype(np.uint32) << 16).view(np.float32)
+
+
+def difference(
+    name: str,
+    before: NDArray[Any],
+    actual: NDArray[Any],
+    expected: NDArray[Any],
+    tolerance: float | None = None,
+    terms: ArrayLike = 0,
+) -> Difference:
+    """Integers must be equal. A float's error counts against its own size or, if that is more, that of its terms.
+
+    Those are taken to be at least 1, since functions such as tanh and sin cancel against constants that no input
+    shows, but never more than a typical result.
+    """
     is_float = actual.dtype.kind == "f"
     limit = tolerance if is_float and tolerance is not None else reference.tolerance(actual.dtype)
     with np.errstate(all="ignore"):
         unequal = (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
         if not unequal.any():
-            yield Difference(0.0, limit, f"{name} is equal", np.broadcast_to(0.0, actual.shape))
-            return
+            return Difference(0.0, limit, f"{name} is equal", np.broadcast_to(0.0, actual.shape))
         wanted = expected.astype(np.float64)
         results = np.abs(wanted[(expected != before) & (expected != 0)])
         results = results[results < _SENTINEL]
         typical = float(np.quantile(results, 0.9, method="lower")) if is_float and results.size else 0.0
-        least = max(typical, float(np.finfo(actual.dtype).tiny) if is_float else 1.0)
+        least = np.minimum(np.maximum(terms, 1.0), typical)
+        least = np.maximum(least, float(np.finfo(actual.dtype).tiny) if is_float else 1.0)
         errors = np.abs(actual - wanted) / np.maximum(np.abs(wanted), least)
     errors = np.where(unequal, np.where(np.isnan(errors) | (errors == 0), np.inf, errors), 0.0)
     worst = tuple(map(int, np.unravel_index(np.argmax(errors), errors.shape)))
-    yield Difference(
+    return Difference(
         float(errors[worst]),
         limit,
         f"{name}: {np.count_nonzero(errors > limit)} of {errors.size} values differ; at {list(worst)} the translation "

@@ -1,16 +1,18 @@
 """Judges a translation against its original. A difference counts only if the original agrees with itself."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wgpuops.crosscheck import backends
-from wgpuops.crosscheck.pairing import Difference, PairedCall, holds_bfloat
-from wgpuops.kernels.interface import Buffer
-from wgpuops.kernels.values import scalars_in
+from wgpuops.crosscheck.pairing import Arrays, Difference, Pair, PairedCall
+from wgpuops.crosscheck.rounding import Run, Sizes, gaps_between, reach_of_rounding, term_sizes
+from wgpuops.kernels.interface import LocalMemory
+from wgpuops.runtime import DeviceError
+from wgpuops.translator.errors import TranslationError
 
 Status = Literal["match", "match with one thread", "mismatch", "undefined", "not compared", "refused"]
 # What it means if a probe changes the values in dispute.
@@ -27,11 +29,12 @@ _SENSITIVE = (
     "try other inputs or a wider tolerance"
 )
 _CONFIRMATIONS = 3
-_NUDGES = 4
-# An error this many times what the nudges cause is no rounding.
-_ROUNDING_MARGIN = 8
 # Bytes may stand for anything, so their last bits can explain only an error below this.
 _SMALL_ERROR = 1e-3
+# The width of subgroups in a translation from GLSL.
+_TRANSLATED_WIDTH = 32
+# A watcher is slow, so a call that matches is watched only if it is this small, and for this many seconds.
+_FEW_THREADS, _BRIEFLY = 1 << 14, 10
 
 
 class Verdict(NamedTuple):
@@ -56,7 +59,7 @@ class Verdict(NamedTuple):
 
 def judge(
     call: PairedCall,
-    actual: Mapping[int, NDArray[Any]],
+    actual: Arrays,
     original: backends.Outcome,
     tolerance: float | None = None,
     timeout: float = backends.DEFAULT_TIMEOUT,
@@ -66,25 +69,28 @@ def judge(
         return Verdict(
             "undefined", f"{'; '.join(original.stray_writes)}; check the grid and the sizes", original.backend
         )
-    verdict = Verdict("match", "", original.backend, list(call.differences(actual, original, tolerance)))
+
+    def run(other: PairedCall, probe: backends.Probe | None = None) -> Arrays | None:
+        outcome = _attempt(other, probe, timeout)
+        return outcome.arrays if outcome else None
+
+    verdict, terms = _compared(call, actual, original, tolerance, run, original.arrays)
     if not verdict.faults:
         return verdict
 
-    def changes(other_call: PairedCall, probe: backends.Probe | None) -> Iterator[tuple[Difference, NDArray[Any]]]:
-        """Each array that differs, with the errors of another run of the original at the values in dispute."""
-        if other := _attempt(other_call, probe, timeout):
-            # What a run did not write says nothing, though it may have been nudged.
-            arrays = {
-                position: _written(other.arrays.get(position, given), given, call.arguments[position])
-                for position, given in enumerate(other_call.arguments)
-                if position in actual
-            }
-            for ours, theirs in zip(verdict.differences, call.differences(arrays, original, tolerance), strict=True):
-                if not ours.ok:
-                    yield ours, theirs.errors[ours.errors > ours.tolerance]
+    def differences(arrays: Arrays) -> list[Difference]:
+        return call.differences(arrays, original.arrays, tolerance, terms)
 
     def disagrees(probe: backends.Probe | None) -> bool:
-        return any((errors > ours.tolerance).any() for ours, errors in changes(call, probe))
+        """Whether another run of the original changes a value in dispute."""
+        if (arrays := run(call, probe)) is None:
+            return False
+        pairs = zip(verdict.differences, differences(arrays), strict=True)
+        return any((np.minimum(ours.errors, theirs.errors) > ours.tolerance).any() for ours, theirs in pairs)
+
+    def agrees_at(width: int) -> bool | None:
+        arrays = _translated_at(call, width)
+        return None if arrays is None else all(each.ok for each in differences(arrays))
 
     watched = _attempt(call, "watch", timeout)
     finding = watched.finding if watched else None
@@ -95,11 +101,54 @@ def judge(
             # A result that changes only now and then may have done so by chance.
             is_cause = probe and all(disagrees(probe) and not disagrees(None) for _ in range(_CONFIRMATIONS))
             return verdict._replace(status="undefined", detail=cause if is_cause else _CAUSES[None])
-    is_small = (verdict.error or 0) < _SMALL_ERROR
-    nudged = [list(changes(_nudged(call, seed, is_small), None)) for seed in range(_NUDGES)]
-    if all(nudged) and all(_is_rounding(runs) for runs in zip(*nudged, strict=True)):
+    # The width is to blame only if a fresh translation differs too, and no longer does at the driver's width.
+    width = original.subgroup_size
+    if width not in (0, _TRANSLATED_WIDTH) and not agrees_at(_TRANSLATED_WIDTH) and agrees_at(width) is not False:
+        detail = f"depends on the width of subgroups, which is {width} on its driver and {_TRANSLATED_WIDTH} in WGSL"
+        return verdict._replace(status="undefined", detail=detail)
+    reach = reach_of_rounding(call, run, untyped_too=(verdict.error or 0) < _SMALL_ERROR)
+    if _is_within(reach, verdict, gaps_between(call, actual, original.arrays)):
         return verdict._replace(status="undefined", detail=_SENSITIVE)
     return verdict._replace(status="mismatch", detail=verdict.faults[0], may_race=finding is None and call.threads > 1)
+
+
+def judge_by_recording(
+    call: PairedCall, actual: Arrays, recorded: backends.Outcome, tolerance: float | None = None
+) -> Verdict:
+    """The original cannot be run again, so the WGSL has to show where terms cancel."""
+    verdict, _ = _compared(call, actual, recorded, tolerance, _translated, actual)
+    return verdict._replace(status="mismatch") if verdict.faults else verdict
+
+
+def confirm(call: PairedCall, verdict: Verdict, original: backends.Outcome, tolerance: float | None = None) -> Verdict:
+    """Looks for the faults of an original that are quick to find, since with those a match is luck."""
+    if verdict.status != "match":
+        return verdict
+    # The other backends put guard zones around such memory.
+    is_unguarded = call.pair.program.language == "opencl" and any(
+        isinstance(argument, LocalMemory) for argument in call.pair.kernel.interface.arguments
+    )
+    watched = _attempt(call, "watch", _BRIEFLY) if is_unguarded and call.threads <= _FEW_THREADS else None
+    if watched and watched.finding and "outside its local memory" in watched.finding:
+        return verdict._replace(status="undefined", detail=watched.finding)
+    other = _attempt(call, "order", backends.DEFAULT_TIMEOUT) if call.threads > 1 else None
+    # Atomic sums round differently in another order, so any result may have cancelled.
+    if other and not all(
+        each.ok for each in call.differences(other.arrays, original.arrays, tolerance, repeat(np.inf))
+    ):
+        return verdict._replace(status="undefined", detail=_CAUSES["order"])
+    return verdict
+
+
+def _compared(
+    call: PairedCall, actual: Arrays, original: backends.Outcome, tolerance: float | None, run: Run, results: Arrays
+) -> tuple[Verdict, Sizes | None]:
+    """The terms' sizes are measured only if they may matter. `results` are what `run` gives for the call."""
+    found, terms = call.differences(actual, original.arrays, tolerance), None
+    if not all(each.ok for each in found):
+        terms = term_sizes(call, run, results)
+        found = call.differences(actual, original.arrays, tolerance, terms)
+    return Verdict("match", "", original.backend, found), terms
 
 
 def _attempt(call: PairedCall, probe: backends.Probe | None, timeout: float) -> backends.Outcome | None:
@@ -110,31 +159,27 @@ def _attempt(call: PairedCall, probe: backends.Probe | None, timeout: float) -> 
         return None
 
 
-def _written(after: NDArray[Any], given: NDArray[Any], unnudged: NDArray[Any]) -> NDArray[Any]:
-    return after if given is unnudged else np.where(after == given, unnudged, after)
+def _translated(call: PairedCall) -> Arrays | None:
+    try:
+        return call.run_translation()
+    except (DeviceError, ValueError):
+        return None
 
 
-def _nudged(call: PairedCall, seed: int, untyped_too: bool) -> PairedCall:
-    """The call with each float in its arrays moved to a neighbour, up or down. Zeros stay."""
-    rng, moved = np.random.default_rng(seed), {}
-    for argument, value in zip(call.pair.kernel.interface.arguments, call.arguments, strict=True):
-        if holds_bfloat(argument, value):
-            moved[id(value)] = np.where(value & 0x7FFF, value + rng.choice([-1, 1], value.shape), value).astype(
-                value.dtype
-            )
-        elif isinstance(value, np.ndarray) and value.dtype.kind == "f":
-            is_typed = not isinstance(argument, Buffer) or scalars_in(argument.element) == {value.dtype.name}
-            if is_typed or untyped_too:
-                towards = rng.choice(np.array([-np.inf, np.inf], value.dtype), value.shape)
-                moved[id(value)] = np.where(np.isfinite(value) & (value != 0), np.nextafter(value, towards), value)
-    return dataclasses.replace(call, arguments=tuple(moved.get(id(value), value) for value in call.arguments))
+def _translated_at(call: PairedCall, width: int) -> Arrays | None:
+    try:
+        kernel = call.pair.at_width and call.pair.at_width(width)
+    except TranslationError:
+        return None
+    return _translated(dataclasses.replace(call, pair=Pair(kernel, call.pair.program))) if kernel else None
 
 
-def _is_rounding(runs: Sequence[tuple[Difference, NDArray[Any]]]) -> bool:
-    """A few nudges can miss a value by chance, so it is enough that they explain most."""
-    ours = runs[0][0]
-    spread = np.max([errors for _, errors in runs], axis=0)
-    return bool(np.mean(ours.errors[ours.errors > ours.tolerance] <= _ROUNDING_MARGIN * spread) >= 0.75)
+def _is_within(reach: Sizes, verdict: Verdict, gaps: Sizes) -> bool:
+    """A few nudges can miss a value by chance, so it is enough that they explain most of each array's."""
+    return all(
+        found.ok or np.mean((gap <= most)[found.errors > found.tolerance]) >= 0.75
+        for found, gap, most in zip(verdict.differences, gaps, reach, strict=True)
+    )
 
 
 def explain(name: str, device: str, verdict: Verdict) -> str:

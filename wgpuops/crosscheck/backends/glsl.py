@@ -32,7 +32,11 @@ _OPPOSITES = {
     "gl_GlobalInvocationID": "gl_NumWorkGroups * gl_WorkGroupSize",
     "gl_LocalInvocationIndex": "gl_WorkGroupSize.x * gl_WorkGroupSize.y * gl_WorkGroupSize.z",
 }
-_SUBGROUPS = "uses subgroups, whose width is its driver's choice and need not be the translation's"
+# A thread's lane in its subgroup cannot be changed, so where that shows only whole workgroups change places.
+_OPPOSITE_GROUPS = {
+    "gl_WorkGroupID": "(gl_NumWorkGroups - 1u - gl_WorkGroupID)",
+    "gl_GlobalInvocationID": "((gl_NumWorkGroups - 1u - gl_WorkGroupID) * gl_WorkGroupSize + gl_LocalInvocationID)",
+}
 
 
 class Vulkan:
@@ -71,7 +75,8 @@ class Vulkan:
                 offset, size = 0, block.size
             ranges.append(BufferRange(binding.set, binding.binding, binding.is_uniform, block, offset, max(size, 1)))
         self._device.dispatch(code, constants, ranges, push_constants, call.groups(workgroup))
-        return buffers.outcome(self.name, _SUBGROUPS if call.probe == "watch" and interface.uses_subgroups else None)
+        width = self._device.subgroup_size * interface.uses_subgroups
+        return dataclasses.replace(buffers.outcome(self.name), subgroup_size=width)
 
     def _compile(self, program: Program, workgroup: Extent | None, backwards: bool) -> tuple[bytes, Interface]:
         source, binary = self._scratch / "source.comp", self._scratch / "source.spv"
@@ -83,9 +88,9 @@ class Vulkan:
             source.write_text(_with_preamble(program, f"layout({sizes}) in;"), encoding="utf-8")
         if backwards:
             text = self._glslang(program, [*command, "-E"])
-            text = re.sub(
-                rf"\b({'|'.join(_OPPOSITES)})\b", lambda name: f"({_OPPOSITES[name[0]]} - 1u - {name[0]})", text
-            )
+            places = {name: f"({count} - 1u - {name})" for name, count in _OPPOSITES.items()}
+            places = _OPPOSITE_GROUPS if re.search(r"\b(subgroup[A-Z]|gl_Subgroup|coopmat)", text) else places
+            text = re.sub(rf"\b({'|'.join(places)})\b", lambda name: places[name[0]], text)
             source.write_text(text, encoding="utf-8")
         self._glslang(program, [*command, "-V", "--target-env", "vulkan1.1", "--auto-map-bindings", "-o", binary.name])
         code = binary.read_bytes()

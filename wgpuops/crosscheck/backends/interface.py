@@ -100,6 +100,8 @@ class Outcome:
     """One sentence for each side of an array that the kernel wrote beyond."""
     finding: str | None = None
     """What the kernel was seen to do wrong, as the rest of a sentence about it: empty if nothing, None if unwatched."""
+    subgroup_size: int = 0
+    """The width of the subgroups that it used, if that was the driver's choice."""
 
 
 class Backend(Protocol):

@@ -24,7 +24,7 @@ from wgpuops.crosscheck.backends.arguments import (
     is_array,
     pack,
 )
-from wgpuops.crosscheck.backends.includes import copied
+from wgpuops.crosscheck.backends.includes import copied, pasted
 from wgpuops.crosscheck.backends.interface import (
     BackendUnavailable,
     Call,
@@ -137,7 +137,7 @@ class OpenCL:
             text = copied(text, program.include_dirs, Path(tempfile.mkdtemp(dir=self._scratch)), {})
         is_emulated = "sub_group" in text and "cl_intel_subgroups" not in self._device.extensions
         if probe == "order":
-            text = _OPPOSITE_GROUP + _OPPOSITE_ITEM * ("sub_group" not in text) + _GLOBAL_ID + text
+            text = _in_opposite_order(program) + text
         if is_emulated:
             text = _sub_group_emulation() + text
         options = ["-cl-kernel-arg-info", *(f"-I{folder}" for folder in plain)]
@@ -199,6 +199,15 @@ class OpenCL:
         for host, device in zip((packed, size), outputs, strict=True):
             cl.enqueue_copy(self._queue, host, device)
         return packed[: size.view(np.uint32)[0]]
+
+
+def _in_opposite_order(program: Program) -> str:
+    """The macros for that. Whatever a function that knows a work-item's true place could see stays as it is."""
+    whole = pasted(program.text_with_defines(), program.include_dirs, {})
+    if "get_global_linear_id" in whole:
+        return ""
+    keeps_items = re.search(r"sub_group|work_group_(scan|broadcast)|get_local_linear_id", whole)
+    return _OPPOSITE_GROUP + _OPPOSITE_ITEM * (not keeps_items) + _GLOBAL_ID
 
 
 def _choose_device() -> Any:
