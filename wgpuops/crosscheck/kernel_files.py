@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,7 +57,7 @@ class KernelFile:
     def _at_width(self, name: str, width: int) -> kernels.Kernel:
         """GLSL cannot ask for a width, but the translator takes OpenCL's attribute in any language."""
         defines = {**(self._options.defines or {}), "main": f"__attribute__((intel_reqd_sub_group_size({width}))) main"}
-        return translate(self._path, **vars(self._options) | {"defines": defines})[name]
+        return translate(self._path, **vars(replace(self._options, defines=defines)))[name]
 
 
 class Entry(NamedTuple):
