@@ -21,7 +21,7 @@ def _padded(x: Tensor, sides: Tensor, value: float = 0) -> Any:
     return np.pad(x, [(0, 0)] * (x.ndim - len(sides)) + sides.tolist(), constant_values=value)
 
 
-def _taps(x: Tensor, kernel: Any, stride: Tensor, dilation: Tensor) -> Iterator[tuple[tuple[int, ...], Tensor]]:
+def _taps(x: Any, kernel: Any, stride: Tensor, dilation: Tensor) -> Iterator[tuple[tuple[int, ...], Tensor]]:
     room = np.array(x.shape[-len(stride) :]) - (np.array(kernel) - 1) * dilation
     for tap in np.ndindex(*kernel):
         yield tap, x[(..., *map(slice, tap * dilation, tap * dilation + room, stride))]
@@ -51,7 +51,7 @@ def _conv(
     if isinstance(padding, str):
         total = (np.array(kernel) - 1) * dilation * (padding == "same")
         padding = np.stack([total // 2, total - total // 2], 1)
-    grouped = weight.reshape(groups, -1, *weight.shape[1:])
+    grouped: Any = weight.reshape(groups, -1, *weight.shape[1:])
     met = _taps(_padded(input, _sides(rank, padding)), kernel, stride, dilation)
     return _biased(sum(_mixed(view, grouped[(..., *tap)], rank) for tap, view in met), bias, rank)
 
@@ -70,7 +70,7 @@ def _conv_transpose(
     stride, dilation, extra = _each(rank, stride, dilation, output_padding)
     size = (np.array(input.shape[-rank:]) - 1) * stride + (np.array(kernel) - 1) * dilation + 1
     full = np.zeros((*input.shape[: -rank - 1], weight.shape[1] * groups, *size))
-    grouped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
+    grouped: Any = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
     for tap, view in _taps(full, kernel, stride, dilation):
         view += _mixed(input, grouped[(..., *tap)], rank)
     before, after = _sides(rank, padding).T

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Tensor = NDArray[Any]
-# It gives an array, or a tuple of them.
-Definition = Callable[..., Any]
+# An op with several results gives a tuple of these.
+Definition = Callable[..., Tensor]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 DEFINITIONS: dict[str, Definition] = {}

@@ -17,7 +17,7 @@ _UFUNCS: dict[str, np.ufunc] = {
 
 def _sent(dim: int, index: Tensor, src: Any) -> tuple[Any, Any]:
     """The key of the elements that the values go to, and those values."""
-    own = np.indices(index.shape, sparse=True)
+    own: tuple[Tensor, ...] = np.indices(index.shape, sparse=True)
     key = tuple(index if axis == dim % index.ndim else each for axis, each in enumerate(own))
     return key, src[own] if np.ndim(src) else src
 

@@ -5,7 +5,7 @@ import pytest
 
 import wgpuops as wo
 from support.calls import assert_close, assert_result
-from support.every_op import every_op
+from support.every_op import EVERYDAY_NAMES, every_op
 from support.running import checked_device
 from wgpuops.graph import interpret, plan, trace
 from wgpuops.reference import ELEMENTWISE
@@ -13,7 +13,11 @@ from wgpuops.runtime import Capabilities
 
 CALLS = list(every_op().values())
 # The elementwise ops are all one kernel, which the random graphs cover.
-KERNELS = [call for call in CALLS if call.op not in ELEMENTWISE]
+KERNELS = [
+    pytest.param(call, marks=[pytest.mark.slow] * (call.op in EVERYDAY_NAMES))
+    for call in CALLS
+    if call.op not in ELEMENTWISE
+]
 
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.op)

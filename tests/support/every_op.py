@@ -8,8 +8,17 @@ from support import image_strategies, strategies
 from support.calls import Call, i32, sample
 
 
-def _everyday(values, rows, x, boxes):
-    batch, levels, channel = len(rows), np.round(rows), values(4)
+def _operands(dtype, batch):
+    def values(*shape, seed=0):
+        return sample(shape, dtype, seed)
+
+    boxes = np.array([[0, 1, 0, 5, 4]] * min(batch, 2), dtype).reshape(-1, 5)
+    return values, values(batch, 4, 6, 7), values(batch, 5, 12), values(4), boxes
+
+
+def _everyday(dtype=np.float32, batch=2):
+    values, x, rows, channel, boxes = _operands(dtype, batch)
+    levels = np.round(rows)
     picks = sample(rows.shape, np.uint8).astype(np.int64) % 5
     volumes, corners = values(batch, 4, 3, 4, 5), np.abs(rows.reshape(-1, 4)).cumsum(1, dtype=rows.dtype)
     return [
@@ -57,12 +66,7 @@ def _everyday(values, rows, x, boxes):
 
 def every_op(dtype=np.float32, batch=2):
     """The first operand of each call has `batch` along its first axis."""
-
-    def values(*shape, seed=0):
-        return sample(shape, dtype, seed)
-
-    x, rows, channel = values(batch, 4, 6, 7), values(batch, 5, 12), values(4)
-    boxes = np.array([[0, 1, 0, 5, 4]] * min(batch, 2), dtype).reshape(-1, 5)
+    values, x, rows, channel, boxes = _operands(dtype, batch)
     calls = [
         *(Call(op, np.resize(sweeps.unary_sweep(op, dtype).args[0][::7], rows.shape)) for op in sweeps.UNARY),
         *(Call(op, np.abs(rows), np.abs(values(12)) + 1) for op in sweeps.BINARY),
@@ -99,12 +103,14 @@ def every_op(dtype=np.float32, batch=2):
         Call("scaled_dot_product_attention", rows, values(batch, 7, 12), values(batch, 7, 12, seed=1)),
         Call("pack", x, "NC4HW4"),
         Call("unpack", values(batch, 1, 6, 7, 16), "NC16HW16", (batch, 5, 6, 7)),
-        *_everyday(values, rows, x, boxes),
+        *_everyday(dtype, batch),
     ]
     return {call.op: call for call in calls}
 
 
 OP_NAMES = list(every_op())
+# Many of these take several shaders, so the tests that build them again are marked slow.
+EVERYDAY_NAMES = {call.op for call in _everyday()}
 # The ops that take no array.
 MAKERS = [
     Call("arange", -3, 40, 7),
