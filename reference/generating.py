@@ -17,8 +17,15 @@ def integer_range(start: Tensor, step: Tensor, length: int, dtype: Any) -> Any:
 
 
 @step
-def real_range(first: Tensor, last: Tensor, step: Tensor, length: int, dtype: Any) -> Any:
-    return np.linspace(first, last, length)
+def real_range(first: Tensor, last: Tensor, step: Tensor, steps: Tensor, length: int, dtype: Any) -> Any:
+    index = np.arange(length)
+    return np.where(index == steps, last, np.where(index == 0, first, first + index * step))
+
+
+@step
+def band(x: Tensor, diagonal: Tensor, column: Tensor, side: str) -> Any:
+    is_kept = {"on": np.equal, "below": np.less_equal, "above": np.greater_equal}[side](column, diagonal)
+    return np.where(is_kept, x, np.zeros((), x.dtype))
 
 
 def threefry(key: tuple[int, int], counters: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:

@@ -1,14 +1,40 @@
 {#
-Variables: items (moves for each thread); how: "max" of i32, "sum" of 64-bit integers, or "float_sum" in fixed point.
+Variables: items (moves for each thread); how: "max" of i32, "sum" of 64-bit integers, or "float_sum" in fixed point;
+local (the words of a workgroup's own sums, if the cells are so few that it can have them).
 Labels: i, the values; K, the rows that their indices name, from row p.first of p.rows; R, copies of the cells, which
 spare threads from queueing at one address; W, the two words of a sum.
 #}
+{% macro adder(name, words) %}
+fn {{ name }}(cell: u32, addend: vec2<u32>) {
+    let low = u32(atomicAdd(&{{ words }}[cell], i32(addend.x)));
+    let high = addend.y + u32(low + addend.x < low);
+    if high != 0u { atomicAdd(&{{ words }}[cell + 1u], i32(high)); }
+}
+{% endmacro %}
+{{ adder("add_to_cell", "cells_data") }}
+{% if local %}
+var<workgroup> own_sums: array<atomic<i32>, {{ local }}>;
+
+{{ adder("add_to_own", "own_sums") }}
+// Sums p.turns values for each thread within the workgroup, and only then adds those sums to the cells.
+fn run(group: u32, thread: u32) {
+    for (var word = thread; word < {{ local }}u; word += {{ threads }}u) { atomicStore(&own_sums[word], 0); }
+    workgroupBarrier();
+    for (var turn = 0u; turn < p.turns; turn++) { visit((group * p.turns + turn) * {{ threads }}u + thread); }
+    workgroupBarrier();
+    for (var cell = 2u * thread; cell < {{ local }}u; cell += {{ 2 * threads }}u) {
+        let sum = vec2(u32(atomicLoad(&own_sums[cell])), u32(atomicLoad(&own_sums[cell + 1u])));
+        if !long_is_zero(sum) { add_to_cell(cell, sum); }
+    }
+}
+{% else %}
 // Combines each value into the cell that its index names.
 fn run(group: u32, thread: u32) {
 {% for item in range(items) %}
     visit(group * {{ threads * items }}u + thread + {{ item * threads }}u);
 {% endfor %}
 }
+{% endif %}
 
 fn visit(element: u32) {
     if element >= p.i { return; }
@@ -33,8 +59,6 @@ fn visit(element: u32) {
 {% else %}
     let addend = read_values(at);
 {% endif %}
-    let low = u32(atomicAdd(&cells_data[cell], i32(addend.x)));
-    let high = addend.y + u32(low + addend.x < low);
-    if high != 0u { atomicAdd(&cells_data[cell + 1u], i32(high)); }
+    add_to_{{ "own" if local else "cell" }}(cell, addend);
 {% endif %}
 }

@@ -10,15 +10,30 @@ fn box_at(at: Offsets) -> vec4<f32> {
     return vec4({% for field in range(4) %}load_boxes(at.boxes + {{ field }}u * p.boxes_F){{ ", " if not loop.last }}{% endfor %});
 }
 
+fn area_of(sides: vec2<f32>) -> f32 { return hidden(sides.x * sides.y, from_bits(p.zero)); }
+
+// Each step is rounded by itself, as on a CPU. Only a close call is worth an exact division.
 fn overlaps(a: vec4<f32>, b: vec4<f32>) -> bool {
-    let sides = min(a.zw, b.zw) - max(a.xy, b.xy);
-    if !all(sides > vec2(0.0)) { return false; }
-    // Each area is rounded by itself, as on a CPU.
-    let zero = from_bits(p.zero);
-    let both = hidden(sides.x * sides.y, zero);
-    let areas = hidden((a.z - a.x) * (a.w - a.y), zero) + hidden((b.z - b.x) * (b.w - b.y), zero);
-    return is_less(from_bits(p.threshold), refined_quotient(both, hidden(areas, zero) - both));
+    let both = area_of(max(min(a.zw, b.zw) - max(a.xy, b.xy), vec2(0.0)));
+    let either = hidden(area_of(a.zw - a.xy) + area_of(b.zw - b.xy), from_bits(p.zero)) - both;
+    let margin = both - from_bits(p.threshold) * either;
+    if abs(margin) < 1e-6 * both { return is_less(from_bits(p.threshold), refined_quotient(both, either)); }
+    return is_negative(-margin) & (both > 0.0);
 }
+
+// A bit for each of the block's first `count` boxes that overlaps this one, in four words from word `first`.
+fn overlapping(own: vec4<f32>, first: u32, count: u32) -> vec4<u32> {
+    var bits = vec4(0u);
+    let others = (first + vec4(0u, 1u, 2u, 3u)) * 32u;
+    for (var bit = 0u; bit < 32u && others.x + bit < count; bit++) {
+        let found = vec4({% for word in "xyzw" %}overlaps(block_boxes[others.{{ word }} + bit], own){{ ", " if not loop.last }}{% endfor %});
+        bits |= vec4<u32>(found & (others + bit < vec4(count))) << vec4(bit);
+    }
+    return bits;
+}
+
+// The bit of one box, if it is in the four words from word `first`.
+fn bit_of(box: u32, first: u32) -> vec4<u32> { return vec4<u32>(first + vec4(0u, 1u, 2u, 3u) == vec4(box >> 5u)) << vec4(box & 31u); }
 
 fn is_standing(at: Offsets) -> bool { return p.first == 0u || load_standing(at.standing) != 0; }
 
@@ -31,40 +46,28 @@ fn run(group: u32, thread: u32) {
     let own_box = box_at(own);
     block_boxes[thread] = own_box;
     workgroupBarrier();
-    let has_fallen = !is_standing(own);
-{% for word in range(8) %}
-    let word{{ word }} = rivals_among({{ word }}u, own_box, thread, has_fallen);
-{% endfor %}
-    rivals[2u * thread] = vec4(word0, word1, word2, word3);
-    rivals[2u * thread + 1u] = vec4(word4, word5, word6, word7);
+    let earlier = select(0u, thread, is_standing(own) & (thread < count));
+    let fallen = u32(!is_standing(own));
+    rivals[2u * thread] = overlapping(own_box, 0u, earlier) | (bit_of(thread, 0u) * fallen);
+    rivals[2u * thread + 1u] = overlapping(own_box, 4u, earlier) | (bit_of(thread, 4u) * fallen);
     workgroupBarrier();
 
-    let index = p.first + group % p.blocks * {{ threads }}u + thread;
-    let at = along_r(line, min(index, p.r - 1u));
-    let later_box = box_at(at);
-    let is_later = group % p.blocks != 0u;
-    var stands = is_standing(at);
+    // A bit for each box of the block that survives.
     var low = vec4(~0u);
     var high = vec4(~0u);
-    for (var other = 0u; other < count; other++) {
-        if any(((rivals[2u * other] & low) | (rivals[2u * other + 1u] & high)) != vec4(0u)) {
-            let bit = vec4(1u << (other & 31u));
-            low &= ~select(vec4(0u), bit, vec4(other >> 5u) == vec4(0u, 1u, 2u, 3u));
-            high &= ~select(vec4(0u), bit, vec4(other >> 5u) == vec4(4u, 5u, 6u, 7u));
-            stands &= is_later | (other != thread);
-        } else if is_later && stands {
-            stands = !overlaps(block_boxes[other], later_box);
-        }
+    for (var box = 0u; box < count; box++) {
+        let falls = u32(any(((rivals[2u * box] & low) | (rivals[2u * box + 1u] & high)) != vec4(0u)));
+        low ^= bit_of(box, 0u) * falls;
+        high ^= bit_of(box, 4u) * falls;
     }
-    if index >= p.r { return; }
-    if is_later { store_standing(at.standing, i32(stands)); } else { emit_out(at, stands); }
-}
 
-fn rivals_among(word: u32, own: vec4<f32>, thread: u32, has_fallen: bool) -> u32 {
-    if has_fallen { return u32(word == (thread >> 5u)) << (thread & 31u); }
-    var bits = 0u;
-    for (var other = 32u * word; other < min(32u * word + 32u, thread); other++) {
-        bits |= u32(overlaps(block_boxes[other], own)) << (other & 31u);
+    let index = p.first + group % p.blocks * {{ threads }}u + thread;
+    if index >= p.r { return; }
+    let at = along_r(line, index);
+    if group % p.blocks == 0u {
+        emit_out(at, any(((bit_of(thread, 0u) & low) | (bit_of(thread, 4u) & high)) != vec4(0u)));
+    } else if is_standing(at) {
+        let struck = (overlapping(box_at(at), 0u, count) & low) | (overlapping(box_at(at), 4u, count) & high);
+        store_standing(at.standing, i32(all(struck == vec4(0u))));
     }
-    return bits;
 }

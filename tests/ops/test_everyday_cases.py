@@ -31,6 +31,9 @@ def test_ranges_are_exact_where_they_can_be():
     assert wo.linspace(-3e38, 3e38, 2).tolist() == f32(-3e38, 3e38).tolist()
     assert wo.linspace(-1, 9, 4, dtype=np.int8).tolist() == [-1, 2, 5, 9]
     assert (wo.arange(3, 3).shape, wo.arange(1, 0.5, -0.125).tolist()) == ((0,), [1, 0.875, 0.75, 0.625])
+    assert wo.linspace(0, 1, 10, False).tolist() == wo.linspace(0, 1, 11).tolist()[:-1]
+    assert wo.arange(0.0, 2**24 + 2, 4097 * 5).tolist() == list(range(0, 2**24 + 2, 4097 * 5))
+    assert not wo.eye(2, k=-(2**70)).numpy().any()
     with pytest.raises(ValueError, match="299 does not fit in uint8"):
         wo.arange(300, dtype=np.uint8)
 
@@ -82,6 +85,7 @@ def test_exact_logarithms_and_signed_zeros():
 
 def test_variance_and_closeness_beside_a_large_mean():
     check(Call("var", sample((1000,)) / 8 + np.float32(1e5)))
+    assert np.isnan(wo.var(f32(np.nan)).item())
     assert wo.var(2**60 + np.array([1, 2, 6])).item() == pytest.approx(14 / 3)
     assert wo.isclose(np.array([2**60, 2**60 + 1]), 2**60, rtol=0).tolist() == [True, False]
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from wgpuops.ops import reductions
-from wgpuops.ops.arguments import axis_index, axis_indices, broadcast_shapes, integer, integers, is_several
+from wgpuops.ops.arguments import axis_index, axis_indices, integer, integers, is_several
 from wgpuops.ops.arranging import moveaxis
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import as_array, astype
@@ -146,6 +146,8 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, axes: Any = 2) -> Array:
 def dot(a: ArrayLike, b: ArrayLike) -> Array:
     """As in NumPy: the sum of products along a's last axis and b's last but one, or its only one."""
     left, right = as_array("dot", a), as_array("dot", b)
+    if 0 < right.ndim <= 2 and left.ndim and BOOL not in (left.dtype, right.dtype):
+        return matmul(left, right)
     summed = ([-1], [-min(right.ndim, 2)]) if left.ndim and right.ndim else ([], [])
     return _over("dot", left, right, *summed)
 
@@ -157,5 +159,5 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, axis: int = -1) -> Array:
     a, b = (moveaxis(x, axis_index(op, along, x.shape), -1) for x in (as_array(op, x1), as_array(op, x2)))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"{op}: vectors of {a.shape[-1]} and of {b.shape[-1]} elements have no dot product")
-    ndim = len(broadcast_shapes(op, a.shape, b.shape))
-    return _contract(op, (a, b), [list(range(-x.ndim, 0)) for x in (a, b)], list(range(-ndim, -1)))
+    product = matmul(a.viewed(a.view.insert(a.ndim - 1)), b.viewed(b.view.insert(b.ndim)))
+    return product.reshape(product.shape[:-2])

@@ -18,7 +18,14 @@ from wgpuops.ops.wrappers import composed
 
 _AXES = {1: "L", 3: "D, H, W"}
 # What each setting is for an axis that is left alone.
-_IDLE: dict[str, Any] = {"kernel_size": 1, "stride": 1, "dilation": 1, "padding": (0, 0), "output_padding": 0, "output_size": None}
+_IDLE: dict[str, Any] = {
+    "kernel_size": 1,
+    "stride": 1,
+    "dilation": 1,
+    "padding": (0, 0),
+    "output_padding": 0,
+    "output_size": None,
+}
 
 # For each setting, its value along each spatial axis.
 _Geometry = dict[str, tuple[Any, ...]]

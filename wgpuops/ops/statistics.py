@@ -32,7 +32,8 @@ from wgpuops.ops.wrappers import axis_or_dim, composed
 def _difference(x: Term, y: Term) -> Term:
     """x - y in float32. Integers are subtracted first, since their floats may lack the digits in which they differ."""
     if x.dtype.kind == "f":
-        return Expr("{0} - {1}", (x, y), FLOAT32)
+        # A driver that sees one value on both sides gives 0, even for a NaN.
+        return Expr("{0} - hidden({1}, {2})", (x, y, Scalar.of(0.0)), FLOAT32)
     wide, less = (UINT64, "ulong_less") if x.dtype == UINT64 else (INT64, "long_less")
     return Expr(f"long_gap({{0}}, {{1}}, {less}({{0}}, {{1}}))", (cast(x, wide), cast(y, wide)), FLOAT32)
 

@@ -124,9 +124,9 @@ fn next_float(x: f32, toward: f32) -> f32 { return unless_there(from_bits(next_b
 fn next_half(x: f32, toward: f32) -> f32 { return unless_there(unpack2x16float(next_bits(x, toward, half_bits(x), 0x8000u)).x, x, toward); }
 
 // Each is measured from the nearer end, so that both ends are exact.
-fn evenly_spaced(first: f32, last: f32, step: f32, index: u32, count: u32) -> f32 {
-    let is_early = index < count - index;
-    let steps = select(count - 1u - index, index, is_early);
+fn evenly_spaced(first: f32, last: f32, step: f32, all_steps: u32, index: u32) -> f32 {
+    let is_early = index <= all_steps - index;
+    let steps = select(all_steps - index, index, is_early);
     let end = select(last, first, is_early);
     return select(end + f32(steps) * select(-step, step, is_early), end, steps == 0u);
 }

@@ -1,7 +1,7 @@
 """Sums and extremes of the values that indices send to each element. Atomics on integers give them in any order."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wgpuops.ops.dtypes import INT32, INT64
 from wgpuops.ops.expression import Expr, Result, Scalar, Sink, Term, cast, plus, rearrange, views
@@ -11,12 +11,15 @@ from wgpuops.ops.lowering.elementwise import compute, launch_moves
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.order import exact_key, from_exact_key, mirrored
 from wgpuops.ops.lowering.reduce import reduce
+from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import View
 from wgpuops.runtime.launch import Fault
-from wgpuops.sizes import next_power_of_two
+from wgpuops.sizes import ceil_div, next_power_of_two, typical
 
-# Few cells are copied until there are about this many, so long as each copy still gets this many values.
+# A workgroup keeps its own sums for up to this many cells, over at most this many values for each thread.
+_LOCAL_CELLS, _MOST_TURNS = 640, 64
+# More cells are copied until there are about this many, so long as each copy still gets this many values.
 _AMPLE_CELLS, _VALUES_FOR_A_COPY = 1 << 17, 16
 
 
@@ -68,7 +71,7 @@ def _sum(builder: Builder, sink: Sink, x: View, given: Deliveries) -> None:
         given = given._replace(values=cast(given.values, INT64))
         sink = sink.after(cast(plus(Result(INT64), cast(x, INT64)), x.dtype))
     room = min(_AMPLE_CELLS, builder.capabilities.max_binding_bytes // 16, given.indices.size // _VALUES_FOR_A_COPY)
-    copies = next_power_of_two(room // x.size)
+    copies = 1 if x.size <= _LOCAL_CELLS else next_power_of_two(room // x.size)
     sums = builder.scratch((*x.shape, copies), INT64, (x.ndim, *x.order))
     compute(builder, Sink.into(sums), Scalar.of(0, INT64))
     low = sums.word(0)
@@ -104,5 +107,11 @@ def _deliver(builder: Builder, cells: View, own: str, given: Deliveries, how: st
     run_bits = 0 if indices.strides[order[-1]] else 5
     params = {"rows": given.rows, "first": given.first, "addends": indices.shape[axis], "run_bits": run_bits}
     for part in windows(builder, operands.merged(), "i"):
-        settings = {"params": params, "fault": given.fault, "atomic": "cells", "how": how}
-        launch_moves(builder, "accumulate", part.merged(), 1, part.size("i"), **settings)
+        part, count = part.merged(), part.size("i")
+        settings: dict[str, Any] = {"fault": given.fault, "atomic": "cells", "how": how}
+        if own and part.view("cells").span[1] <= 2 * _LOCAL_CELLS:
+            turns = min(ceil_div(typical(count), 2 * builder.capabilities.parallel_threads), _MOST_TURNS)
+            settings |= {"groups": ceil_div(count, THREADS * turns), "local": 2 * _LOCAL_CELLS}
+            launch(builder, "accumulate", part, params=params | {"turns": turns}, **settings)
+        else:
+            launch_moves(builder, "accumulate", part, 1, count, params=params, local=0, **settings)
