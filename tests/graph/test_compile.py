@@ -47,7 +47,7 @@ def test_it_traces_once_for_each_shape_and_dtype():
     assert len(traces) == 1
     for given in (X, X.T, rows.T, X.astype(np.int32), X.astype(np.float16), X[:0], X[0, 0, ...]):
         assert_array_equal(f(given).numpy(), 2 * np.asarray(given), strict=True)
-    assert len(traces) == 7
+    assert len(traces) == 8  # The second size is traced both with symbols and without.
 
 
 def test_settings_that_python_calls_equal_get_their_own_traces():

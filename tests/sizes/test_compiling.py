@@ -1,7 +1,7 @@
 """`wo.compile` on sizes that change: how often it traces, what it refuses, and what it keeps."""
 
 import gc
-import inspect
+import json
 import pickle
 import tracemalloc
 
@@ -19,22 +19,19 @@ W = weights(0, 8, 8)
 
 
 class Counted:
-    """A compiled function that counts its traces."""
+    """A compiled function that counts its plans."""
 
     def __init__(self, function, **options):
-        traces = self.traces = []
+        self.plain, self.compiled = function, wo.compile(function, **options)
 
-        def counted(*args):
-            traces.append(None)
-            return function(*args)
-
-        counted.__signature__ = inspect.signature(function)
-        self.plain, self.compiled = function, wo.compile(counted, **options)
+    @property
+    def plans(self):
+        return len(self.compiled._plans.kept)
 
     def check(self, *arrays):
         found = self.compiled(*arrays)
         assert_allclose(found.numpy(), self.plain(*map(wo.array, arrays)).numpy(), rtol=1e-5, atol=1e-6)
-        return len(self.traces)
+        return self.plans
 
 
 def layer(x):
@@ -53,7 +50,7 @@ def test_an_axis_that_changes_is_noticed(device):
     built = device.pipelines_built
     for n in (2, 31, 100, 5):
         f.compiled(weights(n, n, 8)).numpy()
-    assert (len(f.traces), device.pipelines_built) == (2, built)
+    assert (f.plans, device.pipelines_built) == (2, built)
     assert [f.check(weights(n, n, 8)) for n in (1, 0, 1, 64)] == [3, 4, 4, 4]
 
 
@@ -80,6 +77,71 @@ def test_python_that_cannot_take_a_symbol_still_runs():
     f = Counted(lambda x: x + 1 if type(x.shape[0]) is int else 1 / 0)
     for n in range(3, 9):
         f.check(weights(n, n))
+
+
+def caught(n):
+    try:
+        return len(json.dumps(n))
+    except TypeError:
+        return -1
+
+
+@pytest.mark.parametrize(
+    "number",
+    [
+        lambda n: 2 if type(n) is int else 3,
+        lambda n: hasattr(n, "value") + 1,
+        caught,
+        lambda n: float((np.where(np.array([False]), np.uint8([1]), n) * 50)[0]),
+        lambda n: float((np.uint8([200]).clip(0, n) * 50)[0]),
+        lambda n: (n - 5) * -1.0,
+    ],
+)
+def test_python_that_can_tell_a_symbol_from_a_number_gets_the_number(number):
+    f = Counted(lambda x: x / number(x.shape[0]))
+    for n in (4, 6, 7, 5, 12):
+        f.check(np.ones(n, np.float32))
+
+
+def test_an_export_refuses_python_that_tells_them_apart():
+    with pytest.raises(ValueError, match=r"test_compiling.py:\d+ differs when a size is a stand-in"):
+        plans_for(lambda x: x * caught(x.shape[0]), {"x": (wo.Size(1, 50),)}, np.ones(4, np.float32))
+
+
+class Remembering:
+    last = 0
+
+    def uses_last(self, x):
+        result, self.last = x * self.last, x.shape[0]
+        return result
+
+    def leaves_shape(self, x, label=0):
+        self.shape, self.label = x.shape, label
+        return x + 1
+
+
+@pytest.mark.filterwarnings("ignore:.*traced again")
+@pytest.mark.parametrize("sizes", [None, {"x": (wo.Size(0, 20),)}])
+def test_a_size_that_the_function_stores_is_stored_by_every_call(sizes):
+    one, other, lengths = Remembering(), Remembering(), (4, 4, 6, 6, 6, 7, 5, 9, 9, 4, 6)
+    uses, leaves = wo.compile(one.uses_last, sizes=sizes), wo.compile(other.leaves_shape, sizes=sizes)
+    assert [uses(np.ones(n))[0].item() for n in lengths] == [0, *lengths[:-1]]
+    for turn, n in enumerate(lengths):
+        leaves(np.ones(n), turn % 2)
+        assert json.dumps([other.shape, other.label]) == json.dumps([[n], turn % 2])
+    with pytest.raises(ValueError, match=r"keeps a size in .*shape"):
+        plans_for(other.leaves_shape, {"x": (wo.Size(1, 50),)}, np.ones(4, np.float32))
+
+
+def test_no_symbol_reaches_a_log_or_a_key():
+    log = []
+
+    def f(x):
+        log.append(x.shape)
+        return {x.shape[0]: x}
+
+    compiled = wo.compile(f)
+    assert json.dumps([list(compiled(np.ones(n))) for n in (3, 4)] + log[-1:]) == "[[3], [4], [4]]"
 
 
 def test_an_error_at_a_new_size_is_the_plain_functions():
@@ -227,8 +289,10 @@ def test_profile_verify_and_tuning(monkeypatch, tmp_path):
     assert [f.check(weights(0, 1, 4, *sides)) for sides in ((9, 12), (31, 5))] == [1, 1]
     assert list(tmp_path.rglob("*.json"))
     assert wo.profile(f.compiled, weights(0, 1, 4, 7, 8))[-1].shape == (1, 4, 5, 6)
-    assert len(f.traces) == 1
+    assert f.plans == 1
     assert wo.verify(f.compiled, weights(0, 1, 4, 6, 11)).ok
+    with pytest.raises(ValueError, match="is 41, and must be from 4 to 40"):
+        wo.verify(f.compiled, weights(0, 1, 4, 6, 41))
 
 
 def test_sizes_in_heavy_use_get_plans_made_for_them(monkeypatch):
@@ -276,7 +340,7 @@ def test_host_memory_is_flat_over_a_thousand_sizes():
             assert held_after(range(1103, 2103)) - full < 100 << 10
         finally:
             tracemalloc.stop()
-    assert len(f.traces) == 2
+    assert f.plans == 2
 
 
 def test_an_export_names_the_line_that_needs_the_number():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import wgpuops as wo
 from support.running import checked_device
 from support.sized_programs import CHANNELS, STEPS, build, programs, weights
-from wgpuops.graph.families import Family
+from wgpuops.graph import families
 from wgpuops.reference import max_error
 
 N, H, W = wo.Size(1, 3), wo.Size(1, 19), wo.Size(1, 40)
@@ -21,27 +21,26 @@ DEVICES = [{}, {"parallel_threads": 1}, {"max_binding_bytes": 16 << 10, "max_wor
 
 
 @pytest.fixture(autouse=True)
-def never_falls_back(monkeypatch):
-    """A trace that fails with symbols is made again without, which would hide the failure."""
-    monkeypatch.setattr(Family, "failures", property(lambda _: 0, lambda _, count: count and _raise()), raising=False)
-
-
-def _raise():
-    raise
+def no_reviews(monkeypatch):
+    monkeypatch.setattr(families, "REVIEW_SECONDS", np.inf)
 
 
 def check(function, calls, declares, limits):
     shape = (N, CHANNELS, H, W)
     compiled = wo.compile(function, sizes={"a": shape, "b": shape} if declares else None)
     with wo.use(checked_device(**limits)):
+        first = None
         for turn, (n, h, w) in enumerate(calls):
             a, b = weights(turn, n, CHANNELS, h, w), weights(turn + 1, n, CHANNELS, h, w)
             try:
                 wanted = [each.numpy() for each in function(wo.array(a), wo.array(b))]
             except wo.DeviceError:
                 continue
+            first = first or (n, h, w)
             # Buffers of just the size, which leave a stray access nowhere to hide; then the usual ones, with room.
             executable, replay, buffers = compiled.prepare((a, b), {})
+            # A trace that goes wrong with symbols gives way to one without, which would hide the fault.
+            assert executable.formulas or (not declares and (n, h, w) == first)
             exact = () if executable.has_effects else executable.result(replay.run(buffers))
             for results in (exact, compiled(a, b), compiled(wo.array(a), wo.array(b))):
                 for found, expected in zip(results, wanted, strict=bool(results)):

@@ -5,13 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from wgpuops.graph import trees
 from wgpuops.graph.declarations import Declared
 from wgpuops.graph.families import Pattern
 from wgpuops.graph.graphs import Constant, Graph
 from wgpuops.graph.loading import content_keys
+from wgpuops.graph.outlines import Outline
 from wgpuops.graph.planning import Plan, bound_slots, plan, renumbered, written_slots
+from wgpuops.graph.snapshots import Snapshot
 from wgpuops.graph.tracing import trace_views
-from wgpuops.ops.view import View
+from wgpuops.ops.view import View, dense
 from wgpuops.runtime import Capabilities, DeviceError, Launch
 from wgpuops.sizes import Formulas, evaluated
 from wgpuops.sizes.coverage import gaps
@@ -42,9 +45,8 @@ def cover(
         at = ", ".join(f"{name} = {size}" for name, size in zip(declared.names, sizes, strict=True))
         with Scope() as scope:
             try:
-                views = pattern._replace(shapes=pattern.shapes_at(sizes)).symbolic(scope, inputs)
-                graph = prepare(trace_views(function, arguments, views, scope=scope))
-                plans.append(plan(graph, limits))
+                sized = pattern._replace(shapes=pattern.shapes_at(sizes))
+                plans.append(plan(prepare(_checked_trace(function, arguments, sized, inputs, scope)), limits))
             except (ValueError, TypeError, IndexError, DeviceError) as error:
                 kind = next(
                     kind for kind in (DeviceError, IndexError, TypeError, ValueError) if isinstance(error, kind)
@@ -68,6 +70,25 @@ def cover(
     for sizes in gaps(ranges, formulas):
         add(sizes)
     return _sharing(plans)
+
+
+def _checked_trace(
+    function: Callable[..., Any], arguments: Any, pattern: Pattern, inputs: Sequence[View], scope: Scope
+) -> Graph:
+    snapshot, plain, symbolic = Snapshot(function, trees.settings(arguments)), Outline(), Outline()
+    if snapshot.has_code:
+        views = [dense(shape, view.dtype) for shape, view in zip(pattern.shapes, inputs, strict=True)]
+        trace_views(function, arguments, views, snapshot=snapshot, outline=plain)
+        snapshot = Snapshot(function, trees.settings(arguments))
+    graph = trace_views(
+        function, arguments, pattern.symbolic(scope, inputs), snapshot=snapshot, scope=scope, outline=symbolic
+    )
+    if snapshot.stored_size:
+        snapshot.restore()
+        raise ValueError(f"the function keeps a size in {snapshot.stored_size}, and a browser runs no Python")
+    if where := symbolic.parting_from(plain):
+        raise ValueError(f"{where} differs when a size is a stand-in for a number, as after `type(n) is int`")
+    return graph
 
 
 def _expect_no_pin(scope: Scope, sizes: Sequence[int], declared: Declared) -> None:
@@ -107,7 +128,7 @@ def _sharing(plans: Sequence[Plan]) -> list[Plan]:
     fixed_sizes: dict[int, int] = {}
     setup: list[Launch] = []
     made: set[int] = set()
-    numberings = []
+    numberings: list[dict[int, int]] = []
     for planned in plans:
         names: dict[int, object] = {view.slot: ("input", index) for index, view in enumerate(planned.inputs)}
         names |= {view.slot: ("output", index) for index, view in enumerate(planned.outputs)}

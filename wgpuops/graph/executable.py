@@ -55,6 +55,7 @@ class Executable:
         self.outputs = [(view.slot, view._replace(slot=0)) for view in planned.outputs]
         self._result, self._returned, self._kept = graph.result, planned.returned, graph.kept
         self.sizes, self.scratch, self.formulas = planned.sizes, planned.scratch, planned.formulas
+        self.traced_at = planned.traced_at
         self.inputs = [view.slot for view in planned.inputs]
         self._input_views = [view._replace(slot=0) for view in planned.inputs]
         self.resident = load_constants(planned, device, loaded)

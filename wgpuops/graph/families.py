@@ -17,7 +17,7 @@ Shapes = tuple[Shape, ...]
 
 # An axis that has only ever been a multiple of this, as channels are, is planned as one, and keeps its vector loads.
 _LIKELY_MULTIPLE = 16
-# A function that cannot take symbols is soon spared the attempt. But the calls may only have been bad ones.
+# A function that cannot take symbols is soon spared the attempt. But that may hold only for some sizes.
 _FEW_FAILURES, _RETRY_EVERY = 2, 8
 # After about this much of a device's time, a few times what planning costs, the sizes that took it are looked at.
 REVIEW_SECONDS = 1.0
@@ -58,7 +58,7 @@ class Family:
 
     def __init__(self, shapes: Shapes, declared: Declared) -> None:
         self.declared = declared
-        # The traces in a row that have failed with symbols.
+        # The attempts in a row at a plan for many sizes that have given one for a single size.
         self.failures = 0
         # Counts the changes to what `choose` would say.
         self.edition = 0

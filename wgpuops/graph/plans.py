@@ -4,7 +4,8 @@ import threading
 import warnings
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from wgpuops.graph import trees
@@ -12,9 +13,12 @@ from wgpuops.graph.calls import Call
 from wgpuops.graph.declarations import Declared, Sizes, declare
 from wgpuops.graph.executable import Executable
 from wgpuops.graph.families import Family, Pattern, Shapes
+from wgpuops.graph.graphs import Graph
+from wgpuops.graph.outlines import Outline
 from wgpuops.graph.rooms import Fit, Room, Rooms, Stretch
 from wgpuops.graph.snapshots import Snapshot
 from wgpuops.graph.tracing import trace_views
+from wgpuops.ops.view import View
 from wgpuops.places import levels_to_caller
 from wgpuops.runtime import Device, DeviceLostError, Storage, on_device
 from wgpuops.runtime.replay import Replay
@@ -79,14 +83,14 @@ class Plans:
         with self._lock:
             if key in self._replays and self._is_fresh(key):
                 found = self._replays[key]
-            elif call.arrays is None and (fit := self._fit(key, device, arguments, call)):
+            elif isinstance(fit := None if call.arrays else self._fit(key, device, arguments, call), Fit):
                 rooms = self._rooms.get(fit.stretch) or Rooms()
                 remember(self._rooms, fit.stretch, rooms, MAX_REPLAYS)
                 remember(self._executables, fit.stretch, fit.stretch.plan, MAX_PLANS)
                 return fit.executable, Fitted(rooms.room_for(fit), fit)
             else:
-                is_kept = key in self._executables and self._is_fresh(key)
-                executable = self._executables[key] if is_kept else self._build(device, arguments, call)
+                is_kept = not fit and key in self._executables and self._is_fresh(key)
+                executable = self._executables[key] if is_kept else fit or self._build(device, arguments, call)
                 found = executable, executable.replay()
             remember(self._executables, key, found[0], MAX_PLANS)
             remember(self._replays, key, found, MAX_REPLAYS)
@@ -113,14 +117,17 @@ class Plans:
             warnings.warn(message, RuntimeWarning, stacklevel=levels_to_caller())
         return False
 
-    def _fit(self, key: Hashable, device: Device, arguments: Any, call: Call) -> Fit | None:
+    def _fit(self, key: Hashable, device: Device, arguments: Any, call: Call) -> Fit | Executable | None:
         """A plan for many sizes at this call's, unless it is better off with one of its own."""
-        choice = self._choices.get(key)
-        is_current = choice is not None and choice.edition == choice.family.edition
-        if choice is None or not is_current or not self._keeps(choice.family, choice.fit.stretch):
-            choice = None
-            if (choice := self._choose(device, arguments, call)) is None:
-                return None
+        choice: _Choice | Executable | None = self._choices.get(key)
+        if not (
+            isinstance(choice, _Choice)
+            and choice.edition == choice.family.edition
+            and self._keeps(choice.family, choice.fit.stretch)
+        ):
+            del choice
+            if not isinstance(choice := self._choose(key, device, arguments, call), _Choice):
+                return choice
         remember(self._choices, key, choice, MAX_PLANS)
         choice.family.count(choice.shapes, choice.fit.seconds)
         return choice.fit
@@ -134,7 +141,7 @@ class Plans:
         )
         return False
 
-    def _choose(self, device: Device, arguments: Any, call: Call) -> _Choice | None:
+    def _choose(self, key: Hashable, device: Device, arguments: Any, call: Call) -> _Choice | Executable | None:
         shapes = tuple(view.shape for view in call.views)
         kind = (device, arguments, tuple((view.dtype, view.order) for view in call.views))
         if (family := self._families.get(kind)) is None:
@@ -145,50 +152,70 @@ class Plans:
         while chosen and not isinstance(chosen, Pattern) and not self._keeps(family, chosen[0]):
             chosen = family.choose(shapes)
         if isinstance(chosen, Pattern):
-            chosen = self._build_for_many(device, arguments, call, family, chosen)
+            if family.failures and key in self._executables:
+                return None
+            built = self._build_for_many(device, arguments, call, chosen)
+            if isinstance(built, Executable):
+                family.failures += 1
+                return built
+            family.add(built[0], chosen)
+            chosen = built
         return chosen and _Choice(family, family.edition, shapes, Fit(*chosen))
 
     def _build_for_many(
-        self, device: Device, arguments: Any, call: Call, family: Family, pattern: Pattern
-    ) -> tuple[Stretch, list[Any]] | None:
+        self, device: Device, arguments: Any, call: Call, pattern: Pattern
+    ) -> tuple[Stretch, list[Any]] | Executable:
+        """Or a plan for these sizes alone, if symbols would change what the function does."""
+        snapshot, plain, outlines = self._snapshot(arguments), None, (Outline(), Outline())
+        if snapshot.has_code:
+            plain = self._trace(device, arguments, call, call.views, snapshot, outline=outlines[0]), snapshot
+            if snapshot.change():  # It will be traced again for the next call anyway.
+                return self._load(device, *plain)
+            snapshot = self._snapshot(arguments)
         try:
             with Scope() as scope:
-                plan = self._build(device, arguments, call, (scope, pattern))
+                views, outline = pattern.symbolic(scope, call.views), outlines[1] if plain else None
+                graph = self._trace(device, arguments, call, views, snapshot, scope=scope, outline=outline)
+                if not (snapshot.stored_size or outlines[1].parting_from(outlines[0])):
+                    stretch = Stretch(self._load(device, graph, snapshot))
+                    return stretch, stretch.formulas.values(stretch.plan.traced_at) or []
         except DeviceLostError:
             raise
         except Exception:
-            # A trace with plain numbers will either raise what the plain function does, or show that they are needed.
-            family.failures += 1
-            return None
-        family.add(stretch := Stretch(plan), pattern)
-        values = stretch.formulas.values(pattern.sizes_of(pattern.shapes) or ())
-        assert values, "a plan serves the sizes that it was traced at"
-        return stretch, values
+            pass  # With plain numbers it either raises what the plain function does, or shows that they are needed.
+        snapshot.restore()
+        snapshot.thaw()
+        return self._load(device, *plain) if plain else self._build(device, arguments, call)
 
-    def _build(
-        self, device: Device, arguments: Any, call: Call, varying: tuple[Scope, Pattern] | None = None
-    ) -> Executable:
+    def _build(self, device: Device, arguments: Any, call: Call) -> Executable:
+        snapshot = self._snapshot(arguments)
+        return self._load(device, self._trace(device, arguments, call, call.views, snapshot), snapshot)
+
+    def _snapshot(self, arguments: Any) -> Snapshot:
         snapshot = Snapshot(self._function, trees.settings(arguments))
         snapshot.freeze()
-        try:
-            with on_device(device):
-                graph = trace_views(
-                    self._function,
-                    arguments,
-                    varying[1].symbolic(varying[0], call.views) if varying else call.views,
-                    arrays=call.arrays,
-                    snapshot=snapshot,
-                    changing=self._changing,
-                    aliases=True,
-                    scope=varying[0] if varying else None,
-                )
-            loaded = self._loaded.setdefault(device, weakref.WeakValueDictionary())
+        return snapshot
+
+    def _trace(
+        self, device: Device, arguments: Any, call: Call, views: Sequence[View], snapshot: Snapshot, **options: Any
+    ) -> Graph:
+        options |= {"arrays": call.arrays, "snapshot": snapshot, "changing": self._changing, "aliases": True}
+        with _thawed_on_failure(snapshot), on_device(device):
+            return trace_views(self._function, arguments, views, **options)
+
+    def _load(self, device: Device, graph: Graph, snapshot: Snapshot) -> Executable:
+        loaded = self._loaded.setdefault(device, weakref.WeakValueDictionary())
+        with _thawed_on_failure(snapshot):
             return Executable(graph, device, loaded, self._tune, snapshot)
-        except BaseException:
-            if varying:  # The function is about to run again.
-                snapshot.restore()
-            snapshot.thaw()  # The traceback would keep it.
-            raise
+
+
+@contextmanager
+def _thawed_on_failure(snapshot: Snapshot) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        snapshot.thaw()  # The traceback would keep it.
+        raise
 
 
 def remember(cache: OrderedDict[Any, Any], key: Hashable, value: object, limit: int) -> None:

@@ -50,6 +50,8 @@ class Slot(NamedTuple):
     write: Callable[[Any], object] | None = None
     # False if the function only stores to it or tallies in it.
     is_read: bool = True
+    # Whether it assigns to it without reading it, for other code to find.
+    is_stored: bool = False
 
 
 def is_atom(value: object) -> bool:
@@ -297,8 +299,10 @@ class Reach:
         if uses is not None and key not in uses.read:
             is_measured = key in uses.measured
             slot = slot._replace(is_read=is_measured or (key in uses.tallied and not _is_only_written(value)))
+            slot = slot._replace(is_stored=not slot.is_read and key in uses.stored and key not in uses.tallied)
             follow = slot.is_read and not (is_measured and isinstance(value, np.ndarray))
-        if slot.is_read or (id(holder), key) not in self.slots:
+        known = self.slots.get((id(holder), key))
+        if slot.is_read or known is None or (slot.is_stored and not known.is_read):
             self.slots[id(holder), key] = slot
         if follow and id(value) not in self._seen and not is_atom(value):
             self._pending.append((slot.name, value))

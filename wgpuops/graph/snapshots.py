@@ -15,8 +15,9 @@ import numpy as np
 
 from wgpuops.graph import trees
 from wgpuops.graph.array_watch import ArrayWatch
-from wgpuops.graph.reach import Reach, is_atom
+from wgpuops.graph.reach import Reach, Slot, is_atom
 from wgpuops.ops.arrays import Array
+from wgpuops.sizes import Symbol, typical, varies
 
 
 class Snapshot:
@@ -40,6 +41,12 @@ class Snapshot:
             if each
         ]
         self._generators = [(name, each, _state_of(each)) for name, each in reach.generators + shared * reach.has_code]
+        self._logs = [(value, len(value)) for slot, value in self._slots if not slot.is_read and type(value) is list]
+        # What the trace left in each place that the function assigns to. A replay does not assign again.
+        self._left: list[tuple[Slot, Any]] = []
+        # A place where the trace left a size that varies.
+        self.stored_size: str | None = None
+        self.has_code = reach.has_code
         self._is_whole = whole
         self._unrepeatable = reach.unrepeatable[:1]
         self.thaw: Any = lambda: None
@@ -71,7 +78,12 @@ class Snapshot:
             for name, each, fill in self._caches
             if _fill_of(each) != fill
         ]
-        return [(name, array) for name, value in new for array in _arrays_in(value)]
+        self._left = [(slot, slot.read()) for slot, _ in self._slots if slot.is_stored]
+        self.stored_size = next((name for name, value in new if any(map(varies, _found_in(value, Symbol)))), None)
+        for log, length in self._logs:
+            for position in range(length, len(log)):
+                log[position] = typical(log[position])
+        return [(name, array) for name, value in new for array in _found_in(value, Array)]
 
     def restore(self) -> None:
         """Undo what the trace did to Python's values."""
@@ -96,6 +108,9 @@ class Snapshot:
         """The name of something that has changed, if anything has."""
         if self._unrepeatable:
             return self._unrepeatable[0]
+        for slot, value in self._left:
+            if not _is_same(slot.read(), value):
+                return slot.name
         if self._arrays and self._arrays.has_changed():
             return "a NumPy array or a tensor that it reads"
         for name, cache, fill in self._caches:
@@ -145,13 +160,13 @@ def _has_same_items(container: Any, old: Any) -> bool:
     return _is_same(*(tuple(map(tuple, _parts(each))) for each in (container, old)))
 
 
-def _arrays_in(value: Any, depth: int = 4) -> Iterator[Array]:
-    if isinstance(value, Array):
+def _found_in(value: Any, kind: type, depth: int = 4) -> Iterator[Any]:
+    if isinstance(value, kind):
         yield value
     elif depth and not (is_atom(value) or isinstance(value, type | ModuleType)):
         inner = value if isinstance(value, dict | list | tuple | set) else getattr(value, "__dict__", ())
         for item in list(inner.values() if isinstance(inner, dict) else inner):
-            yield from _arrays_in(item, depth - 1)
+            yield from _found_in(item, kind, depth - 1)
 
 
 def _state_of(generator: Any) -> object:

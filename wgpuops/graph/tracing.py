@@ -1,7 +1,7 @@
 """Records what a function does to its arrays. No device is needed."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wgpuops.graph import trees
 from wgpuops.graph.graphs import Constant, Graph, Returned, slots_read
+from wgpuops.graph.outlines import Outline
 from wgpuops.graph.simplifying import needed_for, without_repeats
 from wgpuops.graph.snapshots import Snapshot
 from wgpuops.ops.arrays import Array
@@ -42,12 +43,14 @@ class Argument(NamedTuple):
 class _Traced:
     """Stands in for the storage of an array and of its views. `whole` is the view of all that it holds now."""
 
-    __slots__ = ("began_fixed", "constant", "is_fixed", "trace", "whole")
+    __slots__ = ("began_fixed", "constant", "is_fixed", "name", "trace", "whole")
 
     def __init__(self, trace: object, whole: View, constant: Constant | None = None, began_fixed: bool = False) -> None:
         self.trace = trace
         self.whole = whole
         self.constant = constant
+        # How an outline knows it.
+        self.name: Hashable = constant.key if constant else f"input {whole.slot}"
         # Whether its first contents came from constants alone, and whether it has not been written since.
         self.began_fixed = self.is_fixed = began_fixed
 
@@ -61,7 +64,8 @@ class _Traced:
 
 
 class _Tracer:
-    def __init__(self, inputs: Sequence[View]) -> None:
+    def __init__(self, inputs: Sequence[View], outline: Outline | None = None) -> None:
+        self._outline = outline
         self.sizes: list[int] = []
         self.nodes: list[Node] = []
         self.constants: dict[int, Constant] = {}
@@ -90,6 +94,7 @@ class _Tracer:
 
     def apply(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array:
         inputs = self._inputs(operands)
+        self.note(op.name, operands, attributes, inputs)
         foldable = [not isinstance(each, View) or each.slot in self._foldable for each in inputs]
         if op.expand is not None and all(foldable[1:]):
             op.check(*inputs, **attributes)
@@ -104,6 +109,7 @@ class _Tracer:
 
     def write(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> None:
         assert op.overwrites is not None
+        self.note(op.name, operands, attributes)
         for position in op.overwrites(**attributes):
             target = operands[position]
             assert isinstance(target, Array)
@@ -123,6 +129,18 @@ class _Tracer:
         self.nodes.append(Node.of(op, self._inputs(operands), dict(attributes), 0))
         self.written.update(view.slot for view in self.nodes[-1].overwritten)
         self._foldable -= self.written
+
+    def note(
+        self, op: str, operands: Sequence[Operand], attributes: Mapping[str, Any], inputs: Sequence[Input] = ()
+    ) -> None:
+        def named(operand: Operand, each: Input) -> Any:
+            if not isinstance(each, View):
+                return each
+            storage = getattr(operand, "storage", None)
+            return storage.name if isinstance(storage, _Traced) else self.constants[each.slot].key, each
+
+        if self._outline:
+            self._outline.add(op, list(map(named, operands, inputs or self._inputs(operands))), attributes)
 
     def _give_own_buffer(self, storage: _Traced) -> None:
         """Equal constants share one, and it lasts from call to call."""
@@ -173,10 +191,10 @@ class _Tracer:
         return len(self.sizes) - 1
 
     def _array(self, view: View) -> Array:
-        return Array(
-            _Traced(self._identity, view, self.constants.get(view.slot), view.slot in self._foldable),
-            view._replace(slot=0),
-        )
+        storage = _Traced(self._identity, view, self.constants.get(view.slot), view.slot in self._foldable)
+        if self._outline and storage.constant is None:
+            storage.name = self._outline.name_of_result
+        return Array(storage, view._replace(slot=0))
 
     def _inputs(self, operands: Sequence[Operand]) -> tuple[Input, ...]:
         return tuple([self._view(each) if isinstance(each, Array | np.ndarray) else each for each in operands])
@@ -231,9 +249,10 @@ def trace_views(
     changing: Container[Storage] = (),
     aliases: bool = False,
     scope: Scope | None = None,
+    outline: Outline | None = None,
 ) -> Graph:
     """By default each array argument is one input. Closed-over arrays that are `changing` are not folded or packed."""
-    tracer = _Tracer(inputs)
+    tracer = _Tracer(inputs, outline)
     given = tracer.arguments([Argument(*each) for each in enumerate(inputs)] if arrays is None else arrays)
     args, kwargs = trees.unflatten(arguments, iter(given))
     snapshot = snapshot or Snapshot(function, trees.settings(arguments))
@@ -260,6 +279,9 @@ def trace_views(
                 "compile: a result must be made of arrays, numbers and strings, in tuples, lists or dicts;"
                 f" got {type(value).__name__}"
             )
+    if outline:
+        settings = {"settings": list(map(trees.exact, trees.settings(result))), "names": list(trees.paths(result))}
+        tracer.note("return", [operand("compile", each) for each in returned], settings)
     outputs, results = tracer.results([*returned, *kept], aliases=aliases)
     held = {slot: each.source for slot, each in tracer.constants.items() if isinstance(each.source, Storage)}
     ends = {view.slot for view in outputs}

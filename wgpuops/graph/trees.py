@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wgpuops.ops.arrays import Array
-from wgpuops.sizes import Symbol
+from wgpuops.sizes import Symbol, pinned
 
 MAX_DEPTH = 64
 # A structure is None for an array, or this for one that stands for a NumPy scalar.
@@ -32,7 +32,7 @@ def flatten(value: Any, arrays: list[Any], depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(f"compile: arguments and results may be nested at most {MAX_DEPTH} deep")
     if isinstance(value, dict):
-        keys = tuple([key if type(key) is str else _Setting(key) for key in value])
+        keys = tuple([key if type(key) is str else _Setting(pinned(key)) for key in value])
         return kind, keys, tuple([flatten(item, arrays, depth + 1) for item in value.values()])
     if isinstance(value, (tuple, list)):
         return kind, None, tuple([flatten(item, arrays, depth + 1) for item in value])

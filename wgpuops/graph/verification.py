@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgpuops.graph import trees
+from wgpuops.graph.compiled import Compiled
+from wgpuops.graph.declarations import declare
 from wgpuops.graph.interpreter import define, is_defined
 from wgpuops.graph.tables import table
 from wgpuops.ops.arrays import Array
@@ -155,6 +157,8 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verifi
     """
     arrays: list[Any] = []
     arguments = trees.flatten_call(function, args, kwargs, arrays)
+    if isinstance(function, Compiled) and function.sizes:
+        declare(function.function, arguments, function.sizes).values([np.shape(each) for each in arrays])
     verifier = _Verifier()
     token = interceptor.set(verifier)
     try:

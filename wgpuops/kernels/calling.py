@@ -90,6 +90,7 @@ class Kernel:
         if wgsl := form.native and form.native():
             own, _, own_bytes = self._shader(wgsl, interface, axes, workgroup, values | bound.lengths)
             native = Native(form.subgroup_size, own, own_bytes)
+        outline = (self.name, bytes(bound.params), axes, workgroup, values, bound.lengths)
         if interface.group_count_at is not None:
             bound.put(interface.group_count_at, *counts)
         if interface.axes_at is not None:
@@ -104,6 +105,7 @@ class Kernel:
             interface.first_group_at,
             native,
             tuple(bound.varying.items()),
+            outline,
         )
         if all(counts):
             running.run(dispatch, bound.operands)

@@ -4,7 +4,7 @@ import itertools
 import math
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from wgpuops.kernels import watching
@@ -47,6 +47,8 @@ class Dispatch:
     native: Native | None = None
     # The offsets of the words of `params` that follow a plan's sizes, and their values.
     varying: tuple[tuple[int, int], ...] = ()
+    # What the caller asked for, whatever workgroup size was then chosen.
+    outline: object = field(default=None, compare=False)
 
     def launches(self, bindings: tuple[Binding, ...], capabilities: Capabilities) -> list[Launch]:
         if (

@@ -100,7 +100,7 @@ def weak_scalar(op: str, value: float, beside: DType) -> Scalar:
     own = _NUMBERS[type(value)]
     dtype = beside if _RANKS[beside.kind] >= _RANKS[own.kind] else own
     if isinstance(value, Symbol):
-        return _nonzero_scalar.__wrapped__(op, value, dtype)
+        return Scalar.of(value, dtype) if dtype.kind == "f" else _nonzero_scalar.__wrapped__(op, value, dtype)
     # 0.0 and -0.0 would share a cache entry.
     return _nonzero_scalar(op, value, dtype) if value else Scalar.of(value, dtype)
 

@@ -100,7 +100,7 @@ class Scope(Integers):
         return self.sum(first, second) if _are_whole(first, second) else self.real("+", first, second)
 
     def subtract(self, first: Any, second: Any) -> Any:
-        return self.sum(first, second, -1) if _are_whole(first, second) else self.real("+", first, -second)
+        return self.sum(first, second, -1) if _are_whole(first, second) else self.real("+", first, second * -1.0)
 
     def multiply(self, first: Any, second: Any) -> Any:
         if _are_whole(first, second):

@@ -151,9 +151,18 @@ class Symbol:
         """NumPy gives a Python number the dtype of the array beside it, which it would not do for `__array__`."""
         if any(hasattr(each, "__array_ufunc__") and not isinstance(each, _OF_NUMPY) for each in inputs):
             return NotImplemented
-        return getattr(ufunc, method)(
-            *[each.pin() if isinstance(each, Symbol) else each for each in inputs], **keywords
-        )
+        return getattr(ufunc, method)(*map(_plain, inputs), **keywords)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: dict[str, Any]) -> Any:
+        if not all(issubclass(kind, _OF_NUMPY) for kind in types):
+            return NotImplemented
+        return function._implementation(*map(_plain, args), **{name: _plain(each) for name, each in keywords.items()})
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(_plain, value))
+    return value.pin() if isinstance(value, Symbol) else value
 
 
 _OF_NUMPY = (Symbol, np.ndarray, np.generic)
