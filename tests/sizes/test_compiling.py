@@ -95,6 +95,7 @@ def caught(n):
         lambda n: float((np.where(np.array([False]), np.uint8([1]), n) * 50)[0]),
         lambda n: float((np.uint8([200]).clip(0, n) * 50)[0]),
         lambda n: (n - 5) * -1.0,
+        lambda n: abs((n - 5) * -1.0),
     ],
 )
 def test_python_that_can_tell_a_symbol_from_a_number_gets_the_number(number):
@@ -123,7 +124,7 @@ class Remembering:
 @pytest.mark.filterwarnings("ignore:.*traced again")
 @pytest.mark.parametrize("sizes", [None, {"x": (wo.Size(0, 20),)}])
 def test_a_size_that_the_function_stores_is_stored_by_every_call(sizes):
-    one, other, lengths = Remembering(), Remembering(), (4, 4, 6, 6, 6, 7, 5, 9, 9, 4, 6)
+    one, other, lengths = Remembering(), Remembering(), (4, 4, 6, 6, 6, 7, 5, 9, 9, 3, 4, 6)
     uses, leaves = wo.compile(one.uses_last, sizes=sizes), wo.compile(other.leaves_shape, sizes=sizes)
     assert [uses(np.ones(n))[0].item() for n in lengths] == [0, *lengths[:-1]]
     for turn, n in enumerate(lengths):

@@ -19,7 +19,8 @@ from wgpuops.reference import DEFINITIONS, STEPS
 def _quantized_linear(
     x: NDArray[Any], bias: NDArray[Any] | None, codes: NDArray[Any], scales: NDArray[Any], offsets: Any, **packing: Any
 ) -> NDArray[Any]:
-    return DEFINITIONS["linear"](x, decode(codes, scales.astype(np.float64), offsets, **packing), bias)
+    weight = decode(codes, scales.astype(np.float64), offsets, **packing)
+    return np.asarray(DEFINITIONS["linear"](x, weight, bias))
 
 
 def _positions(outer: NDArray[Any] | None, indices: NDArray[Any], size: int, fault: object) -> NDArray[Any]:
@@ -70,7 +71,8 @@ def define(op: Op, operands: Sequence[NDArray[Any] | Scalar | None], attributes:
     for position, name in enumerate(_parameters(definition)):
         if name in named and position < len(values):
             values.insert(position, named.pop(name))
-    return definition(*values, **named)
+    result: NDArray[Any] = definition(*values, **named)
+    return result
 
 
 def _parameters(function: Callable[..., Any]) -> list[str]:

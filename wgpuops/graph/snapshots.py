@@ -6,7 +6,8 @@ import pickle
 import random
 import sys
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from types import ModuleType
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 
 from wgpuops.graph import trees
 from wgpuops.graph.array_watch import ArrayWatch
-from wgpuops.graph.reach import Reach, Slot, is_atom
+from wgpuops.graph.reach import Reach, is_atom
 from wgpuops.ops.arrays import Array
 from wgpuops.sizes import Symbol, typical, varies
 
@@ -43,7 +44,7 @@ class Snapshot:
         self._generators = [(name, each, _state_of(each)) for name, each in reach.generators + shared * reach.has_code]
         self._logs = [(value, len(value)) for slot, value in self._slots if not slot.is_read and type(value) is list]
         # What the trace left in each place that the function assigns to. A replay does not assign again.
-        self._left: list[tuple[Slot, Any]] = []
+        self._left: list[tuple[str, Callable[[], Any], Any]] = []
         # A place where the trace left a size that varies.
         self.stored_size: str | None = None
         self.has_code = reach.has_code
@@ -78,7 +79,11 @@ class Snapshot:
             for name, each, fill in self._caches
             if _fill_of(each) != fill
         ]
-        self._left = [(slot, slot.read()) for slot, _ in self._slots if slot.is_stored]
+        stores = [(slot.name, slot.read) for slot, _ in self._slots if slot.is_stored]
+        stores += [
+            (f"{name}.{key}", partial(own.get, key)) for name, own, keys in self._names for key in own.keys() - keys
+        ]
+        self._left = [(name, read, read()) for name, read in stores]
         self.stored_size = next((name for name, value in new if any(map(varies, _found_in(value, Symbol)))), None)
         for log, length in self._logs:
             for position in range(length, len(log)):
@@ -108,9 +113,9 @@ class Snapshot:
         """The name of something that has changed, if anything has."""
         if self._unrepeatable:
             return self._unrepeatable[0]
-        for slot, value in self._left:
-            if not _is_same(slot.read(), value):
-                return slot.name
+        for name, read, value in self._left:
+            if not _is_same(read(), value):
+                return name
         if self._arrays and self._arrays.has_changed():
             return "a NumPy array or a tensor that it reads"
         for name, cache, fill in self._caches:

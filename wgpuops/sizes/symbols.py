@@ -100,7 +100,8 @@ class Symbol:
         return self
 
     def __abs__(self) -> Any:
-        return self.scope.extreme("max", self, -self) if self.scope.is_open else abs(self.value)
+        # Adding zero makes 0.0 of -0.0.
+        return self.scope.extreme("max", self, -self) + 0 if self.scope.is_open else abs(self.value)
 
     def __bool__(self) -> bool:
         return bool(self != 0)
