@@ -82,6 +82,9 @@ def test_a_model_follows_its_sizes_with_few_plans(name):
         " y = Cast<to=1>(l)",
         "r = Range(zero, w, one) m = ReduceMax(r) y = Slice(x, zeros, m, threes)",
         "t = Concat<axis=0>(hs, ws) z = ConstantOfShape(t) y = EyeLike<k=0>(z)",
+        # Floats that Python's own functions would treat otherwise.
+        "f = Cast<to=1>(w) z = Sub(half, half) nan = Div(z, z) y = Max(f, nan)",
+        "f = Cast<to=1>(w) n = Neg(half) q = Div(n, f) z = Ceil(q) y = Reciprocal(z)",
     ],
 )
 def test_what_cannot_follow_the_sizes_is_still_right(nodes):

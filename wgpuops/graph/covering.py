@@ -54,6 +54,8 @@ def cover(
                 raise kind(f"with {at}, which sizes= allows: {error}") from error
             _expect_no_pin(scope, sizes, declared)
         formulas.append(plans[-1].formulas or Formulas((), ()))
+        if formulas[-1].largest > 1 << 53:
+            raise ValueError("arithmetic on the sizes may pass 2**53, where a browser rounds integers; use an array")
         if len(plans) > MAX_PLANS:
             raise ValueError(
                 f"sizes= needs more than {MAX_PLANS} plans, the last of them for {at}, because the function branches on"
@@ -101,7 +103,8 @@ def _expect_no_pin(scope: Scope, sizes: Sequence[int], declared: Declared) -> No
             if len(size.values) > 2 and all(values and evaluated(place, values) != symbol.value for values in found):
                 raise ValueError(
                     f"{where} needs the number itself that {name} stands for, so no plan can serve its whole range."
-                    " Arithmetic on `x.shape` may vary, but not len(x), int(), range(), math or NumPy on a size"
+                    " A size may go into arithmetic and ops, but not into len(x), int(), range(), math, NumPy or the"
+                    " function's result"
                 )
 
 
