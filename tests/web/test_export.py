@@ -57,6 +57,20 @@ def test_it_needs_no_driver(tmp_path):
     assert np.fromfile(tmp_path / "site" / demo["example"]["file"], np.float32).tolist() == [1, 1, 1, 0, 6, 0]
 
 
+def test_large_weights_meet_their_definitions_a_block_at_a_time(monkeypatch, rng):
+    table, bias, ids = rng.random((9, 7), np.float32), rng.random(9, np.float32), np.array([[8, 0], [3, 3]])
+
+    def function(ids):
+        rows = wo.take(table, ids, axis=0)
+        return wo.linear(rows, table, bias), rows @ table.T, wo.take(table, ids % 7, axis=1), rows @ table[0]
+
+    monkeypatch.setattr(expectation, "BLOCK_ELEMENTS", 14)
+    graph = trace(function, ids)
+    assert sum(len(list(expectation._blocks(node))) > 1 for node in graph.nodes) >= 3
+    for actual, whole in zip(expectation.expectation(graph, [ids]).outputs, interpret(graph, [ids]), strict=True):
+        np.testing.assert_allclose(actual, whole, rtol=1e-6)
+
+
 def test_names_come_from_parameters_and_results(tmp_path):
     Pair = namedtuple("Pair", "low high")
 

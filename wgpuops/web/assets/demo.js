@@ -4,13 +4,13 @@ import { shaderViewer, showAdapter, showFact, showFailure, showVerdict } from ".
 import { panelFor } from "./panels.js";
 import { acceptPhotos } from "./photos.js";
 import { Session } from "./session.js";
-import { impatientFetch } from "./stalls.js";
+import { unlessStalled } from "./stalls.js";
 
 const TIMING_MS = 400;
 const TIMED_RUNS = 50;
 const PHASES = { running: "Running…", failed: "Not run", current: "" };
 
-export async function startDemo(load, urlOf, options = { fetch: impatientFetch, cache: true }) {
+export async function startDemo(load, urlOf, options = { watch: unlessStalled }) {
   const stop = new AbortController();
   try {
     await runDemo(JSON.parse(byId("demo").text), load, urlOf, { ...options, signal: stop.signal });

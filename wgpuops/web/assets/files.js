@@ -1,8 +1,11 @@
-// Downloads an export's files. `files` maps each name to its URL.
+// Downloads an export's files. `files` maps each name to its URL. The pages' `watch` sees every wait, and may end it.
 
-async function request(files, name, { fetch = globalThis.fetch, signal }) {
+const PIECE_BYTES = 1 << 20;
+const unwatched = (arrival) => arrival;
+
+async function request(files, name, { fetch = globalThis.fetch, signal, watch = unwatched }) {
   if (!Object.hasOwn(files, name)) throw new Error(`${name} belongs to another export; reload without the cache`);
-  const response = await fetch(files[name], { signal }).catch((cause) => {
+  const response = await watch(fetch(files[name], { signal })).catch((cause) => {
     signal?.throwIfAborted();
     const advice = String(files[name]).startsWith("file:") ? "; serve the folder over HTTP" : "";
     throw new Error(`${name} could not be downloaded (${cause.message})${advice}`, { cause });
@@ -19,21 +22,37 @@ async function receive(files, name, options, consume) {
   });
 }
 
-export const downloadText = (files, name, options = {}) => receive(files, name, options, (body) => body.text());
-export const downloadJson = (files, name, options = {}) => receive(files, name, options, (body) => body.json());
+export function downloadText(files, name, options, parse = String) {
+  return receive(files, name, options, (response) => (options.watch ?? unwatched)(response.text()).then(parse));
+}
 
-/** An ArrayBuffer of exactly `bytes`. `onBytes` is told the size of each piece that arrives. */
-export function downloadBytes(files, { file, bytes }, options = {}, onBytes = () => {}) {
-  return receive(files, file, options, async (response) => {
-    const data = new Uint8Array(bytes);
-    const reader = response.body.getReader();
-    let received = 0;
-    for (let piece; (piece = (await reader.read()).value); received += piece.length) {
-      if (received + piece.length > bytes) throw new Error(`expected ${bytes} bytes, got more`);
-      data.set(piece, received);
-      onBytes(piece.length);
-    }
-    if (received < bytes) throw new Error(`expected ${bytes} bytes, got ${received}`);
-    return data.buffer;
-  });
+export function downloadInto(data, files, name, options, onBytes) {
+  return receive(files, name, options, (response) => readInto(data, response, onBytes, options.watch));
+}
+
+/** Fills `data`, which must be just as long as the response. `onBytes` is told the size of each piece that arrives. */
+export async function readInto(data, { body }, onBytes = () => {}, watch = unwatched) {
+  const next = pieceReader(body);
+  let received = 0;
+  for (let piece; (piece = await watch(next()))?.length; received += piece.length) {
+    if (received + piece.length > data.length) throw new Error(`expected ${data.length} bytes, got more`);
+    data.set(piece, received);
+    onBytes(piece.length);
+  }
+  if (received < data.length) throw new Error(`expected ${data.length} bytes, got ${received}`);
+}
+
+/** Where it can, it reads every piece into the same memory: the collector lets hundreds of megabytes pile up. */
+function pieceReader(stream) {
+  try {
+    const reader = stream.getReader({ mode: "byob" });
+    let piece = new Uint8Array(PIECE_BYTES);
+    return async () => (piece = (await reader.read(new Uint8Array(piece.buffer))).value);
+  } catch {
+    const reader = stream.getReader();
+    return async function next() {
+      const { value } = await reader.read();
+      return value?.length === 0 ? next() : value;
+    };
+  }
 }

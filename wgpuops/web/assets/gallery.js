@@ -5,10 +5,10 @@ import { openDevice } from "./gpu.js";
 import { button, byId, counted, downloadExample, duration, element, errorText, hasFailed, largestError } from "./page.js";
 import { shaderViewer, showAdapter, showFact, showFailure, showVerdict } from "./page.js";
 import { loadModel } from "./runner.js";
-import { impatientFetch } from "./stalls.js";
+import { unlessStalled } from "./stalls.js";
 
 const here = (file) => new URL(file, import.meta.url);
-const fetching = { fetch: impatientFetch };
+const fetching = { watch: unlessStalled, cache: false };
 
 function familyCard(family) {
   const files = Object.fromEntries(family.files.map((file) => [file, here(file)]));

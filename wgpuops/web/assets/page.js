@@ -1,6 +1,6 @@
 // What the demo page and the gallery share.
 import { decode } from "./arrays.js";
-import { downloadBytes } from "./files.js";
+import { downloadInto } from "./files.js";
 
 const BROWSERS = `It works in recent Chrome and Edge (Windows, macOS, ChromeOS and Android), Safari 26, and Firefox on \
 Windows. Graphics acceleration must be on in the browser's settings. Elsewhere, turn on \
@@ -64,8 +64,9 @@ export function shortNumber(value) {
 
 /** The example's inputs, and its outputs if they are known. */
 export async function downloadExample({ example, inputs, outputs }, url, options, onBytes) {
-  const data = await downloadBytes({ [example.file]: url }, example, options, onBytes);
-  const stored = (ports) => ports.filter((port) => "offset" in port).map((port) => decode(port, data, port.offset));
+  const data = new Uint8Array(example.bytes);
+  await downloadInto(data, { [example.file]: url }, example.file, options, onBytes);
+  const stored = (ports) => ports.filter((port) => "offset" in port).map((port) => decode(port, data.buffer, port.offset));
   return [stored(inputs), stored(outputs)];
 }
 

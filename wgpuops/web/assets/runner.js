@@ -1,6 +1,6 @@
 // What `load` returns: takes each call's inputs to the GPU, and its outputs and faults back.
 import { decode, isLong, kindOf, lengthOf, signature, withShape } from "./arrays.js";
-import { downloadJson } from "./files.js";
+import { downloadText } from "./files.js";
 import { openDevice, requireFeatures } from "./gpu.js";
 import { arranged, checked, copiedBytes, unpacked, widener } from "./inputs.js";
 import { buildFor, Program } from "./program.js";
@@ -11,7 +11,7 @@ const PLAN_VERSION = 2;
 
 export async function loadModel(files, options = {}) {
   if (![undefined, "int32", "bigint"].includes(options.int64)) throw new TypeError('int64 must be "int32" or "bigint"');
-  const plan = await downloadJson(files, "plan.json", options);
+  const plan = await downloadText(files, "plan.json", options, JSON.parse);
   if (plan?.version !== PLAN_VERSION) {
     throw new Error(`plan.json has version ${plan?.version}, and this runner reads version ${PLAN_VERSION}`);
   }

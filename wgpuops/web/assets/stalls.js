@@ -1,10 +1,10 @@
-// A `fetch` that gives up, where the browser's would leave the page waiting for ever.
+// Gives up on a download that would leave the page waiting for ever.
 
 const STALL_SECONDS = 30;
 let lastArrival = 0;
 
 /** A request may wait its turn for long, so only silence on all of them counts. */
-async function unlessStalled(arrival) {
+export async function unlessStalled(arrival) {
   const since = performance.now();
   let timer;
   const stalled = new Promise((_, reject) => {
@@ -14,15 +14,4 @@ async function unlessStalled(arrival) {
   const arrived = await Promise.race([arrival, stalled]).finally(() => clearInterval(timer));
   lastArrival = performance.now();
   return arrived;
-}
-
-export async function impatientFetch(url, init) {
-  const response = await unlessStalled(fetch(url, init));
-  if (!response.ok || !response.body) return response;
-  const reader = response.body.getReader();
-  async function pull(stream) {
-    const { done, value } = await unlessStalled(reader.read());
-    return done ? stream.close() : stream.enqueue(value);
-  }
-  return new Response(new ReadableStream({ pull }));
 }

@@ -1,7 +1,7 @@
 // Streams a plan's weights to the GPU, a few files at a time, and keeps the files for the next visit.
-import { downloadBytes } from "./files.js";
+import { downloadInto, readInto } from "./files.js";
 
-const PARALLEL_DOWNLOADS = 4;
+const PARALLEL_DOWNLOADS = 2;
 
 /** `use(data, start)` takes each file's bytes and their place among all the weights, and resolves when done with them. */
 export async function streamWeights(shards, files, options, use) {
@@ -11,22 +11,24 @@ export async function streamWeights(shards, files, options, use) {
   report(0);
   const cache = await openCache(shards, files, options).catch(() => null);
 
-  async function obtain(shard) {
-    const url = files[shard.file];
-    const kept = await cache?.match(url).then((response) => response?.arrayBuffer()).catch(() => null);
-    if (kept && (await isWhole(shard, kept))) return report(shard.bytes), kept;
-    const data = await downloadBytes(files, shard, options, report);
-    if (!(await isWhole(shard, data))) throw new Error(`${shard.file} is damaged: it is not what was exported`);
-    await cache?.put(url, new Response(data)).catch(() => {});
-    return data;
+  async function obtain({ file }, data) {
+    const isKept = await cache?.match(files[file]).then((kept) => readInto(data, kept)).then(() => isWhole(file, data), () => false);
+    if (isKept) return report(data.length);
+    await downloadInto(data, files, file, options, report);
+    if (!(await isWhole(file, data))) throw new Error(`${file} is damaged: it is not what was exported`);
+    await cache?.put(files[file], new Response(asStream(data))).catch(() => {});
   }
 
-  const work = async () => {
+  async function work() {
+    let room;
     for (const [shard, start] of pending) {
       options.signal.throwIfAborted();
-      await use(await obtain(shard), start);
+      // The last file is the only smaller one.
+      const data = (room ??= new Uint8Array(shard.bytes)).subarray(0, shard.bytes);
+      await obtain(shard, data);
+      await use(data, start);
     }
-  };
+  }
   await Promise.all(Array.from({ length: PARALLEL_DOWNLOADS }, work));
 }
 
@@ -39,8 +41,18 @@ async function openCache(shards, files, { fetch, cache: isWanted = !fetch }) {
   return cache;
 }
 
+/** A Response that is given the bytes themselves keeps a copy until it is collected. */
+function asStream(data) {
+  return new ReadableStream({
+    start(stream) {
+      stream.enqueue(data);
+      stream.close();
+    },
+  });
+}
+
 /** A file's name ends in the start of its digest. */
-async function isWhole({ file }, data) {
+async function isWhole(file, data) {
   const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", data), 0, 5);
   return file.endsWith(`${Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("")}.bin`);
 }
