@@ -31,6 +31,7 @@ if __name__ == "__main__":
         np.pad(data.chelsea(), [(0, 0), (0, 0), (0, 1)], constant_values=255),
         np.array([6], np.int32),
         path=parser.parse_args().page,
+        sizes={"photo": (wo.Size(1, 2048), wo.Size(1, 2048), 4)},
         title="Oil paint",
         description="A Kuwahara filter, written in OpenCL and translated to WGSL.",
         show={"brush": Slider(1, 12)},

@@ -90,6 +90,24 @@ def test_state_takes_calls_of_any_size(page, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_kernels_grid_numbers_and_lengths_follow_the_size(page, tmp_path):
+    kernel = wo.kernel("""
+        @group(0) @binding(0) var<storage, read_write> x: array<f32>;
+        @group(0) @binding(1) var<uniform> n: u32;
+        @compute @workgroup_size(4) fn mark(@builtin(global_invocation_id) id: vec3<u32>) {
+            if id.x < n { x[id.x] += f32(100 * arrayLength(&x) + n); }
+        }""")
+
+    def function(x):
+        kernel(y := wo.copy(x), x.shape[0], grid=x.shape[0])
+        return y
+
+    wo.export(function, np.ones(5), path=tmp_path / "site", sizes={"x": (wo.Size(1, 99),)}, demo=False)
+    body = "return await Promise.all(argument.map(async (n) => [...(await model.run(new Float32Array(n)))[0]]));"
+    assert with_model(page, body, [99, 1, 7]) == [[101 * n] * n for n in (99, 1, 7)]
+
+
+@pytest.mark.slow
 def test_the_runner_computes_sizes_as_python_does(page, rng):
     floats = [
         *(rng.standard_normal(40) * 10.0 ** rng.integers(-7, 5, 40)).tolist(),
@@ -107,6 +125,18 @@ def test_the_runner_computes_sizes_as_python_does(page, rng):
         const [, number] = caseFor([{{ steps, guards: [] }}], []);
         return steps.map((_, i) => number([i])); }}"""
     assert page.evaluate(script, steps) == [OPERATIONS[name](*operands) for name, *operands in steps]
+
+
+@pytest.mark.slow
+def test_arithmetic_on_a_size_is_exact_however_large(page, tmp_path):
+    def hashes(n):
+        return [n**7 % 10, n * 6364136223846793005 % 1000, -(n**8) // 3 % 97]
+
+    example, sizes = np.ones(5, np.int32), {"x": (wo.Size(2, 300),)}
+    wo.export(lambda x: [x[:1] * each for each in hashes(x.shape[0])], example, path=tmp_path / "site", sizes=sizes)
+    body = """const call = async (n) => (await model.run(new Int32Array(n).fill(1))).map(([value]) => value);
+        return await Promise.all(argument.map(call));"""
+    assert with_model(page, body, [5, 33, 299]) == [hashes(n) for n in (5, 33, 299)]
 
 
 @pytest.mark.slow
