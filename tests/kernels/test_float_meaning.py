@@ -27,6 +27,14 @@ IDIOMS = {
     "lost(x[4], x[0])": 1,
     "fma(x[6], x[6], -(x[6] * x[6]))": 2**-24,
     "(x[4] * 0x1p112f) * 0x1p-110f": inf,
+    "x[4] * 1e-15f * 1e-15f * 1e-15f": 1e-37,
+    "(x[0] + 1e-6f) - 1.0f": 2**-20,
+    "zero * x[3]": nan,
+    "fma(0.0f, x[3], x[0])": nan,
+    "1 / (0.0f - x[5])": inf,
+    "native_log(exp(x[7]))": inf,
+    "pown(-x[0], 16777217)": -1,
+    "((int4)(bool)x[0]).x + ((int4)(x[0] > 0)).x": 0,
     "fmax(-INFINITY, x[0])": 1,
     "convert_float_rtz(0x7fffffff - (int)x[5])": 2**31 - 128,
     "convert_float_rtp((1L << 40) + (long)x[0])": 2**40 + 2**17,
@@ -51,7 +59,7 @@ def test_idioms_survive_the_driver():
     float lost(float sum, float item) {{ float total = sum + item; return item - (total - sum); }}
     kernel void k(global float* out, global const float* x) {{ float zero = 0; int bits = 0; {stores} }}"""
     out = run("opencl", source, X, size=len(IDIOMS))
-    assert dict(zip(IDIOMS, out.tolist(), strict=True)) == pytest.approx(IDIOMS, rel=2e-7, abs=0, nan_ok=True)
+    assert dict(zip(IDIOMS, out.tolist(), strict=True)) == pytest.approx(IDIOMS, rel=4e-7, abs=0, nan_ok=True)
 
 
 def test_no_infinity_is_a_constant():

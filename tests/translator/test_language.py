@@ -276,6 +276,21 @@ case(
     {"sum": 12, "not n[0] and n[1]": 1, "max(n[0] > 0, n[1] > 0) + min(n[0] > 0, n[1] > 0)": 1},
 )
 
+case(
+    "what C++ supplies by itself",
+    "metal",
+    """V<int> s(n[1]), t(s); P p{n[1]}, two[2] = {p, P{p.u++}}; Empty e; Counted c(n[1]); const P fixed{1};
+    auto l = [e, c] { return 1000 * e.h() + c.v; }; auto m = l; fixed.touch();""",
+    {"t.v": 1, "two[0].u": 1, "made().h()": 2, "m()": 2201, "(p, 3)": 42, "gcd(n[12], n[18])": 6, "sum(n, 4, 0)": 6,
+     "fixed.calls": 1, "'\\x41' + '\\1'": 66},
+    """template <class T> struct V { T v; V(T q) : v(q) {} template <class U> V(const thread V<U>& t) : v(50) {} };
+    struct P { int u; mutable int calls; int operator,(int) { return 42; } void touch() const { calls++; } };
+    struct Empty { int h() { return 1; } int h() const { return 2; } }; const Empty made() { return {}; }
+    struct Counted { int v; Counted(int v) : v(v) {} Counted(const thread Counted& c) : v(c.v + 100) {} };
+    int gcd(int p, int q) { return q == 0 ? p : gcd(q, p % q); }
+    int sum(const device int* p, int left, int s) { if (left == 0) return s; return sum(p + 1, left - 1, s + *p); }""",
+)  # fmt: skip
+
 # GLSL
 case(
     "arguments are read from the left",

@@ -269,3 +269,10 @@ def split(written: Written) -> tuple[Type, Qualifiers]:
 
 def is_empty(type_: Type) -> bool:
     return isinstance(type_, Struct) and not type_.fields
+
+
+def has_mutable(type_: Type) -> bool:
+    """Whether part of it can change even when the whole is const."""
+    if isinstance(type_, Struct):
+        return any(each.qualifiers.space == "mutable" or has_mutable(each.type) for each in type_.fields)
+    return isinstance(type_, Array) and has_mutable(type_.element)

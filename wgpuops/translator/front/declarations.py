@@ -279,6 +279,8 @@ class DeclarationParser(ExpressionParser, ABC):
         self, base: TypeSyntax, qualifiers: set[str], attributes: syntax.Attributes, owner: str, local: bool
     ) -> Declaration:
         name, type_ = self.declarator(base, qualifiers, attributes)
+        if name is None and isinstance(type_, syntax.ArrayOf) and self.dialect.is_cpp:
+            raise type_.at.error("structured bindings are not supported; name each member")
         if name is None:
             raise self.unexpected("a name")
         at = name.at

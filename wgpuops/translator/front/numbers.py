@@ -15,6 +15,8 @@ def read_number(token: Token) -> syntax.Number:
         inside = token.text[1:-1]
         if len(inside) == 1 or (len(inside) == 2 and inside[0] == "\\" and inside[1] in _ESCAPES):
             return syntax.Number(token, ord(inside) if len(inside) == 1 else _ESCAPES[inside[1]], "character")
+        if code := re.fullmatch(r"\\(?:x([0-9a-fA-F]{1,2})|([0-7]{1,3}))", inside):
+            return syntax.Number(token, (int(code[1] or code[2], 16 if code[1] else 8) + 128) % 256 - 128, "character")
         raise token.error(f"cannot read the character {token.text}")
     text = token.text.lower().replace("'", "")
     if match := _INTEGER.fullmatch(text):

@@ -55,8 +55,11 @@ FLOATS inline F normalize(F x) { return x / length(x); }
 FLOATS [[wgsl("cross")]] F cross3(F a, F b);
 FLOATS inline F cross(F a, F b) { return F(float4(cross3(a.xyz, b.xyz), 0.0f)); }
 FLOATS inline F reflect(F ray, F normal) { return ray - 2.0f * dot(normal, ray) * normal; }
-FLOATS F refract(F ray, F normal, float ratio);
-FLOATS [[wgsl("faceForward")]] F faceforward(F normal, F ray, F reference);
+FLOATS F refract(F ray, F normal, float ratio) {
+    float cosine = dot(normal, ray), rest = 1.0f - ratio * ratio * (1.0f - cosine * cosine);
+    return rest < 0.0f ? F(0) : ratio * ray - (ratio * cosine + sqrt(rest)) * normal;
+}
+FLOATS F faceforward(F normal, F ray, F reference) { return dot(reference, ray) < 0.0f ? normal : -normal; }
 template <class S, int C, int R> matrix<S, R, C> transpose(matrix<S, C, R> m);
 template <class S, int N> S determinant(matrix<S, N, N> m);
 

@@ -99,7 +99,10 @@ SAME2(native_powr, quick_powr)
 SAME2(half_powr, quick_powr)
 FLOATS [[wgsl("length")]] float fast_length(F x);
 FLOATS [[wgsl("distance")]] float fast_distance(F a, F b);
-template <class F, class E> inline F pown(F x, E n) { return pow(x, F(n)); }
+template <class F, class E> F pown(F x, E n) {
+    F size = pow(abs(x), F(n));
+    return select(size, copysign(size, x), (INT(F)(n) & 1) != 0);
+}
 template <class F, class E> inline F frexp(F x, E *exponent) { return frexp_into(x, *exponent); }
 template <class F, class W> inline F modf(F x, W *whole) { return modf_into(x, *whole); }
 template <class F, class W> F fract(F x, W *whole) {

@@ -24,6 +24,8 @@ def convert(cx: Context, value: ir.Expression, target: Type) -> ir.Expression:
         return value
     source, scalar = types.scalar_of(value.type), types.scalar_of(target)
     if source and scalar and isinstance(value.type, Scalar) and isinstance(target, Vector):
+        if source is BOOL and cx.dialect.truths_are_integers:  # true fills a vector with all ones
+            value = unary(cx, "-", value)
         return vectors.splat(cx, convert(cx, value, scalar), target.width)
     if source is None or scalar is None or types.with_scalar(value.type, scalar) != target:
         raise cx.mismatch(f"cannot convert {value.type} to {target}")

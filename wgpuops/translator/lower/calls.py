@@ -24,7 +24,6 @@ from wgpuops.translator.lower.scopes import END, Declared, Entity, Match, Overlo
 from wgpuops.translator.lower.values import FunctionValue, Texture, Value
 from wgpuops.translator.types import (
     BOOL,
-    CONST,
     F32,
     I32,
     U64,
@@ -148,10 +147,16 @@ def _beats_implicit_assignment(cx: Context, match: Match, operands: Sequence[Val
     target, value = operands
     if "defaulted" in match.declaration.qualifiers:
         return False
-    own = match.declared.scope.struct is target.type
+    own, is_lvalue = match.declared.scope.struct is target.type, conversions.is_lvalue(value)
     copies = types.split(match.parameters[0])[0] is target.type and not match.declaration.template
     conversion = conversions.implicit(cx, value, match.parameters[0])
-    implicit = conversions.implicit(cx, value, Reference(target.type, CONST, rvalue=not conversions.is_lvalue(value)))
+    implicit = conversions.implicit(
+        cx,
+        value,
+        Reference(
+            target.type, types.Qualifiers(is_lvalue, space=types.split(match.parameters[0])[1].space), not is_lvalue
+        ),
+    )
     return own and (copies or not implicit or not conversion or conversions.compare(conversion, implicit) < 0)
 
 
@@ -210,7 +215,7 @@ def evaluate_call(cx: Context, node: syntax.Call) -> Value:
         this = cx.evaluate(callee.base)
         name = callee.name
         found = functions_in(resolve.lookup(cx, name)) if name.qualifier else methods(cx, this.type, name.text)
-        if found or not isinstance(this.type, Struct):
+        if found or not isinstance(this.type, Struct) or name.text == "#length":
             this, *arguments = expressions.evaluate_all(cx, node.arguments, [this])
             cx.visit(callee)
             if found:
@@ -252,6 +257,8 @@ def _builtin_method(cx: Context, this: Value, name: str, arguments: Sequence[Val
     if name == "data" and isinstance(this.type, Array) and (address := memory.as_address(cx, this)):
         return address
     candidates = functions_in(cx.standard.find(f"texture_{name}"))
+    if name == "#length":
+        raise cx.fail("a loop over a range needs an array; write it with begin() and end()")
     if not isinstance(this, Texture):
         raise cx.mismatch(f"{this.type} has no function '{name}'")
     if not candidates:
@@ -274,7 +281,7 @@ def _named_call(
     if not cx.scope.in_library:
         is_standard = bool(candidates) and candidates[0].scope.in_library
         if is_standard and cx.dialect.truths_are_integers and all(each.type is BOOL for each in arguments):
-            arguments = [construction.to_value(cx, each, I32) for each in arguments]  # in C, a comparison gives an int
+            arguments = [construction.to_value(cx, each, I32) for each in arguments]
         if name.qualifier is None and not any(each.scope.struct for each in candidates):
             candidates = list(dict.fromkeys([*candidates, *_by_arguments(cx, name.text, arguments)]))
         if not cx.dialect.is_cpp and not is_standard:
@@ -288,4 +295,5 @@ def _named_call(
         raise cx.mismatch(f"unknown function '{name.text}'") if has_classes else resolve.unknown(cx, name, "function")
     this, owner = cx.scope.this, candidates[0].scope.struct
     is_member = this is not None and owner is not None and classes.distance(cx, this.type, owner) is not None
-    return call(cx, name.text, candidates, arguments, given, this if is_member else None)
+    result = call(cx, name.text, candidates, arguments, given, this if is_member else None)
+    return expressions.as_truth(cx, result) if candidates[0].scope.in_library else result

@@ -46,9 +46,7 @@ from wgpuops.translator.lower.values import (
 )
 from wgpuops.translator.types import (
     BOOL,
-    CONST,
     I32,
-    PLAIN,
     THREAD,
     U32,
     VOID,
@@ -58,11 +56,13 @@ from wgpuops.translator.types import (
     Image,
     Matrix,
     Pointer,
+    Qualifiers,
     Reference,
     Scalar,
     Struct,
     Type,
     Vector,
+    Written,
 )
 
 # Metal's options say how a sampler departs from this: normalised coordinates, clamped to the edge.
@@ -220,7 +220,11 @@ def _beats_implicit_copy(cx: Context, match: Match, value: Value, type_: Struct)
     """As a template that takes any reference does."""
     own = conversions.implicit(cx, value, match.parameters[0], by_user=False)
     is_lvalue = conversions.is_lvalue(value)
-    implicit = conversions.implicit(cx, value, Reference(type_, CONST if is_lvalue else PLAIN, not is_lvalue))
+    implicit = conversions.implicit(
+        cx,
+        value,
+        Reference(type_, Qualifiers(is_lvalue, space=types.split(match.parameters[0])[1].space), not is_lvalue),
+    )
     return bool(own and (not implicit or conversions.compare(own, implicit) < 0))
 
 
@@ -572,3 +576,12 @@ def _initialise(cx: Context, this: Place, field: Field, node: syntax.Expression 
             cursor = pointers.member(cx, this, field)
             assert isinstance(cursor, Cursor)
             pointers.assign(cx, cursor, value)
+
+
+def as_declared(cx: Context, value: Value, written: Written) -> Value:
+    """A temporary struct keeps its `const`, which chooses among its methods."""
+    if not (isinstance(written, types.Qualified) and written.qualifiers.const and isinstance(written.type, Struct)):
+        return value
+    if has_special(cx, written.type, assigning=False):
+        raise cx.fail(f"a temporary {written} with a copy constructor is not supported; leave out the const")
+    return Fixed(written.type, vectors.share(cx, memory.read(cx, value)), types.THREAD | types.CONST)

@@ -55,7 +55,8 @@ class Frame:
     returned: Target = field(default_factory=Target)
     # The enclosing "loop"s and "switch"es.
     breakable: list[str] = field(default_factory=list)
-    # Where it first calls itself.
+    # Its name in the source, and where it first calls itself.
+    name: str = ""
     recursion: Token | None = None
     # The variables that its `return`s name.
     returned_variables: set[object] = field(default_factory=set)

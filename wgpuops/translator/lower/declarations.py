@@ -150,6 +150,8 @@ def _known(
     cx: Context, declaration: syntax.Variable, steps: list[ir.Statement], value: ir.Expression
 ) -> ir.Expression | None:
     """The value of a const variable, if it is a constant."""
+    if types.has_mutable(value.type):
+        return None
     if not steps and (
         constants.known_lanes(value) is not None or (_is_const(value) and isinstance(value, ir.Construct))
     ):

@@ -110,6 +110,7 @@ class Lowering:
         cx.entry.function.comment = function.comment
         with cx.within(cx.inner_scope(outer)) as scope:
             scope.assigned = function.body.assigned
+            cx.subgroup_size = cx.attribute(function.attributes, "intel_reqd_sub_group_size") or cx.subgroup_size
             if cx.dialect.arguments == "blocks":
                 self._glsl_workgroup()
                 self._glsl_arguments()
@@ -213,7 +214,6 @@ class Lowering:
 
     def _workgroup(self, attributes: syntax.Attributes) -> None:
         cx = self.cx
-        cx.subgroup_size = cx.attribute(attributes, "intel_reqd_sub_group_size") or cx.subgroup_size
         for wave in attributes.get("qcom_reqd_sub_group_size", ()):
             if not isinstance(wave, syntax.Text) or wave.value not in dialects.WAVE_SIZES:
                 raise cx.fail('a wave is "half" or "full"')

@@ -80,7 +80,7 @@ def evaluate(cx: Context, node: syntax.Expression, discarded: bool = False) -> V
         case syntax.Number():
             return _number(cx, node)
         case syntax.Binary():
-            return _chain(cx, node, discarded)
+            return _chain(cx, node, discarded) if node.operator == "," else as_truth(cx, _chain(cx, node, discarded))
         case syntax.Member():
             base = evaluate(cx, node.base)
             cx.visit(node)
@@ -106,7 +106,8 @@ def evaluate(cx: Context, node: syntax.Expression, discarded: bool = False) -> V
         case syntax.Unary():
             operand = evaluate(cx, node.operand)
             cx.visit(node)
-            return _unary(cx, node, operand, discarded)
+            result = _unary(cx, node, operand, discarded)
+            return as_truth(cx, result) if node.operator == "!" else result
         case syntax.Cast():
             return _cast(cx, node)
         case syntax.Conditional():
@@ -132,13 +133,19 @@ def evaluate(cx: Context, node: syntax.Expression, discarded: bool = False) -> V
     return Text(Pointer(types.I8, Qualifiers(const=True, space="constant")))
 
 
+def as_truth(cx: Context, value: Value) -> Value:
+    """In C, a test gives an int."""
+    is_int = cx.dialect.truths_are_integers and isinstance(value, ir.Expression) and value.type is BOOL
+    return arithmetic.convert(cx, value, I32) if is_int and isinstance(value, ir.Expression) else value
+
+
 def _cast(cx: Context, node: syntax.Cast) -> Value:
     written, values = resolve.declared_type(cx, node.type), evaluate_all(cx, node.arguments)
     type_, qualifiers = types.split(written)
     type_ = resolve.complete(cx, type_)
     cx.visit(node)
     if not isinstance(written, Reference):
-        return construction.construct(cx, type_, values)
+        return construction.as_declared(cx, construction.construct(cx, type_, values), written)
     value = values[0]
     if written.rvalue and isinstance(value, Place) and isinstance(value.type, Struct):
         raise cx.fail("moving from a struct is not supported; copy it")
@@ -163,6 +170,8 @@ def _measure(cx: Context, node: syntax.SizeOf) -> ir.Expression:
     type_, qualifiers = types.split(resolve.declared_type(cx, written))
     if resolve.complete(cx, type_) == VOID or (isinstance(type_, Array) and not type_.length):
         raise cx.mismatch(f"a {type_} has no size")
+    if isinstance(type_, Struct) and type_.name == "lambda":
+        raise cx.fail("the size of a lambda is up to the compiler")
     if node.at.text == "vec_step":
         return constants.integer(types.width_of(type_) + (types.width_of(type_) == 3))
     is_size = node.at.text == "sizeof"
@@ -214,7 +223,9 @@ def _before(cx: Context, value: Value) -> Value:
         return replace(value, items=tuple(_before(cx, each) for each in value.items))
     if isinstance(value, Typed | Raw | Lanes | Chosen) and value.seen is None:
         place = memory.held(cx, value, "at")
-        is_read = types.scalar_of(value.type) or (not cx.dialect.is_c and isinstance(value.type, Struct))
+        is_read = types.scalar_of(value.type) or (
+            isinstance(value.type, Struct) and (isinstance(value, Typed) or layout.size(value.type, "c") <= 256)
+        )
         if not is_read or isinstance(place, Fixed):
             return place
         return replace(place, seen=vectors.snapshot(cx, memory.load(cx, place)))
@@ -369,6 +380,10 @@ def _chain(cx: Context, node: syntax.Binary, discarded: bool) -> Value:
         chain.append(chain[-1].left)
     left = evaluate(cx, chain[-1].left, discarded=chain[-1].operator == ",")
     for count, link in enumerate(reversed(chain), 1):
+        if link.operator == "," and isinstance(left.type, Struct | Enum):
+            right = evaluate(cx, link.right)
+            left = calls.user_operator(cx, ",", [left, right]) or right
+            continue
         if link.operator == ",":
             left = evaluate(cx, link.right, discarded or (link is not node and chain[-count - 1].operator == ","))
             continue
@@ -461,7 +476,12 @@ def _branch_type(cx: Context, first: Value, second: Value) -> Type:
         if len(found) != 1:
             raise cx.mismatch(f"cannot choose between a {then} and a {otherwise}")
         return found[0]
-    if isinstance(then, Scalar) and isinstance(otherwise, Scalar) and then != otherwise and cx.dialect.promotes:
+    if (
+        isinstance(then, Scalar)
+        and isinstance(otherwise, Scalar)
+        and cx.dialect.promotes
+        and (then != otherwise or not cx.dialect.is_cpp)
+    ):
         then, otherwise = arithmetic.promoted(cx, then), arithmetic.promoted(cx, otherwise)
     if isinstance(then, types.Matrix) or isinstance(otherwise, types.Matrix):
         return then if isinstance(then, types.Matrix) else otherwise

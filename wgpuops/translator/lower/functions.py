@@ -97,7 +97,7 @@ def invoke(cx: Context, match: Match, arguments: Sequence[Value], this: Value | 
         memory.store(cx, target, arithmetic.convert(cx, memory.load(cx, copy), target.type))
     if match.rounds_to and isinstance(result, ir.Expression) and types.scalar_of(result.type) is F32:
         return arithmetic.with_lanes(cx, result, F16)
-    return result
+    return construction.as_declared(cx, result, match.result)
 
 
 def _is_deduced(result: Written) -> bool:
@@ -107,7 +107,7 @@ def _is_deduced(result: Written) -> bool:
 
 def _object(cx: Context, function: syntax.Function, this: Value, owner: Struct) -> Value:
     if isinstance(this, ir.Expression):
-        is_kept = function.object.const and constants.is_static(this)
+        is_kept = function.object.const and constants.is_static(this) and not types.has_mutable(this.type)
         this = (
             Fixed(this.type, this, THREAD)
             if is_kept or types.is_empty(this.type)
@@ -244,7 +244,7 @@ def _inline(cx: Context, match: Match, passed: list[Value], this: Value | None) 
 
 def _call_instance(cx: Context, match: Match, passed: list[Value], this: Value | None) -> Value:
     function = match.declaration
-    signature = Signature(cx)
+    signature = Signature(cx, may_recur=function.body.mentions[function.name] > 0 and not match.scope.in_library)
     inner_this = None if this is None else signature.add("object", this)
     inner: list[Value] = []
     for parameter, value in zip(match.sources, passed, strict=True):
@@ -326,6 +326,7 @@ def _write_instance(cx: Context, match: Match, frame: Frame, inner: list[Value],
     function.collective = "collective" in declaration.attributes and bool(
         declaration.attributes["collective"] or not cx.is_native
     )
+    frame.name = declaration.name
     function.comment = "" if match.scope.in_library else declaration.comment
     if not isinstance(frame.result, Reference):
         frame.result = types.split(frame.result)[0]

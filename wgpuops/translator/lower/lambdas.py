@@ -34,7 +34,7 @@ def closure(cx: Context, node: syntax.Lambda) -> Closure:
     scope.declare([node.function])
     origin = Declared(syntax.Record(node.at, "lambda", []), cx.scope)
     cx.known.classes[type_] = Class(origin, (), None, scope, None, is_complete=True)
-    return Closure(type_, tuple(captures), frozenset(copied if "mutable" in node.function.qualifiers else ()))
+    return Closure(type_, tuple(captures), frozenset(copied), "mutable" in node.function.qualifiers)
 
 
 def _copy(cx: Context, key: Hashable, name: str, value: Value, is_changed: bool) -> Value:
@@ -42,8 +42,12 @@ def _copy(cx: Context, key: Hashable, name: str, value: Value, is_changed: bool)
         return copy(cx, key, value)
     if isinstance(value.type, Pointer) and (address := memory.as_address(cx, value)):
         return pointers.cursor(cx, name, address)
-    if isinstance(value, Fixed) and constants.is_static(value.value):
-        return value
+    if (
+        isinstance(value, Fixed)
+        and constants.is_static(value.value)
+        and not construction.has_special(cx, value.type, False)
+    ):
+        return replace(value, qualifiers=replace(value.qualifiers, const=value.qualifiers.const or not is_changed))
     if not isinstance(value, Place | ir.Expression):
         return value
     place = memory.new_local(cx, (key, name), name, value.type, construction.to_value(cx, value, value.type))
@@ -51,6 +55,10 @@ def _copy(cx: Context, key: Hashable, name: str, value: Value, is_changed: bool)
 
 
 def copy(cx: Context, key: Hashable, value: Closure) -> Closure:
-    """Only what a mutable lambda can change needs a copy of its own."""
-    captures = ((name, _copy(cx, key, name, x, True) if name in value.copied else x) for name, x in value.captures)
-    return replace(value, captures=tuple(captures))
+    """Only what a mutable lambda can change, or what has a copy constructor, needs a copy of its own."""
+    captures = []
+    for name, each in value.captures:
+        is_needed = value.is_mutable or construction.has_special(cx, each.type, assigning=False)
+        is_copied = is_needed and name in value.copied and not value.is_temporary
+        captures.append((name, _copy(cx, key, name, each, value.is_mutable) if is_copied else each))
+    return replace(value, captures=tuple(captures), is_temporary=False)

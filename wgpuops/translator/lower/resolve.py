@@ -19,9 +19,7 @@ from wgpuops.translator.lower.scopes import (
 )
 from wgpuops.translator.lower.values import FunctionValue, Place
 from wgpuops.translator.types import (
-    BOOL,
     F32,
-    I32,
     VOID,
     Array,
     Enum,
@@ -211,7 +209,7 @@ def _type_of_expression(cx: Context, written: syntax.TypeOf) -> Written:
                 return types.qualified(own.type, replace(own.qualifiers, space=""))
             owner = cx.known.classes[owner].base or VOID
     if not isinstance(value, Place):
-        return I32 if value.type is BOOL and cx.dialect.truths_are_integers else value.type
+        return value.type
     qualifiers = replace(value.qualifiers, space="", alignment=0)
     if written.is_bare and (isinstance(node, syntax.Name | syntax.Member) or written.at.text != "decltype"):
         return types.qualified(value.type, qualifiers)

@@ -25,7 +25,9 @@ from wgpuops.translator.types import I32
 class Signature:
     """Splits arguments into what is known while translating, which picks the instance, and what is passed."""
 
-    def __init__(self, cx: Context) -> None:
+    def __init__(self, cx: Context, may_recur: bool) -> None:
+        # A function that calls itself must get the same instance for a pointer that has moved.
+        self._may_recur = may_recur
         self.cx = cx
         self.key: list[Hashable] = []
         self.parameters: list[ir.Variable] = []
@@ -40,7 +42,7 @@ class Signature:
         return ir.name(variable)
 
     def _offset(self, name: str, offset: ir.Expression) -> ir.Expression:
-        if constants.known(offset) == 0:
+        if constants.known(offset) == 0 and not self._may_recur:
             self.key.append("zero")
             return regions.ZERO
         return self.value(f"{name}_offset", arithmetic.convert(self.cx, offset, I32))
@@ -95,6 +97,8 @@ class Signature:
         if isinstance(value, Typed):
             region = self._region(name, value.region)
             return Typed(value.type, region, self._reference(name, value.reference, region), value.qualifiers)
+        if isinstance(value, Address) and self._may_recur:
+            value = replace(value, may_be_null=True)
         if isinstance(value, Raw | Address) and value.region is not None:
             pointee = value.type.target if isinstance(value, Address) else value.type
             qualifiers = value.type.qualifiers if isinstance(value, Address) else value.qualifiers

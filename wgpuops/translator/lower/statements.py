@@ -176,7 +176,14 @@ def _cases(cx: Context, node: syntax.Switch, selector: ir.Expression) -> None:
 
 
 def _return(cx: Context, node: syntax.Jump) -> None:
-    frame = cx.frame
+    frame, choice = cx.frame, node.value
+    if isinstance(choice, syntax.Conditional) and frame.name in syntax.names_in([choice.then, choice.otherwise]):
+        # So that a call to itself is the function's last act.
+        with cx.pretending():
+            type_ = cx.evaluate(choice).type
+        if type_ == frame.result:
+            then, otherwise = (syntax.Jump(node.at, "return", each) for each in (choice.then, choice.otherwise))
+            return _statement(cx, syntax.If(node.at, choice.condition, [then], [otherwise]))
     value = cx.evaluate(node.value) if node.value else NOTHING
     cx.visit(node)
     frame.result = result = declarations.deduced(cx, frame.result, value)

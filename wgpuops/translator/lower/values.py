@@ -162,6 +162,9 @@ class Closure:
     type: Type
     captures: tuple[tuple[str, "Value"], ...]
     copied: frozenset[str]
+    is_mutable: bool
+    # It becomes the variable or parameter that it initialises, with no copy.
+    is_temporary: bool = True
 
 
 @dataclass(slots=True, unsafe_hash=True)

@@ -16,6 +16,9 @@ from wgpuops.translator.types import F32, U32, Matrix
 # How many definitions back a driver is taken to look.
 _REACH = 4
 _MOST_DEFINITIONS = 8
+_CONSTANT = ("constant", 0)
+# Drivers cancel these against each other, and merge their products.
+_INVERTIBLE = ("exp", "exp2", "log", "log2", "sqrt", "inverseSqrt")
 _Terms = frozenset[tuple[Hashable, int]]
 
 
@@ -35,6 +38,10 @@ def _bare(value: ir.Expression) -> ir.Expression:
     while isinstance(value, ir.Convert | ir.Construct) and len(value.operands) == 1 and _is_float(value.operands[0]):
         value = value.operands[0]
     return constants.definition(value)
+
+
+def _is_scaled(value: ir.Expression) -> bool:
+    return isinstance(value, ir.Operator) and value.symbol in "*/" and any(map(constants.known_lanes, value.operands))
 
 
 def _key(value: ir.Expression) -> Hashable:
@@ -99,6 +106,14 @@ class _Keeper:
             return self._from_bits(operands[0], F32) if name == "from_bits" else self.hidden(operands[0])
         if name == "fma" and self._is_residual(*value.operands):
             return self._exact_residual(*operands)
+        if name in ("fma", "mix", "dot"):
+            factors = {"fma": (0, 1), "mix": (2,), "dot": (0, 1)}[str(name)]
+            operands = [
+                self.hidden(x) if i in factors and self._may_be_zero(value.operands[i]) else x
+                for i, x in enumerate(operands)
+            ]
+        if name in _INVERTIBLE and self._is_result_of(value.operands[0], _INVERTIBLE):
+            operands[0] = self.hidden(operands[0])
         if isinstance(value, ir.Operator) and len(operands) == 2 and _is_float(value):
             for i in self._at_risk(value.symbol, *map(_bare, value.operands)):
                 operands[i] = self.hidden(operands[i])
@@ -113,28 +128,33 @@ class _Keeper:
         if self.module.is_precise:
             return [i for i, lanes in enumerate(numbers) if not lanes or 0 in lanes]
         if symbol == "/":
-            is_zero = 0 in numbers[1] if numbers[1] else self._may_be_constant(right, may_be_any=False)
+            is_zero = self._may_be_zero(right)
             return [1] * (is_zero or left == right) or [0] * bool(numbers[0] and 0 in numbers[0])
         if symbol == "*":
-            if zeros := [i for i, lanes in enumerate(numbers) if lanes and 0 in lanes]:
+            if zeros := [i for i, each in enumerate(pair) if self._may_be_zero(each)]:
                 return zeros
+            if all(self._is_result_of(each, _INVERTIBLE) for each in pair):
+                return [0]
             # Two factors would be multiplied together first, and a large one may be there to overflow.
-            is_scaled = any(lanes and not 2**-60 < abs(lanes[0]) < 2**60 for lanes in numbers)
+            most = 2**16 if any(_is_scaled(each) for each in pair) else 2**60
+            is_scaled = any(lanes and not 1 / most < abs(lanes[0]) < most for lanes in numbers)
             return [i for i, lanes in enumerate(numbers) if is_scaled and not lanes]
+        if zeros := [i for i, lanes in enumerate(numbers) if lanes and 0 in lanes and (symbol, i) != ("-", 1)]:
+            return zeros  # the sum is +0 where the other operand, or its negation, is -0
         if left == right:
             return [0] * (symbol == "-")
         sign = 1 if symbol == "+" else -1
         first, second = self._sum(left, _REACH), self._sum(right, _REACH)
-        if not any((term, -way * sign) in first for term, way in second):
+        merges = _CONSTANT in first and _CONSTANT in second
+        if not merges and not any((term, -way * sign) in first for term, way in second):
             return []
         return [i for i, terms in enumerate((first, second)) if len(terms) > 1]
 
     def _sum(self, value: ir.Expression, reach: int) -> _Terms:
-        """The value itself and whatever it may be a sum of, each with its sign. All large constants count as one."""
+        """The value itself and whatever it may be a sum of, each with its sign. All constants count as one."""
         value = _bare(value)
         if isinstance(value, ir.Literal):
-            term = "large" if abs(value.value) >= 256 else abs(value.value)
-            return frozenset([(term, 1 if value.value > 0 else -1)] if value.value else [])
+            return frozenset([_CONSTANT] if value.value else [])
         if isinstance(value, ir.Operator) and value.symbol in "+-":
             *first, last = (self._sum(each, reach) for each in value.operands)
             return frozenset((term, -way if value.symbol == "-" else way) for term, way in last).union(*first)
@@ -151,16 +171,34 @@ class _Keeper:
             return own | self._terms[key, reach]
         return own
 
+    def _is_result_of(self, value: ir.Expression, names: tuple[str, ...], reach: int = _REACH) -> bool:
+        value = _bare(value)
+        if isinstance(value, ir.Call) and isinstance(value.function, str):
+            return value.function in names
+        written = self.definitions.get(_key(value), [])[:_MOST_DEFINITIONS] if reach else []
+        return any(self._is_result_of(each, names, reach - 1) for each in written)
+
+    def _may_be_zero(self, value: ir.Expression) -> bool:
+        """Whether a driver may find a constant zero in it."""
+        if not _is_float(value):
+            return False
+        lanes = constants.known_lanes(_bare(value))
+        return 0 in lanes if lanes else self._may_be_constant(value, may_be_any=False)
+
     def _may_be_constant(self, value: ir.Expression, may_be_any: bool = True) -> bool:
         """Whether a driver may work it out from constants. Without `may_be_any`, only a possible zero counts."""
         value = _bare(value)
         if isinstance(value, ir.Literal):
             return may_be_any or value.value == 0
         if isinstance(value, ir.Name) and not value.variable.is_local:
-            return value.variable.space in ("override", "const", "private")
+            table = value.variable.initial if value.variable.space != "override" else None
+            is_open = value.variable.space in ("override", "const", "private")
+            return is_open and (may_be_any or table is None or self._may_be_constant(table, may_be_any))
+        if isinstance(value, ir.Construct) and value.operands and not may_be_any:
+            return any(self._may_be_constant(each, may_be_any) for each in value.operands)
         key = _key(value.operands[0]) if isinstance(value, ir.Member) and ir.root(value) else _key(value)
         if isinstance(value, ir.Member | ir.Index) and not getattr(ir.root(value), "is_local", False):
-            return self._may_be_constant(value.operands[0])
+            return self._may_be_constant(value.operands[0], may_be_any)
         if key is None:
             return isinstance(value, ir.Operation) and all(map(self._may_be_constant, value.operands))
         if (key, may_be_any) not in self._constant:
