@@ -12,6 +12,7 @@ from support.backends import ROOT, missing
 PAGES = {str(page.relative_to(ROOT)): page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 ANY_CODE = re.compile(r"^```.*?^```|`[^`\n]*`", re.MULTILINE | re.DOTALL)
+LACK = re.compile(r"^(\S*BackendUnavailable: |Skipped: |ModuleNotFoundError: .*(torch|onnxscript)).*", re.MULTILINE)
 # A page may show how to write a test. Its fixtures only choose a device, so they are left out.
 CALL_TESTS = """
 for name, test in list(globals().items()):
@@ -34,7 +35,7 @@ def test_the_code_runs(name, tmp_path):
     script = tmp_path / f"{PAGES[name].name}.py"
     script.write_text(script_of(PAGES[name]) + CALL_TESTS, "utf-8")
     result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=300)
-    if result.returncode and (lacking := re.search(r"^(\S*BackendUnavailable|Skipped): .*", result.stderr, re.M)):
+    if result.returncode and (lacking := LACK.search(result.stderr)):
         missing(lacking[0])
     assert result.returncode == 0, result.stderr
 

@@ -61,7 +61,8 @@ LOOP = """y, rows = Loop (most, yes, x) <
 
 def test_a_loop_that_ends_when_the_gpu_says():
     ending = "top = ReduceMax <keepdims = 0> (new) more = Greater(top, half)"
-    check(LOOP % ending, *FEEDS, outputs="y rows", most=np.int64(20), w=normal(6) / 100)
+    for text in (LOOP, LOOP.replace("yes", "")):
+        check(text % ending, *FEEDS, outputs="y rows", most=np.int64(20), w=normal(6) / 100)
 
 
 def test_a_loop_of_known_length_unrolls_when_compiled():

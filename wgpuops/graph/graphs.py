@@ -53,7 +53,7 @@ def _lent(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
     owner: Any = data
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    if isinstance(owner, mmap.mmap) and hasattr(owner, "madvise") and not data.flags.writeable:
+    if isinstance(owner, mmap.mmap) and hasattr(owner, "madvise") and memoryview(owner).readonly:
         data = np.asarray(data.data)  # Views of this keep it alive, where they would skip a plain view.
         weakref.finalize(data, owner.madvise, mmap.MADV_DONTNEED)
     return data

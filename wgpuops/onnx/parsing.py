@@ -17,13 +17,14 @@ from onnx import helper, numpy_helper
 
 from wgpuops.onnx.dtypes import SUPPORTED
 from wgpuops.onnx.operators.registry import HostArray
+from wgpuops.ops.dtypes import DType
 
 LARGE_BYTES = 256 << 10
 _PIECE_BYTES = 4 << 20
 # Each mapping holds a file descriptor, so many tensors share one.
 _SEGMENT_BYTES = 256 << 20
 _MAX_DEPTH = 64
-_TYPES = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in SUPPORTED}
+_TYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in SUPPORTED}
 # Protobuf's wire types, and the bytes of the fixed ones.
 _VARINT, _SIZED, _FIXED = 0, 2, {1: 8, 5: 4}
 

@@ -20,7 +20,8 @@ from wgpuops.onnx.operators.products import swap_last
 from wgpuops.onnx.operators.reductions import reduced_axes
 from wgpuops.onnx.operators.registry import OPERATORS, Operator, Value, precise
 from wgpuops.ops import Array
-from wgpuops.ops.attention import ZeroRows, masked_attention
+from wgpuops.ops.attention import masked_attention
+from wgpuops.ops.lowering.attend import ZeroRows
 
 # The argument of erf or tanh in each form of GELU, as a polynomial of x.
 _GELU_FORMS = {

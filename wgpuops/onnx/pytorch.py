@@ -85,7 +85,7 @@ def _exported(module: Any, arguments: Any, arrays: list[Any], declared: Declared
 
     structures = []
 
-    class Flat(torch.nn.Module):
+    class Flat(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
             self.module = module

@@ -35,14 +35,13 @@ def loop(
 ) -> tuple[Any, ...]:
     count = len(values) - len(captured)
     carried, outside, ports = list(values[:count]), values[count:], body.network.outputs[1 + count :]
-    if turns is None and condition is None:
-        raise ValueError("with neither a count nor a condition it would never end")
     goes_on, rows = np.array(condition is None or bool(condition.item())), []
     for turn in itertools.count() if turns is None else range(turns.item()):
         if not goes_on.item():
             break
         again, *results = _turn(body, captured, outside, np.array(turn, np.int64), goes_on, *carried)
-        goes_on = goes_on if condition is None else np.asarray(waited_for(again))
+        # ONNX Runtime heeds the body's condition even where the node has none.
+        goes_on = np.asarray(waited_for(again))
         carried = results[:count]
         rows.append(results[count:])
     return (*carried, *(_stacked([row[place] for row in rows], port) for place, port in enumerate(ports)))

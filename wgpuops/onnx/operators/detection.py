@@ -78,7 +78,7 @@ def affine_grid(theta: Array, size: Static, *, align_corners: int) -> Array:
     if theta.shape != (images, len(sides), len(sides) + 1):
         raise ValueError(f"theta of shape {theta.shape} does not suit the size {integers(size)}")
     columns = precise(theta).reshape(images, *[1] * len(sides), *theta.shape[1:])
-    grid = columns[..., -1]
+    grid: Array = columns[..., -1]
     for axis, line in enumerate(lines):
         grid = grid + columns[..., len(sides) - 1 - axis] * line.astype(np.float32).reshape(
             -1, *[1] * (len(sides) - axis)

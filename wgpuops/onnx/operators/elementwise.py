@@ -147,7 +147,7 @@ def hard_sigmoid(x: Array, *, alpha: float, beta: float) -> Array:
 
 
 @operator("Softsign")
-def softsign(x: Array) -> Array:
+def softsign(x: Array) -> Any:
     return x / (1 + abs(precise(x)))
 
 
