@@ -64,7 +64,7 @@ def build(name: str) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
             else {}
         )
         return torchvision.models.get_model(name, **options), (torch.randn(TORCHVISION[name]),), {}
-    import transformers  # type: ignore[import-not-found, unused-ignore]
+    import transformers
 
     config = transformers.AutoConfig.for_model(name, **_SMALL | _OWN_SETTINGS.get(name, {}))
     module, shape, ids = transformers.AutoModel.from_config(config), TRANSFORMERS[name], torch.randint(3, 200, (2, 12))

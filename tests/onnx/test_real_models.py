@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 
 import wgpuops as wo
 from support.backends import ROOT, missing, require_module
-from support.onnx_models import IR_VERSION, assert_matches_runtime, runtime_results
+from support.onnx_models import IR_VERSION, assert_matches_runtime, assert_near, i64, runtime_results
 from tools.benchmark.contenders.trial import onnx_inputs, onnx_path
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
@@ -52,12 +52,23 @@ def test_onnxs_light_models(name):
     assert np.abs(other - expected).max() > 100 * error
 
 
-def minilm(file):
+def downloaded(repository, file):
     hub = require_module("huggingface_hub")
     try:
-        return hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")
+        return hub.hf_hub_download(repository, file)
     except OSError as error:
-        missing(f"cannot download MiniLM: {error}")
+        missing(f"cannot download {repository}: {error}")
+
+
+def minilm(file):
+    return downloaded("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")
+
+
+@pytest.mark.slow
+def test_piper_whose_length_depends_on_what_it_says():
+    path = downloaded("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    inputs = {"input": i64([1, 0, 20, 0, 59, 0, 24, 0, 2]), "input_lengths": i64(9), "scales": np.float32([0, 1, 0])}
+    assert_near(wo.load_onnx(path)(**inputs)[0], runtime_results(path, inputs)[0], 2e-4)
 
 
 def padded_batch(lengths):
