@@ -136,8 +136,8 @@ class _Keeper:
             if all(self._is_result_of(each, _INVERTIBLE) for each in pair):
                 return [0]
             # Two factors would be multiplied together first, and a large one may be there to overflow.
-            most = 2**16 if any(_is_scaled(each) for each in pair) else 2**60
-            is_scaled = any(lanes and not 1 / most < abs(lanes[0]) < most for lanes in numbers)
+            is_chain = any(map(_is_scaled, pair))
+            is_scaled = any(lanes and (is_chain or not 2**-60 < abs(lanes[0]) < 2**60) for lanes in numbers)
             return [i for i, lanes in enumerate(numbers) if is_scaled and not lanes]
         if zeros := [i for i, lanes in enumerate(numbers) if lanes and 0 in lanes and (symbol, i) != ("-", 1)]:
             return zeros  # the sum is +0 where the other operand, or its negation, is -0
