@@ -37,6 +37,7 @@ def check_other_sizes(call, *, all_vary, seed=0, **limits):
             formulas = compiled.prepare(tuple(arrays), {})[0].formulas
         except (TypeError, wo.DeviceError):  # Its result's size depends on values, or it is too large for this device.
             return
+        assert formulas or not lengths, call
         order = list(dict.fromkeys(size for x in arrays for size in x.shape if size > 1))
         changes = (
             {n: n if generator.random() < 0.5 else int(generator.integers(2, 3 * n)) for n in lengths}

@@ -25,6 +25,7 @@ from wgpuops.ops.node import Op
 from wgpuops.ops.padding import pad
 from wgpuops.ops.quantized import Quantized, float_filter, quantized_linear
 from wgpuops.ops.view import View, dense
+from wgpuops.sizes import pinned
 
 
 def _window(weight: View, stride: Pair, padding: Padding | str, dilation: Pair) -> Window:
@@ -89,6 +90,8 @@ def _lower_conv2d(
     sink = sink.after(plus(RESULT, bias and bias.along(1, sink.view.shape)))
     window = _window(weight, stride, padding, dilation)
     if algorithm != "direct":
+        if suits_winograd(window):  # Its tables are looked up by the kernel's size.
+            window = window._replace(kernel=pinned(window.kernel))
         offered = algorithms(builder.capabilities, sink.view.shape, weight.shape, window, groups)
         if algorithm == "winograd":
             small_tiles = can_repair(builder.capabilities, weight.shape)
