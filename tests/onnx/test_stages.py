@@ -35,6 +35,24 @@ def test_a_size_from_the_gpu():
     assert wo.verify(model, **FEEDS[0]).ok
 
 
+def test_detections_from_inputs_of_changing_size_even_if_there_are_none():
+    text = """s = Sigmoid(x) m = Greater(s, half) at = NonZero(m) rows = Squeeze(at, first) kept = Gather(s, rows)
+        near = Compress <axis = 0> (boxes, m) n = Shape(kept) k = Min(n, five) top, order = TopK(kept, k)
+        best = Gather(near, order) b = Unsqueeze(best, first) t = Unsqueeze(top, two)
+        y = NonMaxSuppression(b, t, five, overlap)"""
+    feeds = [
+        {"x": normal(count) + shift, "boxes": normal(count, 4)} for count, shift in ((9, 0), (30, 0), (7, -9), (1, 9))
+    ]
+    constants = NUMBERS | {"five": i64(5), "two": i64(0, 1), "overlap": np.float32([0.2])}
+    proto = model_of(text, feeds[0], constants, outputs="y best")
+    for port in proto.graph.input:
+        port.type.tensor_type.shape.dim[0].dim_param = "count"
+    model = wo.load_onnx(proto)
+    for feed in feeds:
+        for actual, expected in zip(model(**feed), runtime_results(proto, feed), strict=True):
+            assert_near(actual, expected)
+
+
 def test_tracing_names_the_node_that_prevents_it(tmp_path):
     model = wo.load_onnx(model_of(PICKED, FEEDS[0], NUMBERS | {"last": i64(1), "w": normal(6, 6)}))
     for attempt in (wo.compile(model), lambda x: wo.export(model, x, path=tmp_path / "site")):
