@@ -86,6 +86,7 @@ def test_exact_logarithms_and_signed_zeros():
 def test_variance_and_closeness_beside_a_large_mean():
     check(Call("var", sample((1000,)) / 8 + np.float32(1e5)))
     assert np.isnan(wo.var(f32(np.nan)).item())
+    check(Call("std", sample((1000,), np.int64)))
     assert wo.var(2**60 + np.array([1, 2, 6])).item() == pytest.approx(14 / 3)
     assert wo.isclose(np.array([2**60, 2**60 + 1]), 2**60, rtol=0).tolist() == [True, False]
 

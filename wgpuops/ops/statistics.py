@@ -57,9 +57,12 @@ def _lower_spread(
     reduce(builder, Sink.into(mean).after(averaged(RESULT, count)), shifted, axes, "sum")
     for each in sorted(axes):
         mean = mean.insert(each, x.shape[each])
-    variance = Expr("refined_quotient({0}, {1} - {2})", (RESULT, Scalar.of(count), Scalar.of(correction)), FLOAT32)
+    # The squares of 64-bit integers may add up to more than float32 holds, where their mean does not.
+    unit = 2.0**17 if x.dtype.itemsize == 8 else 1.0
+    numbers = (RESULT, Scalar.of(count), Scalar.of(correction), Scalar.of(unit**2))
+    variance = Expr("refined_quotient({0}, {1} - {2}) * {3}", numbers, FLOAT32)
     result = Expr("square_root({0})", (variance,), FLOAT32) if name == "std" else variance
-    centred = Expr("hidden({0}, {2}) - {1}", (shifted, mean, Scalar.of(0.0)), FLOAT32)
+    centred = Expr("(hidden({0}, {2}) - {1}) * {3}", (shifted, mean, Scalar.of(0.0), Scalar.of(1 / unit)), FLOAT32)
     reduce(builder, sink.after(result), Expr("{0} * {0}", (centred,), FLOAT32), axes, "sum")
 
 
