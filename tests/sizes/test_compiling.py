@@ -352,12 +352,6 @@ def test_an_export_names_the_line_that_needs_the_number():
         plans_for(f, {"x": (wo.Size(1, 50),)}, np.ones(4, np.float32))
 
 
-@pytest.mark.parametrize("number", [lambda n: n**7 % 10, lambda n: n * 6364136223846793005 % 1000])
-def test_an_export_refuses_integers_that_a_browser_would_round(number):
-    with pytest.raises(ValueError, match=r"may pass 2\*\*53"):
-        plans_for(lambda x: x * number(x.shape[0]), {"x": (wo.Size(2, 300),)}, np.ones(4, np.float32))
-
-
 def test_an_export_names_the_sizes_at_which_the_function_fails():
     with pytest.raises(ValueError, match=r"with x.shape\[0\] = 49, which sizes= allows: reshape: cannot arrange"):
         plans_for(lambda x: x.reshape(-1, 2) * 2, {"x": (wo.Size(2, 50),)}, np.ones(14, np.float32))

@@ -54,8 +54,6 @@ def cover(
                 raise kind(f"with {at}, which sizes= allows: {error}") from error
             _expect_no_pin(scope, sizes, declared)
         formulas.append(plans[-1].formulas or Formulas((), ()))
-        if formulas[-1].largest > 1 << 53:
-            raise ValueError("arithmetic on the sizes may pass 2**53, where a browser rounds integers; use an array")
         if len(plans) > MAX_PLANS:
             raise ValueError(
                 f"sizes= needs more than {MAX_PLANS} plans, the last of them for {at}, because the function branches on"

@@ -54,8 +54,6 @@ class Formulas:
 
     steps: tuple[Step, ...]
     guards: tuple[Computed, ...]
-    # No integer on the way is further from zero. Past 2**53, a browser would round it.
-    largest: int = 0
 
     def values(self, sizes: Sequence[int]) -> list[Any] | None:
         """None for sizes that are not served."""

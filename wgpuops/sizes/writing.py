@@ -1,11 +1,9 @@
 """Writes symbols out as formulas, which leaves a plan as plain data."""
 
-import math
 from functools import partial, reduce
 from typing import Any
 
 from wgpuops.sizes.formulas import Computed, Formulas, Step
-from wgpuops.sizes.integers import UNBOUNDED
 from wgpuops.sizes.nested import Tree, mapped
 from wgpuops.sizes.scope import Scope
 from wgpuops.sizes.symbols import Integer, Symbol
@@ -14,7 +12,6 @@ from wgpuops.sizes.symbols import Integer, Symbol
 class _Sheet:
     def __init__(self, scope: Scope) -> None:
         self.steps: list[Step] = []
-        self.largest = 0
         self._scope = scope
         self._places: dict[object, Any] = {size.number: Computed(index) for index, size in enumerate(scope.sizes)}
 
@@ -36,7 +33,6 @@ class _Sheet:
                 found = self.step(symbol.made[0], *map(self.place, symbol.made[1:]))
             else:
                 assert type(symbol) is Integer
-                self.largest = max(self.largest, sum(self._magnitude(*each) for each in symbol.terms.items()))
                 found = reduce(partial(self.step, "+"), [self._term(*each) for each in sorted(symbol.terms.items())])
             self._places[symbol.number] = found
         return self._places[symbol.number]
@@ -44,12 +40,6 @@ class _Sheet:
     def _term(self, monomial: tuple[int, ...], coefficient: int) -> Any:
         factors = [self.place(self._scope.atoms[atom]) for atom in monomial]
         return reduce(partial(self.step, "*"), factors + [coefficient] * (coefficient != 1 or not factors))
-
-    def _magnitude(self, monomial: tuple[int, ...], coefficient: int) -> int:
-        """A float that was rounded has no bounds, and is rounded alike in a browser."""
-        atoms = [self._scope.atoms[atom] for atom in monomial]
-        reaches = [(max(-atom.low, atom.high), abs(atom.value) + 1) for atom in atoms]
-        return abs(coefficient) * math.prod(bound if bound < UNBOUNDED >> 512 else usual for bound, usual in reaches)
 
     def guards(self) -> list[Computed]:
         """Those that fewest sizes pass come first."""
@@ -67,4 +57,4 @@ def written(scope: Scope, tree: Tree, *, with_guards: bool = True) -> tuple[Tree
     sheet = _Sheet(scope)
     guards = sheet.guards() if with_guards else []
     plain = mapped(tree, sheet.place)
-    return plain, Formulas(tuple(sheet.steps), tuple(guards), sheet.largest)
+    return plain, Formulas(tuple(sheet.steps), tuple(guards))
