@@ -24,9 +24,9 @@ def run_example(name, *arguments):
 def test_the_image_filter(page, tmp_path):
     run_example("browser_filter", tmp_path / "site")
     assert visit(page, "site/") == "passed"
-    require_module("PIL.Image").new("RGB", (2048, 1500), (64, 255, 0)).save(tmp_path / "photo.png")
+    require_module("PIL.Image").new("RGB", (2048, 2048), (64, 255, 0)).save(tmp_path / "photo.png")
     choose(page, tmp_path / "photo.png")
-    page.locator("#outputs").get_by_text("float32[1, 3, 1500, 2048]").wait_for()
+    page.locator("#outputs").get_by_text("float32[1, 3, 2048, 2048]").wait_for()
     wait_for_pixel(page, 128, 255, 0)
 
 

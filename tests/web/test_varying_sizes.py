@@ -128,18 +128,6 @@ def test_the_runner_computes_sizes_as_python_does(page, rng):
 
 
 @pytest.mark.slow
-def test_arithmetic_on_a_size_is_exact_however_large(page, tmp_path):
-    def hashes(n):
-        return [n**7 % 10, n * 6364136223846793005 % 1000, -(n**8) // 3 % 97]
-
-    example, sizes = np.ones(5, np.int32), {"x": (wo.Size(2, 300),)}
-    wo.export(lambda x: [x[:1] * each for each in hashes(x.shape[0])], example, path=tmp_path / "site", sizes=sizes)
-    body = """const call = async (n) => (await model.run(new Int32Array(n).fill(1))).map(([value]) => value);
-        return await Promise.all(argument.map(call));"""
-    assert with_model(page, body, [5, 33, 299]) == [hashes(n) for n in (5, 33, 299)]
-
-
-@pytest.mark.slow
 def test_a_photo_keeps_its_size_or_the_page_says_what_changed(page, tmp_path):
     pillow = require_module("PIL.Image")
     sizes = {"photo": (wo.Size(8, 64), wo.Size(8, 64, multiple_of=4), 3)}

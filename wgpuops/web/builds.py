@@ -51,11 +51,6 @@ def fixed(numbers: Sequence[object]) -> int | None:
     return numbers[0] if isinstance(numbers[0], int) and len(set(numbers)) == 1 else None
 
 
-def _exact(operand: object) -> object:
-    """JavaScript rounds larger integers as it parses them."""
-    return str(operand) if isinstance(operand, int) and abs(operand) >= 1 << 53 else operand
-
-
 class _Tables:
     def __init__(self, plans: Sequence[Plan], pipelines: Pipelines) -> None:
         self.buffers: list[int | None] = [fixed(sizes) for sizes in zip(*(each.sizes for each in plans), strict=True)]
@@ -69,7 +64,7 @@ class _Tables:
     def case(self, plan: Plan) -> Json:
         specialise = plan.is_worth_specialising
         return {
-            "steps": [list(map(_exact, step)) for step in plan.formulas.steps] if plan.formulas else (),
+            "steps": plan.formulas.steps if plan.formulas else (),
             "guards": plan.formulas.guards if plan.formulas else (),
             "buffers": [(slot, size) for slot, size in enumerate(plan.sizes) if self.buffers[slot] is None],
             "shapes": [view.shape for view in plan.outputs],

@@ -32,7 +32,8 @@ def plan_files(recording: Recording, *, for_reading: bool = False) -> tuple[Json
     `for_reading` gives each shader a file of its own and leaves sizes out of it, so that ops share pipelines too.
     """
     constants = Constants()
-    planned = [_plans(recording, limits, constants) for limits in (LIMITS, replace(LIMITS, **ROOMY))]
+    planned = [_plans(recording, LIMITS, constants)]
+    planned.append(_plans(recording, _roomy_limits(planned[0][0]), constants))
     weights, pipelines = Weights(constants.published), Pipelines(specialises=not for_reading)
     portable, roomy = (describe_build(plans, starts, weights, pipelines) for plans, starts in planned)
     every_plan = [each for plans, _ in planned for each in plans]
@@ -71,6 +72,12 @@ def ports(names: Sequence[str], views: Sequence[View]) -> list[Json]:
 
 def range_of(size: Size) -> Json:
     return {"low": size.values[0], "high": size.values[-1], "multipleOf": size.multiple_of}
+
+
+def _roomy_limits(portable: Sequence[Plan]) -> Capabilities:
+    """SwiftShader never finishes compiling a scan with subgroups, so no test in a browser could vouch for one."""
+    scans = any(launch.shader.label == "scan" for each in portable for launch in (*each.setup, *each.launches))
+    return replace(LIMITS, **ROOMY | ({"subgroup_size": 1} if scans else {}))
 
 
 def _plans(recording: Recording, limits: Capabilities, constants: Constants) -> tuple[list[Plan], dict[int, int]]:

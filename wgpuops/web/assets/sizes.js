@@ -30,23 +30,6 @@ function roundedToOdd(a) {
   return new Float32Array(Uint32Array.of(bitsOf(nearest) + (Math.abs(a) > Math.abs(nearest) ? 1 : -1)).buffer)[0];
 }
 
-// Python's integers have no limit. Past 2 ** 53 they are BigInts here, and strings in a plan.
-const ON_INTEGERS = {
-  ...Object.fromEntries(["+", "*", "<", "<=", "!="].map((name) => [name, OPERATIONS[name]])),
-  "//": (a, b) => (b ? (a - (((a % b) + b) % b)) / b : NaN),
-  min: (a, b) => (b < a ? b : a),
-  max: (a, b) => (b > a ? b : a),
-};
-
-function evaluate(name, operands) {
-  const isSafe = (value) => Math.abs(Number(value)) <= Number.MAX_SAFE_INTEGER;
-  const result = OPERATIONS[name](...operands.map(Number));
-  const areIntegers = operands.every((each) => typeof each !== "number" || Number.isInteger(each));
-  if (!areIntegers || !ON_INTEGERS[name] || [result, ...operands].every(isSafe)) return result;
-  const exact = ON_INTEGERS[name](...operands.map(BigInt));
-  return isSafe(exact) ? Number(exact) : exact;
-}
-
 export const numberFrom = (values) => (number) => (Array.isArray(number) ? values[number[0]] : number);
 
 /** The first case that serves these sizes, with a function that gives each of its numbers. */
@@ -54,10 +37,8 @@ export function caseFor(cases, sizes) {
   for (const each of cases) {
     const values = [...sizes];
     const number = numberFrom(values);
-    for (const [name, ...operands] of each.steps) values.push(evaluate(name, operands.map(number)));
-    // Only a parameter can be so large in the end, and that keeps its low bits.
-    const lowBits = (value) => (typeof value === "bigint" ? Number(BigInt.asUintN(32, value)) : value);
-    if (each.guards.every(number)) return [each, numberFrom(values.map(lowBits))];
+    for (const [name, ...operands] of each.steps) values.push(OPERATIONS[name](...operands.map(number)));
+    if (each.guards.every(number)) return [each, number];
   }
   throw new RangeError(`this model has no plan for the sizes ${sizes.join(", ")}`);
 }
