@@ -120,6 +120,8 @@ def test_the_array_api_namespace():
     for refused in (lambda: xp.asarray(X, copy=False), lambda: xp.reshape(wo.array(X).T, -1, copy=False)):
         with pytest.raises(ValueError):
             refused()
+    with pytest.raises(IndexError):
+        xp.expand_dims(x, 3)
     with pytest.raises(BufferError):
         x.__dlpack__(copy=False)
 

@@ -12,10 +12,9 @@ from tools.benchmark.row import INTEGER_SCALE, Data, Row
 
 # The rows that the peers run too.
 WITH_PEERS = ("sort", "argsort", "topk")
-# These make several passes by their nature, or read at random, so copy bandwidth is no measure of them.
-NOT_STREAMING = (
-    """sort argsort topk searchsorted isin unique_values unique_counts unique_inverse unique_all nms roi_align"""
-)
+# Copy bandwidth is no measure of these: they sort, search or sample, or are timed at less than 128 MiB.
+NOT_STREAMING = """sort argsort topk searchsorted isin unique_values unique_counts unique_inverse unique_all nms
+    roi_align random_normal"""
 
 
 def _integers(shape: tuple[int, ...], stop: int) -> Data:

@@ -10,6 +10,7 @@ import numpy as np
 
 from wgpuops.ops.dtypes import DType, promote
 from wgpuops.ops.view import Shape, View
+from wgpuops.runtime.errors import OutOfRangeError
 from wgpuops.sizes import Integer, Real, as_float, as_index, same
 
 MAX_DIMENSIONS = 32
@@ -93,7 +94,7 @@ def checked_shape(op: str, value: Any) -> Shape:
 
 def axis_index(op: str, axis: int, shape: Shape) -> int:
     if not -len(shape) <= axis < len(shape):
-        raise ValueError(f"{op}: axis {axis} is out of range for shape {shape}")
+        raise OutOfRangeError(f"{op}: axis {axis} is out of range for shape {shape}")
     return axis % len(shape)
 
 

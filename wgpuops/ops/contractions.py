@@ -29,7 +29,10 @@ class _Factor(NamedTuple):
         """With one axis for each group of labels. Labels that this lacks count as size 1."""
         axes = [[self.labels.index(label) for label in group if label in self.labels] for group in groups]
         shape = [math.prod(self.array.shape[axis] for axis in group) for group in axes]
-        return self.array.transpose([axis for group in axes for axis in group]).reshape(shape)
+        ordered = self.array.view.transpose([axis for group in axes for axis in group])
+        if all(len(group) == 1 for group in axes):
+            return self.array.viewed(ordered)
+        return self.array.viewed(ordered).reshape(shape)
 
     def summed(self, needed: _Labels) -> "_Factor":
         axes = tuple(axis for axis, label in enumerate(self.labels) if label not in needed)
@@ -58,7 +61,8 @@ def _product(left: _Factor, right: _Factor, needed: _Labels, sizes: dict[Hashabl
         return _Factor(left.arranged(*apart) * right.arranged(*apart), labels)
     leading = [[label] for label in batch]
     product = matmul(left.arranged(*leading, rows, inner), right.arranged(*leading, inner, columns))
-    return _Factor(product.reshape([sizes[label] for label in labels]), labels)
+    is_split = len(rows) == len(columns) == 1
+    return _Factor(product if is_split else product.reshape([sizes[label] for label in labels]), labels)
 
 
 def _contract(op: str, arrays: Sequence[Array], labels: Sequence[_Labels], wanted: _Labels) -> Array:
