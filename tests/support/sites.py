@@ -36,15 +36,13 @@ def with_model(page, body, argument=None, site="site"):
     )
 
 
-def run_in_browser(page, *inputs, site="site"):
+def run_in_browser(page, *inputs):
     given = [[TYPED_ARRAYS[x.dtype.kind], x.ravel().tolist(), x.shape] for x in inputs]
     body = """
         const inputs = argument.map(([type, data, shape]) => ({ data: new self[type](data), shape }));
         const outputs = await model.run(...inputs);
         return model.outputs.map((port, i) => [{ ...port, shape: outputs[i].shape }, [...outputs[i]]]);"""
-    return [
-        np.array(values, port["dtype"]).reshape(port["shape"]) for port, values in with_model(page, body, given, site)
-    ]
+    return [np.array(values, port["dtype"]).reshape(port["shape"]) for port, values in with_model(page, body, given)]
 
 
 def visit(page, url):

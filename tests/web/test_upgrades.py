@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import wgpuops as wo
-from support.sites import contents, run_in_browser, visit
+from support.sites import contents, visit, with_model
 from wgpuops.graph import tuning_cache
 
 # Its site adds [10, 20, 30].
@@ -59,7 +59,9 @@ def test_a_site_works_wherever_its_export_is_killed(page, tmp_path, monkeypatch,
     for moment in moments_of(lambda path: wo.export(scaled, X, path=path, demo=demo), site, monkeypatch):
         if demo or (moment / "index.html").exists():
             assert visit(page, f"{moment.name}/") == "passed"
-        results.append(run_in_browser(page, X, site=moment.name)[0].tolist())
+        results.append(
+            with_model(page, "return [...(await model.run(Float32Array.of(0, 1, 2)))[0]];", site=moment.name)
+        )
     old = results.count([10, 21, 32])
     assert 0 < old < len(results)
     assert results[old:] == [[0, 3, 8]] * (len(results) - old)

@@ -77,7 +77,8 @@ def range_of(size: Size) -> Json:
 def _roomy_limits(portable: Sequence[Plan]) -> Capabilities:
     """SwiftShader never finishes compiling a scan with subgroups, so no test in a browser could vouch for one."""
     scans = any(launch.shader.label == "scan" for each in portable for launch in (*each.setup, *each.launches))
-    return replace(LIMITS, **ROOMY | ({"subgroup_size": 1} if scans else {}))
+    roomy = replace(LIMITS, **ROOMY)
+    return replace(roomy, subgroup_size=1) if scans else roomy
 
 
 def _plans(recording: Recording, limits: Capabilities, constants: Constants) -> tuple[list[Plan], dict[int, int]]:
