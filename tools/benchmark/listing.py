@@ -11,6 +11,11 @@ from tools.benchmark import networks
 from tools.benchmark.row import NETWORKS, Row, Tensor, values
 
 
+def first_result(given: Any) -> Any:
+    """Of an op's several results, the one that is checked."""
+    return given[0] if isinstance(given, tuple) else given
+
+
 @dataclass(frozen=True)
 class Value:
     """The inputs are numbered first, then each step's result."""
@@ -39,7 +44,7 @@ class Listing:
             return known[arg.number] if isinstance(arg, Value) else arg
 
         for step in self.steps:
-            known.append(ops(step.op)(*map(resolve, step.args), **step.kwargs))
+            known.append(first_result(ops(step.op)(*map(resolve, step.args), **step.kwargs)))
         return known[-1]
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tools.benchmark.contenders.trial import Settings
-from tools.benchmark.listing import listing_of
+from tools.benchmark.listing import first_result, listing_of
 from tools.benchmark.row import ONNX_FILE, Row, Tensor, sample, values
 from wgpuops.reference import DEFINITIONS, ELEMENTWISE
 
@@ -25,10 +25,12 @@ def describe() -> str:
 
 
 def _flops(op: str, args: Any, result: Tensor) -> int:
-    if op in ("matmul", "linear"):
+    if op == "einsum":
+        return int(2 * result.size * args[1].shape[-1])
+    if op in ("matmul", "linear", "dot", "tensordot"):
         return int(2 * result.size * args[0].shape[-1])
-    if op in ("conv2d", "conv_transpose2d"):
-        return int(2 * (result if op == "conv2d" else args[0]).size * math.prod(args[1].shape[1:]))
+    if op.startswith("conv"):
+        return int(2 * (args[0] if "transpose" in op else result).size * math.prod(args[1].shape[1:]))
     return int(4 * result.size * args[1].shape[-2]) if op == "scaled_dot_product_attention" else 0
 
 
@@ -56,7 +58,7 @@ def expect(row: Row, settings: Settings) -> Expected:
                 # Each block of weights has a float32 scale and offset.
                 read = args[1].size * (row.bits / 8 + 8 / QUANTISATION_BLOCK)
                 args = (args[0], DEFINITIONS["quantize"](args[1], row.bits, QUANTISATION_BLOCK))
-            result = DEFINITIONS[op](*args, **kwargs)
+            result: Tensor = first_result(DEFINITIONS[op](*args, **kwargs))
             flops += _flops(op, args, result)
             return result
 

@@ -20,6 +20,7 @@ from tools.benchmark.contenders.trial import (
     onnx_path,
     stream,
 )
+from tools.benchmark.listing import first_result
 from tools.benchmark.row import ONNX_FILE, Data, Row, values
 
 # These give views, which cost nothing until they are copied.
@@ -82,7 +83,7 @@ def _bind(row: Row, constants: dict[Data, Any], inputs: Sequence[Any]) -> Callab
 def _eager(row: Row) -> Trial:
     calls = [_bind(row, constants, _inputs(row)) for constants in _constants(row)]
     outputs, turns = [call() for call in calls], itertools.cycle(calls)
-    return Trial(stream(lambda: next(turns)(), wo.current_device().wait), outputs[0].numpy())
+    return Trial(stream(lambda: next(turns)(), wo.current_device().wait), first_result(outputs[0]).numpy())
 
 
 def _compiled(row: Row, tune: bool) -> Trial:
@@ -94,7 +95,7 @@ def _compiled(row: Row, tune: bool) -> Trial:
         return [y.transpose(0, 2, 3, 1) if row.channels_last else y for y in results]
 
     compiled = wo.compile(graph, tune=tune)
-    output = compiled(*inputs)[0].numpy()
+    output = first_result(compiled(*inputs)[0]).numpy()
     if len(compiled.prepare(tuple(inputs), {})[0].launches) < len(sets):
         raise RuntimeError("the compiler merged the copies of the weights, which would leave them in the cache")
     run = stream(partial(compiled, *inputs), device.wait)

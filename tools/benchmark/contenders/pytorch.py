@@ -39,6 +39,7 @@ RENAMED: dict[str, Callable[..., Any]] = {
     "transpose": lambda x, axes: x.permute(axes).contiguous(),
     "reshape": lambda x, shape: x.reshape(shape).clone(),
     "broadcast_to": lambda x, shape: x.broadcast_to(shape).contiguous(),
+    "argsort": partial(torch.argsort, stable=True),
     "take": lambda x, indices, axis: x.index_select(axis, indices),
 }
 
