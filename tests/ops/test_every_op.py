@@ -9,7 +9,7 @@ import pytest
 import wgpuops as wo
 from support.backends import ROOT
 from support.calls import assert_result
-from support.every_op import MAKERS, OP_NAMES, every_op
+from support.every_op import EVERYDAY_NAMES, MAKERS, OP_NAMES, every_op
 from support.running import check, checked_device
 from wgpuops.reference import DEFINITIONS
 
@@ -31,7 +31,7 @@ def test_without_bounds_checks_the_result_is_right_and_inputs_are_left_as_they_w
         np.testing.assert_array_equal(uploaded[id(x)].numpy(), x)
 
 
-@pytest.mark.parametrize("op", OP_NAMES)
+@pytest.mark.parametrize("op", [pytest.param(op, marks=[pytest.mark.slow] * (op in EVERYDAY_NAMES)) for op in OP_NAMES])
 def test_float16_on_a_device_with_no_optional_features(op):
     with wo.use(checked_device(f16=False, subgroup_size=1)):
         check(HALF[op])
