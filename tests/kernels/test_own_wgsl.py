@@ -48,12 +48,12 @@ def test_numpy_outputs_may_be_strided_or_float64():
 
 def test_an_array_is_written_in_place_and_its_views_see_that():
     y = wo.zeros(100)
-    buffer, square, part = y.storage.buffer, y.reshape(10, 10), y[3:50:2]
+    buffer, square, part = y._storage.buffer, y.reshape(10, 10), y[3:50:2]
     saxpy(X, y, 1.0, 100, grid=100)
     saxpy(square.T, part, 1.0, part.size, grid=100)
     expected = X.copy()
     expected[3:50:2] += X.reshape(10, 10).T.ravel()[:24]
-    assert y.storage.buffer is buffer
+    assert y._storage.buffer is buffer
     np.testing.assert_array_equal(square, expected.reshape(10, 10))
 
 

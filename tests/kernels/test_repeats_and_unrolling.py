@@ -86,6 +86,6 @@ def test_repeated_calls_follow_their_arguments():
 def test_a_remembered_call_holds_no_array():
     scale, x, y = wo.translate(source=SCALE, language="opencl")["scale"], wo.ones(4), wo.zeros(4)
     scale(x, y, 2.0, grid=1)
-    storages = weakref.ref(x.storage), weakref.ref(y.storage)
+    storages = weakref.ref(x._storage), weakref.ref(y._storage)
     del x, y
     assert [storage() for storage in storages] == [None, None]

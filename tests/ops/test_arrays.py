@@ -83,7 +83,7 @@ def test_chains_of_views(data):
 def test_transposes_and_slices_share_storage():
     x = wo.zeros((4, 6))
     assert all(
-        view.storage is x.storage for view in (x.T, x[1:, ::-2], x.reshape(2, 12), wo.broadcast_to(x, (3, 4, 6)))
+        view._storage is x._storage for view in (x.T, x[1:, ::-2], x.reshape(2, 12), wo.broadcast_to(x, (3, 4, 6)))
     )
 
 

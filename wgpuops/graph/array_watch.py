@@ -31,7 +31,7 @@ class ArrayWatch:
         self._probes: list[Callable[[], object]] = []
         for each in arrays:
             if isinstance(each, Array):
-                self._probes += [partial(getattr, each.storage, "version", None)] * digests
+                self._probes += [partial(getattr, each._storage, "version", None)] * digests
             elif is_torch(each, "Tensor"):
                 self._add_tensor(each, digests)
             elif not isinstance(each, np.ndarray):

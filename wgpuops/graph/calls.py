@@ -42,11 +42,11 @@ class Call:
     def suits(self, executable: Executable) -> bool:
         """Whether the function would do the same to separate, dense arrays as to these."""
         on_device = {position: each for position, each in enumerate(self.operands) if isinstance(each, Array)}
-        holders = Counter(each.storage for each in on_device.values())
+        holders = Counter(each._storage for each in on_device.values())
         written = [on_device[position] for position in executable.written if position in on_device]
         return not (
             any(storage in holders for storage in executable.state)
-            or any(holders[each.storage] > 1 or each.storage in executable.closed_over for each in written)
+            or any(holders[each._storage] > 1 or each._storage in executable.closed_over for each in written)
             or any(not _fills_storage(each) and not _can_be_copied(each) for each in written)
             or any(
                 position in on_device and not _fills_storage(on_device[position]) and view != self.views[position]
@@ -63,15 +63,15 @@ class Call:
             each = self.operands[position]
             if not isinstance(each, Array):
                 buffers[position] = executable.device.upload(buffers[position])
-            elif position in targets and buffers[position] is each.storage and not _fills_storage(each):
-                buffers[position] = array(each).storage
+            elif position in targets and buffers[position] is each._storage and not _fills_storage(each):
+                buffers[position] = array(each)._storage
             inputs[position] = each if isinstance(each, Array) else Array(buffers[position], self.views[position])
         storages = run(buffers)
         for position, target in targets.items():
             result = Array(buffers[position], self.views[position])
             if not isinstance(target, Array):
                 write_back(target, np.asarray(self.operands[position]), result.numpy())
-            elif target.storage is not result.storage:
+            elif target._storage is not result._storage:
                 assign(target, result)
         return executable.result(storages, inputs)
 
@@ -98,14 +98,14 @@ class ExactCall(Call):
         self.given, self.operands, arrays = [], [], list[Argument | Array]()
         positions: dict[Storage, int] = {}
         for given, each, view in zip(call.given, call.operands, call.views, strict=True):
-            if isinstance(each, Array) and each.storage in executable.closed_over:
+            if isinstance(each, Array) and each._storage in executable.closed_over:
                 arrays.append(each)
                 continue
             position = len(self.operands)
             if isinstance(each, Array):
-                position = positions.setdefault(each.storage, position)
-                arrays.append(Argument(position, each.view, each.is_read_only))
-                given = each = Array(each.storage, dense((each.storage.nbytes,), _BYTE))
+                position = positions.setdefault(each._storage, position)
+                arrays.append(Argument(position, each._view, each._is_read_only))
+                given = each = Array(each._storage, dense((each._storage.nbytes,), _BYTE))
             else:
                 arrays.append(Argument(position, view))
             if position == len(self.operands):
@@ -117,7 +117,7 @@ class ExactCall(Call):
     @property
     def key(self) -> Hashable:
         arrays = [
-            (each.storage, each.view, each.is_read_only) if isinstance(each, Array) else each
+            (each._storage, each._view, each._is_read_only) if isinstance(each, Array) else each
             for each in self.arrays or ()
         ]
         return self.views, *arrays
@@ -125,23 +125,23 @@ class ExactCall(Call):
 
 def _dense_view(data: Any) -> View:
     if type(data) is Array:
-        return _as_dense(data.view) or _dense(data.view.shape, data.view.dtype)
+        return _as_dense(data._view) or _dense(data._view.shape, data._view.dtype)
     return _dense(data.shape, data.dtype) if data.flags.c_contiguous else host_view(data)
 
 
 def _buffer(data: Any) -> Any:
     if type(data) is Array:
-        return data.storage if _as_dense(data.view) else contiguous_now(data).storage
+        return data._storage if _as_dense(data._view) else contiguous_now(data)._storage
     return data if data.flags.c_contiguous else host_buffer(data)
 
 
 def _can_be_copied(x: Array) -> bool:
     """A copy of a view with gaps could be reshaped in place where the view cannot."""
-    return x.nbytes <= MAX_COPIED_BYTES and _as_dense(x.view._replace(offset=0)) is not None
+    return x.nbytes <= MAX_COPIED_BYTES and _as_dense(x._view._replace(offset=0)) is not None
 
 
 def _fills_storage(x: Array) -> bool:
-    return _as_dense(x.view) is not None and x.nbytes == x.storage.nbytes
+    return _as_dense(x._view) is not None and x.nbytes == x._storage.nbytes
 
 
 _dense = functools.lru_cache(maxsize=1024)(dense)

@@ -105,7 +105,7 @@ class Executable:
         storages = replay.storages(inputs)
         for slot in self.changed:
             if storage := storages[slot]:
-                storages[slot] = contiguous_now(Array(storage, dense((storage.nbytes,), np.dtype(np.uint8)))).storage
+                storages[slot] = contiguous_now(Array(storage, dense((storage.nbytes,), np.dtype(np.uint8))))._storage
         return storages
 
     def result(self, storages: Sequence[Storage | None], inputs: Sequence[Array | None] = ()) -> Any:
@@ -118,8 +118,8 @@ class Executable:
                 )
             elif (given := inputs[position]) is not None:
                 is_same = view == self._input_views[position] and not is_read_only
-                arrays.append(given if is_same else Array(given.storage, view, is_read_only or given.is_read_only))
+                arrays.append(given if is_same else Array(given._storage, view, is_read_only or given._is_read_only))
         if self._kept:
             for kept, filled in zip(self._kept, arrays[-len(self._kept) :], strict=True):
-                kept.storage, kept.view = filled.storage, filled.view
+                kept._storage, kept._view = filled._storage, filled._view
         return trees.unflatten(self._result, iter(arrays))

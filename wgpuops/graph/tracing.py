@@ -87,10 +87,10 @@ class _Tracer:
         return self._array(host_view(data)._replace(slot=self._constant_slot(constant)))
 
     def read(self, array: Array) -> None:
-        if self._constant_slots.get(Constant.holding(array.storage).key) in self.written:
+        if self._constant_slots.get(Constant.holding(array._storage).key) in self.written:
             raise TypeError("an array that a function has written has no values while that function is being traced")
-        self.peeked.append(array.storage)
-        array.view = pinned(array.view)
+        self.peeked.append(array._storage)
+        array._view = pinned(array._view)
 
     def apply(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array:
         inputs = self._inputs(operands)
@@ -113,7 +113,7 @@ class _Tracer:
         for position in op.overwrites(**attributes):
             target = operands[position]
             assert isinstance(target, Array)
-            storage, view = target.storage, target.view
+            storage, view = target._storage, target._view
             if isinstance(storage, Storage):
                 continue
             if storage.trace is not self._identity:
@@ -136,7 +136,7 @@ class _Tracer:
         def named(operand: Operand, each: Input) -> Any:
             if not isinstance(each, View):
                 return each
-            storage = getattr(operand, "storage", None)
+            storage = getattr(operand, "_storage", None)
             return storage.name if isinstance(storage, _Traced) else self.constants[each.slot].key, each
 
         if self._outline:
@@ -154,12 +154,12 @@ class _Tracer:
         held = [
             each if isinstance(each := operand("compile", array), Array) else self.constant(each) for array in arrays
         ]
-        uses = Counter(id(array.storage) for array in held)
+        uses = Counter(id(array._storage) for array in held)
         outputs: list[View] = []
         returned: list[Returned] = []
         for array in held:
-            view, storage = self._view(array), array.storage
-            shared = Returned(array.view, is_read_only=array.is_read_only)
+            view, storage = self._view(array), array._storage
+            shared = Returned(array._view, is_read_only=array._is_read_only)
             if aliases and isinstance(storage, Storage):
                 returned.append(shared._replace(storage=storage))
             elif aliases and view.slot < len(self.inputs):
@@ -202,7 +202,7 @@ class _Tracer:
     def _view(self, array: Array | NDArray[Any]) -> View:
         if isinstance(array, np.ndarray):
             return host_view(array)._replace(slot=self._constant_slot(Constant.copy_of(host_buffer(array))))
-        storage = array.storage
+        storage = array._storage
         if isinstance(storage, Storage):
             slot = self._constant_slot(Constant.holding(storage))
         elif storage.trace is self._identity:
@@ -211,7 +211,7 @@ class _Tracer:
             slot = self._constant_slot(storage.constant)
         else:
             raise TypeError("compile: this array was made while tracing another call, and has no values outside it")
-        return array.view._replace(slot=slot)
+        return array._view._replace(slot=slot)
 
     def _constant_slot(self, constant: Constant) -> int:
         if constant.key not in self._constant_slots:
@@ -263,7 +263,7 @@ def trace_views(
             result = trees.flatten(function(*args, **kwargs), returned)
         kept = _kept_arrays(snapshot, has_values=aliases)
     except BaseException:
-        if any(isinstance(array.storage, _Traced) for _, array in snapshot.close()):
+        if any(isinstance(array._storage, _Traced) for _, array in snapshot.close()):
             snapshot.restore()
         raise
     finally:
@@ -307,9 +307,9 @@ def trace_views(
 
 def _kept_arrays(snapshot: Snapshot, *, has_values: bool) -> list[Array]:
     """What the function built on first use and stored, such as a table or empty state. The call will fill these in."""
-    kept = {id(array): (name, array) for name, array in snapshot.close() if isinstance(array.storage, _Traced)}
+    kept = {id(array): (name, array) for name, array in snapshot.close() if isinstance(array._storage, _Traced)}
     for name, array in kept.values():
-        if not array.storage.began_fixed or not (has_values or array.storage.is_fixed):
+        if not array._storage.began_fixed or not (has_values or array._storage.is_fixed):
             raise TypeError(
                 f"compile: the function rebinds {name} to a traced array, which later calls would not do. Make that a"
                 " wo.Array beforehand and assign in place, with `+=` or `[...] =`, or return the new value"

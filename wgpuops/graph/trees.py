@@ -28,7 +28,7 @@ def flatten(value: Any, arrays: list[Any], depth: int = 0) -> Any:
     kind = type(value)
     if kind is Array or (kind is not tuple and kind is not dict and is_array(value)):
         arrays.append(value)
-        return _SCALAR if kind is Array and value.is_scalar else None
+        return _SCALAR if kind is Array and value._is_scalar else None
     if depth > MAX_DEPTH:
         raise ValueError(f"compile: arguments and results may be nested at most {MAX_DEPTH} deep")
     if isinstance(value, dict):
@@ -45,7 +45,7 @@ def flatten_call(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]
     if arrange is None and not kwargs:
         # The usual call, of arrays alone, is settled here in a third of the time.
         for each in args:
-            if (type(each) is not Array or each.is_scalar) and type(each) is not np.ndarray:
+            if (type(each) is not Array or each._is_scalar) and type(each) is not np.ndarray:
                 break
         else:
             arrays += args
@@ -64,7 +64,7 @@ def unflatten(structure: Any, arrays: Iterator[Any]) -> Any:
     if structure is _SCALAR:
         scalar = next(arrays)
         if type(scalar) is Array:
-            scalar.is_scalar = True
+            scalar._is_scalar = True
         return scalar
     if type(structure) is _Setting:
         return structure.value

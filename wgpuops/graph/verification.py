@@ -166,7 +166,7 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verifi
         given, named = trees.unflatten(arguments, iter(uploaded))
         function(*given, **named)
         for original, each in zip(arrays, uploaded, strict=True):
-            if each is not original and each.storage.version:
+            if each is not original and each._storage.version:
                 write_back(host_target("verify: an argument", original), host_array("verify", original), each.numpy())
     finally:
         interceptor.reset(token)

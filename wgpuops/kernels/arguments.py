@@ -241,9 +241,9 @@ def is_same_array(first: Any, second: Any) -> bool:
     if first is second:
         return first is not None
     if isinstance(first, Array) and isinstance(second, Array):
-        if first.storage is not second.storage:
+        if first._storage is not second._storage:
             return False
-        one, other = first.view, second.view
+        one, other = first._view, second._view
         is_run = one.is_contiguous and other.is_contiguous and one.span == other.span and one.dtype == other.dtype
         return is_run or one == other
     if not isinstance(first, np.ndarray) or not isinstance(second, np.ndarray):

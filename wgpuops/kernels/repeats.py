@@ -37,12 +37,14 @@ def _exactly(value: Any, depth: int = 0) -> object:
 
 def call_key(arguments: Sequence[Any], *settings: Any) -> Hashable | None:
     """All that decides a call's dispatch, or None if it brings host data that would have to be compared too."""
-    if interceptor.get() is not None and varies([each.view for each in arguments if type(each) is Array]):
+    if interceptor.get() is not None and varies([each._view for each in arguments if type(each) is Array]):
         return None
-    storages = [id(getattr(each, "storage", None)) for each in arguments]
+    storages = [id(getattr(each, "_storage", None)) for each in arguments]
     try:
         given = [
-            (each.view, each.is_read_only, storages.index(id(each.storage))) if type(each) is Array else _exactly(each)
+            (each._view, each._is_read_only, storages.index(id(each._storage)))
+            if type(each) is Array
+            else _exactly(each)
             for each in arguments
         ]
         return *given, *map(_exactly, settings)

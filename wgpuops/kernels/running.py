@@ -66,7 +66,7 @@ def _on_device(dispatch: Dispatch, operand: Operand, operands: Sequence[Operand]
 
 def _place(operand: Operand, array: Any) -> Place:
     overhangs = isinstance(array, Array) and operand.size != array.nbytes
-    has_neighbours = overhangs and array.view.span[1] * array.dtype.itemsize < array.storage.nbytes
+    has_neighbours = overhangs and array._view.span[1] * array.dtype.itemsize < array._storage.nbytes
     is_kept = operand.target is not None
     return Place(operand.binding, operand.start, operand.size, operand.writable, is_kept, has_neighbours)
 

@@ -109,7 +109,7 @@ def _check(port: Port, data: Any) -> None:
 
 
 def _setting(port: Port, value: Any) -> Setting:
-    if isinstance(value, Array) and not isinstance(value.storage, Storage):
+    if isinstance(value, Array) and not isinstance(value._storage, Storage):
         raise TypeError(
             f"input {port.name!r} decides a shape, so it cannot be a traced array; "
             "pass it to the compiled function as a list, or compile the model itself"

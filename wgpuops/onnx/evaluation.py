@@ -26,10 +26,10 @@ from wgpuops.places import place
 
 def separate(results: Iterable[Array], others: Iterable[Any]) -> tuple[Array, ...]:
     """Copies of those that are constants or share storage, so that a write to one of a model's outputs stays in it."""
-    taken, found = {id(each.storage) for each in others if isinstance(each, Array)}, []
+    taken, found = {id(each._storage) for each in others if isinstance(each, Array)}, []
     for each in results:
-        found.append(ops.copy(each) if each.is_read_only or id(each.storage) in taken else each)
-        taken.add(id(each.storage))
+        found.append(ops.copy(each) if each._is_read_only or id(each._storage) in taken else each)
+        taken.add(id(each._storage))
     return tuple(found)
 
 

@@ -89,7 +89,7 @@ class Stepper(Evaluator):
 
     def _run_fixed(self, step: Step, values: Mapping[str, Any]) -> dict[str, Any]:
         return {
-            name: Array(each.storage, each.view, is_read_only=True) if isinstance(each, Array) else each
+            name: Array(each._storage, each._view, is_read_only=True) if isinstance(each, Array) else each
             for name, each in self._run(step, values).items()
         }
 

@@ -13,7 +13,7 @@ from wgpuops.ops.wrappers import axis_or_dim
 
 
 def sliced(x: Array, axis: int, start: int | None, stop: int | None, step: int | None = None) -> Array:
-    return x.viewed(x.view.slice(axis, start, stop, step))
+    return x._viewed(x._view.slice(axis, start, stop, step))
 
 
 def laid_along(x: Array, axis: int, ndim: int) -> Array:
@@ -30,10 +30,10 @@ def expand_dims(x: ArrayLike, axis: Any = 0) -> Array:
     """New axes of size 1, at these positions of the result."""
     held = as_array("expand_dims", x)
     added = integers("expand_dims", "axis", axis)
-    view, result = held.view, checked_shape("expand_dims", (1,) * len(added) + held.shape)
+    view, result = held._view, checked_shape("expand_dims", (1,) * len(added) + held.shape)
     for each in sorted(axis_indices("expand_dims", added, result)):
         view = view.insert(each)
-    return held.viewed(view)
+    return held._viewed(view)
 
 
 @axis_or_dim
@@ -47,7 +47,7 @@ def squeeze(x: ArrayLike, axis: Any = None) -> Array:
     )
     if any(held.shape[each] != 1 for each in dropped):
         raise ValueError(f"squeeze: axis {axis} of shape {held.shape} must have size 1")
-    return held.viewed(held.view.transpose([each for each in range(held.ndim) if each not in dropped]))
+    return held._viewed(held._view.transpose([each for each in range(held.ndim) if each not in dropped]))
 
 
 def moveaxis(x: ArrayLike, source: Any, destination: Any) -> Array:
@@ -57,8 +57,8 @@ def moveaxis(x: ArrayLike, source: Any, destination: Any) -> Array:
     if len(old) != len(new):
         raise ValueError(f"moveaxis: source {source} and destination {destination} must name as many axes")
     moved, others = dict(zip(new, old, strict=True)), (each for each in range(held.ndim) if each not in old)
-    return held.viewed(
-        held.view.transpose([moved[each] if each in moved else next(others) for each in range(held.ndim)])
+    return held._viewed(
+        held._view.transpose([moved[each] if each in moved else next(others) for each in range(held.ndim)])
     )
 
 
@@ -66,7 +66,7 @@ def swapaxes(x: ArrayLike, axis1: int, axis2: int) -> Array:
     """Two axes in each other's place."""
     held = as_array("swapaxes", x)
     first, second = (axis_index("swapaxes", integer("swapaxes", "axis", each), held.shape) for each in (axis1, axis2))
-    return held.viewed(held.view.swap(first, second))
+    return held._viewed(held._view.swap(first, second))
 
 
 def matrix_transpose(x: ArrayLike) -> Array:
@@ -74,7 +74,7 @@ def matrix_transpose(x: ArrayLike) -> Array:
     held = as_array("matrix_transpose", x)
     if held.ndim < 2:
         raise ValueError(f"matrix_transpose: expected at least two axes, got shape {held.shape}")
-    return held.viewed(held.view.swap(-2, -1))
+    return held._viewed(held._view.swap(-2, -1))
 
 
 @axis_or_dim
@@ -83,13 +83,13 @@ def flip(x: ArrayLike, axis: Any = None) -> Array:
     held = as_array("flip", x)
     for each in range(held.ndim) if axis is None else _axes("flip", axis, held.shape):
         held = sliced(held, each, None, None, -1)
-    return held.viewed(held.view)
+    return held._viewed(held._view)
 
 
 def ravel(x: ArrayLike) -> Array:
     """The elements along one axis: a view if they lie in C order, and otherwise a copy."""
     held = as_array("ravel", x)
-    return reshape(held, held.size) if held.view.is_contiguous else held.flatten()
+    return reshape(held, held.size) if held._view.is_contiguous else held.flatten()
 
 
 @axis_or_dim
@@ -97,7 +97,7 @@ def unstack(x: ArrayLike, axis: int = 0) -> tuple[Array, ...]:
     """Each position along `axis`, without that axis."""
     held = as_array("unstack", x)
     along = axis_index("unstack", integer("unstack", "axis", axis), held.shape)
-    return tuple(held.viewed(held.view.select(along, index)) for index in range(held.shape[along]))
+    return tuple(held._viewed(held._view.select(along, index)) for index in range(held.shape[along]))
 
 
 @axis_or_dim

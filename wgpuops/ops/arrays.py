@@ -32,7 +32,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Array", Any], "A
 
 def _augmented(name: str) -> Callable[["Array", Any], "Array"]:
     def method(self: "Array", other: Any) -> "Array":
-        return getattr(ops, name)(self, other) if self.is_scalar else ops.update(name, self, other)
+        return getattr(ops, name)(self, other) if self._is_scalar else ops.update(name, self, other)
 
     return method
 
@@ -49,43 +49,43 @@ def _method(name: str) -> Callable[..., "Array"]:
 class Array:
     """An n-dimensional array on a GPU. Make one with `wo.array`. Only assignments and kernels change it."""
 
-    __slots__ = ("__weakref__", "is_read_only", "is_scalar", "storage", "view")
+    __slots__ = ("__weakref__", "_is_read_only", "_is_scalar", "_storage", "_view")
     __array_priority__ = 100
 
     def __init__(self, storage: Any, view: View, is_read_only: bool = False) -> None:
         # A Storage, or a tracer's stand-in for one.
-        self.storage = storage
-        self.view = view
-        self.is_read_only = is_read_only
+        self._storage = storage
+        self._view = view
+        self._is_read_only = is_read_only
         # Where NumPy would give a scalar, `+=` makes a new array, as it makes a new number.
-        self.is_scalar = False
+        self._is_scalar = False
 
-    def viewed(self, view: View) -> "Array":
-        return Array(self.storage, view, self.is_read_only)
+    def _viewed(self, view: View) -> "Array":
+        return Array(self._storage, view, self._is_read_only)
 
     @property
     def shape(self) -> Shape:
-        return self.view.shape
+        return self._view.shape
 
     @property
     def dtype(self) -> DType:
-        return self.view.dtype
+        return self._view.dtype
 
     @property
     def ndim(self) -> int:
-        return self.view.ndim
+        return self._view.ndim
 
     @property
     def size(self) -> int:
-        return self.view.size
+        return self._view.size
 
     @property
     def nbytes(self) -> int:
-        return self.view.nbytes
+        return self._view.nbytes
 
     @property
     def device(self) -> Device:
-        device: Device = self.storage.device
+        device: Device = self._storage.device
         return device
 
     @property
@@ -102,17 +102,17 @@ class Array:
 
     def numpy(self) -> NDArray[Any]:
         """Wait for the GPU and return the values as a new C-ordered NumPy array."""
-        if not isinstance(self.storage, Storage):
+        if not isinstance(self._storage, Storage):
             raise TypeError(
                 "an array has no values while its function is being traced, so it cannot be read or steer an `if`; "
                 "use wo.where, or read it outside the compiled function"
             )
         if (active := interceptor.get()) is not None:
             active.read(self)
-        view = self.view
+        view = self._view
         if not view.is_contiguous:
             return ops.contiguous_now(self).numpy()
-        data = self.device.read(self.storage, view.offset * view.dtype.itemsize, view.nbytes)
+        data = self.device.read(self._storage, view.offset * view.dtype.itemsize, view.nbytes)
         return data.view(view.dtype).reshape(view.shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -183,7 +183,7 @@ class Array:
 
     def __repr__(self) -> str:
         described = f"shape={self.shape}, dtype={self.dtype}"
-        if not isinstance(self.storage, Storage):
+        if not isinstance(self._storage, Storage):
             return f"Array(traced, {described})"
         if self.size > _REPR_SIZE:
             return f"Array({described})"

@@ -40,11 +40,11 @@ def tile(x: ArrayLike, repetitions: Any) -> Array:
     """The whole array, repeated along each of its last axes as many times as `repetitions` says."""
     held, counts = as_array("tile", x), integers("tile", "repetitions", repetitions, 0)
     counts = (1,) * (held.ndim - len(counts)) + counts
-    view = held.view.broadcast_to((1,) * (len(counts) - held.ndim) + held.shape)
+    view = held._view.broadcast_to((1,) * (len(counts) - held.ndim) + held.shape)
     shape = checked_shape("tile", [count * size for count, size in zip(counts, view.shape, strict=True)])
     for axis in reversed(range(len(counts))):
         view = view.insert(axis, counts[axis])
-    return copy(held.viewed(view)).reshape(shape)
+    return copy(held._viewed(view)).reshape(shape)
 
 
 @composed
@@ -60,7 +60,7 @@ def repeat(x: ArrayLike, repeats: ArrayLike, axis: int | None = None, *, size: i
     if size is None and not hasattr(repeats, "__len__"):
         count = integer(op, "repeats", repeats, 0)
         shape = checked_shape(op, (*held.shape[:along], length * count, *held.shape[along + 1 :]))
-        return copy(held.viewed(held.view.insert(along + 1, count))).reshape(shape)
+        return copy(held._viewed(held._view.insert(along + 1, count))).reshape(shape)
     counts = below(op, index_array(op, repeats), _MOST_REPEATS - 1, "a count of")
     if counts.shape not in ((), (1,), (length,)):
         raise ValueError(f"{op}: repeats must be one count or {length}, got shape {counts.shape}")

@@ -78,7 +78,7 @@ def _check_update(op: str, target: Array | View, result: Array | View) -> None:
 
 
 def expect_writable(op: str, target: Array) -> None:
-    if target.is_read_only:
+    if target._is_read_only:
         raise ValueError(f"{op}: a broadcast array is read-only, as are its views; write to a copy")
 
 
@@ -96,16 +96,16 @@ def value_for(op: str, value: ArrayLike, dtype: DType, shape: Shape) -> Value:
 
 def _apart_from(target: Array, value: Operand, *, in_step: bool) -> Operand:
     """A shader cannot read the buffer that it writes, unless each thread reads `in_step` just what it will write."""
-    if not isinstance(value, Array) or value.storage is not target.storage:
+    if not isinstance(value, Array) or value._storage is not target._storage:
         return value
-    if in_step and _canonical(value).view == _canonical(target).view:
+    if in_step and _canonical(value)._view == _canonical(target)._view:
         return _canonical(target)
     return array(value)
 
 
 def _canonical(target: Array) -> Array:
     """With the strides of its axes of size 1 zeroed, as broadcasting leaves them, so that equal views compare equal."""
-    return Array(target.storage, target.view.broadcast_to(target.shape)) if 1 in target.shape else target
+    return Array(target._storage, target._view.broadcast_to(target.shape)) if 1 in target.shape else target
 
 
 def assign(target: Array, value: ArrayLike, op: str = "assign") -> None:
@@ -113,7 +113,7 @@ def assign(target: Array, value: ArrayLike, op: str = "assign") -> None:
     expect_writable(op, target)
     source = _apart_from(target, value_for(op, value, target.dtype, target.shape), in_step=True)
     # `x[key] += y` ends by assigning a view to itself.
-    if not (isinstance(source, Array) and source.storage is target.storage):
+    if not (isinstance(source, Array) and source._storage is target._storage):
         write(ASSIGN, _canonical(target), source)
 
 

@@ -29,10 +29,10 @@ class _Factor(NamedTuple):
         """With one axis for each group of labels. Labels that this lacks count as size 1."""
         axes = [[self.labels.index(label) for label in group if label in self.labels] for group in groups]
         shape = [math.prod(self.array.shape[axis] for axis in group) for group in axes]
-        ordered = self.array.view.transpose([axis for group in axes for axis in group])
+        ordered = self.array._view.transpose([axis for group in axes for axis in group])
         if all(len(group) == 1 for group in axes):
-            return self.array.viewed(ordered)
-        return self.array.viewed(ordered).reshape(shape)
+            return self.array._viewed(ordered)
+        return self.array._viewed(ordered).reshape(shape)
 
     def summed(self, needed: _Labels) -> "_Factor":
         axes = tuple(axis for axis, label in enumerate(self.labels) if label not in needed)
@@ -46,8 +46,8 @@ def _diagonal(op: str, x: Array, labels: _Labels, sizes: dict[Hashable, int]) ->
     if tuple(own[label] for label in labels) != x.shape:
         raise ValueError(f"{op}: a repeated letter names axes of different sizes in shape {x.shape}")
     kept = [label for label, size in own.items() if size == sizes[label]]
-    strides = [sum(step for step, each in zip(x.view.strides, labels, strict=True) if each == one) for one in kept]
-    return _Factor(x.viewed(x.view._replace(shape=tuple(own[label] for label in kept), strides=tuple(strides))), kept)
+    strides = [sum(step for step, each in zip(x._view.strides, labels, strict=True) if each == one) for one in kept]
+    return _Factor(x._viewed(x._view._replace(shape=tuple(own[label] for label in kept), strides=tuple(strides))), kept)
 
 
 def _product(left: _Factor, right: _Factor, needed: _Labels, sizes: dict[Hashable, int]) -> _Factor:
@@ -91,7 +91,7 @@ def _contract(op: str, arrays: Sequence[Array], labels: Sequence[_Labels], wante
         factors[pair[0]] = _product(factors[pair[0]], factors[pair[1]], needed_beside(pair), sizes)
         del factors[pair[1]]
     result = factors[0].summed(wanted).arranged(*([label] for label in wanted))
-    return astype(result, dtype, copy=any(result.storage is x.storage for x in arrays))
+    return astype(result, dtype, copy=any(result._storage is x._storage for x in arrays))
 
 
 def _spelled(subscripts: str, hidden: int) -> _Labels:
@@ -163,5 +163,5 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, axis: int = -1) -> Array:
     a, b = (moveaxis(x, axis_index(op, along, x.shape), -1) for x in (as_array(op, x1), as_array(op, x2)))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"{op}: vectors of {a.shape[-1]} and of {b.shape[-1]} elements have no dot product")
-    product = matmul(a.viewed(a.view.insert(a.ndim - 1)), b.viewed(b.view.insert(b.ndim)))
+    product = matmul(a._viewed(a._view.insert(a.ndim - 1)), b._viewed(b._view.insert(b.ndim)))
     return product.reshape(product.shape[:-2])

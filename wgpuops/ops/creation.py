@@ -111,7 +111,7 @@ def full_like(
     """`full`, with x's shape and, unless they are given, its dtype and device."""
     like = operand("full_like", x)
     # A traced array's device is the current one, which asking for would need a GPU.
-    own = like.device if isinstance(like, Array) and isinstance(like.storage, Storage) else None
+    own = like.device if isinstance(like, Array) and isinstance(like._storage, Storage) else None
     return full(like.shape, fill_value, like.dtype if dtype is None else dtype, own if device is None else device)
 
 

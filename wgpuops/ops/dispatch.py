@@ -57,7 +57,7 @@ def host_buffer(data: NDArray[Any]) -> NDArray[Any]:
 def describe(operands: Sequence[Operand]) -> tuple[Input, ...]:
     return tuple(
         [
-            each.view if isinstance(each, Array) else host_view(each) if isinstance(each, np.ndarray) else each
+            each._view if isinstance(each, Array) else host_view(each) if isinstance(each, np.ndarray) else each
             for each in operands
         ]
     )
@@ -97,14 +97,14 @@ def device_of(op: str, operands: Sequence[object]) -> Device:
     device = None
     for each in operands:
         if isinstance(each, Array):
-            if not isinstance(each.storage, Storage):
+            if not isinstance(each._storage, Storage):
                 raise TypeError(f"{op}: this array was made while tracing a function and has no values outside it")
-            if device is not None and each.storage.device is not device:
+            if device is not None and each._storage.device is not device:
                 raise ValueError(
-                    f"{op}: the arrays are on different devices, {device} and {each.storage.device}; "
+                    f"{op}: the arrays are on different devices, {device} and {each._storage.device}; "
                     "move one with wo.array(x, device=...)"
                 )
-            device = each.storage.device
+            device = each._storage.device
     return device or current_device()
 
 
@@ -124,7 +124,7 @@ def run_now(op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) 
 def write_now(op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> None:
     device = device_of(op.name, operands)
     inputs = describe(operands)
-    held = [id(each.storage) if isinstance(each, Array) else -1 - slot for slot, each in enumerate(operands)]
+    held = [id(each._storage) if isinstance(each, Array) else -1 - slot for slot, each in enumerate(operands)]
     slots = tuple(map(held.index, held))
     key = (op, inputs, slots, *attributes.values())
     lowered: Lowered | None = device.lowered.get(key)
@@ -153,7 +153,7 @@ def _keep(device: Device, key: Hashable, lowered: Lowered) -> Lowered:
 
 def _storages(device: Device, operands: Sequence[Operand]) -> list[Any]:
     return [
-        each.storage
+        each._storage
         if isinstance(each, Array)
         else device.upload(host_buffer(each))
         if isinstance(each, np.ndarray)
@@ -166,8 +166,8 @@ def apply(op: Op, *operands: Operand, **attributes: Any) -> Array:
     """Every op's way in. Attributes must be hashable, and given in the same order each time."""
     active = interceptor.get()
     result = run_now(op, operands, attributes) if active is None else active.apply(op, operands, attributes)
-    if not result.view.shape:
-        result.is_scalar = op.name not in _GIVE_ARRAYS
+    if not result._view.shape:
+        result._is_scalar = op.name not in _GIVE_ARRAYS
     return result
 
 

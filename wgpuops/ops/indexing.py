@@ -88,7 +88,7 @@ def select(x: Array, key: Any) -> _Selection:
     spare = x.ndim - sum(map(_axes_used, parts))
     if spare < 0 or sum(part is Ellipsis for part in parts) > 1:
         raise IndexError(f"index: the key has too many parts for shape {x.shape}")
-    view, axis, original = x.view, 0, 0
+    view, axis, original = x._view, 0, 0
     arrays: list[tuple[Indices, int]] = []
     picked: list[int] = []
     for part in parts:
@@ -113,13 +113,13 @@ def select(x: Array, key: Any) -> _Selection:
             axis += count
         original += _axes_used(part)
     if not arrays:
-        return _Selection(x.viewed(view))
+        return _Selection(x._viewed(view))
     places = [place for place, part in enumerate(parts) if not isinstance(part, slice | EllipsisType | None)]
     if places[-1] - places[0] < len(places):
-        return _Selection(x.viewed(view), picked[0], len(picked), tuple(arrays))
+        return _Selection(x._viewed(view), picked[0], len(picked), tuple(arrays))
     # NumPy puts the arrays' axes first when a slice parts them from each other, or from an integer.
     view = view.transpose([*picked, *(each for each in range(view.ndim) if each not in picked)])
-    return _Selection(x.viewed(view), 0, len(picked), tuple(arrays))
+    return _Selection(x._viewed(view), 0, len(picked), tuple(arrays))
 
 
 def index(x: Array, key: Any) -> Array:
@@ -133,7 +133,7 @@ def index(x: Array, key: Any) -> Array:
         if not is_element:
             return source
         element = copy(source)
-        element.is_scalar = True
+        element._is_scalar = True
         return element
     if selection.picked == 1 and selection.arrays[0][0].dtype != BOOL:
         return take_rows("index", source, selection.picks()[0], selection.axis)

@@ -130,7 +130,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: Ma
 
 def _size(a: Array, axis: Any = None) -> int:
     axes = range(a.ndim) if axis is None else axis_indices("size", integers("size", "axis", axis), a.shape)
-    return a.view.transpose(axes).size
+    return a._view.transpose(axes).size
 
 
 _DESCRIBING: dict[Any, Callable[..., Any]] = {np.shape: lambda a: a.shape, np.ndim: lambda a: a.ndim, np.size: _size}

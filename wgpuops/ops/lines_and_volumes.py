@@ -77,11 +77,11 @@ def _weight(op: str, weight: ArrayLike, rank: int) -> Array:
 
 
 def _as_row(x: Array) -> Array:
-    return x.viewed(x.view.insert(x.ndim - 1))
+    return x._viewed(x._view.insert(x.ndim - 1))
 
 
 def _as_line(x: Array) -> Array:
-    return x.viewed(x.view.select(x.ndim - 2, 0))
+    return x._viewed(x._view.select(x.ndim - 2, 0))
 
 
 def _convolution_geometry(op: str, weight: Array, stride: Any, padding: Any, dilation: Any) -> _Geometry:
@@ -139,12 +139,12 @@ def conv3d(
     volumes = x if x.ndim == 5 else x[None]
     volumes = pad(volumes, (0, 0, 0, 0, *sides)) if any(sides) else volumes
     # The planes under a window become channels, so that each plane of the result is one image's convolution.
-    (images, channels, _, height, width), strides = volumes.shape, volumes.view.strides
-    windows = volumes.view._replace(
+    (images, channels, _, height, width), strides = volumes.shape, volumes._view.strides
+    windows = volumes._view._replace(
         shape=(images, depth, height, width, channels, taps.shape[2]),
         strides=(strides[0], step * strides[2], *strides[3:], strides[1], spacing * strides[2]),
     )
-    stacked = volumes.viewed(windows).reshape(images * depth, height, width, channels * taps.shape[2])
+    stacked = volumes._viewed(windows).reshape(images * depth, height, width, channels * taps.shape[2])
     filters = taps.reshape(taps.shape[0], taps.shape[1] * taps.shape[2], *taps.shape[3:])
     planes = conv2d(
         stacked.transpose(0, 3, 1, 2), filters, bias, groups=groups, algorithm=algorithm, **_of_planes(geometry)
@@ -186,9 +186,9 @@ def conv_transpose3d(
     op = "conv_transpose3d"
     geometry = _geometry(op, 3, stride=stride, padding=padding, output_padding=output_padding, dilation=dilation)
     x, taps, added = _input(op, input, 3), _weight(op, weight, 3), None if bias is None else as_array(op, bias)
-    outputs, dtype = taps.shape[1] * integer(op, "groups", groups, 1), float_dtype(op, x.view, taps.view)
-    expect_shape(op, "bias", None if added is None else added.view, (outputs,))
-    dtype = dtype if added is None else float_dtype(op, x.view, taps.view, added.view)
+    outputs, dtype = taps.shape[1] * integer(op, "groups", groups, 1), float_dtype(op, x._view, taps._view)
+    expect_shape(op, "bias", None if added is None else added._view, (outputs,))
+    dtype = dtype if added is None else float_dtype(op, x._view, taps._view, added._view)
     step, (before, after), extra, spacing = (values[0] for values in geometry.values())
     volumes = x if x.ndim == 5 else x[None]
     images, channels, depth = volumes.shape[:3]
@@ -280,7 +280,7 @@ def avg_pool3d(
     if not (divisor := integer(op, "divisor_override", divisor_override)):
         raise ValueError(f"{op}: divisor_override must not be 0")
     x = as_array(op, input)
-    dtype = float_dtype(op, x.view)
+    dtype = float_dtype(op, x._view)
     sums = _pool_volumes(op, avg_pool2d, astype(x, FLOAT32, copy=False), geometry, **options, divisor_override=1)
     return astype(sums / divisor, dtype, copy=False)
 

@@ -68,7 +68,7 @@ COORDINATE = elementwise_op("coordinate", lambda positions, *_: dense(positions.
 
 def value_now(op: str, number: Array, advice: str) -> Any:
     """A number that the size of an op's result depends on. This waits for the GPU."""
-    if not isinstance(number.storage, Storage):
+    if not isinstance(number._storage, Storage):
         raise TypeError(f"{op}: the size of the result is unknown while its function is being traced; {advice}")
     return number.item()
 
@@ -77,7 +77,7 @@ def true_positions(op: str, x: Array, size: int | None, advice: str = "give it a
     """The int32 positions, in C order, of x's nonzero elements: all of them, or `size` with -1 for any that lack."""
     if size is not None:
         size = integer(op, "size", size, 0)
-    elif isinstance(x.storage, Storage) and interceptor.get() is not None:
+    elif isinstance(x._storage, Storage) and interceptor.get() is not None:
         size = int(np.count_nonzero(x.numpy()))  # A traced function closed over it.
     mask = (x if x.dtype == BOOL else astype(x, BOOL)).reshape(x.size)
     return apply(TRUE_POSITIONS, mask, size=value_now(op, count_nonzero(mask), advice) if size is None else size)

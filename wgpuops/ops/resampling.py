@@ -184,7 +184,7 @@ INTERPOLATE = Op("interpolate", _check_interpolate, _lower_interpolate)
 
 
 def _antialiased(images: Array, resize: _Resize) -> Array:
-    shape, result = _check_interpolate(images.view, **resize._asdict()).shape, images
+    shape, result = _check_interpolate(images._view, **resize._asdict()).shape, images
     for axis in (2, 3):
         old, new = int(images.shape[axis]), int(shape[axis])
         if old != new:

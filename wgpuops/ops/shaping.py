@@ -19,10 +19,10 @@ def reshape(x: ArrayLike, shape: Any, *, copy: bool | None = None) -> Array:
         raise ValueError(f"reshape: cannot arrange the {source.size} elements of shape {source.shape} as {wanted}")
     sizes = checked_shape("reshape", sizes)
     held = as_array("reshape", source)
-    view = None if copy is not None and flag("reshape", "copy", copy) else held.view.reshape(sizes)
+    view = None if copy is not None and flag("reshape", "copy", copy) else held._view.reshape(sizes)
     if view is None and copy is not None and not copy:
         raise ValueError(f"reshape: no view of this array of shape {source.shape} has shape {sizes}")
-    return reshape(creation.copy(held), sizes) if view is None else held.viewed(view)
+    return reshape(creation.copy(held), sizes) if view is None else held._viewed(view)
 
 
 def transpose(x: ArrayLike, axes: Any = None) -> Array:
@@ -33,7 +33,7 @@ def transpose(x: ArrayLike, axes: Any = None) -> Array:
     if len(order) != source.ndim:
         raise ValueError(f"transpose: axes {axes} must name every axis of shape {source.shape}")
     held = as_array("transpose", source)
-    return held.viewed(held.view.transpose(order))
+    return held._viewed(held._view.transpose(order))
 
 
 def broadcast_to(x: ArrayLike, shape: Any) -> Array:
@@ -42,4 +42,4 @@ def broadcast_to(x: ArrayLike, shape: Any) -> Array:
     if broadcast_shapes("broadcast_to", source.shape, sizes) != sizes:
         raise ValueError(f"broadcast_to: shape {source.shape} does not broadcast to {sizes}")
     held = as_array("broadcast_to", source)
-    return Array(held.storage, held.view.broadcast_to(sizes), is_read_only=True)
+    return Array(held._storage, held._view.broadcast_to(sizes), is_read_only=True)

@@ -37,13 +37,13 @@ def to_buffer(x: Array) -> Any:
     It may be longer than the array. Work queued so far is submitted, so other code on the device sees the values.
     If `x` does not lie like that, it first moves to storage of its own, and no longer shares that of any other array.
     """
-    if not isinstance(x, Array) or not isinstance(x.storage, Storage):
+    if not isinstance(x, Array) or not isinstance(x._storage, Storage):
         raise TypeError(f"to_buffer: expected a wgpuops Array outside any trace, got {type(x).__name__}")
-    is_whole = x.view.is_contiguous and not x.view.offset
-    if x.storage.shared:
+    is_whole = x._view.is_contiguous and not x._view.offset
+    if x._storage.shared:
         if not is_whole:
             raise ValueError("to_buffer: this array is only a view of a shared buffer; pass wo.copy(x)")
     elif not is_whole:
         own = contiguous_now(x)
-        x.storage, x.view, x.is_read_only = own.storage, own.view, False
-    return x.device.lend(x.storage)
+        x._storage, x._view, x._is_read_only = own._storage, own._view, False
+    return x.device.lend(x._storage)

@@ -159,7 +159,7 @@ def normalize(input: ArrayLike, p: float = 2.0, dim: Any = 1, eps: float = 1e-12
     op = "normalize"
     order, axes, least = real(op, "p", p), axes_given(op, dim), real(op, "eps", eps)
     x = as_array(op, input)
-    dtype = float_dtype(op, x.view)
+    dtype = float_dtype(op, x._view)
     result = x / maximum(_vector_norm(x, axes, True, order, FLOAT32), least)
     return astype(result, dtype, copy=False)
 

@@ -39,7 +39,7 @@ def composed(function: Callable[..., Given]) -> Callable[..., Given]:
 
     @functools.wraps(function)
     def whole(*args: Any, **keywords: Any) -> Given:
-        held = (each.storage for each in (*args, *keywords.values()) if type(each) is Array)
+        held = (each._storage for each in (*args, *keywords.values()) if type(each) is Array)
         storage = next(held, None) if interceptor.get() is None else None
         try:
             with on_device(storage.device) if isinstance(storage, Storage) else nullcontext():

@@ -116,7 +116,7 @@ def counting(count: int) -> Any:
 
 def waited_for(x: Any) -> Any:
     """An array whose values a size or a branch is about to depend on."""
-    if isinstance(x, Array) and not isinstance(x.storage, Storage):
+    if isinstance(x, Array) and not isinstance(x._storage, Storage):
         raise ValueError(
             "what it does depends on the GPU's results, which a function that is compiled, profiled or exported "
             "cannot wait for; call the model itself, which compiles all that comes before"

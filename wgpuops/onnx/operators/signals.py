@@ -75,9 +75,9 @@ def stft(x: Array, step: Static, window: Array | None = None, frame_length: Stat
     length, hop = int(window.shape[0] if window is not None else frame_length.item()), int(step.item())
     if not 0 < length <= signal.shape[1] or hop < 1:
         raise ValueError(f"frames of {length} in steps of {hop} do not fit a signal of shape {x.shape}")
-    (batch, samples, parts), (outer, along, inner) = signal.shape, signal.view.strides
+    (batch, samples, parts), (outer, along, inner) = signal.shape, signal._view.strides
     shape, strides = (batch, (samples - length) // hop + 1, length, parts), (outer, hop * along, along, inner)
-    frames = signal.viewed(signal.view._replace(shape=shape, strides=strides))
+    frames = signal._viewed(signal._view._replace(shape=shape, strides=strides))
     return _transform(
         frames if window is None else frames * window[:, None], -1, length // 2 + 1 if onesided else length
     )
