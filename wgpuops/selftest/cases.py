@@ -57,7 +57,8 @@ def _case(family: str, name: str, *inputs: Data, **settings: Any) -> Case:
 
 
 def cases(limits: Capabilities) -> list[Case]:
-    return [*_elementwise(), *_rows(), *_reductions(), *_products(limits), *_attention(), *_images(), *_movement()]
+    arithmetic = [*_elementwise(), *_rows(), *_reductions(), *_products(limits), *_attention()]
+    return [*arithmetic, *_images(), *_movement(), *_ordering()]
 
 
 def _elementwise() -> Iterator[Case]:
@@ -140,6 +141,8 @@ def _images() -> Iterator[Case]:
     yield _case("images", "max_pool2d dilated", outliers, kernel_size=3, padding=1, dilation=2)
     yield _case("images", "avg_pool2d", image, kernel_size=3, stride=2, padding=1)
     yield _case("images", "roi_pool", image, boxes=np.array([[1, 2, 3, 15, 12]], "f"), output_size=4)
+    yield _case("images", "roi_align", image, boxes=np.array([[1, 2, 3, 15, 12]], "f"), output_size=4)
+    yield _case("images", "grid_sample", image, Data((2, 7, 9, 2)), align_corners=False)
     yield _case("images", "interpolate bicubic", image, size=(31, 45), mode="bicubic")
     yield _case("images", "pad reflect", image, pad=(2, 3, 1, 4), mode="reflect")
 
@@ -157,3 +160,25 @@ def _movement() -> Iterator[Case]:
     yield _case("movement", "take", matrix, indices=np.array([300, 0, 17, -2]), axis=0)
     yield Case("movement", "assignment by indices", "copy", (matrix, Data((50,), "int32"), Data((50, 403))), _assign)
     yield _case("movement", "astype to bytes", Data((1003,), "int32"), dtype="uint8")
+
+
+def _boxes(nms: Callable[..., Any], corners: Any, scores: Any) -> Any:
+    return nms(np.concatenate([corners, corners + 1], axis=1), scores, 0.3, size=40)
+
+
+def _add_rows(scatter_add: Callable[..., Any], x: Any, numbers: Any, rows: Any) -> Any:
+    return scatter_add(x, 0, numbers % len(x), rows)
+
+
+def _ordering() -> Iterator[Case]:
+    line, integers = Data((300_001,), spots=tuple(enumerate(_SPECIAL))), Data((5000,), "int32")
+    yield _case("sorting", "sort with special values", line)
+    yield _case("sorting", "argsort of rows with ties", Data((3, 5000), "int32"))
+    yield Case("sorting", "searchsorted", "searchsorted", (integers,), lambda op, x: op(np.arange(-999, 999, 7), x))
+    yield Case("sorting", "nms", "nms", (Data((200, 2)), Data((200,))), _boxes)
+    yield _case("counting", "flatnonzero", Data((5000,), "bool"), size=3000)
+    yield Case("counting", "bincount", "bincount", (integers,), lambda op, x: op(x % 50, size=50))
+    for dtype in ("int32", "float32"):
+        inputs = Data((50,), dtype), integers, Data((5000,), dtype)
+        yield Case("counting", f"scatter_add of {dtype}", "scatter_add", inputs, _add_rows)
+    yield Case("counting", "arange", "arange", (integers,), lambda op, x: op(len(x)) + x)
