@@ -68,6 +68,8 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, *, si
 
 
 def _histogram(x: Tensor, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None) -> Any:
+    if x.dtype.kind in "iu" and x.size and np.abs(x.astype(np.float64)).min() >= 1 << 23:
+        return np.histogram(x, bins, range, density, weights)
     # The edges are float32, and decide which bin a value next to one is in.
     edges = np.histogram_bin_edges(x.astype(np.float32), bins, range).astype(np.float32)
     return np.histogram(x, edges.astype(np.float64), density=density, weights=weights)

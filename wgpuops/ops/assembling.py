@@ -8,8 +8,9 @@ import numpy as np
 from wgpuops.ops.arguments import axis_index, checked_shape, integer, integers, one_of
 from wgpuops.ops.arranging import broadcast_arrays, expand_dims, laid_along, sliced
 from wgpuops.ops.arrays import Array
-from wgpuops.ops.creation import as_array, copy
+from wgpuops.ops.creation import as_array, astype, copy
 from wgpuops.ops.dispatch import ArrayLike
+from wgpuops.ops.dtypes import INT64
 from wgpuops.ops.gathering import concatenate, take
 from wgpuops.ops.masks import value_now
 from wgpuops.ops.padding import pad
@@ -64,7 +65,7 @@ def repeat(x: ArrayLike, repeats: ArrayLike, axis: int | None = None, *, size: i
     counts = below(op, index_array(op, repeats), _MOST_REPEATS - 1, "a count of")
     if counts.shape not in ((), (1,), (length,)):
         raise ValueError(f"{op}: repeats must be one count or {length}, got shape {counts.shape}")
-    ends = cumsum(broadcast_to(counts, (length,)))
+    ends = astype(cumsum(broadcast_to(counts, (length,))), INT64, copy=False)
     if size is not None:
         total = integer(op, "size", size, 0)
     elif isinstance(counts, np.ndarray):

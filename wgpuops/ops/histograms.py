@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wgpuops.ops import reductions
 from wgpuops.ops.arguments import flag, integer, is_several, real
@@ -24,9 +25,11 @@ from wgpuops.runtime.launch import Fault
 
 # Float32 holds no more evenly spaced edges than this.
 MAX_BINS = 1 << 24
+# From here on float32 holds no fractions.
+_FAR = 1 << 23
 
 _NOT_FINITE = Fault(
-    "histogram: the values must be finite unless a range is given, and ", " of their extremes is not, out of "
+    "histogram: without a range the values and their span must be finite; extremes that are not: ", " of "
 )
 _FALLING = Fault("histogram: the edges must not fall, and one does after edge ", " of ")
 
@@ -61,7 +64,7 @@ def bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0,
     return counts if weights is None or counts.dtype == FLOAT32 else astype(counts, FLOAT32)
 
 
-def _given_edges(bins: ArrayLike) -> Array:
+def _given_edges(bins: ArrayLike) -> Array | NDArray[Any]:
     edges = bins if type(bins) is Array else host_array("histogram", bins)
     if edges.ndim != 1 or edges.size < 2:
         raise ValueError(f"histogram: bins must be a count, or one axis of two edges or more; got shape {edges.shape}")
@@ -70,23 +73,78 @@ def _given_edges(bins: ArrayLike) -> Array:
         return concatenate([edges[:1], checked])
     if not (edges[:-1] <= edges[1:]).all():
         raise ValueError(f"histogram: the edges must not fall, got {edges}")
-    return copy(edges)
+    return np.asarray(bins) if isinstance(bins, np.ndarray | list | tuple) else edges
 
 
-def _even_edges(values: Array, count: int, limits: Any) -> Array:
-    if count > MAX_BINS:
-        raise ValueError(f"histogram: bins must be at most {MAX_BINS:,}, got {count:,}")
-    if limits is not None or not values.size:
-        ends = [real("histogram", "range", end) for end in limits] if is_several(limits) else []
-        ends = [0.0, 1.0] if limits is None else ends
-        if len(ends) != 2 or not (ends[0] <= ends[1] and math.isfinite(ends[1] - ends[0])):
-            raise ValueError(f"histogram: range must be two finite numbers in order, got {limits!r}")
-        margin = 0.5 * (ends[0] == ends[1])
-        return astype(np.linspace(ends[0] - margin, ends[1] + margin, count + 1), FLOAT32)
-    low, high = (astype(extreme(values), FLOAT32) for extreme in (reductions.min, reductions.max))
-    margin_now, lost = where(low == high, 0.5, 0.0), astype(~isfinite(low), INT32) + ~isfinite(high)
-    low, high = required(low - margin_now, lost == 0, lost, _NOT_FINITE, 2), high + margin_now
+def _edges_between(limits: Any, count: int) -> NDArray[Any]:
+    ends = [real("histogram", "range", end) for end in limits] if is_several(limits) else []
+    if len(ends) != 2 or not (ends[0] <= ends[1] and math.isfinite(ends[1] - ends[0])):
+        raise ValueError(f"histogram: range must be two finite numbers in order, got {limits!r}")
+    margin = 0.5 * (ends[0] == ends[1])
+    return np.linspace(ends[0] - margin, ends[1] + margin, count + 1)
+
+
+def _edges_across(least: Array, greatest: Array, count: int) -> Array:
+    low, high = astype(least, FLOAT32), astype(greatest, FLOAT32)
+    margin, lost = where(low == high, 0.5, 0.0), astype(~isfinite(low), INT32) + ~isfinite(high)
+    low, high = required(low - margin, isfinite(high - low), lost, _NOT_FINITE, 2), high + margin
     return concatenate([low + arange(count, dtype=FLOAT32) * ((high - low) / count), high[None]])
+
+
+def _widths(edges: Any) -> Any:
+    return edges[1:] - edges[:-1]
+
+
+def _has_long_integers(values: Array) -> bool:
+    return values.dtype.kind in "iu" and values.dtype.itemsize >= 4
+
+
+class _Bins(NamedTuple):
+    """The edges to report, and the `cuts` that `values` are compared with; `widths` if those do not give them."""
+
+    edges: Array
+    values: Array
+    cuts: Array
+    widths: NDArray[Any] | None = None
+
+
+def _bins_across(values: Array, count: int) -> _Bins:
+    low, high = reductions.min(values), reductions.max(values)
+    if not _has_long_integers(values):
+        return _Bins(edges := _edges_across(low, high, count), values, edges)
+    # Integers far from zero, such as times, are measured from the nearer end, which keeps the digits that differ.
+    origin = where(low >= _FAR, low, where(high <= -_FAR, high, 0) if values.dtype.kind == "i" else 0)
+    cuts = _edges_across(low - origin, high - origin, count)
+    return _Bins(cuts + astype(origin, FLOAT32), values - origin, cuts)
+
+
+def _bins_at(values: Array, edges: Array | NDArray[Any]) -> _Bins:
+    if isinstance(edges, Array):
+        return _Bins(edges, values, edges)
+    held = copy(edges)
+    if (
+        edges.dtype.kind != "f"
+        or not _has_long_integers(values)
+        or abs(edges[np.isfinite(edges)]).max(initial=0) < _FAR
+    ):
+        return _Bins(held, values, held)
+    limits = np.iinfo(values.dtype if values.dtype.itemsize == 8 else INT64)
+    if edges[-1] < limits.min:
+        return _Bins(held, values, held)
+    # An integer reaches an edge if it reaches the next whole number, and those compare exactly.
+    whole = np.append(np.ceil(edges[:-1]), np.floor(edges[-1])).tolist()
+    cuts = np.array([int(min(max(each, limits.min), limits.max)) for each in whole], limits.dtype)
+    return _Bins(held, values, copy(cuts), _widths(edges))
+
+
+def _bins(values: Array, bins: ArrayLike, limits: Any) -> _Bins:
+    if hasattr(bins, "__len__") and getattr(bins, "ndim", None) != 0:
+        return _bins_at(values, _given_edges(bins))
+    if (count := integer("histogram", "bins", bins, 1)) > MAX_BINS:
+        raise ValueError(f"histogram: bins must be at most {MAX_BINS:,}, got {count:,}")
+    if limits is None and values.size:
+        return _bins_across(values, count)
+    return _bins_at(values, _edges_between((0, 1) if limits is None else limits, count))
 
 
 @composed
@@ -94,13 +152,13 @@ def histogram(
     x: ArrayLike, bins: ArrayLike = 10, range: Any = None, density: bool = False, weights: ArrayLike | None = None
 ) -> Histogram:
     """The count in each bin, and the bins' edges. A bin holds its left edge, and the last its right edge too."""
-    op, values = "histogram", as_array("histogram", x)
+    op = "histogram"
     is_density = density is not None and flag(op, "density", density)
-    is_even = not hasattr(bins, "__len__") or not getattr(bins, "ndim", 1)
-    edges = _even_edges(values, integer(op, "bins", bins, 1), range) if is_even else _given_edges(bins)
+    edges, values, cuts, widths = _bins(as_array(op, x), bins, range)
     # Bin 0 takes whatever lies outside.
-    found = apply(SEARCH, edges[:-1], values, side="right", dtype=INT32)
-    counts = _counted(op, where(values <= edges[-1:].reshape(()), found, 0), weights, edges.size)[1:]
+    found = apply(SEARCH, cuts[:-1], values, side="right", dtype=INT32)
+    counts = _counted(op, where(values <= cuts[-1:].reshape(()), found, 0), weights, edges.size)[1:]
     if is_density:
-        counts = counts / astype(edges[1:] - edges[:-1], FLOAT32) / astype(reductions.sum(counts), FLOAT32)
+        widths_now = astype(_widths(cuts) if widths is None else widths, FLOAT32)
+        counts = counts / widths_now / astype(reductions.sum(counts), FLOAT32)
     return Histogram(counts, edges)

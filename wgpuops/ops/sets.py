@@ -7,7 +7,7 @@ from wgpuops.ops.arguments import flag, integer
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import as_array, astype, full, ones, zeros
 from wgpuops.ops.dispatch import ArrayLike
-from wgpuops.ops.dtypes import BOOL, INT64
+from wgpuops.ops.dtypes import BOOL, FLOAT16, FLOAT32, INT64
 from wgpuops.ops.gathering import concatenate, take
 from wgpuops.ops.masks import true_positions
 from wgpuops.ops.pointwise import isnan, minimum, where
@@ -109,13 +109,19 @@ def unique_all(x: ArrayLike, *, size: int | None = None) -> UniqueAll:
     return UniqueAll(runs.values, runs.indices, runs.inverse_indices, runs.counts)
 
 
+def _widened(x: Array) -> Array:
+    """Beside float16, a Python number would be rounded to it."""
+    return astype(x, FLOAT32) if x.dtype == FLOAT16 else x
+
+
 @composed
 def isin(x1: ArrayLike, x2: ArrayLike, *, invert: bool = False) -> Array:
     """Whether each element of x1 equals any of x2, or with `invert` none."""
     is_inverted = flag("isin", "invert", invert)
     if isinstance(x2, int | float):
-        return as_array("isin", x1) != x2 if is_inverted else as_array("isin", x1) == x2
-    table = sort(x2, None)
+        held = _widened(as_array("isin", x1))
+        return held != x2 if is_inverted else held == x2
+    table = _widened(sort(x2, None)) if isinstance(x1, int | float) else sort(x2, None)
     sought = x1 if isinstance(x1, int | float) else as_array("isin", x1)
     if not table.size:
         return full(getattr(sought, "shape", ()), is_inverted)

@@ -1,12 +1,15 @@
 """Sorting, the greatest few, and searching what is sorted."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from wgpuops.ops.arguments import axis_index, flag, integer, one_of
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import as_array
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
-from wgpuops.ops.dtypes import INT32, INT64, DType, promote
+from wgpuops.ops.dtypes import FLOAT16, INT32, INT64, DType, promote
 from wgpuops.ops.expression import Result, Scalar, Sink, cast
 from wgpuops.ops.gathering import take, take_aligned
 from wgpuops.ops.lowering import sort as lowering
@@ -111,6 +114,17 @@ def _lower_search(builder: Builder, sink: Sink, table: View, sought: View | Scal
 SEARCH = Op("search", _check_search, _lower_search)
 
 
+def _unrounded(sought: Any, dtype: DType, side: str) -> Any:
+    """A Python number that keeps its place among values of `dtype`, where taking that dtype would move it."""
+    if type(sought) not in (int, float):
+        return sought
+    if dtype.kind not in "iu":
+        return np.float32(sought) if dtype == FLOAT16 else sought
+    if sought != sought or not np.iinfo(dtype).min <= sought <= np.iinfo(dtype).max:
+        return -math.inf if sought < 0 else math.inf
+    return math.ceil(sought) if side == "left" else math.floor(sought)
+
+
 @composed
 def searchsorted(x1: ArrayLike, x2: ArrayLike, side: str = "left", sorter: ArrayLike | None = None) -> Array:
     """Where each of x2 would go in the sorted x1: before its equals, or on their "right". `sorter` sorts x1."""
@@ -120,4 +134,4 @@ def searchsorted(x1: ArrayLike, x2: ArrayLike, side: str = "left", sorter: Array
         if (order := operand(op, sorter)).shape != table.shape:
             raise ValueError(f"{op}: sorter must have shape {table.shape}, got {order.shape}")
         table = take(table, order, 0)
-    return apply(SEARCH, *mixed_operands(op, (table, x2)), side=side, dtype=INT64)
+    return apply(SEARCH, *mixed_operands(op, (table, _unrounded(x2, table.dtype, side))), side=side, dtype=INT64)
