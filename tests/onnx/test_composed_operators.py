@@ -15,7 +15,7 @@ def check(op, inputs, outputs="y", tolerance=1e-5, opset=21, **attributes):
     domain, _, op = op.rpartition(".")
     node = helper.make_node(op, names, outputs.split(" "), domain=domain, **attributes)
     proto = model_of([node], named, opset=opset, outputs=outputs)
-    results = wo.load_onnx(proto)(**named)
+    results = [each.numpy() for each in wo.load_onnx(proto)(**named)]
     for actual, expected in zip(results, runtime_results(proto, named), strict=True):
         assert_near(actual, expected, tolerance)
 
@@ -44,6 +44,20 @@ def test_recurrent_layers_in_both_directions_over_ragged_lengths(op, gates, attr
     inputs = [normal(4, 3, 5), *weights, np.int32([4, 2, 0]), normal(2, 3, 4)]
     inputs += [normal(2, 3, 4, seed=1), normal(2, 12)] * (op == "LSTM")
     check(op, inputs, "y h c" if op == "LSTM" else "y h", hidden_size=4, direction="bidirectional", **attributes)
+
+
+@pytest.mark.parametrize("length", [4, -1])
+def test_a_sequence_length_out_of_range_raises(length):
+    inputs = [normal(3, 2, 5), normal(1, 2, 5), normal(1, 2, 2), normal(1, 4), np.int32([3, length])]
+    with pytest.raises(IndexError, match=f"sequence length {length} is out of range"):
+        check("RNN", inputs, "y h", hidden_size=2)
+
+
+@pytest.mark.parametrize("threshold", [1.5, -0.5])
+def test_an_overlap_threshold_out_of_range_raises(threshold):
+    inputs = [normal(1, 3, 4), normal(1, 1, 3), i64(2), np.float32([threshold])]
+    with pytest.raises(ValueError, match="iou_threshold must be from 0 to 1"):
+        check("NonMaxSuppression", inputs)
 
 
 @pytest.mark.parametrize(("length", "parts", "inverse"), [(7, 1, 0), (600, 2, 0), (1031, 1, 0), (4096, 2, 1)])

@@ -26,7 +26,9 @@ def non_max_suppression(
         raise ValueError(f"expected boxes (N, K, 4) and scores (N, C, K), got {boxes.shape} and {scores.shape}")
     if most is None or most.item() <= 0 or not scores.size:
         return np.zeros((0, 3), np.int64)
-    count = scores.shape[2]
+    count, threshold = scores.shape[2], 0 if iou_threshold is None else iou_threshold.item()
+    if not 0 <= threshold <= 1:
+        raise ValueError(f"iou_threshold must be from 0 to 1, got {threshold}")
     if score_threshold is not None:
         scores = ops.where(scores > score_threshold.item(), scores, -np.inf)
         count = int(waited_for((scores > -np.inf).sum(2).max()))
@@ -34,7 +36,6 @@ def non_max_suppression(
     first, second = boxes[..., :2], boxes[..., 2:]
     ends = (first - second / 2, first + second / 2) if center_point_box else (first, second)
     corners = ops.concatenate([ops.minimum(*ends), ops.maximum(*ends)], 2)
-    threshold = 0 if iou_threshold is None else iou_threshold.item()
     kept = survivors(corners[ops.arange(boxes.shape[0])[:, None, None], order], threshold)
     kept = kept if score_threshold is None else kept & (ranked > -np.inf)
     image, kind, rank = ops.nonzero(waited_for(kept & (kept.cumsum(2) <= most.item())))

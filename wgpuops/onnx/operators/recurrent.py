@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from wgpuops import ops
 from wgpuops.onnx.operators.registry import operator, precise
 from wgpuops.ops import Array
+from wgpuops.ops.positions import below
 
 # Each function of (x, alpha, beta), and the defaults of those that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Array], tuple[float, ...]]] = {
@@ -119,6 +120,8 @@ def _recurrent(
     (length, batch, _), (directions, rows, size) = x.shape, recurrence.shape
     if directions != len(ways) or not length:
         raise ValueError(f"an input of shape {x.shape} and weights of shape {recurrence.shape} do not run {direction}")
+    if lengths is not None:
+        lengths = ops.asarray(below(kind, lengths, length + 1, "sequence length"))
     outputs, ends = [], []
     for number, way in enumerate(ways):
         biases = (None, None) if bias is None else (bias[number, :rows], bias[number, rows:])
