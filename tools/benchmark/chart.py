@@ -20,9 +20,13 @@ def _box(x: float, y: float, width: float, height: float, colour: str) -> str:
     return f'<rect x="{x:.0f}" y="{y:.0f}" width="{width:.1f}" height="{height:.0f}" fill="{colour}"/>'
 
 
+def _seconds(line: Line, contender: str) -> float:
+    return line.best(contender, ["compiled"] if contender == OURS else None).seconds
+
+
 def chart(lines: Sequence[Line], title: str) -> str:
     """Each library's speed as a multiple of the row's best portable peer's."""
-    speeds = {line.name: known({name: line.peer / line.best(name).seconds for name in COLOURS}) for line in lines}
+    speeds = {line.name: known({name: line.peer / _seconds(line, name) for name in COLOURS}) for line in lines}
     speeds = {name: row for name, row in speeds.items() if row}
     most = math.ceil(max((speed for row in speeds.values() for speed in row.values()), default=1))
     unit, pitch = (WIDTH - LEFT - RIGHT) / most, len(COLOURS) * BAR + GAP

@@ -1,6 +1,5 @@
 """The generated parts of docs/performance.md. Each lies between a pair of comments; the prose around is kept."""
 
-import math
 import re
 from pathlib import Path
 
@@ -9,7 +8,6 @@ from tools.benchmark.chart import chart
 from tools.benchmark.contenders import OURS
 from tools.benchmark.results import Json, dumps
 from tools.benchmark.summary import lines_of
-from tools.benchmark.targets import NOISE, headline_verdicts, sweep_verdicts
 
 DOCS = Path(__file__).parents[2] / "docs"
 SECTION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -21,21 +19,15 @@ def _run(record: Json) -> str:
 
 
 def generated_files(record: Json, page: str) -> dict[str, str]:
-    """`record` is a run of every row."""
     lines = lines_of(record).values()
     headline = [line for line in lines if line.row["group"] in ("headline", "onnx")]
     extra = [line for line in lines if line.row["group"] == "extra"]
-    sweep = [line for line in lines if line.row["group"] in ("drawn", "ops") and not math.isnan(line.peer)]
-    lost = sorted((line for line in sweep if line.speedup < 1 / NOISE), key=lambda line: line.speedup)
     gpu = record["contenders"][OURS]["version"].partition(" on ")[2]
     sections = {
         "headline": tables.times(headline + extra),
-        "targets": tables.targets(record, judge=headline_verdicts),
+        "summary": tables.summary(record),
+        "lost": tables.losses(record),
         "other": tables.other_figures(record),
-        "sweep": tables.targets(record, judge=sweep_verdicts),
-        "classes": tables.classes(record),
-        "lost": tables.times(lost) if lost else "None.",
-        "rest": tables.times(line for line in sweep if line not in lost),
         "run": _run(record),
     }
     return {

@@ -50,6 +50,14 @@ class Line:
     def speedup(self) -> float:
         return self.peer / self.ours
 
+    def lead(self, variant: str) -> float:
+        """The speed-up of one of our ways of calling."""
+        return self.peer / self.best(OURS, [variant]).seconds
+
+    def spread(self, variant: str) -> float:
+        """How far apart our samples were, as a share of the best."""
+        return float(self.row["times"].get(OURS, {}).get(variant, {}).get("spread", math.nan))
+
     @property
     def copy_seconds(self) -> float:
         return float(self.row.get("bytes", math.nan) / self.floors["bytes_per_second"])

@@ -1,14 +1,18 @@
 """A record as Markdown tables, which read well in a terminal too."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+import statistics
+from collections.abc import Iterable, Sequence
 
 from tools.benchmark.contenders import CONTENDERS, EXPECTED, OURS, PEERS, PORTABLE
 from tools.benchmark.results import Json, fault
-from tools.benchmark.summary import Line, geometric_mean, lines_of
-from tools.benchmark.targets import NOISE, Verdict, verdicts, wide
+from tools.benchmark.summary import Line, geometric_mean, known, lines_of
+from tools.benchmark.targets import NOISE, verdicts, wide
 
 OUR_VARIANTS = ("eager", "compiled", "tuned")
+# The two ways of calling that need no setting.
+CALLS = OUR_VARIANTS[:2]
 NO_KERNEL = "none"
 # The probe and figure, what to call it, its unit, and that unit's size.
 OTHER_FIGURES = (
@@ -64,14 +68,16 @@ def _cell(line: Line, contender: str, variants: Sequence[str] | None = None) -> 
 
 def times(lines: Iterable[Line], pad: bool = False) -> str:
     """Milliseconds. Columns that no row fills are left out."""
-    header = ["Work", *OUR_VARIANTS, *(CONTENDERS[peer].title for peer in PEERS), "Floor", "Best portable peer / ours"]
+    header = ["Work", *OUR_VARIANTS, *(CONTENDERS[peer].title for peer in PEERS), "Floor"]
+    header += [*(f"Lead, {variant}" for variant in CALLS), "Spread"]
     rows = [
         [
             line.name,
             *(_cell(line, OURS, [variant]) for variant in OUR_VARIANTS),
             *(_cell(line, peer) for peer in PEERS),
             milliseconds(line.floor or math.nan),
-            shown(line.speedup, "**{:.2f}x**" if line.speedup < 1 / NOISE else "{:.2f}x"),
+            *(shown(lead, "**{:.2f}x**" if lead < 1 / NOISE else "{:.2f}x") for lead in map(line.lead, CALLS)),
+            shown(line.spread("compiled"), "{:.0%}"),
         ]
         for line in lines
     ]
@@ -79,32 +85,36 @@ def times(lines: Iterable[Line], pad: bool = False) -> str:
     return table([header[column] for column in filled], ([row[column] for column in filled] for row in rows), pad)
 
 
-def targets(record: Json, pad: bool = False, judge: Callable[[Json], list[Verdict]] = verdicts) -> str:
-    """In a terminal, only those that were measured."""
+def targets(record: Json, pad: bool = False) -> str:
+    """Only those that were measured."""
     words = {True: "yes", False: "**no**", None: ""}
-    rows = [[*verdict[:3], words[verdict.met]] for verdict in judge(record) if verdict.met is not None or not pad]
+    rows = [[*verdict[:3], words[verdict.met]] for verdict in verdicts(record) if verdict.met is not None]
     return table(["Work", "Target", "Measured", "Met"], rows, pad)
 
 
-def classes(record: Json) -> str:
-    """The mean lead for each kind of row, since one mean over all of them would hide how much they differ."""
-    titles = {"headline": "Headline", "onnx": "ONNX files", "extra": "Models at batch 32"}
-    titles |= {"drawn": "Layers of real networks, {}", "ops": "Every op, {}"}
+def summary(record: Json) -> str:
+    """Our lead over the best portable peer, on every float32 row that one of them ran."""
+    rows = []
+    for variant in CALLS:
+        leads = list(known({line.name: line.lead(variant) for line in wide(lines_of(record))}).values())
+        middles = (geometric_mean(leads), statistics.median(leads or [math.nan]))
+        lost = sum(lead < 1 / NOISE for lead in leads)
+        rows.append([variant, str(len(leads)), *(shown(middle, "{:.2f}x") for middle in middles), str(lost)])
+    return table(["Calls", "Rows", "Geometric mean", "Median", "Lost by over 5%"], rows)
+
+
+def losses(record: Json) -> str:
+    """For each kind of row and way of calling, how many a peer wins, and the worst of them."""
+    titles = {"drawn": "Layers of real networks, {}", "ops": "Every op, {}"}
     kinds: dict[str, list[Line]] = {}
     for line in wide(lines_of(record)):
-        kinds.setdefault(titles[line.row["group"]].format(line.row["size"]), []).append(line)
-    rows = [
-        [
-            kind,
-            str(len(lines)),
-            str(sum(line.is_near_floor for line in lines)),
-            shown(geometric_mean(line.speedup for line in lines if not line.is_near_floor), "{:.2f}x"),
-            shown(geometric_mean(line.speedup for line in lines), "{:.2f}x"),
-            str(sum(line.speedup < 1 / NOISE for line in lines)),
-        ]
-        for kind, lines in kinds.items()
-    ]
-    return table(["Float32 rows", "Count", "Within 10% of a floor", "Lead on the rest", "Lead on all", "Lost"], rows)
+        kinds.setdefault(titles.get(line.row["group"], "Headline").format(line.row["size"]), []).append(line)
+    rows = []
+    for (kind, lines), variant in itertools.product(kinds.items(), CALLS):
+        if lost := sorted((line.lead(variant), line.name) for line in lines if line.lead(variant) < 1 / NOISE):
+            worst = "; ".join(f"{name.removesuffix(' float32')} {lead:.2f}x" for lead, name in lost[:3])
+            rows.append([kind, variant, f"{len(lost)} of {len(lines)}", worst])
+    return table(["Rows", "Calls", "Lost", "The worst"], rows) if rows else "None."
 
 
 def other_figures(record: Json, pad: bool = False) -> str:

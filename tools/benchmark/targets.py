@@ -133,16 +133,6 @@ def _of_probes(probes: Json) -> Iterator[Verdict]:
     yield _bound("ResNet-18's exported code, shaders and plan, gzipped", size, 50, "{:.0f} kB", most=True)
 
 
-def headline_verdicts(record: Json) -> list[Verdict]:
-    """The targets that each concern one row or one probe."""
-    blank = Line("", {"times": {}}, record["floors"])
-    return [*_of_single_rows(lines_of(record), blank), *_of_probes(record["probes"])]
-
-
-def sweep_verdicts(record: Json) -> list[Verdict]:
-    """The targets that concern many rows."""
-    return list(_of_many_rows(lines_of(record), Line("", {"times": {}}, record["floors"])))
-
-
 def verdicts(record: Json) -> list[Verdict]:
-    return [*headline_verdicts(record), *sweep_verdicts(record)]
+    lines, blank = lines_of(record), Line("", {"times": {}}, record["floors"])
+    return [*_of_single_rows(lines, blank), *_of_probes(record["probes"]), *_of_many_rows(lines, blank)]
