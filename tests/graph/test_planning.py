@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import wgpuops as wo
+from support.calls import sample
 from wgpuops.graph import interpret, plan, trace
 from wgpuops.reference import max_error
 from wgpuops.runtime import Capabilities
@@ -59,7 +60,7 @@ def test_conv_batch_norm_add_and_relu_take_one_dispatch():
         return [origin.ops for origin in planned(function, X).origins]
 
     assert len(convolutions(three_blocks)) - len(convolutions(residual_block)) == 2
-    assert convolutions(three_blocks)[-1].startswith("conv2d + subtract + multiply + add + add + relu")
+    assert convolutions(three_blocks)[-1].startswith("conv2d + multiply + add + add + relu")
     assert_matches_definitions(three_blocks, X)
 
 
@@ -146,3 +147,13 @@ def test_arrays_larger_than_a_binding_are_windowed():
     with wo.use(reopen(wo.current_device(), max_binding_bytes=2560, poison=True)):
         x = np.concatenate([X, X + 1])
         assert_allclose(wo.compile(f)(x).numpy(), interpret(trace(f, x), [x])[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("place", [np.asarray, wo.array])
+@pytest.mark.parametrize("mean", [0.07, 1e4])
+def test_a_folded_batch_norm_keeps_the_digits_of_values_near_the_mean(mean, place):
+    means, variances = np.full(2, mean, np.float32), np.full(2, 1e-4, np.float32)
+    x = mean + sample((1, 2, 50)) / 100
+    statistics = place(means), place(variances)
+    result = wo.compile(lambda x: wo.batch_norm(x, *statistics))(x).numpy()
+    np.testing.assert_allclose(result, (x - means[0].astype(np.float64)) / np.sqrt(1.1e-4), atol=2e-6)

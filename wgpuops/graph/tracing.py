@@ -98,14 +98,19 @@ class _Tracer:
         foldable = [not isinstance(each, View) or each.slot in self._foldable for each in inputs]
         if op.expand is not None and all(foldable[1:]):
             op.check(*inputs, **attributes)
-            expanded: Array = op.expand(
-                *[self.constant(each) if isinstance(each, np.ndarray) else each for each in operands], **attributes
-            )
+            arrays = [self.constant(each) if isinstance(each, np.ndarray) else each for each in operands]
+            expanded: Array = op.expand(list(map(self._host_values, inputs)), *arrays, **attributes)
             return expanded
         output = self._add(op, inputs, attributes)
         if all(foldable):
             self._foldable.add(output.slot)
         return self._array(output)
+
+    def _host_values(self, each: Input) -> NDArray[Any] | None:
+        if isinstance(each, View) and each.slot in self.constants:
+            source = self.constants[each.slot].source
+            return each.within(source) if isinstance(source, np.ndarray) else None
+        return None
 
     def write(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> None:
         assert op.overwrites is not None

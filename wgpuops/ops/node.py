@@ -23,7 +23,8 @@ class Op:
     lower: Callable[..., None]
     # Elementwise ops only: (output shape, *inputs, **attributes) -> the output as a term of the inputs.
     expression: Callable[..., Term] | None = None
-    # (*arrays, **attributes) -> the same result from simpler ops, where tracing those lets constants fold.
+    # (known, *arrays, **attributes) -> the same result from simpler ops, where tracing those lets constants fold.
+    # `known` has the values of each array that is a constant on the host, and None for the others.
     expand: Callable[..., Any] | None = None
     # For an op that works in place: (**attributes) -> the positions of the inputs that it writes. It has no output
     # of its own; `check` gives the first of those inputs.

@@ -1,9 +1,11 @@
 """Softmax, and layer, RMS and batch normalisation."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wgpuops import ops
 from wgpuops.ops.arguments import axis_index, expect_shape, float_dtype, integer, integers, real
@@ -17,6 +19,9 @@ from wgpuops.ops.lowering.rows import RowOp, normalize_rows
 from wgpuops.ops.node import Op
 from wgpuops.ops.view import Shape, View, dense
 from wgpuops.ops.wrappers import axis_or_dim
+
+# Folding a mean of this many deviations costs a result about 5e-7 of its scale.
+_MOST_DEVIATIONS = 8
 
 
 def _check_softmax(name: str, x: View, dim: int) -> View:
@@ -78,16 +83,27 @@ def _batch_norm_term(
     return plus(times(normal, weight and weight.along(1, shape)), bias and bias.along(1, shape))
 
 
-def _fold_batch_norm(x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float) -> Array:
-    """One scale for each channel, which needs working out only once if the statistics are constant.
+def _fold_batch_norm(
+    known: Sequence[Any], x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float
+) -> Array:
+    """One scale and one shift for each channel, which need working out only once if the statistics are constant.
 
-    The mean stays apart: folded into the shift, it would cancel the digits of an x that lies close to it.
+    A mean of many deviations stays apart, since in the shift it would cancel the digits of an x that lies close to it.
     """
     scale = ops.rsqrt(ops.astype(variance, FLOAT32) + eps)
     scale = scale if weight is None else scale * weight
-    along = (-1,) + (1,) * (x.ndim - 2)
-    scaled = (x - ops.astype(mean, FLOAT32).reshape(along)) * scale.reshape(along)
+    along, means, variances = (-1,) + (1,) * (x.ndim - 2), known[1], known[2]
+    centred = x
+    if means is not None and variances is not None and _is_near_zero(means, variances, eps):
+        bias = (0.0 if bias is None else bias) - scale * mean
+    else:
+        centred = x - ops.astype(mean, FLOAT32).reshape(along)
+    scaled = centred * scale.reshape(along)
     return ops.astype(scaled if bias is None else scaled + bias.reshape(along), x.dtype)
+
+
+def _is_near_zero(means: NDArray[Any], variances: NDArray[Any], eps: float) -> bool:
+    return bool((np.square(means, dtype=np.float64) < _MOST_DEVIATIONS**2 * (variances.astype(np.float64) + eps)).all())
 
 
 SOFTMAX = Op("softmax", partial(_check_softmax, "softmax"), partial(_lower_softmax, "softmax"))
