@@ -1,6 +1,6 @@
 {#
-Variables: how (softmax, masked_softmax, log_softmax, layer_norm or rms_norm), width (elements that move together),
-items (moves for each thread). Labels: r, along a row; o, over the rows.
+Variables: how (softmax, masked_softmax, log_softmax, layer_norm, rms_norm or unit_length), width (elements that move
+together), items (moves for each thread). Labels: r, along a row; o, over the rows.
 #}
 {% import "core/teams.wgsl" as teams with context %}
 {% set in_teams = true %}
@@ -59,7 +59,11 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
 {% endfor %}
 {% endif %}
 {{ total("squares", "x# * x#") }}
+{% if how == "unit_length" %}
+    let scale = 1.0 / max_or_nan(square_root(squares), from_bits(p.eps));
+{% else %}
     let scale = inverseSqrt(squares / f32(p.r) + from_bits(p.eps));
+{% endif %}
 {% endif %}
 
     if row < p.o {

@@ -25,6 +25,26 @@ def test_an_op_without_arrays(call):
     assert_close(interpret(trace(lambda: call.apply(getattr(wo, call.op))), [])[0], call.expected())
 
 
+@pytest.mark.parametrize("place", [0, 1, 35_000, -1])
+def test_a_variance_in_one_pass_survives_an_outlier_and_keeps_an_infinity(place):
+    x = sample((4, 70_001)) + np.float32(1000)
+    x[:3, place] = 1e7, np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        expected = x.astype(np.float64).var(1)
+    assert_allclose(wo.var(x, 1).numpy(), expected, rtol=1e-5)
+    assert_allclose(wo.var(np.ascontiguousarray(x.T), 0).numpy(), expected, rtol=1e-5)
+    check(Call("layer_norm", x[[0, 3]], (70_001,)))
+
+
+@pytest.mark.parametrize("length", [5, 70_001])
+def test_normalize_of_rows_that_are_zero_tiny_or_not_finite(length):
+    x = sample((5, length))
+    x[0], x[1], x[2, 3], x[3, 1] = 0, 1e-16, np.nan, np.inf
+    with np.errstate(invalid="ignore"):
+        expected = x / np.maximum(np.linalg.norm(x.astype(np.float64), axis=1, keepdims=True), 1e-12)
+    assert_allclose(wo.normalize(x).numpy(), expected, rtol=1e-5)
+
+
 def test_ranges_are_exact_where_they_can_be():
     assert wo.arange(2**62, 2**62 - 5, -2).tolist() == [2**62, 2**62 - 2, 2**62 - 4]
     assert wo.linspace(-0.3, 0.7, 1001).numpy()[[0, -1]].tolist() == f32(-0.3, 0.7).tolist()

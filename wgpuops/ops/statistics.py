@@ -13,11 +13,12 @@ from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import as_array, astype, copy
 from wgpuops.ops.dispatch import ArrayLike, apply, operand
 from wgpuops.ops.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, device_dtype, float_result, promote
-from wgpuops.ops.expression import RESULT, Expr, Scalar, Sink, Term, averaged, cast
+from wgpuops.ops.expression import RESULT, Expr, Scalar, Sink, Term, cast
 from wgpuops.ops.gathering import concatenate
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute, elementwise_op
 from wgpuops.ops.lowering.reduce import Reduction, reduce
+from wgpuops.ops.lowering.rows import normalize_rows
 from wgpuops.ops.node import Op
 from wgpuops.ops.padding import pad
 from wgpuops.ops.pointwise import maximum
@@ -25,7 +26,7 @@ from wgpuops.ops.pointwise_rules import mixed_operands, result_view, spread
 from wgpuops.ops.reductions import Axes, axes_given, reduced_axes, reduced_view, without_kept_axes
 from wgpuops.ops.scans import cumprod, cumsum
 from wgpuops.ops.shaping import broadcast_to
-from wgpuops.ops.view import Shape, View
+from wgpuops.ops.view import Shape, View, dense
 from wgpuops.ops.wrappers import axis_or_dim, composed
 
 
@@ -52,18 +53,13 @@ def _lower_spread(
         return
     # Measuring from the first element removes a large mean before anything is rounded.
     first = x._replace(strides=tuple(0 if each in axes else stride for each, stride in enumerate(x.strides)))
-    shifted = _difference(x, first)
-    mean = builder.scratch(sink.view.shape, FLOAT32, sink.view.order)
-    reduce(builder, Sink.into(mean).after(averaged(RESULT, count)), shifted, axes, "sum")
-    for each in sorted(axes):
-        mean = mean.insert(each, x.shape[each])
     # The squares of 64-bit integers may add up to more than float32 holds, where their mean does not.
     unit = 2.0**17 if x.dtype.itemsize == 8 else 1.0
     numbers = (RESULT, Scalar.of(count), Scalar.of(correction), Scalar.of(unit**2))
     variance = Expr("refined_quotient({0}, {1} - {2}) * {3}", numbers, FLOAT32)
     result = Expr("square_root({0})", (variance,), FLOAT32) if name == "std" else variance
-    centred = Expr("(hidden({0}, {2}) - {1}) * {3}", (shifted, mean, Scalar.of(0.0), Scalar.of(1 / unit)), FLOAT32)
-    reduce(builder, sink.after(result), Expr("{0} * {0}", (centred,), FLOAT32), axes, "sum")
+    shifted = Expr("hidden({0}, {1}) * {2}", (_difference(x, first), Scalar.of(0.0), Scalar.of(1 / unit)), FLOAT32)
+    reduce(builder, None, shifted, axes, "moments", sink.after(result))
 
 
 VAR, STD = (Op(name, partial(_check_spread, name), partial(_lower_spread, name)) for name in ("var", "std"))
@@ -153,6 +149,18 @@ def norm(x: ArrayLike, ord: float | str | None = None, axis: Axes = None, keepdi
     return _vector_norm(sums, axes, keeps, math.copysign(math.inf, order), float_result(source.dtype))
 
 
+def _check_normalize(x: View, p: float, dim: Axes, eps: float) -> View:
+    reduced_axes("normalize", x, dim)
+    return dense(x.shape, x.dtype, x.order)
+
+
+def _lower_normalize(builder: Builder, sink: Sink, x: View, p: float, dim: Axes, eps: float) -> None:
+    normalize_rows(builder, sink, x, reduced_axes("normalize", x, dim), "unit_length", eps)
+
+
+NORMALIZE = Op("normalize", _check_normalize, _lower_normalize)
+
+
 @composed
 def normalize(input: ArrayLike, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Array:
     """Each vector along `dim` over its p-norm, or over `eps` if that is greater."""
@@ -160,6 +168,8 @@ def normalize(input: ArrayLike, p: float = 2.0, dim: Any = 1, eps: float = 1e-12
     order, axes, least = real(op, "p", p), axes_given(op, dim), real(op, "eps", eps)
     x = as_array(op, input)
     dtype = float_dtype(op, x._view)
+    if order == 2:
+        return apply(NORMALIZE, x, p=order, dim=axes, eps=least)
     result = x / maximum(_vector_norm(x, axes, True, order, FLOAT32), least)
     return astype(result, dtype, copy=False)
 

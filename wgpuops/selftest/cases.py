@@ -89,6 +89,7 @@ def _reductions() -> Iterator[Case]:
     yield _case("reductions", "sum of integers", Data((100_003,), "int32"))
     yield _case("reductions", "max with NaN", Data((9, 777), spots=(((1, 5), np.nan), (2, -np.inf))), axis=1)
     yield _case("reductions", "argmax of rows", Data((9, 5001)), axis=1)
+    yield _case("reductions", "var of columns", Data((30_000, 8), spots=(((7, 1), np.inf),)), axis=0)
     yield _case("scans", "cumsum of rows", Data((7, 5000)), axis=1)
     yield _case("scans", "cumsum of integer columns", Data((900, 12), "int32"), axis=0)
 

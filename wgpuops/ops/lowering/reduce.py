@@ -12,7 +12,7 @@ from wgpuops.ops.lowering.windows import MAX_INDEX, halves, oversized, widest_ax
 from wgpuops.ops.view import View
 from wgpuops.sizes import bounds, ceil_div, next_power_of_two, rely_on, round_up, typical, varies
 
-Reduction = Literal["sum", "prod", "max", "min", "argmax", "softmax"]
+Reduction = Literal["sum", "prod", "max", "min", "argmax", "softmax", "moments"]
 
 # Loads that a thread keeps in flight.
 _ITEMS = 4
@@ -24,8 +24,10 @@ _LOADS_WHEN_COMPARING = 16
 _ROOM = 4
 # Floats are compared as integers; see wgsl/math/bits.wgsl.
 _KEYS = {"max": "rising_key({0})", "min": "falling_key({0})"}
-# The halves of a paired state: where each comes from, and where it goes.
-_HALVES = (("source", "out"), ("second", "second_out"))
+# The fields of a state: where each comes from, and where it goes.
+_FIELDS = (("source", "out"), ("second", "second_out"), ("third", "third_out"))
+# For states of several fields (see wgsl/reduce.wgsl): what one element's are, unless operands give them.
+_ELEMENTS = {"argmax": ("source", "position"), "softmax": ("source", "1.0"), "moments": ("source", "0.0", "1.0")}
 
 
 def reduce(
@@ -39,26 +41,34 @@ def reduce(
 ) -> None:
     """Reduce `term`, of floats, int32 or int64, over `axes`, none of them empty.
 
-    The sinks have the shape of the axes that remain.
-    "argmax" and "softmax" reduce pairs (see wgsl/reduce.wgsl); without `second`, that half is the position.
+    The sinks have the shape of the axes that remain, and take the first two fields of the state.
     """
     if sink and how in _KEYS and term.dtype.kind == "f":
         sink = sink.after(Expr(f"from_{_KEYS[how]}", (Result(INT32),), term.dtype))
         term = Expr(_KEYS[how], (term,), INT32)
-    largest = _largest(views(term))
+    _reduce_fields(builder, (sink, second_sink), (term, second) if second else (term,), axes, how)
+
+
+def _reduce_fields(
+    builder: Builder, sinks: Sequence[Sink | None], terms: Sequence[Term], axes: Sequence[int], how: Reduction
+) -> None:
+    largest = _largest(views(terms[0]))
     kept = [axis for axis in range(largest.ndim) if axis not in axes]
     kept_order = [axis for axis in largest.order if axis not in axes]
     order = [*kept_order, *(axis for axis in largest.order if axis in axes)]
 
-    def source(item: Term | None) -> tuple[Term | None, str]:
-        arranged = item and rearrange(item, lambda view: view.transpose(order).insert(len(kept)).insert(0))
+    def source(item: Term) -> tuple[Term, str]:
+        arranged = rearrange(item, lambda view: view.transpose(order).insert(len(kept)).insert(0))
         return arranged, "o" * (len(kept) + 1) + "r" * (len(axes) + 1)
 
     def target(item: Sink | None) -> tuple[Sink | None, str]:
         positions = [kept.index(axis) for axis in kept_order]
         return item and item.rearrange(lambda view: view.transpose(positions).insert(0)), "o" * (len(kept) + 1)
 
-    operands = Operands.of(source=source(term), second=source(second), out=target(sink), second_out=target(second_sink))
+    operands = Operands.of(
+        **{name: source(term) for (name, _), term in zip(_FIELDS, terms, strict=False)},
+        **{name: target(sink) for (_, name), sink in zip(_FIELDS, sinks, strict=False)},
+    )
     _reduce(builder, operands.merged(), how, first_position=0)
 
 
@@ -98,8 +108,13 @@ def _position_to_cut(builder: Builder, operands: Operands) -> int | None:
 
 def _partials(builder: Builder, operands: Operands, how: Reduction, count: int) -> dict[str, View]:
     dtype = FLOAT32 if (source := operands.term("source").dtype).kind == "f" else source
-    halves = _HALVES[: 2 if how in ("argmax", "softmax") else 1]
-    return {name: builder.scratch((count, *operands.sizes("o")), dtype) for _, name in halves}
+    fields = _FIELDS[: len(_fields(operands, how))]
+    return {name: builder.scratch((count, *operands.sizes("o")), dtype) for _, name in fields}
+
+
+def _fields(operands: Operands, how: Reduction) -> tuple[str, ...]:
+    element = _ELEMENTS.get(how, ("source",))
+    return tuple(name if name in operands else usual for (name, _), usual in zip(_FIELDS, element, strict=False))
 
 
 def _redirected(operands: Operands, targets: dict[str, View], prefix: str) -> Operands:
@@ -108,8 +123,8 @@ def _redirected(operands: Operands, targets: dict[str, View], prefix: str) -> Op
 
 
 def _finish(builder: Builder, operands: Operands, partials: dict[str, View], how: Reduction) -> None:
-    first, second = (operands.sink(name) if name in operands else None for _, name in _HALVES)
-    reduce(builder, first, partials["out"], [0], how, second, partials.get("second_out"))
+    sinks = [operands.sink(name) if name in operands else None for _, name in _FIELDS]
+    _reduce_fields(builder, sinks, list(partials.values()), [0], how)
 
 
 def _team_and_parts(
@@ -150,7 +165,7 @@ def _reduce_window(builder: Builder, operands: Operands, how: Reduction, first_p
 
     partials = _partials(builder, operands, how, parts) if parts > 1 else {}
     step = _redirected(operands, partials, "s")
-    sinks = tuple(name for _, name in _HALVES if name in step)
+    sinks = tuple(name for _, name in _FIELDS if name in step)
     if not partials:
         step |= {name: step[name].rearrange(lambda view: view.insert(0), "s" + step[name].labels) for name in sinks}
     lane_label = "r" if r_width > 1 else "o" if o_width > 1 else "?"
@@ -169,7 +184,7 @@ def _reduce_window(builder: Builder, operands: Operands, how: Reduction, first_p
         flops=operands.size("o") * operands.size("r"),
         how=how,
         type=wgsl_type(operands.term("source").dtype),
-        second="operand" if "second" in operands else "position" if how == "argmax" else None,
+        fields=_fields(operands, how),
         sinks=sinks,
         r_width=r_width,
         o_width=o_width,

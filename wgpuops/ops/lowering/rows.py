@@ -5,7 +5,7 @@ from math import prod
 from typing import Literal
 
 from wgpuops.ops.dtypes import FLOAT32
-from wgpuops.ops.expression import RESULT, Expr, Scalar, Sink, Term, times
+from wgpuops.ops.expression import Expr, Scalar, Sink, Term
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.lowering.operands import Operands
@@ -16,7 +16,7 @@ from wgpuops.ops.view import View
 from wgpuops.sizes import ceil_div, exceeds, least, next_power_of_two, typical, varies
 
 # "masked_softmax" gives zeros for a row that is all -inf, as attention needs; "softmax" gives NaN.
-RowOp = Literal["softmax", "masked_softmax", "log_softmax", "layer_norm", "rms_norm"]
+RowOp = Literal["softmax", "masked_softmax", "log_softmax", "layer_norm", "rms_norm", "unit_length"]
 
 # The moves that a thread may hold in registers, for each width. Each count is another pipeline.
 # Any more spill, which can be several times slower than reading the row twice.
@@ -92,11 +92,6 @@ def _in_passes(builder: Builder, sink: Sink, x: View, axes: Sequence[int], how: 
             spread = spread.insert(axis, x.shape[axis])
         return Sink.into(each_row), spread
 
-    def mean_of(term: Term) -> View:
-        target, spread = statistic()
-        reduce(builder, target.after(times(RESULT, share)), term, axes, "sum")
-        return spread
-
     if how in _FROM_TOP_AND_SUM:
         (top_sink, top), (sum_sink, total) = statistic(), statistic()
         finite = Expr("max({0}, lowest_float())", (x,), FLOAT32)
@@ -104,10 +99,14 @@ def _in_passes(builder: Builder, sink: Sink, x: View, axes: Sequence[int], how: 
         compute(builder, sink, Expr(_FROM_TOP_AND_SUM[how], (x, top, total), FLOAT32))
         return
     centred: Term = x
+    squares_sink, squares = statistic()
     if how == "layer_norm":
         # Measuring from the first element removes a large mean before anything is rounded.
         first = x._replace(strides=tuple(0 if axis in axes else stride for axis, stride in enumerate(x.strides)))
-        shifted = Expr("{0} - {1}", (x, first), FLOAT32)
-        centred = Expr("{0} - {1}", (shifted, mean_of(shifted)), FLOAT32)
-    variance = mean_of(Expr("{0} * {0}", (centred,), FLOAT32))
-    compute(builder, sink, Expr("{0} * inverseSqrt({1} + {2})", (centred, variance, Scalar.of(eps)), FLOAT32))
+        shifted, (mean_sink, mean) = Expr("{0} - {1}", (x, first), FLOAT32), statistic()
+        reduce(builder, mean_sink, shifted, axes, "moments", squares_sink)
+        centred = Expr("{0} - {1}", (shifted, mean), FLOAT32)
+    else:
+        reduce(builder, squares_sink, Expr("{0} * {0}", (x,), FLOAT32), axes, "sum")
+    scaled = "{0} / max_or_nan(square_root({1}), {2})" if how == "unit_length" else "{0} * inverseSqrt({1} * {3} + {2})"
+    compute(builder, sink, Expr(scaled, (centred, squares, Scalar.of(eps), share), FLOAT32))
