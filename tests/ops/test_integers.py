@@ -135,3 +135,28 @@ def test_a_float_kernel_stores_through_int64_arithmetic():
     a, ids = sample((40, 40)), sample((40, 40), np.int64)
     whole = np.round(a * 4)
     same(wo.compile(lambda a, ids: (a @ a).astype(np.int64) * ids)(whole, ids), (whole @ whole).astype(np.int64) * ids)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_integers_and_floats_compare_without_rounding_to_float32(dtype):
+    limits = np.iinfo(dtype)
+    centres = [sign * size for sign in (1, -1) for size in (0, 2**24, 1_700_000_000, 2**31, 2**53, 2**60, 2**63, 2**64)]
+    near = {centre + step for centre in centres for step in (-257, -128, -3, -1, 0, 1, 3, 128, 129, 384)}
+    integers = np.array(sorted(each for each in near if limits.min <= each <= limits.max), dtype)
+    floats = np.sort(np.float32([*centres, 0.5, -0.0, 1e-40, np.inf, -np.inf, np.nan]))
+    for op in ("less", "greater_equal", "equal", "not_equal"):
+        assert_array_equal(
+            getattr(wo, op)(integers[:, None], floats).numpy(), getattr(np, op)(integers[:, None], floats)
+        )
+    for table, sought in ((integers, floats), (floats, integers)):
+        assert_array_equal(wo.searchsorted(table, sought, "right").numpy(), np.searchsorted(table, sought, "right"))
+        assert_array_equal(wo.isin(sought, table).numpy(), (sought[:, None] == table).any(1))
+
+
+@pytest.mark.parametrize("op", COMPARISONS)
+def test_a_python_float_keeps_its_digits_beside_integers(op):
+    times = 1_700_000_000 + np.arange(-2, 3)
+    for number in (1.7e9, 1.7e9 + 1, 1.7e9 + 0.5, np.float64(1.7e9 - 0.5), 1e30, -np.inf, np.nan):
+        assert_array_equal(getattr(wo, op)(times, number).numpy(), getattr(np, op)(times, number))
+        assert_array_equal(getattr(wo, op)(number, wo.array(times)).numpy(), getattr(np, op)(number, times))
+    assert getattr(wo, op)(np.uint8([2]), 2 + 1e-9).item() == getattr(np, op)(2, 2 + 1e-9)

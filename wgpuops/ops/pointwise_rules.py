@@ -1,5 +1,6 @@
 """How a row of the table in pointwise.py becomes an op: dtypes, Python scalars and broadcasting."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +14,7 @@ from wgpuops.ops.dispatch import ArrayLike, Operand, apply, operand
 from wgpuops.ops.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, computed_in, host_array, promote
 from wgpuops.ops.expression import Expr, Scalar, Term, cast
 from wgpuops.ops.lowering.elementwise import elementwise_op, order_like
+from wgpuops.ops.lowering.order import lose_digits, wide_key
 from wgpuops.ops.node import Input, Op
 from wgpuops.ops.view import Shape, View, dense
 from wgpuops.sizes import Integer, Real, Symbol
@@ -166,13 +168,57 @@ class Binary:
         return (x, y) if type(x) is Array and type(y) is Array else mixed_operands(self.op.name, (x, y), self._least)
 
 
+def among_integers(number: float, dtype: DType, rounding: Callable[[float], float]) -> float:
+    """A number that keeps its place among the values of an integer dtype, where float32 would move it."""
+    if np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+        return rounding(number)
+    return -math.inf if number < 0 else math.inf if number > 0 else math.nan
+
+
+def _whole_or_nan(number: float) -> float:
+    return int(number) if number == int(number) else math.nan
+
+
+# `integer < 2.5` holds just when `integer < 3` does, and so on.
+_ROUNDINGS = {"<": math.ceil, ">=": math.ceil, "<=": math.floor, ">": math.floor}
+_MIRRORED = str.maketrans("<>", "><")
+
+
+@dataclass(frozen=True)
+class _ComparingRule(Rule):
+    symbol: str = ""
+
+    def term(self, *terms: Term) -> Term:
+        if not lose_digits(*(each.dtype for each in terms)):
+            return super().term(*terms)
+        (number,) = (each for each in terms if each.dtype.kind == "f")
+        formula = f"select({{0}}, {str(self.symbol == '!=').lower()}, is_nan({{1}}))"
+        return Expr(formula, (super().term(*map(wide_key, terms)), number), BOOL)
+
+
 class _Comparison(Binary):
+    def __init__(self, rule: _ComparingRule) -> None:
+        super().__init__(rule)
+        self._symbol = rule.symbol
+
     def operands(self, x: ArrayLike, y: ArrayLike) -> Sequence[Operand]:
         """As in NumPy, a Python integer need not fit the dtype of the array that it is compared with."""
+        if isinstance(y, float):
+            x, y = self._beside(x, y, self._symbol)
+        elif isinstance(x, float):
+            y, x = self._beside(y, x, self._symbol.translate(_MIRRORED))
         try:
             return super().operands(x, y)
         except ValueError:
             return mixed_operands(self.op.name, (x, y), INT64)
+
+    def _beside(self, other: Any, number: float, symbol: str) -> tuple[Any, float]:
+        if type(other) in _NUMBERS or isinstance(other, np.generic):
+            return other, number
+        other = operand(self.op.name, other)
+        if other.dtype.kind not in "iu":
+            return other, number
+        return other, among_integers(float(number), other.dtype, _ROUNDINGS.get(symbol, _whole_or_nan))
 
 
 BINARY: dict[str, Binary] = {}
@@ -201,4 +247,5 @@ def comparison(
     plain = f"{{0}} {symbol} {{1}}"
     # No float16 is so small that a GPU would flush it to zero, so only NaN needs care.
     halves = f"select({str(symbol == '!=').lower()}, {plain}, neither_nan({{0}}, {{1}}))"
-    return _function_of(_Comparison(Rule(name, floats, Integers(plain, longs), gives=BOOL, halves=halves)), summary)
+    rule = _ComparingRule(name, floats, Integers(plain, longs), gives=BOOL, halves=halves, symbol=symbol)
+    return _function_of(_Comparison(rule), summary)

@@ -15,10 +15,18 @@ from wgpuops.ops.gathering import take, take_aligned
 from wgpuops.ops.lowering import sort as lowering
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import SMALL, compute, dense_copy
-from wgpuops.ops.lowering.order import exact_key, from_exact_key, key_dtype, order_key, reversed_key
+from wgpuops.ops.lowering.order import (
+    exact_key,
+    from_exact_key,
+    key_dtype,
+    lose_digits,
+    order_key,
+    reversed_key,
+    wide_key,
+)
 from wgpuops.ops.lowering.windows import MAX_INDEX
 from wgpuops.ops.node import Op
-from wgpuops.ops.pointwise_rules import mixed_operands, result_view, spread
+from wgpuops.ops.pointwise_rules import among_integers, mixed_operands, result_view, spread
 from wgpuops.ops.shaping import reshape
 from wgpuops.ops.view import View, dense
 from wgpuops.ops.wrappers import axis_or_dim, composed
@@ -107,8 +115,10 @@ def _lower_search(builder: Builder, sink: Sink, table: View, sought: View | Scal
         compute(builder, sink, Scalar.of(0, dtype))
         return
     common = promote("searchsorted", table.dtype, sought.dtype)
-    keys = order_key(cast(table, common)), order_key(spread(sought, sink.view.shape, common))
-    lowering.search(builder, sink.after(cast(Result(INT32), dtype)), *keys, side)
+    is_wide = lose_digits(table.dtype, sought.dtype)
+    terms = table, spread(sought, sink.view.shape, sought.dtype)
+    table_key, sought_key = (wide_key(each) if is_wide else order_key(cast(each, common)) for each in terms)
+    lowering.search(builder, sink.after(cast(Result(INT32), dtype)), table_key, sought_key, side)
 
 
 SEARCH = Op("search", _check_search, _lower_search)
@@ -116,13 +126,11 @@ SEARCH = Op("search", _check_search, _lower_search)
 
 def _unrounded(sought: Any, dtype: DType, side: str) -> Any:
     """A Python number that keeps its place among values of `dtype`, where taking that dtype would move it."""
-    if type(sought) not in (int, float):
+    if type(sought) is not int and not isinstance(sought, float):
         return sought
     if dtype.kind not in "iu":
         return np.float32(sought) if dtype == FLOAT16 else sought
-    if sought != sought or not np.iinfo(dtype).min <= sought <= np.iinfo(dtype).max:
-        return -math.inf if sought < 0 else math.inf
-    return math.ceil(sought) if side == "left" else math.floor(sought)
+    return among_integers(sought, dtype, math.ceil if side == "left" else math.floor)
 
 
 @composed

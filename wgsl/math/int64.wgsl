@@ -111,6 +111,18 @@ fn ulong_to_float(a: vec2<u32>) -> f32 {
     return bitcast<f32>(select(((189u - zeros) << 23u) + digits, 0u, zeros == 64u));
 }
 
+// Integers and floats meet in float64, as in NumPy. These keys are in its order: its bits, with float32's exponent.
+fn ulong_wide_key(a: vec2<u32>) -> vec2<u32> {
+    let zeros = long_leading_zeros(a);
+    let top = long_shift_left(a, zeros);
+    let carry = u32((top.x & 0x7ffu) + ((top.x >> 11u) & 1u) > 0x400u);
+    return select(long_add(ulong_shift_right(top, 11u), vec2(carry, (189u - zeros) << 20u)), vec2(0u), zeros == 64u);
+}
+
+fn long_wide_key(a: vec2<u32>) -> vec2<u32> { return select(ulong_wide_key(a), long_negate(ulong_wide_key(long_abs(a))), long_is_negative(a)); }
+
+fn float_wide_key(x: f32) -> vec2<u32> { return long_shift_left(long_from_int(order_key(x)), 29u); }
+
 fn long_to_float(a: vec2<u32>) -> f32 { return bitcast<f32>(bitcast<u32>(ulong_to_float(long_abs(a))) | (a.y & 0x80000000u)); }
 
 // The whole part of |x|, which must be below 2^64.

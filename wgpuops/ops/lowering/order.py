@@ -30,6 +30,20 @@ def order_key(term: Term) -> Term:
     return Expr("order_key({0})", (term,), INT32) if term.dtype.kind == "f" else exact_key(term)
 
 
+def lose_digits(*dtypes: DType) -> bool:
+    """Whether these are floats and long integers, whose common dtype cannot tell all of their values apart."""
+    return any(each.kind == "f" for each in dtypes) and any(each.kind != "f" and each.itemsize >= 4 for each in dtypes)
+
+
+def wide_key(term: Term) -> Term:
+    """An `order_key` under which floats and integers compare with each other."""
+    if term.dtype.kind == "f":
+        return Expr("float_wide_key({0})", (term,), INT64)
+    if term.dtype == UINT64:
+        return Expr("ulong_wide_key({0})", (term,), INT64)
+    return Expr("long_wide_key({0})", (cast(term, INT64),), INT64)
+
+
 def reversed_key(key: Term) -> Term:
     return Expr("~{0}", (key,), key.dtype)
 
