@@ -11,15 +11,23 @@ import numpy as np
 from wgpuops.graph import trees
 from wgpuops.graph.graphs import Graph
 from wgpuops.graph.loading import load_constants
-from wgpuops.graph.planning import plan
+from wgpuops.graph.planning import bound_slots, plan, split_setup
 from wgpuops.graph.snapshots import Snapshot
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import contiguous_now
+from wgpuops.ops.lowering.templates import specialised
 from wgpuops.ops.view import dense
-from wgpuops.runtime import Device, Storage
+from wgpuops.runtime import Device, Launch, Storage
 from wgpuops.runtime.memory import Watcher
+from wgpuops.runtime.pipelines import Compilation
 from wgpuops.runtime.replay import Replay
 from wgpuops.sizes import evaluated
+
+
+def _start_compiling(compilation: Compilation, varying: set[int], launches: list[Launch]) -> None:
+    """In the forms that the plan will most likely want."""
+    setup, each_call = split_setup(launches, varying & bound_slots(launches))
+    compilation.start([*setup, *map(specialised, each_call)])
 
 
 class Executable:
@@ -48,8 +56,14 @@ class Executable:
             from wgpuops.graph.tuning import tune_steps
 
             choose = functools.partial(tune_steps, varying=graph.varying, device=device)
-        planned = plan(graph, device.capabilities, choose).specialised()
-        self._pipelines = device.prepare([*planned.launches, *planned.setup])
+        with device.compiling() as compilation:
+            # The driver compiles while the later steps are lowered and the constants go up.
+            start = functools.partial(_start_compiling, compilation, graph.varying)
+            planned = plan(graph, device.capabilities, choose, on_lowered=start).specialised()
+            compilation.settle_on([*planned.setup, *planned.launches])
+            for_setup = compilation.finish(planned.setup)
+            self.resident = load_constants(planned, device, loaded)
+            self._pipelines = [*for_setup, *compilation.finish(planned.launches)]
         self.device = device
         self.launches, self.origins = planned.launches, planned.origins
         self.outputs = [(view.slot, view._replace(slot=0)) for view in planned.outputs]
@@ -58,7 +72,6 @@ class Executable:
         self.traced_at = planned.traced_at
         self.inputs = [view.slot for view in planned.inputs]
         self._input_views = [view._replace(slot=0) for view in planned.inputs]
-        self.resident = load_constants(planned, device, loaded)
 
         self.changed = planned.changed
         self.closed_over = weakref.WeakSet([*fixed, *held.values()])

@@ -98,15 +98,22 @@ def renumbered(launch: Launch, slots: Mapping[int, int]) -> Launch:
 
 
 def plan(
-    graph: Graph, limits: Capabilities, choose: Callable[[list[FusedStep]], list[dict[str, str]]] | None = None
+    graph: Graph,
+    limits: Capabilities,
+    choose: Callable[[list[FusedStep]], list[dict[str, str]]] | None = None,
+    *,
+    on_lowered: Callable[[list[Launch]], None] = lambda launches: None,
 ) -> Plan:
-    """`choose` is a tuner: for each step, it names the candidates to use in place of the defaults."""
+    """`choose` is a tuner: for each step, it names the candidates to use in place of the defaults.
+
+    `on_lowered` is given each distinct step's launches as soon as they are known, in the graph's own slots.
+    """
     steps = fuse(graph, limits)
     sizes = list(graph.sizes)
     # Lowering an array of terabytes would take minutes.
     _expect_to_fit([sizes[step.output.slot] for step in steps], limits)
     choices = choose(typical(steps) if graph.scope else steps) if choose else [{}] * len(steps)
-    origins = _lowered(steps, choices, limits, sizes)
+    origins = _lowered(steps, choices, limits, sizes, on_lowered)
 
     ends = [view.slot for view in (*graph.inputs, *graph.outputs)]
     varying = set(graph.live.union(ends))
@@ -138,7 +145,11 @@ def plan(
 
 
 def _lowered(
-    steps: Sequence[FusedStep], choices: Sequence[Mapping[str, str]], limits: Capabilities, sizes: list[int]
+    steps: Sequence[FusedStep],
+    choices: Sequence[Mapping[str, str]],
+    limits: Capabilities,
+    sizes: list[int],
+    on_lowered: Callable[[list[Launch]], None],
 ) -> dict[Launch, Origin]:
     """Appends the scratch buffers to `sizes`. A layer that repeats is lowered once."""
     origins: dict[Launch, Origin] = {}
@@ -147,6 +158,7 @@ def _lowered(
         form, slots = step.anonymous()
         if (found := known.get(key := (form, *chosen.items()))) is None:
             found = known[key] = step.lower(limits, len(sizes), chosen), slots
+            on_lowered(found[0].launches)
         builder, first_slots = found
         moved = dict(zip(first_slots, slots, strict=True)) | dict(zip(builder.sizes, itertools.count(len(sizes))))
         sizes += builder.sizes.values()

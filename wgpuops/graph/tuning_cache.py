@@ -1,19 +1,17 @@
 """The tuner's winners on disk: one small file for each step, so that processes cannot undo each other's work."""
 
 import json
-import os
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
+from wgpuops.caches import cache_root
 
 # Each version has a folder of its own, so releases that differ share a cache folder in peace.
 VERSION = 1
 
 
 def cache_folder() -> Path:
-    root = os.environ.get("WGPUOPS_CACHE") or platformdirs.user_cache_dir("wgpuops", appauthor=False)
-    return Path(root, f"tuning-v{VERSION}")
+    return cache_root() / f"tuning-v{VERSION}"
 
 
 def recall(key: str) -> dict[str, str] | None:

@@ -19,6 +19,7 @@ from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryErro
 from wgpuops.runtime.faults import MAX_WAITING, Record
 from wgpuops.runtime.launch import FAULT_BYTES, Binding, Launch, Shader
 from wgpuops.runtime.memory import Storage, size_class
+from wgpuops.runtime.pipelines import Compilation
 from wgpuops.sizes import round_up
 
 if TYPE_CHECKING:
@@ -296,11 +297,14 @@ class Device:
         with live.lock:
             live.trim()
 
+    def compiling(self) -> Compilation:
+        live = self.open()
+        return Compilation(live.pipelines, live.lock)
+
     def prepare(self, launches: Iterable[Launch]) -> object:
         """Compile the launches' shaders now, in parallel. They stay compiled while the result is held."""
-        live = self.open()
-        with live.lock:
-            return live.pipelines.prepare(launches, threads=1 if live.is_opengl else os.cpu_count() or 1)
+        with self.compiling() as compilation:
+            return compilation.finish(list(launches))
 
     def time(self, launches: Sequence[Launch], storages: Sequence[Storage | None], repeats: int = 1) -> list[float]:
         """Seconds on the device for each launch: the mean of up to `repeats` runs, back to back."""

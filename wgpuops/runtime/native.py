@@ -4,6 +4,8 @@ Handles free themselves through C callables, and callbacks are C callables too. 
 would swallow a Ctrl-C.
 """
 
+import copy
+import re
 import time
 from collections.abc import Callable, Sequence, Sized
 from typing import Any
@@ -43,6 +45,16 @@ UNIFORM_USAGE: int = _Usage.UNIFORM | _Usage.COPY_DST
 DOWNLOAD_USAGE: int = _Usage.MAP_READ | _Usage.COPY_DST
 UPLOAD_USAGE: int = _Usage.MAP_WRITE | _Usage.COPY_SRC
 QUERY_USAGE: int = _Usage.QUERY_RESOLVE | _Usage.COPY_SRC
+
+
+def _parse_type(text: str, parser: Any = ffi._parser) -> Any:
+    """cffi parses all of wgpu's typedefs again with each type that is named: half a second, to open a device."""
+    words, narrow = set(re.findall(r"\w+", text)), copy.copy(parser)
+    narrow._declarations = {name: each for name, each in parser._declarations.items() if name.split()[-1] in words}
+    return type(parser).parse_type(narrow, text)
+
+
+ffi._parser.parse_type = _parse_type
 
 
 def start_with_vulkan_only() -> bool:
@@ -280,8 +292,8 @@ class Gpu:
             lib.wgpuComputePassEncoderEnd(pass_)
         elif clock:
             lib.wgpuCommandEncoderResolveQuerySet(encoder, clock.queries, 0, 2, clock.buffer, 0)
-        for copy in copies:
-            lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, *copy)
+        for each in copies:
+            lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, *each)
         return on_drop(lib.wgpuCommandEncoderFinish(encoder, _NULL), lib.wgpuCommandBufferRelease)
 
     def submit(self, encoded: Handle, spent: list[Any]) -> int:

@@ -5,11 +5,12 @@ import os
 import re
 import weakref
 from collections import deque
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from wgpuops.runtime.commands import Handle
 from wgpuops.runtime.errors import ShaderError
@@ -24,6 +25,7 @@ MAX_UNUSED = 64
 
 # Which bindings are writable, and whether a uniform follows them.
 Signature = tuple[tuple[bool, ...], bool]
+Key = tuple[Shader, Signature]
 
 
 @dataclass(slots=True, weakref_slot=True)
@@ -41,7 +43,7 @@ class Pipelines:
         self._always_check = always_check
         self._is_opengl = is_opengl
         self._layouts: dict[Signature, tuple[Handle, Handle]] = {}
-        self._alive: weakref.WeakValueDictionary[tuple[Shader, Signature], Pipeline] = weakref.WeakValueDictionary()
+        self._alive: weakref.WeakValueDictionary[Key, Pipeline] = weakref.WeakValueDictionary()
         self._on_demand: deque[Pipeline] = deque(maxlen=MAX_PIPELINES)
         self._prepared: deque[Pipeline] = deque(maxlen=MAX_UNUSED)
 
@@ -53,28 +55,16 @@ class Pipelines:
         key = _key(launch)
         return self._alive.get(key) or self._keep(key, self._build(key), self._on_demand)
 
-    def prepare(self, launches: Iterable[Launch], threads: int) -> list[Pipeline]:
-        """The pipelines last as long as the caller holds them."""
-        found = {key: self._alive.get(key) for key in map(_key, launches)}
-        missing = [key for key, pipeline in found.items() if pipeline is None]
-        pool = ThreadPoolExecutor(threads)
-        try:
-            for key, pipeline in zip(missing, (pool.map if threads > 1 else map)(self._build, missing), strict=True):
-                found[key] = self._keep(key, pipeline, self._prepared)
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return [pipeline for pipeline in found.values() if pipeline]
-
     def forget_unused(self) -> None:
         self._prepared.clear()
 
-    def _keep(self, key: tuple[Shader, Signature], pipeline: Pipeline, holder: deque[Pipeline]) -> Pipeline:
+    def _keep(self, key: Key, pipeline: Pipeline, holder: deque[Pipeline]) -> Pipeline:
         self._alive[key] = pipeline
         holder.append(pipeline)
         self.built += 1
         return pipeline
 
-    def _build(self, key: tuple[Shader, Signature]) -> Pipeline:
+    def _build(self, key: Key) -> Pipeline:
         shader, signature = key
         if self._is_opengl and shader.custom_layout:
             raise ShaderError(
@@ -93,7 +83,54 @@ class Pipelines:
         return Pipeline(handle, group)
 
 
-def _key(launch: Launch) -> tuple[Shader, Signature]:
+class Compilation:
+    """Shaders that compile on other threads while this one goes on. Leaving its `with` block stops them."""
+
+    def __init__(self, pipelines: Pipelines, lock: AbstractContextManager[object]) -> None:
+        self._pipelines = pipelines
+        self._lock = lock
+        self._pool = None if pipelines._is_opengl else ThreadPoolExecutor(os.cpu_count(), "wgpuops-compile")
+        self._started: dict[Key, Future[Pipeline]] = {}
+        # Those that were compiled already, which must not go while the others are waited for.
+        self._found: dict[Key, Pipeline] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+
+    def start(self, launches: Iterable[Launch]) -> None:
+        """One that is never asked for raises nothing, and is not kept."""
+        for key in map(_key, launches):
+            if pipeline := self._pipelines._alive.get(key):
+                self._found[key] = pipeline
+            elif self._pool and key not in self._started:
+                with suppress(RuntimeError):  # Python starts no threads once it has begun to exit.
+                    self._started[key] = self._pool.submit(self._pipelines._build, key)
+
+    def settle_on(self, launches: Sequence[Launch]) -> None:
+        """Start these, and drop the others that have not begun."""
+        for key in self._started.keys() - set(map(_key, launches)):
+            self._started.pop(key).cancel()
+        self.start(launches)
+
+    def finish(self, launches: Sequence[Launch]) -> list[Pipeline]:
+        """The pipelines last as long as the caller holds them."""
+        self.start(launches)
+        return [self._found.get(key) or self._finished(key) for key in dict.fromkeys(map(_key, launches))]
+
+    def _finished(self, key: Key) -> Pipeline:
+        pipelines = self._pipelines
+        built = self._started[key].result() if key in self._started else None
+        with self._lock:
+            return pipelines._alive.get(key) or pipelines._keep(
+                key, built or pipelines._build(key), pipelines._prepared
+            )
+
+
+def _key(launch: Launch) -> Key:
     return launch.shader, (tuple([binding.writable for binding in launch.bindings]), bool(launch.params))
 
 

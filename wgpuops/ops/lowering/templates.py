@@ -20,23 +20,10 @@ _INTEGER_PARAMETER = re.compile(r"(?<!from_bits\()\bp\.(\w+)")
 
 @cache
 def _environment() -> "jinja2.Environment":
-    import jinja2  # A third of the package's import time, and not needed until an op runs.
+    # Importing Jinja2 takes a third as long as the whole package, and it is not needed until an op runs.
+    from wgpuops.ops.lowering.environment import make_environment
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("wgpuops.wgsl", "."),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-    )
-    environment.filters["lanes"] = _lanes
-    return environment
-
-
-def _lanes(element: str, count: int = 4) -> str:
-    """The type of `count` elements that move together. A vector cannot hold vectors, which 64-bit integers are."""
-    return element if count == 1 else f"array<{element}, {count}>" if "<" in element else f"vec{count}<{element}>"
+    return make_environment()
 
 
 def _without_unused_functions(source: str) -> str:
