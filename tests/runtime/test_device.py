@@ -191,6 +191,25 @@ def test_prepared_shaders_are_built_once_and_dumped(device, tmp_path, monkeypatc
     assert {path.read_text() for path in tmp_path.iterdir()} == {launch.shader.source for launch in launches}
 
 
+def test_a_shader_that_was_started_but_never_wanted_is_neither_kept_nor_raised(device):
+    wanted, unwanted = (add(3, shader=Shader("guess", f"{ADD.source}// guess {n}")) for n in range(2))
+    before = device.pipelines_built
+    with device.compiling() as compilation:
+        compilation.start([unwanted, add(3, shader=Shader("broken", "fn main( {")), wanted])
+        compilation.settle_on([wanted])
+        assert len(compilation.finish([wanted, wanted])) == 1
+    assert device.pipelines_built - before == 1
+
+
+@pytest.mark.parametrize(
+    "text", ["WGPUBufferDescriptor *", "WGPUBuffer[]", "void(WGPULogLevel, uint64_t *)", "char[3]"]
+)
+def test_types_are_parsed_as_cffi_parses_them(device, text):
+    from wgpuops.runtime.native import ffi
+
+    assert ffi._parser.parse_type(text) == type(ffi._parser).parse_type(ffi._parser, text)
+
+
 def test_timing_runs_each_launch_and_gives_it_a_time(device):
     source, result = device.upload(np.zeros(3, np.uint32)), device.allocate(12)
     first, second = device.time([add(3, 1), add(2, 7)], [source, result], 3)
