@@ -17,6 +17,7 @@ from wgpuops.ops.creation import as_array
 from wgpuops.ops.dispatch import ArrayLike, Operand, apply, describe, operand, optional
 from wgpuops.ops.dtypes import FLOAT16
 from wgpuops.ops.expression import RESULT, Sink, plus
+from wgpuops.ops.lowering.arithmetics import arithmetics_for
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.convolve import convolve
 from wgpuops.ops.lowering.sliding import Pair, Window, batched, channels_last_order
@@ -92,7 +93,8 @@ def _lower_conv2d(
     if algorithm != "direct":
         if suits_winograd(window):  # Its tables are looked up by the kernel's size.
             window = window._replace(kernel=pinned(window.kernel))
-        offered = algorithms(builder.capabilities, sink.view.shape, weight.shape, window, groups)
+        arithmetics = arithmetics_for(builder.capabilities, x.dtype, weight.dtype)
+        offered = algorithms(builder.capabilities, sink.view.shape, weight.shape, window, groups, arithmetics)
         if algorithm == "winograd":
             small_tiles = can_repair(builder.capabilities, weight.shape)
             offered = [name for name in offered if name in TILE_SIDES] or [algorithm if small_tiles else "direct"]

@@ -155,6 +155,7 @@ def measure_capabilities(device: Any) -> Capabilities:
         drops_dispatches=through_metal,
         slow_to_clear=device.adapter.info["backend_type"] != "Vulkan",
         wrong_operators=wrong_operators,
+        byte_products=family.byte_products and device.adapter.info["backend_type"] == "Vulkan" and not through_metal,
     )
 
 

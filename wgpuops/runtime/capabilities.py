@@ -33,6 +33,10 @@ class Capabilities:
     slow_to_clear: bool = True
     # The integer operators that depart from WGSL here; see kernels/mending.py. The library's shaders avoid those cases.
     wrong_operators: str = ""
+    # Whether dot4I8Packed is one instruction, as far as the maker tells.
+    byte_products: bool = False
+    # Whether products may round their terms: `precision="fast"`. A plan sets this, never a device.
+    fast: bool = False
 
     @property
     def library_invocations(self) -> int:

@@ -15,20 +15,21 @@ class Family(NamedTuple):
     registers: int = Capabilities.registers
     heavy_invocations: int = Capabilities.heavy_invocations
     fixed_subgroups: bool = False
+    byte_products: bool = False
 
 
 FAMILIES = (
-    Family("NVIDIA", 0x10DE, ("nvidia", "geforce"), registers=255, heavy_invocations=1024, fixed_subgroups=True),
+    Family("NVIDIA", 0x10DE, ("nvidia", "geforce"), registers=255, heavy_invocations=1024, fixed_subgroups=True, byte_products=True),
     # A thread may have 256 registers, but past 128 a GCN unit holds one wave, and nothing hides its loads.
-    Family("AMD", 0x1002, ("amd", "radeon"), registers=128),
+    Family("AMD", 0x1002, ("amd", "radeon"), registers=128, byte_products=True),
     # 128 registers is the limit, at which a workgroup may still have 384 threads.
     Family("Apple", 0x106B, ("apple",), registers=128, fixed_subgroups=True),
     # 128 registers at the narrowest subgroup size, some of which hold the thread's own inputs.
-    Family("Intel", 0x8086, ("intel",), registers=104),
+    Family("Intel", 0x8086, ("intel",), registers=104, byte_products=True),
     Family("Arm", 0x13B5, ("mali", "immortalis"), registers=64),
 )
 # A CPU spills to its cache at little cost.
-SOFTWARE = Family("software", None, (), registers=255, heavy_invocations=1024, fixed_subgroups=True)
+SOFTWARE = Family("software", None, (), registers=255, heavy_invocations=1024, fixed_subgroups=True, byte_products=True)
 UNKNOWN = Family("unknown", None, ())
 
 

@@ -1,8 +1,11 @@
 {#
 A matrix product. docs/shaders/gemm.wgsl is this file and its three parts, rendered for one small tile.
-Variables: tile (lowering/tiles.py); geometry (lowering/gemm_geometry.py); width (outputs that are stored together).
+Variables: tile (lowering/tiles.py); geometry (lowering/gemm_geometry.py); arithmetic (lowering/arithmetics.py);
+width (outputs that are stored together).
 Labels: m and n, the output's rows and columns; k, the summed axis; b, the batch; s, the parts that k is split into.
+A packed arithmetic adds a fourth part, gemm/carrying.wgsl. A step is then one word, which holds several of k.
 #}
+{% set steps = "p.words" if arithmetic.carried else "p.k" %}
 // A workgroup computes one tile of the output. It stages DEPTH steps of k from both operands in workgroup memory, and
 // multiplies them while the next are on their way. Each thread keeps {{ tile.thread_rows }} x {{ tile.thread_columns }} sums. Pairs are (column, row).
 const TILE = vec2({{ tile.columns }}u, {{ tile.rows }}u);
@@ -33,7 +36,7 @@ fn run(group: u32, given_thread: u32) {
     let layer = group / (tiles.x * tiles.y);
     let part = layer % p.s;
     let first = part * p.depth;
-    let length = min(p.k - first, p.depth);
+    let length = min({{ steps }} - first, p.depth);
     batch_index = layer / p.s;
     first_step = first;
     end_step = first + length;
@@ -50,6 +53,9 @@ fn run(group: u32, given_thread: u32) {
         let ahead = fetch_all(sources, first + done);
         workgroupBarrier();
         multiply_share(stage, first_quad, mine);
+{% if arithmetic.carried %}
+        if is_time_to_carry(done) { carry(batch, corner + mine * 4u, first + done - DEPTH + first_quad * 4u); }
+{% endif %}
         stage = free_stage(stage);
         stage_all(stage, thread, sources, ahead);
     }
@@ -59,6 +65,9 @@ fn run(group: u32, given_thread: u32) {
     for (var done = DEPTH; done < length; done += DEPTH) {
         let ahead = fetch_all(sources, first + done);
         multiply_share(stage, first_quad, mine);
+{% if arithmetic.carried %}
+        if is_time_to_carry(done) { carry(batch, corner + mine * 4u, first + done - DEPTH + first_quad * 4u); }
+{% endif %}
         stage = free_stage(stage);
         stage_all(stage, thread, sources, ahead);
         workgroupBarrier();
@@ -66,7 +75,7 @@ fn run(group: u32, given_thread: u32) {
 {% endif %}
 
     // The last stage may be only partly filled.
-    let left = select(0u, p.k % DEPTH, part == p.s - 1u);
+    let left = select(0u, {{ steps }} % DEPTH, part == p.s - 1u);
     if left == 0u {
         multiply_share(stage, first_quad, mine);
     } else {
@@ -74,6 +83,9 @@ fn run(group: u32, given_thread: u32) {
             multiply_step(stage, step / 4u, step % 4u, mine);
         }
     }
+{% if arithmetic.carried %}
+    carry(batch, corner + mine * 4u, first + (length - 1u) / DEPTH * DEPTH + first_quad * 4u);
+{% endif %}
     finish_all(batch, corner, thread, mine);
 }
 
@@ -87,4 +99,8 @@ fn block_of(member: u32) -> vec2<u32> {
 
 {% include "gemm/multiplying.wgsl" %}
 
+{% if arithmetic.carried %}
+{% include "gemm/carrying.wgsl" %}
+
+{% endif %}
 {% include "gemm/finishing.wgsl" %}

@@ -13,13 +13,23 @@ fn finish_all(batch: Offsets, corner: vec2<u32>, thread: u32, mine: vec2<u32>) {
 {% endfor %}
 }
 {% else %}
+{% set put, get = ("pass_four", "passed_at") if arithmetic.carried else ("put_four", "four_at" if width == 4 else "one_at") %}
+{% if arithmetic.carried %}
+// The staged words are of another type, so the sums have memory of their own.
+var<workgroup> passed: array<vec4<f32>, {{ threads * geometry.turns[0] | length }}>;
+
+fn pass_four(first: u32, four: vec4<f32>) { passed[first / 4u] = four; }
+
+fn passed_at(first: u32) -> Outputs { return passed[first / 4u]{{ "[first % 4u]" if width == 1 }}; }
+
+{% endif %}
 // The sums pass through workgroup memory, as many at a time as fit there. That adds up the teams' shares, and gives
 // neighbouring outputs to neighbouring threads.
 fn finish_all(batch: Offsets, corner: vec2<u32>, thread: u32, mine: vec2<u32>) {
 {% for turn in geometry.turns %}
     workgroupBarrier();
 {% for quad in turn %}
-    put_four(({{ loop.index0 }}u * THREADS + thread) * 4u, {{ four_sums(quad) }});
+    {{ put }}(({{ loop.index0 }}u * THREADS + thread) * 4u, {{ four_sums(quad) }});
 {% endfor %}
     workgroupBarrier();
     finish_staged(batch, corner, thread, mine, {{ turn.start }}u, {{ turn | length }}u);
@@ -39,8 +49,7 @@ fn finish_staged(batch: Offsets, corner: vec2<u32>, thread: u32, mine: vec2<u32>
 }
 
 fn total_at(first: u32) -> Outputs {
-{% set read = "four_at" if width == 4 else "one_at" %}
-    return {{ read }}(first){% for team in range(1, tile.slices) %} + {{ read }}(first + {{ 4 * team }}u * TEAM){% endfor %};
+    return {{ get }}(first){% for team in range(1, tile.slices) %} + {{ get }}(first + {{ 4 * team }}u * TEAM){% endfor %};
 }
 {% endif %}
 
@@ -55,6 +64,7 @@ fn finish(batch: Offsets, place: vec2<u32>, outputs: Outputs) {
     if all(place < vec2(p.n, p.m)) { emit_out(along_n(row, place.x), {{ "without_gaps(batch, place, outputs)" if geometry.a.loader.has_gaps else "outputs" }}); }
 }
 {% if geometry.a.loader.has_gaps %}
+{% set times = " * %du" % arithmetic.elements_in_word if arithmetic.carried %}
 
 // A NaN may be only an infinite weight times the zero that fills a gap, so those sums are made again, one at a time.
 fn without_gaps(batch: Offsets, place: vec2<u32>, outputs: Outputs) -> Outputs {
@@ -63,7 +73,7 @@ fn without_gaps(batch: Offsets, place: vec2<u32>, outputs: Outputs) -> Outputs {
         let cursor = seek_a(batch, place.y);
         for (var lane = 0u; lane < {{ width }}u; lane++) {
             var sum = 0.0;
-            for (var k = first_step; k < end_step && !is_nan(sum); k += 4u) {
+            for (var k = first_step{{ times }}; k < end_step{{ times }} && !is_nan(sum); k += 4u) {
                 if !is_gap_a(cursor, k) { sum += dot(fetch_a(cursor, k), four_weights(batch, place.x + lane, k)); }
             }
             mended = select(mended, vec4(sum), vec4(0u, 1u, 2u, 3u) == vec4(lane));

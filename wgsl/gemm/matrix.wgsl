@@ -3,4 +3,4 @@ alias Cursor_{{ side.name }} = Offsets;
 
 fn seek_{{ side.name }}(batch: Offsets, line: u32) -> Offsets { return along_{{ side.label }}(batch, line); }
 
-fn fetch_{{ side.name }}(cursor: Offsets, k: u32) -> {{ "vec4<f32>" if side.loader.vector else "f32" }} { return read_{{ side.name }}(along_k(cursor, k)); }
+fn fetch_{{ side.name }}(cursor: Offsets, k: u32) -> {{ arithmetic.element | lanes(4 if side.loader.vector else 1) }} { return read_{{ side.name }}(along_k(cursor, k)); }

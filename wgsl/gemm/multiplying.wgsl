@@ -1,3 +1,7 @@
+{% macro add_product(row, column) %}
+{% set sum, a, b = "s%d_%d" % (row, column), "a%d[%d]" % (row // 4, row % 4), "b%d[%d]" % (column // 4, column % 4) %}
+{{ "partials.%s = multiply_add(%s, %s, partials.%s);" % (sum, a, b, sum) if arithmetic.carried else "sums.%s += %s * %s;" % (sum, a, b) }}
+{%- endmacro %}
 // ---- Multiplying: from workgroup memory to each thread's sums. ----
 
 // Named scalars are sure to stay in registers, and a compiler may give each whichever register suits it.
@@ -58,7 +62,7 @@ fn multiply_step(stage: u32, k_quad: u32, step: u32, mine: vec2<u32>) {
 {% endfor %}
 {% for row, columns in geometry.sweep %}
 {% for four in columns | batch(4) %}
-   {%+ for column in four %} sums.s{{ row }}_{{ column }} += a{{ row // 4 }}[{{ row % 4 }}] * b{{ column // 4 }}[{{ column % 4 }}];{% endfor +%}
+   {%+ for column in four %} {{ add_product(row, column) }}{% endfor +%}
 {% endfor %}
 {% endfor %}
 }
@@ -66,7 +70,7 @@ fn multiply_step(stage: u32, k_quad: u32, step: u32, mine: vec2<u32>) {
 {% for side in geometry.sides %}
 {% set x = side.name %}
 // One step of four lines.
-fn lines_{{ x }}(stage: u32, k_quad: u32, step: u32, line_quad: u32) -> vec4<f32> {
+fn lines_{{ x }}(stage: u32, k_quad: u32, step: u32, line_quad: u32) -> {{ arithmetic.word | lanes }} {
 {% if side.is_turned %}
     return vec4(
 {% for line in range(4) %}

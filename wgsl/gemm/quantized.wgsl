@@ -1,4 +1,4 @@
-{# GEMM hook: a quantised weight, dequantised four outputs at a time on its way to workgroup memory. #}
+{# GEMM hook: a quantised weight, four outputs at a time. It is staged as floats, or for gemm/bytes.wgsl as signed bytes. #}
 {% set quantization = side.loader.settings %}
 {% include "quantized/weights.wgsl" %}
 
@@ -6,9 +6,52 @@ alias Cursor_b = Offsets;
 
 fn seek_b(batch: Offsets, output: u32) -> Offsets { return outputs_at(batch, output); }
 
-fn fetch_b(cursor: Offsets, k: u32) -> vec4<f32> {
-{% set per_word = 32 // quantization.bits %}
-    let words = words_of(cursor, k / {{ per_word }}u) >> vec4(k % {{ per_word }}u * {{ quantization.bits }}u);
-    let block = k / p.block_size;
-    return values_of(words, 0u) * scales_of(cursor, block) + offsets_of(cursor, block);
+{% if arithmetic.name == "bytes" %}
+alias Raw_b = vec4<u32>;
+
+fn fetch_b(cursor: Offsets, word: u32) -> Raw_b { return words_of(cursor, word / {{ 8 // quantization.bits }}u); }
+
+fn decode_b(codes: Raw_b, step: u32) -> vec4<i32> {
+{% if quantization.bits == 4 %}
+    // The even codes of eight, or the odd ones, each raised to the 8-bit code of the same value.
+    let raised = ((codes >> vec4(step % 2u * 4u)) & vec4(0x0f0f0f0fu)) + 0x78787878u;
+{% else %}
+    let raised = codes;
+{% endif %}
+    return bitcast<vec4<i32>>(raised ^ vec4(0x80808080u));
 }
+{% elif side.loader.along_k %}
+{% set bits, panel = quantization.bits, quantization.panel %}
+struct Raw_b { word: u32, scale: f32, offset: f32 }
+
+fn fetch_b(at: Offsets, k: u32) -> Raw_b {
+    let block = k / p.block_size * {{ panel }}u;
+    return Raw_b(u32(load_b(at.b + k / {{ 32 // bits }}u * {{ panel }}u)), load_scales(at.scales + block), {{ "load_offsets(at.offsets + block)" if "offsets" in accesses | map(attribute="name") else "0.0" }});
+}
+
+fn decode_b(raw: Raw_b, step: u32) -> vec4<f32> {
+{% if bits == 4 %}
+    let word = vec4(raw.word >> (step % 8u * 4u));
+    const SHIFTS = vec4(0u, 4u, 8u, 12u);
+{% else %}
+    let word = vec4(vec2(raw.word), vec2(raw.word >> 16u));
+    const SHIFTS = vec4(0u, 8u, 0u, 8u);
+{% endif %}
+    let base = (vec4(150u) - SHIFTS) << vec4(23u);
+    let values = bitcast<vec4<f32>>((word & (vec4({{ 2 ** bits - 1 }}u) << SHIFTS)) | base) - bitcast<vec4<f32>>(base | (vec4({{ 2 ** (bits - 1) }}u) << SHIFTS));
+    return values * raw.scale + raw.offset;
+}
+{% else %}
+{% set per_word = 32 // quantization.bits %}
+struct Raw_b { words: vec4<u32>, scales: vec4<f32>, offsets: vec4<f32> }
+
+fn fetch_b(cursor: Offsets, k: u32) -> Raw_b {
+    let block = k / p.block_size;
+    return Raw_b(words_of(cursor, k / {{ per_word }}u), scales_of(cursor, block), offsets_of(cursor, block));
+}
+
+// A stage starts at the start of a word.
+fn decode_b(raw: Raw_b, step: u32) -> vec4<f32> {
+    return values_of(raw.words >> vec4(step % {{ per_word }}u * {{ quantization.bits }}u), 0u) * raw.scales + raw.offsets;
+}
+{% endif %}

@@ -3,7 +3,12 @@ Each side has a hook template, which is included with `side` and defines, for si
   Cursor_a, seek_a(batch: Offsets, line: u32)   where one line starts
   fetch_a(cursor, k)                            an element; or four, along k or the lines, if side.loader.vector
   is_gap_a(cursor, k)                           if side.loader.has_gaps: whether those four steps are no terms
+  Raw_a, decode_a(raw, step)                    if side.loader.decodes: fetch_a gives a Raw_a, and this its elements
+Decoding waits until the elements are staged, because what uses a load must wait for it.
 #}
+{% set word, four = arithmetic.word, arithmetic.word | lanes %}
+{% set made_of = four if "<" in word else "vec4" %}
+{% set lanes = ["[0]", "[1]", "[2]", "[3]"] if "<" in word else [".x", ".y", ".z", ".w"] %}
 // ---- Staging: from the operands to workgroup memory. A line is a row of a, or a column of b. ----
 
 {% if geometry.in_vectors %}
@@ -15,19 +20,19 @@ fn one_at(index: u32) -> f32 { return staged[index / 4u][index % 4u]; }
 
 fn put_four(first: u32, four: vec4<f32>) { staged[first / 4u] = four; }
 {% else %}
-var<workgroup> staged: array<f32, {{ geometry.floats }}>;
+var<workgroup> staged: array<{{ word }}, {{ geometry.floats }}>;
 
-fn four_at(first: u32) -> vec4<f32> { return vec4(staged[first], staged[first + 1u], staged[first + 2u], staged[first + 3u]); }
+fn four_at(first: u32) -> {{ four }} { return {{ made_of }}(staged[first], staged[first + 1u], staged[first + 2u], staged[first + 3u]); }
 
 fn one_at(index: u32) -> f32 { return staged[index]; }
 
-fn put_four(first: u32, four: vec4<f32>) { put_apart(first, 1u, four); }
+fn put_four(first: u32, four: {{ four }}) { put_apart(first, 1u, four); }
 
-fn put_apart(first: u32, stride: u32, four: vec4<f32>) {
-    staged[first] = four.x;
-    staged[first + stride] = four.y;
-    staged[first + 2u * stride] = four.z;
-    staged[first + 3u * stride] = four.w;
+fn put_apart(first: u32, stride: u32, four: {{ four }}) {
+    staged[first] = four{{ lanes[0] }};
+    staged[first + stride] = four{{ lanes[1] }};
+    staged[first + 2u * stride] = four{{ lanes[2] }};
+    staged[first + 3u * stride] = four{{ lanes[3] }};
 }
 {% endif %}
 
@@ -51,8 +56,10 @@ struct Sources {
 }
 
 struct Fetched {
-{% for load in geometry.a.loads + geometry.b.loads %}
-    {{ load.name }}: vec4<f32>,
+{% for side in geometry.sides %}
+{% for load in side.loads %}
+    {{ load.name }}: {{ side.fetching.type }},
+{% endfor %}
 {% endfor %}
 }
 
@@ -71,7 +78,7 @@ fn fetch_all(sources: Sources, k: u32) -> Fetched {
     return Fetched(
 {% for side in geometry.sides %}
 {% for load in side.loads %}
-        next_{{ side.name }}(sources.cursors_{{ load.name }}, k + sources.place_{{ load.name }}.y),
+        {{ side.fetching.function }}(sources.cursors_{{ load.name }}, k + sources.place_{{ load.name }}.y),
 {% endfor %}
 {% endfor %}
     );
@@ -80,10 +87,12 @@ fn fetch_all(sources: Sources, k: u32) -> Fetched {
 fn stage_all(stage: u32, thread: u32, sources: Sources, fetched: Fetched) {
 {% for side in geometry.sides %}
 {% for load in side.loads %}
+{% set place, raw = "sources.place_" ~ load.name, "fetched." ~ load.name %}
+{% set words = "decode_%s(%s, %s.y)" % (side.name, raw, place) if side.fetching.decodes else raw %}
 {% if load.threads == threads %}
-    stage_{{ side.name }}(stage, sources.place_{{ load.name }}, fetched.{{ load.name }});
+    stage_{{ side.name }}(stage, {{ place }}, {{ words }});
 {% else %}
-    if thread < {{ load.threads }}u { stage_{{ side.name }}(stage, sources.place_{{ load.name }}, fetched.{{ load.name }}); }
+    if thread < {{ load.threads }}u { stage_{{ side.name }}(stage, {{ place }}, {{ words }}); }
 {% endif %}
 {% endfor %}
 {% endfor %}
@@ -103,10 +112,10 @@ fn row_{{ x }}(stage: u32, k_quad: u32, row: u32) -> u32 { return stage * {{ geo
 
 {% if side.is_turned %}
 // A vector cannot be written in parts, so each block of 4 x 4 stays as it was loaded: a line to a row.
-fn stage_{{ x }}(stage: u32, place: vec2<u32>, four: vec4<f32>) { put_four(row_{{ x }}(stage, place.y / 4u, place.x % 4u) + (place.x & ~3u), four); }
+fn stage_{{ x }}(stage: u32, place: vec2<u32>, four: {{ four }}) { put_four(row_{{ x }}(stage, place.y / 4u, place.x % 4u) + (place.x & ~3u), four); }
 {% else %}
 // Transposed on the way: a step to a row.
-fn stage_{{ x }}(stage: u32, place: vec2<u32>, four: vec4<f32>) { put_apart(row_{{ x }}(stage, place.y / 4u, 0u) + place.x, DEPTH / 4u * {{ side.pitch }}u, four); }
+fn stage_{{ x }}(stage: u32, place: vec2<u32>, four: {{ four }}) { put_apart(row_{{ x }}(stage, place.y / 4u, 0u) + place.x, DEPTH / 4u * {{ side.pitch }}u, four); }
 {% endif %}
 {% else %}
 // In {{ x }}, the lines lie side by side, so each load gives one step of four lines.
@@ -114,7 +123,7 @@ fn place_{{ x }}(index: u32) -> vec2<u32> { return vec2(index % {{ side.lines //
 
 fn row_{{ x }}(stage: u32, k_quad: u32, row: u32) -> u32 { return stage * {{ geometry.stage_floats }}u + {{ side.start }}u + (k_quad * 4u + row) * {{ side.pitch }}u; }
 
-fn stage_{{ x }}(stage: u32, place: vec2<u32>, four: vec4<f32>) { put_four(row_{{ x }}(stage, place.y / 4u, place.y % 4u) + place.x, four); }
+fn stage_{{ x }}(stage: u32, place: vec2<u32>, four: {{ four }}) { put_four(row_{{ x }}(stage, place.y / 4u, place.y % 4u) + place.x, four); }
 {% endif %}
 
 struct Cursors_{{ x }} { lines: array<Cursor_{{ x }}, {{ side.cursors }}> }
@@ -134,7 +143,7 @@ fn start_{{ x }}(batch: Offsets, line: u32) -> Cursors_{{ x }} {
 }
 
 // So do steps past the end, which are never multiplied. A branch here would make the load wait.
-fn next_{{ x }}(cursors: Cursors_{{ x }}, k: u32) -> vec4<f32> {
+fn next_{{ x }}(cursors: Cursors_{{ x }}, k: u32) -> {{ "Raw_" ~ x if loader.decodes else arithmetic.element | lanes }} {
 {% if loader.vector and loader.along_k %}
     return fetch_{{ x }}(cursors.lines[0], min(k / 4u, (p.k - 1u) / 4u) * 4u);
 {% elif loader.vector %}

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from wgpuops.ops.dtypes import FLOAT16, FLOAT32
 from wgpuops.ops.expression import RESULT, Expr, Scalar, Sink, Term, plus, times
+from wgpuops.ops.lowering.arithmetics import FLOATS
 from wgpuops.ops.lowering.attention_geometry import CHUNK, TEAM, Geometry, ScoreTile
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
@@ -150,9 +151,8 @@ def _in_steps(builder: Builder, operands: Operands, causal: bool, scale: float, 
     for share in shares:
         shape = (*share.sizes("b"), share.size("i"), share.size("j"))
         scores, weights = (dense(shape, FLOAT32)._replace(slot=slot) for slot in slots)
-        multiply(
-            builder, Sink(scores, _masked_score(share, scale)), share.view("query"), share.view("key").swap(-1, -2)
-        )
+        queries, keys = share.view("query"), share.view("key").swap(-1, -2)
+        multiply(builder, Sink(scores, _masked_score(share, scale)), queries, keys, FLOATS)
         weight = Expr("select({0}, 0.0, is_nan({0}))", (RESULT,), FLOAT32) if zero_rows == "nan" else RESULT
         how: RowOp = "masked_softmax" if zero_rows == "masked" else "softmax"
         normalize_rows(builder, Sink(weights, weight), scores, [len(shape) - 1], how)

@@ -6,12 +6,13 @@ from math import prod
 
 from wgpuops.ops.dtypes import FLOAT32
 from wgpuops.ops.expression import Sink, Term, rearrange, times
+from wgpuops.ops.lowering.arithmetics import BYTES, FLOATS, Arithmetic, arithmetics_for
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.gemm_geometry import Loader, geometry
 from wgpuops.ops.lowering.operands import Labelled, Operands
 from wgpuops.ops.lowering.reduce import reduce
 from wgpuops.ops.lowering.shader import launch
-from wgpuops.ops.lowering.tiles import MAX_DEPTH, Use, part_depth, tiled_for, tilings
+from wgpuops.ops.lowering.tiles import MAX_DEPTH, Use, by_speed, in_vectors, part_depth, tiled_for, tilings
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import View
 from wgpuops.sizes import bounds, ceil_div, divides, exceeds, rely_on, round_up, typical
@@ -36,7 +37,7 @@ def product_work(operands: Operands) -> int:
     return 2 * operands.size("b") * operands.size("m") * operands.size("n") * operands.size("k")
 
 
-def multiply(builder: Builder, sink: Sink, a: View, b: View) -> None:
+def multiply(builder: Builder, sink: Sink, a: View, b: View, arithmetic: Arithmetic | None = None) -> None:
     """[..., m, k] times [..., k, n] into [..., m, n], all three with the same leading axes, and k not empty."""
     # Where b repeats along a leading axis, that axis only adds rows: one large product beats many small ones.
     leading = "".join(
@@ -54,7 +55,7 @@ def multiply(builder: Builder, sink: Sink, a: View, b: View) -> None:
         _as_reduction(builder, operands)
         return
     for part in windows(builder, operands, "bmn", product_work):
-        gemm(builder, part.merged())
+        gemm(builder, part.merged(), arithmetic=arithmetic)
 
 
 def _as_reduction(builder: Builder, operands: Operands) -> None:
@@ -79,6 +80,14 @@ def _as_reduction(builder: Builder, operands: Operands) -> None:
     builder.launches[first:] = [replace(each, flops=2 * each.flops) for each in builder.launches[first:]]
 
 
+def _chosen_arithmetic(builder: Builder, operands: Operands) -> Arithmetic:
+    offered = arithmetics_for(builder.capabilities, operands.view("a").dtype, operands.view("b").dtype)
+    # Half a word would have to be filled with zeros.
+    if len(offered) == 1 or not divides(2, operands.size("k")):
+        return FLOATS
+    return builder.choose("arithmetic", by_speed(*tiled_for(*map(operands.size, "bmnk")), builder.capabilities, offered))
+
+
 def gemm(
     builder: Builder,
     operands: Operands,
@@ -87,12 +96,15 @@ def gemm(
     *,
     lanes: Mapping[str, str] | None = None,
     params: Mapping[str, float] | None = None,
+    arithmetic: Arithmetic | None = None,
 ) -> None:
     """One product of merged operands "a", "b" and "out" that fit the device. Hooks may read further operands.
 
     A side without a loader is a matrix. For the others, the caller gives the hook's `lanes` and `params`.
     """
-    batch, m, n, k = map(operands.size, "bmnk")
+    arithmetic = arithmetic or _chosen_arithmetic(builder, operands)
+    batch, m, n = map(operands.size, "bmn")
+    k = operands.size("k") // arithmetic.elements_in_word
     lanes = dict(lanes or {})
     loaders = {}
     for side, line, given in (("a", "m", a), ("b", "n", b)):
@@ -107,7 +119,7 @@ def gemm(
     limits = builder.capabilities
     limits = replace(limits, registers=limits.registers - loaders["a"].registers - loaders["b"].registers)
     usual = tiled_for(batch, m, n, k)
-    tiling = builder.choose("tiling", tilings(*usual, limits, use))
+    tiling = builder.choose("tiling", tilings(*usual, limits, use, arithmetic))
     tile, depth = tiling.tile, part_depth(k if tiling.parts == 1 else typical(k), tiling)
     parts = 1 if tiling.parts == 1 else ceil_div(k, depth)
     rely_on(depth <= round_up(MAX_DEPTH, tile.depth))
@@ -120,6 +132,7 @@ def gemm(
         if partial
         else out.rearrange(lambda view: view.insert(0), "s" + out.labels)
     )
+    layout = geometry(tile, arithmetic, loaders["a"], loaders["b"], width=width, in_vectors=in_vectors(limits, arithmetic))
     launch(
         builder,
         "gemm/core",
@@ -127,10 +140,11 @@ def gemm(
         groups=batch * parts * ceil_div(m, tile.rows) * ceil_div(n, tile.columns),
         threads=tile.threads,
         lanes=lanes,
-        params={**(params or {}), "depth": depth},
-        flops=product_work(operands),
+        params={**(params or {}), "depth": depth, "words": k},
+        flops=product_work(operands) * (4 if arithmetic is BYTES else 1),
         tile=tile,
-        geometry=geometry(tile, loaders["a"], loaders["b"], width=width, in_vectors=limits.slow_to_clear),
+        geometry=layout,
+        arithmetic=arithmetic,
         width=width,
     )
     if partial:

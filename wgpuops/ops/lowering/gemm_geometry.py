@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from wgpuops.ops.lowering.tiles import Tile
+from wgpuops.ops.lowering.arithmetics import Arithmetic
+from wgpuops.ops.lowering.tiles import PASSED_QUADS, Tile
 
 # With this many sums a thread is short of registers.
 _MANY_SUMS = 64
@@ -24,6 +25,16 @@ class Loader(NamedTuple):
     has_gaps: bool = False
     # What it needs beyond the registers that the table of tiles allows for.
     registers: int = 0
+    # It fetches something else than elements, and decodes that when they are staged.
+    decodes: bool = False
+
+
+class Fetching(NamedTuple):
+    """The function that fetches four words of a side, and the type of its result, which may need decoding."""
+
+    function: str
+    type: str
+    decodes: bool
 
 
 class Load(NamedTuple):
@@ -55,6 +66,7 @@ class Side(NamedTuple):
     # Four elements need a cursor each if they are in four lines and no vector holds them.
     cursors: int
     loads: tuple[Load, ...]
+    fetching: Fetching
 
 
 class Geometry(NamedTuple):
@@ -82,7 +94,13 @@ class Geometry(NamedTuple):
         return self.a, self.b
 
 
-def geometry(tile: Tile, a: Loader, b: Loader, *, width: int, in_vectors: bool) -> Geometry:
+def _fetching(side: str, loader: Loader, arithmetic: Arithmetic) -> Fetching:
+    if arithmetic.elements_in_word > 1:
+        return Fetching(f"next_twice_{side}", "Eight", decodes=True)
+    return Fetching(f"next_{side}", f"Raw_{side}" if loader.decodes else f"vec4<{arithmetic.word}>", loader.decodes)
+
+
+def geometry(tile: Tile, arithmetic: Arithmetic, a: Loader, b: Loader, *, width: int, in_vectors: bool) -> Geometry:
     """`width` outputs are stored together."""
 
     def side(name: str, label: str, axis: str, loader: Loader, lines: int, own_lines: int, start: int) -> Side:
@@ -105,6 +123,7 @@ def geometry(tile: Tile, a: Loader, b: Loader, *, width: int, in_vectors: bool) 
             is_turned=in_vectors and loader.along_k,
             cursors=1 if loader.vector or loader.along_k else 4,
             loads=loads,
+            fetching=_fetching(name, loader, arithmetic),
         )
 
     rows = side("a", "m", "y", a, tile.rows, tile.thread_rows, 0)
@@ -112,7 +131,7 @@ def geometry(tile: Tile, a: Loader, b: Loader, *, width: int, in_vectors: bool) 
     stage_floats = tile.depth * (rows.pitch + columns.pitch)
     floats = max(tile.stages * stage_floats, 4 * tile.threads)
     quads = tuple((row, first) for row in range(tile.thread_rows) for first in range(0, tile.thread_columns, 4))
-    at_once = floats // (4 * tile.threads)
+    at_once = PASSED_QUADS if arithmetic.carried else floats // (4 * tile.threads)
     across = tuple(range(tile.thread_columns))
     return Geometry(
         a=rows,
@@ -123,7 +142,7 @@ def geometry(tile: Tile, a: Loader, b: Loader, *, width: int, in_vectors: bool) 
         team=tile.threads // tile.slices,
         share=tile.depth // tile.slices,
         strip=8 if columns.spacing % 8 == 0 and width == 4 else columns.spacing,
-        barrier_after_loads=4 * len(quads) >= _MANY_SUMS and not (a.waits or b.waits),
+        barrier_after_loads=arithmetic.registers_per_sum * 4 * len(quads) >= _MANY_SUMS and not (a.waits or b.waits),
         sweep=tuple((row, across[::-1] if row % 2 else across) for row in range(tile.thread_rows)),
         quads=quads,
         turns=tuple(range(first, min(first + at_once, len(quads))) for first in range(0, len(quads), at_once)),

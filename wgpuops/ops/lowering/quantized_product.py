@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from wgpuops.ops.expression import Sink
 from wgpuops.ops.lowering.builder import Builder
-from wgpuops.ops.lowering.gemm import gemm, product_work
-from wgpuops.ops.lowering.gemm_geometry import Loader
+from wgpuops.ops.lowering.gemm import product_work
 from wgpuops.ops.lowering.operands import Operands
+from wgpuops.ops.lowering.quantized_gemm import multiply_many_rows
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.lowering.windows import oversized, windows
 from wgpuops.ops.view import View
@@ -50,8 +50,7 @@ def multiply_quantized(
         usual = typical(m)
         kernels = ("tiles",) if usual > 4 * _FEW_ROWS else ("tiles", "rows") if usual > _FEW_ROWS else ("rows", "tiles")
         if span is None or builder.choose("kernel", kernels) == "tiles":
-            hook = Loader("gemm/quantized.wgsl", along_k=False, vector=True, settings=Quantization(bits), registers=32)
-            gemm(builder, part, b=hook, lanes=lanes, params=params)
+            multiply_many_rows(builder, part, Quantization(bits), block_size)
             continue
         rely_on(m <= 4 * _FEW_ROWS)
         is_one = not exceeds(m, 1)

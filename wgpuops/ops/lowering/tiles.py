@@ -1,10 +1,12 @@
 """The GEMM core's tile shapes, and the model that ranks them for a problem and a device."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
 from math import cbrt
 from typing import NamedTuple
 
+from wgpuops.ops.lowering.arithmetics import BYTES, FLOATS, HALVES, Arithmetic
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.sizes import bounds, ceil_div, round_up, typical
 
@@ -87,7 +89,23 @@ TILES = {
     Tile(16, 32, 64, 4, 4, slices=4): Entry(0.47, Use.RAGGED, 88),
     Tile(64, 24, 16, 4, 4): Entry(0.47, Use.PLANNED, 64),
 }
+# In these, depths and speeds count words. A slice takes a whole number of stages to reach a carry.
+TABLES = {
+    FLOATS: TILES,
+    HALVES: {
+        Tile(128, 64, 16, 8, 8): Entry(0.70, Use.PLANNED, 208),
+        Tile(64, 64, 16, 8, 4): Entry(0.62, Use.PLANNED, 128),
+        Tile(32, 32, 16, 4, 4): Entry(0.45, Use.PLANNED, 88),
+    },
+    BYTES: {
+        Tile(128, 64, 8, 8, 8, stages=2): Entry(0.35, Use.PLANNED, 208),
+        Tile(64, 64, 8, 8, 4, stages=2): Entry(0.33, Use.PLANNED, 128),
+        Tile(32, 32, 8, 4, 4, stages=2): Entry(0.25, Use.PLANNED, 88),
+    },
+}
 SOFTWARE_TILE = Tile(32, 32, 8, 4, 4)
+# With packed arithmetic, each thread passes this many fours of sums through workgroup memory at once.
+PASSED_QUADS = 4
 
 # A longer run of k in one thread costs accuracy, and nears Mesa 22's cap on loops.
 MAX_DEPTH = 8192
@@ -125,15 +143,18 @@ def part_depth(k: int, tiling: Tiling) -> int:
     return round_up(ceil_div(k, tiling.parts), tiling.tile.depth)
 
 
-def cycles(tiling: Tiling, batch: int, m: int, n: int, k: int, limits: Capabilities) -> float:
+def cycles(
+    tiling: Tiling, batch: int, m: int, n: int, k: int, limits: Capabilities, arithmetic: Arithmetic = FLOATS
+) -> float:
     units = max(limits.parallel_threads // _THREADS_PER_UNIT, 1)
     tile, depth = tiling.tile, part_depth(k, tiling)
     each_unit = ceil_div(batch * tiling.parts * ceil_div(m, tile.rows) * ceil_div(n, tile.columns), units)
     sums = tile.thread_rows * tile.thread_columns
-    room = min(_UNIT_BYTES // tile.workgroup_bytes, _UNIT_REGISTERS // (tile.threads * (sums + _OTHER_REGISTERS)))
+    held = arithmetic.registers_per_sum * sums + _OTHER_REGISTERS
+    room = min(_UNIT_BYTES // tile.workgroup_bytes, _UNIT_REGISTERS // (tile.threads * held))
     at_once, depth = max(min(each_unit, room), 1), min(depth, k)
     steps = depth + _STEPS_AT_ENDS + (_STEPS_PER_SLICE * tile.slices if tile.slices > 1 else 0)
-    lanes = _LANES_PER_UNIT * (TILES[tile].speed if tile in TILES else 1)
+    lanes = _LANES_PER_UNIT * (TABLES[arithmetic][tile].speed if tile in TABLES[arithmetic] else 1)
     throughput = (
         each_unit * tile.rows * tile.columns * steps / lanes * (1 + _HALF_SPEED_THREADS / (at_once * tile.threads))
     )
@@ -144,27 +165,38 @@ def cycles(tiling: Tiling, batch: int, m: int, n: int, k: int, limits: Capabilit
     return cbrt(throughput**3 + latency**3) + summing
 
 
-def registers(tile: Tile, limits: Capabilities) -> int:
+def registers(tile: Tile, limits: Capabilities, arithmetic: Arithmetic = FLOATS) -> int:
     """Where operands are staged in whole vectors, a thread holds four steps of its columns at once."""
-    return TILES[tile].registers + 4 * tile.thread_columns * limits.slow_to_clear
+    return TABLES[arithmetic][tile].registers + 4 * tile.thread_columns * in_vectors(limits, arithmetic)
 
 
-def usable_tiles(limits: Capabilities) -> list[Tile]:
+def workgroup_bytes(tile: Tile, arithmetic: Arithmetic) -> int:
+    return tile.workgroup_bytes + (16 * PASSED_QUADS * tile.threads if arithmetic.carried else 0)
+
+
+def in_vectors(limits: Capabilities, arithmetic: Arithmetic) -> bool:
+    """The compilers that are slow to clear workgroup memory, D3D12's and Firefox's, get no packed arithmetic."""
+    return limits.slow_to_clear and not arithmetic.carried
+
+
+def usable_tiles(limits: Capabilities, arithmetic: Arithmetic = FLOATS) -> list[Tile]:
     """Those that fit the device without spilling, or the lightest if none does."""
-    most = max(limits.registers, min(registers(tile, limits) for tile in TILES))
+    most = max(limits.registers, min(registers(tile, limits, arithmetic) for tile in TABLES[arithmetic]))
     return [
         tile
-        for tile in TILES
-        if tile.workgroup_bytes <= limits.workgroup_bytes
+        for tile in TABLES[arithmetic]
+        if workgroup_bytes(tile, arithmetic) <= limits.workgroup_bytes
         and tile.threads <= limits.library_invocations
-        and registers(tile, limits) <= most
+        and registers(tile, limits, arithmetic) <= most
     ]
 
 
 @lru_cache(maxsize=1024)
-def tilings(batch: int, m: int, n: int, k: int, limits: Capabilities, use: Use = Use.PLANNED) -> list[Tiling]:
-    """The default tiling, then the others worth timing."""
-    tiles = usable_tiles(limits)
+def tilings(
+    batch: int, m: int, n: int, k: int, limits: Capabilities, use: Use = Use.PLANNED, arithmetic: Arithmetic = FLOATS
+) -> list[Tiling]:
+    """The default tiling, then the others worth timing. `k` counts words."""
+    tiles = usable_tiles(limits, arithmetic)
     least = ceil_div(k, MAX_DEPTH)
     room = min(limits.max_binding_bytes // (4 * batch * m * n), k // _LEAST_DEPTH)
     # Partial sums that are large, beside the work that each part saves, cost more in memory than they gain in time.
@@ -172,10 +204,21 @@ def tilings(batch: int, m: int, n: int, k: int, limits: Capabilities, use: Use =
     counts = [least, *(parts for parts in _PARTS if least < parts <= room)]
     candidates = [Tiling(tile, parts) for tile in tiles for parts in counts]
     candidates = [each for each in candidates if each.parts == least or ceil_div(k, part_depth(k, each)) == each.parts]
-    ranked = sorted(candidates, key=lambda tiling: cycles(tiling, batch, m, n, k, limits))
+    ranked = sorted(candidates, key=lambda tiling: cycles(tiling, batch, m, n, k, limits, arithmetic))
     if limits.parallel_threads <= _CPU_THREADS:
         # A CPU compiles a large unrolled tile for longer than it then runs it.
         default = Tiling(SOFTWARE_TILE, least)
     else:
-        default = next((each for each in ranked if TILES[each.tile].use <= use), ranked[0])
+        default = next((each for each in ranked if TABLES[arithmetic][each.tile].use <= use), ranked[0])
     return list(dict.fromkeys([default, *ranked]))[:_CANDIDATES]
+
+
+def least_cycles(batch: int, m: int, n: int, k: int, limits: Capabilities, arithmetic: Arithmetic = FLOATS) -> float:
+    """With the tiling that a plan would take. `k` counts elements."""
+    words = ceil_div(k, arithmetic.elements_in_word)
+    tiling = tilings(batch, m, n, words, limits, Use.PLANNED, arithmetic)[0]
+    return cycles(tiling, batch, m, n, words, limits, arithmetic)
+
+
+def by_speed(batch: int, m: int, n: int, k: int, limits: Capabilities, offered: Sequence[Arithmetic]) -> list[Arithmetic]:
+    return sorted(offered, key=lambda arithmetic: least_cycles(batch, m, n, k, limits, arithmetic))

@@ -18,13 +18,14 @@ from numpy.polynomial.polynomial import polyfromroots, polyval
 
 from wgpuops.ops.dtypes import FLOAT32
 from wgpuops.ops.expression import Sink
+from wgpuops.ops.lowering.arithmetics import FLOATS, Arithmetic
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import dense_copy
 from wgpuops.ops.lowering.gemm import multiply
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import launch
 from wgpuops.ops.lowering.sliding import Window, band_of
-from wgpuops.ops.lowering.tiles import DISPATCH_CYCLES, cycles, tilings
+from wgpuops.ops.lowering.tiles import DISPATCH_CYCLES, least_cycles
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import CHANNELS_LAST, Shape, View, dense
 from wgpuops.runtime.capabilities import Capabilities
@@ -89,18 +90,22 @@ def can_repair(limits: Capabilities, weight: Shape) -> bool:
     return (weight[1] + 2) * weight[2] < limits.max_loop_trips
 
 
-def algorithms(limits: Capabilities, out: Shape, weight: Shape, window: Window, groups: int) -> list[str]:
-    """What "auto" may mean for this convolution, the default first."""
+def algorithms(
+    limits: Capabilities,
+    out: Shape,
+    weight: Shape,
+    window: Window,
+    groups: int,
+    arithmetics: Sequence[Arithmetic] = (FLOATS,),
+) -> list[str]:
+    """What "auto" may mean for this convolution, the default first. A direct one may use any of `arithmetics`."""
     if not suits_winograd(window) or min(typical((weight[1], out[1] // groups))) < _FEWEST_CHANNELS:
         return ["direct"]
     (images, all_outputs, height, width), weight = typical(out), pinned(weight)
     channels, outputs, pixels = weight[1], all_outputs // groups, images * height * width
 
-    def product_cycles(*sizes: int) -> float:
-        batch, m, n, k = sizes
-        return cycles(tilings(batch, m, n, k, limits)[0], batch, m, n, k, limits)
-
-    costs = {"direct": product_cycles(groups, pixels, outputs, channels * window.taps)}
+    sizes = groups, pixels, outputs, channels * window.taps
+    costs = {"direct": min(least_cycles(*sizes, limits, each) for each in arithmetics)}
     for name, side in TILE_SIDES.items():
         cells = window.kernel[0] + side - 1
         filters = (cells * cells + _has_margin(cells)) * channels * all_outputs
@@ -110,7 +115,7 @@ def algorithms(limits: Capabilities, out: Shape, weight: Shape, window: Window, 
             continue
         tiles = images * ceil_div(height, side) * ceil_div(width, side)
         moved = 4 * (pixels + cells * cells * tiles) * (channels + outputs) * groups
-        costs[name] = product_cycles(cells * cells * groups, tiles, outputs, channels) + 2 * DISPATCH_CYCLES
+        costs[name] = least_cycles(cells * cells * groups, tiles, outputs, channels, limits) + 2 * DISPATCH_CYCLES
         costs[name] += moved / (_BYTES_PER_THREAD_CYCLE * limits.parallel_threads)
         costs[name] *= _WORTH_THE_MEMORY if pixels < _FEW_PIXELS else 1
         if filters > 4 * pixels * (channels + outputs) * groups:
