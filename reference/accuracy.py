@@ -7,10 +7,15 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 SMALL_VALUE = 0.1
 
 
-def tolerance(dtype: DTypeLike, *, winograd: bool = False) -> float:
-    """The largest `max_error` that a result of this dtype may have. Integers and booleans must be exact."""
+def tolerance(dtype: DTypeLike, *, winograd: bool = False, fast: bool = False) -> float:
+    """The largest `max_error` that a result of this dtype may have. Integers and booleans must be exact.
+
+    `fast` is for a product that may have rounded its terms.
+    """
     if np.dtype(dtype).kind != "f":
         return 0.0
+    if fast:
+        return 2e-2
     if np.dtype(dtype) == np.float16:
         return 2e-3
     return 1e-4 if winograd else 1e-5

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 import wgpuops as wo
 from wgpuops.cli._model_inputs import add_input_arguments, input_file, model_inputs
+from wgpuops.graph.precision import PRECISIONS
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -36,6 +37,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", action="store_true", help="time a whole call, and each dispatch")
     parser.add_argument("--verify", action="store_true", help="check each op against its float64 definition")
     parser.add_argument("--tune", action="store_true", help="time kernel variants on this GPU, and use the fastest")
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, default="exact", help="fast: float16 and quantised products round"
+    )
     parser.add_argument("--float64", choices=["refuse", "float32"], default="refuse", help="for float64 arithmetic")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -46,7 +50,8 @@ def run(args: argparse.Namespace) -> int:
     model.arrange_arguments((), inputs)
     if args.output:
         _check_output(args.output, len(model.outputs), [input_file(each)[1] for each in args.inputs])
-    compiled = wo.compile(model, tune=args.tune) if args.tune or not model.waits else model
+    is_whole = args.tune or args.precision == "fast" or not model.waits
+    compiled = wo.compile(model, tune=args.tune, precision=args.precision) if is_whole else model
 
     def call() -> Arrays:
         return {port.name: np.asarray(y, port.dtype) for port, y in zip(model.outputs, compiled(**inputs), strict=True)}
@@ -66,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
         lines += [repr(profile), f"one call, NumPy to NumPy: {report['seconds'] * 1e3:,.3f} ms"]
     if args.verify:
         _progress("verifying")
-        checks = wo.verify(model, **inputs)
+        checks = wo.verify(compiled, **inputs)
         report["verify"] = {"ok": checks.ok, "summary": repr(checks)}
         lines.append(repr(checks))
     print(json.dumps(report, indent=2) if args.json else "\n".join(lines))

@@ -17,6 +17,7 @@ from wgpuops.graph.calls import Call, ExactCall
 from wgpuops.graph.declarations import Sizes, checked_sizes
 from wgpuops.graph.executable import Executable
 from wgpuops.graph.plans import Fitted, Plans, remember
+from wgpuops.graph.precision import Precision, is_fast
 from wgpuops.graph.snapshots import Snapshot
 from wgpuops.ops.dispatch import device_of
 from wgpuops.ops.interception import interceptor
@@ -29,19 +30,27 @@ MAX_UNPICKLED = 8
 class Compiled:
     """What `wo.compile` returns. Call it as you would the function."""
 
-    def __init__(self, function: Callable[..., Any], tune: bool = False, sizes: Sizes | None = None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        tune: bool = False,
+        sizes: Sizes | None = None,
+        precision: Precision = "exact",
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.tune = tune
+        self.precision = precision
         self.sizes = None if sizes is None else checked_sizes(sizes)
         self.arrange_arguments = getattr(function, "arrange_arguments", None)
         self._identity = uuid.uuid4().hex
         self._lock = threading.Lock()
-        self._plans = Plans(function, repr(self), tune, self.sizes)
+        self._plans = Plans(function, repr(self), tune, self.sizes, is_fast("compile", precision))
         self._as_pickled: Snapshot | None = None
 
     def __repr__(self) -> str:
-        return f"compile({getattr(self.function, '__name__', None) or self.function!r}{', tune=True' * self.tune})"
+        options = ", tune=True" * self.tune + ", precision='fast'" * (self.precision == "fast")
+        return f"compile({getattr(self.function, '__name__', None) or self.function!r}{options})"
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -87,7 +96,7 @@ class Compiled:
         return executable, replay, call
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Compiled":
-        return Compiled(copy.deepcopy(self.function, memo), self.tune, self.sizes)
+        return Compiled(copy.deepcopy(self.function, memo), self.tune, self.sizes, self.precision)
 
     def __reduce__(self) -> tuple[Any, ...]:
         function = self.function
@@ -99,7 +108,7 @@ class Compiled:
         with self._lock:
             if not self._is_as_pickled():
                 self._identity, self._as_pickled = uuid.uuid4().hex, Snapshot(function, (), whole=True)
-        return _unpickle, (self._identity, function, self.tune, self.sizes)
+        return _unpickle, (self._identity, function, self.tune, self.sizes, self.precision)
 
     def _may_have_state(self) -> bool:
         """Copies that write their own arrays must stay apart, and only a trace shows whether they do."""
@@ -115,31 +124,44 @@ _unpickled: OrderedDict[str, Compiled] = OrderedDict()
 _unpickling = threading.Lock()
 
 
-def _unpickle(identity: str, function: Callable[..., Any], tune: bool, sizes: Sizes | None = None) -> Compiled:
+def _unpickle(
+    identity: str, function: Callable[..., Any], tune: bool, sizes: Sizes | None = None, precision: Precision = "exact"
+) -> Compiled:
     """Workers receive a function again with every task, and should not trace it each time."""
     with _unpickling:
         compiled = _unpickled.get(identity)
         if compiled is None or not compiled._is_as_pickled() or compiled._may_have_state():
-            compiled = Compiled(function, tune, sizes)
+            compiled = Compiled(function, tune, sizes, precision)
             compiled._identity, compiled._as_pickled = identity, Snapshot(function, (), whole=True)
         remember(_unpickled, identity, compiled, MAX_UNPICKLED)
         return compiled
 
 
 @overload
-def compile(function: Callable[..., Any], *, tune: bool = False, sizes: Sizes | None = None) -> Compiled: ...
+def compile(
+    function: Callable[..., Any], *, tune: bool = False, sizes: Sizes | None = None, precision: Precision = "exact"
+) -> Compiled: ...
 @overload
-def compile(*, tune: bool = False, sizes: Sizes | None = None) -> Callable[[Callable[..., Any]], Compiled]: ...
-def compile(function: Callable[..., Any] | None = None, *, tune: bool = False, sizes: Sizes | None = None) -> Any:
+def compile(
+    *, tune: bool = False, sizes: Sizes | None = None, precision: Precision = "exact"
+) -> Callable[[Callable[..., Any]], Compiled]: ...
+def compile(
+    function: Callable[..., Any] | None = None,
+    *,
+    tune: bool = False,
+    sizes: Sizes | None = None,
+    precision: Precision = "exact",
+) -> Any:
     """Fuse a function's ops and replay them with almost no Python. Also a decorator.
 
     The function is traced once for each combination of its arrays' dtypes and its other arguments' values, and again
     if anything that it reads has changed. Once an axis has changed size, one plan serves many sizes. `sizes` says so
     beforehand, and sets limits: `{"x": (1, wo.Size(1, 512))}`. With `tune`, each kernel's variants are timed on this
-    device, and the winners are remembered on disk.
+    device, and the winners are remembered on disk. `precision="fast"` lets float16 and quantised products round their
+    terms, for speed.
     """
     if function is None:
-        return functools.partial(compile, tune=tune, sizes=sizes)
+        return functools.partial(compile, tune=tune, sizes=sizes, precision=precision)
     if not callable(function):
         raise TypeError(f"compile: expected a function, got {type(function).__name__}")
-    return Compiled(function, tune, sizes)
+    return Compiled(function, tune, sizes, precision)

@@ -4,6 +4,7 @@ import copy
 import functools
 import weakref
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,8 @@ class Executable:
         loaded: "weakref.WeakValueDictionary[str, Storage]",
         tune: bool,
         snapshot: Snapshot | None = None,
+        *,
+        fast: bool = False,
     ) -> None:
         held = {slot: each.source for slot, each in graph.constants.items() if isinstance(each.source, Storage)}
         if any(held[slot].device is not device for slot in graph.live):
@@ -51,15 +54,15 @@ class Executable:
         # Other code may write to a shared buffer at any time.
         self._watcher.has_changed = any(storage.shared for storage in graph.peeked)
 
-        choose = None
+        choose, limits = None, replace(device.capabilities, fast=fast)
         if tune:
             from wgpuops.graph.tuning import tune_steps
 
-            choose = functools.partial(tune_steps, varying=graph.varying, device=device)
+            choose = functools.partial(tune_steps, varying=graph.varying, device=device, limits=limits)
         with device.compiling() as compilation:
             # The driver compiles while the later steps are lowered and the constants go up.
             start = functools.partial(_start_compiling, compilation, graph.varying)
-            planned = plan(graph, device.capabilities, choose, on_lowered=start).specialised()
+            planned = plan(graph, limits, choose, on_lowered=start).specialised()
             compilation.settle_on([*planned.setup, *planned.launches])
             for_setup = compilation.finish(planned.setup)
             self.resident = load_constants(planned, device, loaded)

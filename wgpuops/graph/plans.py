@@ -52,11 +52,12 @@ Found = tuple[Executable, Replay | Fitted]
 
 
 class Plans:
-    def __init__(self, function: Callable[..., Any], name: str, tune: bool, sizes: Sizes | None) -> None:
+    def __init__(self, function: Callable[..., Any], name: str, tune: bool, sizes: Sizes | None, fast: bool) -> None:
         # The last plan for a single size that was asked for, with its key.
         self.latest: tuple[Hashable, Found] | None = None
         self.retraces = 0
         self._function, self._name, self._tune, self._sizes = function, name, tune, sizes
+        self._fast = fast
         self._lock = threading.RLock()
         # By the kind of call, or for many sizes by the plan's Stretch.
         self._executables: OrderedDict[Hashable, Executable] = OrderedDict()
@@ -206,7 +207,7 @@ class Plans:
     def _load(self, device: Device, graph: Graph, snapshot: Snapshot) -> Executable:
         loaded = self._loaded.setdefault(device, weakref.WeakValueDictionary())
         with _thawed_on_failure(snapshot):
-            return Executable(graph, device, loaded, self._tune, snapshot)
+            return Executable(graph, device, loaded, self._tune, snapshot, fast=self._fast)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.lowering.templates import specialised
 from wgpuops.ops.view import View
 from wgpuops.reference import max_error, tolerance
-from wgpuops.runtime import Device, DeviceError, DeviceLostError, Launch, Storage
+from wgpuops.runtime import Capabilities, Device, DeviceError, DeviceLostError, Launch, Storage
 
 # Candidates take turns, so that a changing clock favours none. Each one's best round counts.
 ROUNDS = 6
@@ -41,9 +41,9 @@ class _Candidate(NamedTuple):
     launches: list[Launch]
 
 
-def tune_steps(steps: list[FusedStep], varying: set[int], device: Device) -> list[dict[str, str]]:
+def tune_steps(steps: list[FusedStep], varying: set[int], device: Device, limits: Capabilities) -> list[dict[str, str]]:
     """The best choices for each step. Packing the slots that are not `varying` costs a call nothing."""
-    tuners = [_Tuner(step, varying, device) for step in steps]
+    tuners = [_Tuner(step, varying, device, limits) for step in steps]
     distinct = {tuner.key: tuner for tuner in tuners if tuner.has_options}
     winners = {key: found for key in distinct if (found := tuning_cache.recall(key)) is not None}
     missing = [tuner for key, tuner in distinct.items() if key not in winners]
@@ -66,9 +66,9 @@ def tune_steps(steps: list[FusedStep], varying: set[int], device: Device) -> lis
 
 
 class _Tuner:
-    def __init__(self, step: FusedStep, varying: set[int], device: Device) -> None:
+    def __init__(self, step: FusedStep, varying: set[int], device: Device, limits: Capabilities) -> None:
         self.step = step
-        self._device = device
+        self._device, self._limits = device, limits
         self._pipelines: object = None
         made = {node.output.slot for node in step.nodes}
         read = [view for node in step.nodes for view in node.inputs if isinstance(view, View)]
@@ -81,7 +81,7 @@ class _Tuner:
         is_timed = step.output.slot in varying and not step.nodes[-1].op.overwrites
         self.has_options = is_timed and any(len(names) > 1 for names in options.values())
         recipes = [list(map(recipe, launches)) for launches in (default.setup, default.launches)]
-        self.key = digest(device.name, device.backend, device.driver, device.capabilities, recipes, options)
+        self.key = digest(device.name, device.backend, device.driver, limits, recipes, options)
 
     def first_field(self) -> list[_Candidate]:
         return [self._default, *self._rivals(self._default, next(iter(self._default.builder.options)))]
@@ -91,6 +91,7 @@ class _Tuner:
         inputs = {view.slot: self._device.upload(self._random(view)) for view in self._inputs}
         best, storages = self._default, self._run(self._default, inputs)
         expected = self._result(storages)
+        limit = tolerance(expected.dtype, winograd=True, fast=self._limits.fast)
         settled: set[str] = set()
         while decision := next((name for name in best.builder.options if name not in settled), None):
             settled.add(decision)
@@ -99,7 +100,7 @@ class _Tuner:
             for rival in rivals:
                 with _if_it_fits():
                     own = self._run(rival, inputs)
-                    if max_error(self._result(own), expected) <= tolerance(expected.dtype, winograd=True):
+                    if max_error(self._result(own), expected) <= limit:
                         own[self.step.output.slot] = storages[self.step.output.slot]
                         field.append((rival, own))
             if warm_up:
@@ -135,7 +136,7 @@ class _Tuner:
         return rivals
 
     def _lower(self, choices: dict[str, str]) -> _Candidate:
-        builder = self.step.lower(self._device.capabilities, max(view.slot for view in self._views) + 1, choices)
+        builder = self.step.lower(self._limits, max(view.slot for view in self._views) + 1, choices)
         setup, launches = split_setup(builder.launches, self._varying)
         # In a model another shader runs between two uses of this one, and the switch has a cost.
         compute(builder, Sink.into(builder.scratch((4,), FLOAT32)), Scalar.of(0))

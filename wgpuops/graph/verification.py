@@ -1,6 +1,7 @@
 """`wo.verify`: finds the first op of a function that goes wrong."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from wgpuops.graph.tables import table
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.assignment import host_target, write_back
 from wgpuops.ops.creation import as_array
-from wgpuops.ops.dispatch import Operand, host_buffer, host_view, run_now, write_now
+from wgpuops.ops.dispatch import Operand, apply, host_buffer, host_view, run_now, write_now
 from wgpuops.ops.dtypes import host_array
 from wgpuops.ops.expression import Scalar
 from wgpuops.ops.interception import interceptor
@@ -26,6 +27,7 @@ from wgpuops.runtime import current_device
 # When the terms of these cancel, float32's error is relative to the terms and not to their sum.
 _SUMS = {"sum", "mean", "matmul", "linear", "conv2d", "conv_transpose2d", "avg_pool2d", "adaptive_avg_pool2d"}
 _SUM_ROUNDING = 2.0**-22
+_PRODUCTS = {"matmul", "linear", "conv2d", "conv_transpose2d"}
 
 
 class Check(NamedTuple):
@@ -81,8 +83,9 @@ class Verification(tuple[Check, ...]):
 
 
 class _Verifier:
-    def __init__(self) -> None:
+    def __init__(self, fast: bool) -> None:
         self.checks: list[Check] = []
+        self._fast = fast
 
     def constant(self, data: NDArray[Any], key: str | None = None) -> Array:
         return Array(current_device().upload(host_buffer(data)), host_view(data))
@@ -91,8 +94,9 @@ class _Verifier:
         pass
 
     def apply(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array:
-        result = run_now(op, operands, attributes)
-        self._check(op, _on_host(operands), attributes, result)
+        fast = self._fast and _may_round(op, operands)
+        result = (_run_fast if fast else run_now)(op, operands, attributes)
+        self._check(op, _on_host(operands), attributes, result, fast)
         return result
 
     def write(self, op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> None:
@@ -104,9 +108,27 @@ class _Verifier:
             assert isinstance(target, Array)
             self._check(op, before, attributes, target)
 
-    def _check(self, op: Op, given: Sequence[Any], attributes: Mapping[str, Any], result: Array) -> None:
-        error, problem = _judge(op, given, attributes, result.numpy())
+    def _check(
+        self, op: Op, given: Sequence[Any], attributes: Mapping[str, Any], result: Array, fast: bool = False
+    ) -> None:
+        error, problem = _judge(op, given, attributes, result.numpy(), fast)
         self.checks.append(Check(op.name, result.shape, result.dtype.name, caller(), error, problem))
+
+
+def _may_round(op: Op, operands: Sequence[Operand]) -> bool:
+    if op.name in _PRODUCTS:
+        return all(each is not None and each.dtype == np.float16 for each in operands[:2])
+    return op.name == "quantized_linear"
+
+
+def _run_fast(op: Op, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Array:
+    """Only a plan has packed arithmetic."""
+    token = interceptor.set(None)
+    try:
+        result: Array = Compiled(partial(apply, op, **attributes), precision="fast")(*operands)
+        return result
+    finally:
+        interceptor.reset(token)
 
 
 def _on_host(operands: Sequence[Operand]) -> list[NDArray[Any] | Scalar | None]:
@@ -114,7 +136,11 @@ def _on_host(operands: Sequence[Operand]) -> list[NDArray[Any] | Scalar | None]:
 
 
 def _judge(
-    op: Op, given: Sequence[NDArray[Any] | Scalar | None], attributes: Mapping[str, Any], actual: NDArray[Any]
+    op: Op,
+    given: Sequence[NDArray[Any] | Scalar | None],
+    attributes: Mapping[str, Any],
+    actual: NDArray[Any],
+    fast: bool,
 ) -> tuple[float | None, str | None]:
     values = [each.value if isinstance(each, Scalar) else each for each in given if each is not None]
     expected = define(op, given, attributes) if is_defined(op) else None
@@ -128,7 +154,7 @@ def _judge(
     if (overflows := np.isinf(actual) & np.isfinite(exact)).any():
         index = _first_index(overflows)
         return error, f"overflows {actual.dtype}: the value at index {index} is {exact[index]:.6g}"
-    limit = tolerance(actual.dtype, winograd=attributes.get("algorithm", "direct") != "direct")
+    limit = tolerance(actual.dtype, winograd=attributes.get("algorithm", "direct") != "direct", fast=fast)
     if error <= limit:
         return error, None
     with np.errstate(all="ignore"):
@@ -159,7 +185,7 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verifi
     arguments = trees.flatten_call(function, args, kwargs, arrays)
     if isinstance(function, Compiled) and function.sizes:
         declare(function.function, arguments, function.sizes).values([np.shape(each) for each in arrays])
-    verifier = _Verifier()
+    verifier = _Verifier(fast=isinstance(function, Compiled) and function.precision == "fast")
     token = interceptor.set(verifier)
     try:
         uploaded = [as_array("verify", each) for each in arrays]

@@ -19,7 +19,15 @@ class Family(NamedTuple):
 
 
 FAMILIES = (
-    Family("NVIDIA", 0x10DE, ("nvidia", "geforce"), registers=255, heavy_invocations=1024, fixed_subgroups=True, byte_products=True),
+    Family(
+        "NVIDIA",
+        0x10DE,
+        ("nvidia", "geforce"),
+        registers=255,
+        heavy_invocations=1024,
+        fixed_subgroups=True,
+        byte_products=True,
+    ),
     # A thread may have 256 registers, but past 128 a GCN unit holds one wave, and nothing hides its loads.
     Family("AMD", 0x1002, ("amd", "radeon"), registers=128, byte_products=True),
     # 128 registers is the limit, at which a workgroup may still have 384 threads.

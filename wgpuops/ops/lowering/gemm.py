@@ -85,7 +85,9 @@ def _chosen_arithmetic(builder: Builder, operands: Operands) -> Arithmetic:
     # Half a word would have to be filled with zeros.
     if len(offered) == 1 or not divides(2, operands.size("k")):
         return FLOATS
-    return builder.choose("arithmetic", by_speed(*tiled_for(*map(operands.size, "bmnk")), builder.capabilities, offered))
+    return builder.choose(
+        "arithmetic", by_speed(*tiled_for(*map(operands.size, "bmnk")), builder.capabilities, offered)
+    )
 
 
 def gemm(
@@ -132,7 +134,9 @@ def gemm(
         if partial
         else out.rearrange(lambda view: view.insert(0), "s" + out.labels)
     )
-    layout = geometry(tile, arithmetic, loaders["a"], loaders["b"], width=width, in_vectors=in_vectors(limits, arithmetic))
+    layout = geometry(
+        tile, arithmetic, loaders["a"], loaders["b"], width=width, in_vectors=in_vectors(limits, arithmetic)
+    )
     launch(
         builder,
         "gemm/core",

@@ -220,5 +220,7 @@ def least_cycles(batch: int, m: int, n: int, k: int, limits: Capabilities, arith
     return cycles(tiling, batch, m, n, words, limits, arithmetic)
 
 
-def by_speed(batch: int, m: int, n: int, k: int, limits: Capabilities, offered: Sequence[Arithmetic]) -> list[Arithmetic]:
+def by_speed(
+    batch: int, m: int, n: int, k: int, limits: Capabilities, offered: Sequence[Arithmetic]
+) -> list[Arithmetic]:
     return sorted(offered, key=lambda arithmetic: least_cycles(batch, m, n, k, limits, arithmetic))
