@@ -65,6 +65,21 @@ def _normal(shape: Any, mean: Any = 0.0, std: Any = 1.0, *, seed: Any, dtype: An
     return random_normal(seed, mean, std, int(np.prod(shape)), dtype).reshape(shape)
 
 
+def _sample_logits(logits: Tensor, temperature: Any = 1.0, *, top_k: Any = None, top_p: Any = None, seed: Any) -> Any:
+    """The Gumbel-max draw. With either limit, the random numbers go to the classes from the likeliest down."""
+    if not temperature:
+        return np.argmax(logits, -1)
+    is_limited = (top_k or np.inf) < logits.shape[-1] or (top_p is not None and top_p < 1)
+    places = np.argsort(-logits if is_limited else np.zeros(logits.shape), -1, kind="stable")[..., :top_k]
+    scores = np.take_along_axis(logits, places, -1) / temperature
+    if top_p is not None and top_p < 1:
+        totals = np.cumsum(np.exp(scores - scores[..., :1]), -1)
+        scores[..., 1:][totals[..., :-1] >= top_p * totals[..., -1:]] = -np.inf
+    noise = -np.log(-np.log(np.maximum(_uniform(scores.shape, seed=seed), 2**-25)))
+    return np.take_along_axis(places, np.argmax(scores + noise, -1, keepdims=True), -1)[..., 0]
+
+
+register("sample_logits", _sample_logits)
 register("random_uniform", _uniform)
 register("random_normal", _normal)
 for _name in ("arange", "linspace", "eye"):

@@ -77,3 +77,20 @@ def test_scales_are_looked_up_by_block():
     scales, zero_points = f32([0.5, 2]), f32([0, 10])
     weight = wo.Quantized(np.arange(10, 90, 10, np.int8)[None], scales, -zero_points * scales)
     assert weight.dequantize().tolist() == [[5, 10, 15, 20, 80, 100, 120, 140]]
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_float16_scales_cost_no_accuracy_beyond_their_step(bits, symmetric):
+    w = sample((20, 64)) * np.logspace(-7, 3, 20, dtype=np.float32)[:, None]
+    w[3] = 0
+    weight = wo.quantize(w, bits, 64, symmetric=symmetric, scale_dtype=np.float16)
+    restored = weight.dequantize().numpy()
+    assert weight.nbytes == 32 * (8 * bits + (2 if symmetric else 4))
+    # A symmetric block's other extreme may be a whole step past the last value.
+    steps = 2 * np.abs(w).max(1) / 2**bits if symmetric else np.ptp(w, axis=1) / (2**bits - 1) / 2
+    assert np.all(np.abs(restored - w).max(1) <= 1.3 * steps + 2.0**-24)
+    for x in (sample((1, 64)), sample((70, 64))):
+        assert_close(wo.linear(x, weight), Call("linear", x, restored).expected())
+    with pytest.raises(ValueError, match="too large for float16 scales"):
+        wo.quantize(w * 1e6, bits, symmetric=symmetric, scale_dtype=np.float16)

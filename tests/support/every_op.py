@@ -60,6 +60,8 @@ def _everyday(dtype=np.float32, batch=2):
         *(Call(f"{kind}_pool3d", volumes, 2) for kind in ("max", "avg", "adaptive_avg")),
         Call("grid_sample", x, values(batch, 3, 5, 2)),
         Call("roi_align", x, boxes, 2),
+        Call("rotary_embedding", rows, values(5, 6), values(5, 6, seed=1)),
+        Call("sample_logits", rows, 0.8, top_k=8, top_p=0.9, seed=3),
         Call("nms", corners, values(len(corners)), 0.2, size=12),
     ]
 

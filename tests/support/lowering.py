@@ -22,7 +22,7 @@ class _Lowerer:
         placed = tuple(each._replace(slot=slot) if isinstance(each, View) else each for slot, each in inputs)
         self.launches += lower_in_place(op, placed, attributes, self.capabilities).launches
 
-    def constant(self, data):
+    def constant(self, data, key=None):
         return wo.Array(object(), dispatch.host_view(data))
 
 

@@ -14,7 +14,7 @@ from tools.benchmark.row import INTEGER_SCALE, Data, Row
 WITH_PEERS = ("sort", "argsort", "topk")
 # Copy bandwidth is no measure of these: they sort, search or sample, or are timed at less than 128 MiB.
 NOT_STREAMING = """sort argsort topk searchsorted isin unique_values unique_counts unique_inverse unique_all nms
-    roi_align random_normal"""
+    roi_align random_normal sample_logits rotary_embedding"""
 
 
 def _integers(shape: tuple[int, ...], stop: int) -> Data:
@@ -31,6 +31,7 @@ def _ordering(size: Size) -> Iterator[Row]:
     yield case("sort rows", Data((rows // 2, width)))
     yield case("topk 50", Data((size.vocabulary,)), 50)
     yield case("topk 50 rows", Data((64, size.vocabulary)), 50)
+    yield case("sample_logits", Data((size.vocabulary,)), 0.8, top_k=50, top_p=0.9, seed=1)
     yield case("searchsorted", np.linspace(-2, 2, width, dtype=np.float32), Data((count,)))
     labels = _integers((count // 4,), 1000)
     yield replace(case("isin", labels, _integers((300,), 1000)), dtype="int32")
@@ -90,6 +91,7 @@ def _generating(size: Size) -> Iterator[Row]:
 def _layers(size: Size) -> Iterator[Row]:
     square, (batch, channels, height, width) = Data((size.square,) * 2, -0.1, 0.1), size.feature_map
     yield case("einsum", "bhid,bhjd->bhij", *[Data(size.attention)] * 2)
+    yield case("rotary_embedding", Data(size.attention), *[Data((size.attention[2], size.attention[3] // 2))] * 2)
     yield case("dot", square, square)
     yield case("tensordot", square, square, 1)
     signal, volume = Data((batch, channels, height * width)), Data((1, channels, batch + 1, height, width))

@@ -23,6 +23,12 @@ def _quantized_linear(
     return np.asarray(DEFINITIONS["linear"](x, weight, bias))
 
 
+def _quantized_take(
+    indices: NDArray[Any], codes: NDArray[Any], scales: NDArray[Any], offsets: Any, fault: object, **packing: Any
+) -> NDArray[Any]:
+    return np.asarray(decode(codes, scales.astype(np.float64), offsets, **packing)[indices])
+
+
 def _positions(outer: NDArray[Any] | None, indices: NDArray[Any], size: int, fault: object) -> NDArray[Any]:
     return np.asarray(np.arange(size)[indices] + (0 if outer is None else outer * size))
 
@@ -44,6 +50,7 @@ _OWN_SIGNATURES: dict[str, Callable[..., NDArray[Any]]] = {
     **STEPS,
     "full": lambda value, shape, dtype: np.full(shape, value, dtype),
     "quantized_linear": _quantized_linear,
+    "quantized_take": _quantized_take,
     "concatenate": lambda *arrays, axis: DEFINITIONS["concatenate"](arrays, axis),
     "take": lambda x, indices, axis, fault: DEFINITIONS["take"](x, indices, axis),
     "roi_pool": lambda *arrays, is_checked, **settings: DEFINITIONS["roi_pool"](*arrays, **settings),

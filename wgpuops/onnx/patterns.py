@@ -21,7 +21,7 @@ from wgpuops.onnx.operators.reductions import reduced_axes
 from wgpuops.onnx.operators.registry import OPERATORS, Operator, Value, precise
 from wgpuops.ops import Array
 from wgpuops.ops.attention import masked_attention
-from wgpuops.ops.lowering.attend import ZeroRows
+from wgpuops.ops.lowering.attention_masks import ZeroRows
 
 # The argument of erf or tanh in each form of GELU, as a polynomial of x.
 _GELU_FORMS = {

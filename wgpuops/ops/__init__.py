@@ -20,6 +20,7 @@ from wgpuops.ops.assembling import meshgrid, pixel_shuffle, pixel_unshuffle, rep
 from wgpuops.ops.assignment import update as update
 from wgpuops.ops.attention import scaled_dot_product_attention
 from wgpuops.ops.boxes import nms, roi_align
+from wgpuops.ops.choosing import sample_logits
 from wgpuops.ops.contractions import dot, einsum, tensordot, vecdot
 from wgpuops.ops.convolution import conv2d
 from wgpuops.ops.creation import (
@@ -65,6 +66,7 @@ from wgpuops.ops.random_numbers import random_normal, random_uniform
 from wgpuops.ops.ranges import arange, eye, linspace, tril, triu
 from wgpuops.ops.reductions import all, any, argmax, argmin, count_nonzero, max, mean, min, prod, sum
 from wgpuops.ops.resampling import interpolate, roi_pool
+from wgpuops.ops.rotary import rotary_embedding
 from wgpuops.ops.sampling import grid_sample
 from wgpuops.ops.scans import cumprod, cumsum
 from wgpuops.ops.scattering import index_add, scatter, scatter_add, scatter_reduce
@@ -100,7 +102,8 @@ __all__ = [
     "max", "max_pool1d", "max_pool2d", "max_pool3d", "mean", "meshgrid", "min", "moveaxis", "nms", "nonzero", "norm",
     "normalize", "ones", "ones_like", "pack", "pad", "pixel_shuffle", "pixel_unshuffle", "prod", "quantize",
     "random_normal", "random_uniform", "ravel", "repeat", "reshape", "result_type", "rms_norm", "roi_align", "roi_pool",
-    "roll", "scaled_dot_product_attention", "scatter", "scatter_add", "scatter_reduce", "searchsorted", "softmax",
+    "roll", "rotary_embedding", "sample_logits",
+    "scaled_dot_product_attention", "scatter", "scatter_add", "scatter_reduce", "searchsorted", "softmax",
     "sort", "split", "squeeze", "stack", "std", "sum", "swapaxes", "take", "take_along_axis", "tensordot", "tile",
     "to_buffer", "topk", "transpose", "tril", "triu", "unique_all", "unique_counts", "unique_inverse", "unique_values",
     "unpack", "unstack", "var", "vecdot", "vector_norm", "zeros", "zeros_like",

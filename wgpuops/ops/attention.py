@@ -1,17 +1,21 @@
 """Scaled dot-product attention."""
 
-from typing import get_args
+from typing import Any, get_args
 
 from wgpuops.ops.arguments import broadcast_shapes, flag, float_dtype, one_of, real
 from wgpuops.ops.arrays import Array
-from wgpuops.ops.dispatch import ArrayLike, apply, operand, optional
-from wgpuops.ops.dtypes import BOOL
+from wgpuops.ops.creation import full
+from wgpuops.ops.dispatch import ArrayLike, Operand, apply, operand, optional
+from wgpuops.ops.dtypes import BOOL, INT64
 from wgpuops.ops.expression import Scalar, Sink
-from wgpuops.ops.lowering.attend import Masks, ZeroRows, attend
+from wgpuops.ops.lowering.attend import attend
+from wgpuops.ops.lowering.attention_masks import Causal, Masks, ZeroRows
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.node import Op
+from wgpuops.ops.positions import below
 from wgpuops.ops.view import Shape, View, dense
+from wgpuops.sizes import Integer
 
 _OP = "scaled_dot_product_attention"
 
@@ -23,7 +27,8 @@ def _check(
     mask: View | None,
     keep: View | None,
     fill: View | None,
-    is_causal: bool,
+    lengths: View | None,
+    is_causal: Causal,
     scale: float | None,
     enable_gqa: bool,
     zero_rows: ZeroRows,
@@ -53,6 +58,8 @@ def _check(
     _check_mask("attn_mask", mask, scores, ("bool", "float") if keep is None else ("float",))
     _check_mask("keep", keep, scores, ("bool",))
     _check_mask("fill", fill, scores, ("float",))
+    if lengths is not None and broadcast_shapes(_OP, lengths.shape, batch) != batch:
+        raise ValueError(f"{_OP}: key_lengths of shape {lengths.shape} does not broadcast to the leading axes {batch}")
     # Laid out like the query, heads that were split by a view can be merged by one.
     alike = query.ndim - 2 == len(batch) and query.shape[:-2] == batch and query.order[-1] == query.ndim - 1
     shape = (*batch, query.shape[-2], value.shape[-1])
@@ -77,7 +84,8 @@ def _lower(
     mask: View | None,
     keep: View | None,
     fill: View | None,
-    is_causal: bool,
+    lengths: View | None,
+    is_causal: Causal,
     scale: float | None,
     enable_gqa: bool,
     zero_rows: ZeroRows,
@@ -88,7 +96,8 @@ def _lower(
         return
     query = query.broadcast_to((*sink.view.shape[:-1], query.shape[-1]))
     given = (None, mask, None) if mask and mask.dtype == BOOL else (mask, keep, keep and fill)
-    masks = [each and each.broadcast_to((*sink.view.shape[:-1], keys)) for each in given]
+    counts = lengths and lengths.insert(lengths.ndim).insert(lengths.ndim)
+    masks = [each and each.broadcast_to((*sink.view.shape[:-1], keys)) for each in (*given, counts)]
     if enable_gqa:
         heads, axis = key.shape[-3], query.ndim - 3
         sink = sink.rearrange(lambda view: view.unflatten(axis, heads))
@@ -108,18 +117,36 @@ def scaled_dot_product_attention(
     value: ArrayLike,
     attn_mask: ArrayLike | None = None,
     *,
-    is_causal: bool = False,
+    is_causal: Causal = False,
     scale: float | None = None,
     enable_gqa: bool = False,
+    key_lengths: ArrayLike | None = None,
 ) -> Array:
     """`softmax(query @ key.T * scale + attn_mask) @ value`, in bounded memory however long the sequences are.
 
     A bool mask is True where a query may attend. A query that may attend to nothing gives zeros. `scale` defaults to
     1 / sqrt(D). With `enable_gqa`, runs of query heads share one key and value head.
+
+    For a cache, `key_lengths` says how many keys are valid, and broadcasts to the axes before the last two.
+    `is_causal="end"` lines the last query up with the last valid key.
     """
-    return masked_attention(
-        query, key, value, attn_mask, is_causal=is_causal, scale=scale, enable_gqa=enable_gqa, zero_rows="masked"
-    )
+    settings: dict[str, Any] = {"is_causal": is_causal, "scale": scale, "enable_gqa": enable_gqa}
+    return masked_attention(query, key, value, attn_mask, key_lengths=key_lengths, zero_rows="masked", **settings)
+
+
+def _checked_lengths(lengths: ArrayLike, keys: int) -> Operand:
+    counts = full((), lengths, INT64) if type(lengths) is Integer else operand(_OP, lengths)
+    if counts.dtype.kind not in "iu":
+        raise TypeError(f"{_OP}: key_lengths must be integers, got {counts.dtype}")
+    return below(_OP, counts, keys + 1, "key length")
+
+
+def _checked_causal(is_causal: Any) -> Causal:
+    if not isinstance(is_causal, str):
+        return flag(_OP, "is_causal", is_causal)
+    if is_causal != "end":
+        raise TypeError(f"{_OP}: is_causal must be True or False, or 'end', got {is_causal!r}")
+    return "end"
 
 
 def masked_attention(
@@ -130,9 +157,10 @@ def masked_attention(
     *,
     keep: ArrayLike | None = None,
     fill: ArrayLike | None = None,
-    is_causal: bool = False,
+    is_causal: Causal = False,
     scale: float | None = None,
     enable_gqa: bool = False,
+    key_lengths: ArrayLike | None = None,
     zero_rows: ZeroRows = "none",
 ) -> Array:
     """Exactly `softmax(where(keep, query @ key.T * scale + bias, fill)) @ value`, for models that spell that out.
@@ -140,11 +168,13 @@ def masked_attention(
     `fill` defaults to -inf. `zero_rows` names the rows that give zeros though their softmax is NaN: "none", those that
     are "masked" wholly by -inf, or every "nan" row.
     """
+    arrays = [operand(_OP, each) for each in (query, key, value)]
     return apply(
         ATTENTION,
-        *(operand(_OP, each) for each in (query, key, value)),
+        *arrays,
         *(optional(_OP, each) for each in (bias, keep, fill)),
-        is_causal=flag(_OP, "is_causal", is_causal),
+        None if key_lengths is None or arrays[1].ndim < 2 else _checked_lengths(key_lengths, arrays[1].shape[-2]),
+        is_causal=_checked_causal(is_causal),
         scale=None if scale is None else real(_OP, "scale", scale),
         enable_gqa=flag(_OP, "enable_gqa", enable_gqa),
         zero_rows=one_of(_OP, "zero_rows", zero_rows, get_args(ZeroRows)),

@@ -18,6 +18,7 @@ from wgpuops.ops.lowering.join import join
 from wgpuops.ops.lowering.lookups import gather, gather_aligned
 from wgpuops.ops.node import Op
 from wgpuops.ops.positions import Pick, below, checked_on_host, index_array
+from wgpuops.ops.quantized import Quantized, quantized_rows
 from wgpuops.ops.shaping import reshape
 from wgpuops.ops.view import View, dense
 from wgpuops.ops.wrappers import axis_or_dim, composed
@@ -73,13 +74,15 @@ def _check_take(x: View, indices: View, axis: int, fault: Fault | None) -> View:
 TAKE = Op("take", _check_take, gather)
 
 
-def take_rows(op: str | None, x: Array | NDArray[Any], pick: Pick, axis: int) -> Array:
+def take_rows(op: str | None, x: Array | NDArray[Any] | Quantized, pick: Pick, axis: int) -> Array:
     """An index out of range is blamed on `op`, which is None if the indices have been checked."""
     indices, fault = pick.indices, None
     if op and isinstance(indices, np.ndarray):
         indices = checked_on_host(op, indices, pick.axis, pick.size)
     elif op:
         fault = index_fault(op, pick.axis)
+    if isinstance(x, Quantized):
+        return quantized_rows("take", x, indices, fault)
     return apply(TAKE, x, indices, axis=axis, fault=fault)
 
 
@@ -88,7 +91,12 @@ def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Array:
     """The elements at `indices` along `axis`, or of the flattened array. Negative indices count from the end.
 
     An index out of range raises: now if `indices` is on the host, and otherwise at the next read or wait.
+    A `Quantized` gives float32 rows.
     """
+    if isinstance(x, Quantized):
+        if axis is None or axis_index("take", integer("take", "axis", axis), x.shape):
+            raise ValueError(f"take: a Quantized gives only whole rows, so axis must be 0, got {axis}")
+        return take_rows("take", x, Pick(index_array("take", indices), 0, x.shape[0]), 0)
     source, picks = operand("take", x), index_array("take", indices)
     shape = (source.size,) if axis is None else source.shape
     position = 0 if axis is None else axis_index("take", integer("take", "axis", axis), shape)
@@ -100,8 +108,8 @@ def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Array:
 def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: int | None = None) -> Array:
     """The rows of `weight` that the integers name; none may be negative. `padding_idx` matters only in training."""
     op = "embedding"
-    indices, table = index_array(op, input), operand(op, weight)
-    if table.ndim != 2:
+    indices, table = index_array(op, input), weight if isinstance(weight, Quantized) else operand(op, weight)
+    if len(table.shape) != 2:
         raise ValueError(f"{op}: weight must have shape (rows, features), got {table.shape}")
     return take_rows(None, table, Pick(below(op, indices, table.shape[0]), 0, table.shape[0]), 0)
 

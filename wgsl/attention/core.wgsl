@@ -1,12 +1,12 @@
 {#
 Fused attention. docs/shaders/attention.wgsl is this file and its three parts, rendered for one small tile.
 Variables: geometry and tile (lowering/attention_geometry.py); vectors (the operands that load four at a time); held (the
-type that keys and values are fetched as); masks (those of bias, keep and fill that are given); causal; zero_rows (as in
-lowering/attend.py); width (outputs that are stored together).
+type that keys and values are fetched as); masks, causal and zero_rows (see scoring.wgsl); width (outputs that are stored together).
 Labels: b, the batch and heads; i, queries; j, keys; D, the head size of what is read, and e that of the output.
 #}
 {% import "core/teams.wgsl" as teams with context %}
 {% set in_teams = true %}
+{% set queries_in_all, whole_rounds = "p.i", "p.j % KEYS == 0u" %}
 {% set queries, keys = range(tile.queries), range(tile.keys) %}
 // Attention in one pass, with no scores in memory. A workgroup takes QUERIES queries and walks the keys KEYS at a time,
 // rescaling its sums whenever a greater score turns up. Heads pass through workgroup memory in chunks of 32 columns.
@@ -23,12 +23,13 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
     // The last queries go first, since with a causal mask they have the most to do.
     let first_query = (p.groups - 1u - group) / p.b * QUERIES;
     let seat = Seat(thread / 16u * 2u + thread % 2u, thread / 2u % 8u);
+    let stop = start_scoring(head, first_query + QUERIES);
     start_softmax();
     stage_queries(head, first_query, seat);
     // One chunk is always on its way while the one before is used.
     fetch_keys(head, 0u, 0u, thread);
 
-    for (var first = 0u; first < {{ "min(p.j, first_query + QUERIES)" if causal else "p.j" }}; first += KEYS) {
+    for (var first = 0u; first < stop; first += KEYS) {
         scores = Scores();
 {% for chunk in range(geometry.key_chunks) %}
         stage_chunk(thread);
@@ -67,3 +68,5 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
 {% include "attention/multiplying.wgsl" %}
 
 {% include "attention/softmax.wgsl" %}
+
+{% include "attention/scoring.wgsl" %}

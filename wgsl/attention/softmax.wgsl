@@ -19,22 +19,6 @@ fn mask_scores(head: Offsets, first_query: u32, first_key: u32) {
 {% endfor %}
 }
 
-fn masked(head: Offsets, query: u32, key: u32, product: f32) -> f32 {
-    var score = product * from_bits(p.scale);
-{% if masks %}
-    let at = along_j(along_i(head, min(query, p.i - 1u)), min(key, p.j - 1u));
-{% endif %}
-{% if "bias" in masks %}
-    score += read_bias(at);
-{% endif %}
-{% if "keep" in masks %}
-    score = select({{ "read_fill(at)" if "fill" in masks else "minus_infinity()" }}, score, read_keep(at));
-{% endif %}
-    // A plan knows the first of these, and then drops the test.
-    let exists = (p.j % KEYS == 0u) | (key < p.j);
-    return select(minus_infinity(), score, exists{{ " & (key <= query)" if causal }});
-}
-
 fn stage_weights(thread: u32, subgroup_size: u32, seat: Seat) {
     var greatest = tops;
 {% for query in queries %}
@@ -61,14 +45,7 @@ fn stage_weights(thread: u32, subgroup_size: u32, seat: Seat) {
 }
 
 fn finish(head: Offsets, query: u32, column: u32, sums: vec4<f32>, total: f32) {
-    let inverse = nan_unless_softmax_exists(1.0 / total, total);
-{% if zero_rows == "masked" %}
-    let result = sums * select(0.0, inverse, is_nonzero(total));
-{% elif zero_rows == "nan" %}
-    let result = select(sums * inverse, vec4(0.0), is_nan(inverse));
-{% else %}
-    let result = sums * inverse;
-{% endif %}
+    let result = normalised(sums, total);
     let row = along_i(head, query);
 {% for lane in range(0, 4, width) %}
     if (query < p.i) & (column + {{ lane }}u < p.e) { emit_out(along_e(row, column + {{ lane }}u), result{% if width == 1 %}[{{ lane }}]{% endif %}); }

@@ -38,12 +38,13 @@ fn stage_chunk(thread: u32) {
 }
 
 {% for name, label, type in [("query", "i", "f32"), ("key", "j", held), ("value", "j", held)] %}
+{% set rows = "p.i" if name == "query" else "valid_keys()" %}
 // Four columns of one row, or zeros past either edge.
 fn {{ name }}_quad(head: Offsets, row: u32, column: u32) -> vec4<{{ type }}> {
 {% if name in vectors %}
     let start = along_{{ label }}(head, row).{{ name }} + column * p.{{ name }}_D;
     var quad = vec4<{{ type }}>();
-    if (row < p.{{ label }}) & (column < p.{{ name }}_size_D) { quad = vec4<{{ type }}>(load_{{ name }}(start)); }
+    if (row < {{ rows }}) & (column < p.{{ name }}_size_D) { quad = vec4<{{ type }}>(load_{{ name }}(start)); }
     return quad;
 {% else %}
     // Clamped loads: with a branch around each, SwiftShader takes minutes to compile this kernel.
@@ -51,7 +52,7 @@ fn {{ name }}_quad(head: Offsets, row: u32, column: u32) -> vec4<{{ type }}> {
     let columns = column + vec4(0u, 1u, 2u, 3u);
     let at = start + min(columns, vec4(p.{{ name }}_size_D - 1u)) * p.{{ name }}_D;
     let quad = vec4(load_{{ name }}(at.x), load_{{ name }}(at.y), load_{{ name }}(at.z), load_{{ name }}(at.w));
-    return vec4<{{ type }}>(select(vec4<f32>(), quad, columns < vec4(select(0u, p.{{ name }}_size_D, row < p.{{ label }}))));
+    return vec4<{{ type }}>(select(vec4<f32>(), quad, columns < vec4(select(0u, p.{{ name }}_size_D, row < {{ rows }}))));
 {% endif %}
 }
 

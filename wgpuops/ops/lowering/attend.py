@@ -1,13 +1,14 @@
 """Attention as one fused kernel, or as two products around a softmax with a bounded share of the scores at a time."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
 
-from wgpuops.ops.dtypes import FLOAT16, FLOAT32
-from wgpuops.ops.expression import RESULT, Expr, Scalar, Sink, Term, plus, times
+from wgpuops.ops.dtypes import FLOAT16, FLOAT32, INT32
+from wgpuops.ops.expression import RESULT, Expr, Scalar, Sink, Term, cast, plus, times
 from wgpuops.ops.lowering.arithmetics import FLOATS
 from wgpuops.ops.lowering.attention_geometry import CHUNK, TEAM, Geometry, ScoreTile
+from wgpuops.ops.lowering.attention_masks import Causal, Masks, ZeroRows
 from wgpuops.ops.lowering.builder import Builder
+from wgpuops.ops.lowering.count import POSITION, count
 from wgpuops.ops.lowering.elementwise import compute
 from wgpuops.ops.lowering.gemm import multiply
 from wgpuops.ops.lowering.operands import Operands
@@ -25,17 +26,6 @@ _SCORE_BYTES = 64 << 20
 # The first is quickest once it gives the device enough workgroups, and the second until then.
 TILES = (ScoreTile(2, 4), ScoreTile(1, 4), ScoreTile(4, 8), ScoreTile(1, 8))
 
-# The rows whose weights are zeros where the softmax is NaN: none, those whose scores are all -inf, or all such rows.
-ZeroRows = Literal["none", "masked", "nan"]
-
-
-class Masks(NamedTuple):
-    """Scores become `where(keep, scores + bias, fill)`. Each is [..., queries, keys], and a missing fill is -inf."""
-
-    bias: View | None
-    keep: View | None
-    fill: View | None
-
 
 def attend(
     builder: Builder,
@@ -45,7 +35,7 @@ def attend(
     value: View,
     masks: Masks,
     *,
-    causal: bool,
+    causal: Causal,
     scale: float,
     zero_rows: ZeroRows,
 ) -> None:
@@ -55,9 +45,9 @@ def attend(
         query=(query.insert(0), batch + "iD"),
         key=(key.insert(0), batch + "jD"),
         value=(value.insert(0), batch + "jD"),
-        **{name: (mask and mask.insert(0), batch + "ij") for name, mask in masks._asdict().items()},
         out=(sink.rearrange(lambda view: view.insert(0)), batch + "ie"),
-    ).merged()
+    )
+    operands = Operands(operands | masks.operands(batch + "ij")).merged()
     tile = builder.choose("attention", _candidates(builder, operands, causal))
     if tile is None:
         _in_steps(builder, operands, causal, scale, zero_rows)
@@ -93,7 +83,7 @@ def _chunks(operands: Operands) -> tuple[int, int]:
     return pinned((ceil_div(operands.view("key").shape[-1], CHUNK), ceil_div(operands.size("e"), CHUNK)))
 
 
-def _candidates(builder: Builder, operands: Operands, causal: bool) -> list[ScoreTile | None]:
+def _candidates(builder: Builder, operands: Operands, causal: Causal) -> list[ScoreTile | None]:
     """Tiles for the fused kernel and None for separate steps, the likely winner first."""
     limits, chunks = builder.capabilities, _chunks(operands)
     heads, queries, keys = map(operands.size, "bij")
@@ -117,16 +107,36 @@ def _candidates(builder: Builder, operands: Operands, causal: bool) -> list[Scor
     if not busy:
         tiles.sort(key=lambda tile: tile.queries)
     # The GEMM core is quicker on large heads, unless a causal mask lets the fused kernel skip half the keys.
-    fused_wins = keys <= _FEW_KEYS or (busy and (max(chunks) <= 2 or causal))
+    fused_wins = keys <= _FEW_KEYS or (busy and (max(chunks) <= 2 or causal)) or "lengths" in operands
     return [*tiles, None] if fused_wins else [None, *tiles]
 
 
-def _causal_mask(builder: Builder, queries: int, keys: int) -> View:
+def _causal_mask(builder: Builder, queries: int, keys: int, causal: Causal) -> View:
     """0 where a query may attend, else -inf. Each row is the one above moved right, so all are views of one line."""
-    line = builder.scratch((queries + keys,), FLOAT32)
-    compute(builder, Sink.into(line.slice(0, 0, queries)), Scalar.of(0.0))
-    compute(builder, Sink.into(line.slice(0, queries, None)), Scalar.of(float("-inf")))
+    line, zeros = builder.scratch((queries + keys,), FLOAT32), keys if causal == "end" else queries
+    compute(builder, Sink.into(line.slice(0, 0, zeros)), Scalar.of(0.0))
+    compute(builder, Sink.into(line.slice(0, zeros, None)), Scalar.of(float("-inf")))
     return line._replace(shape=(queries, keys), strides=(-1, 1), offset=queries - 1)
+
+
+def _within_lengths(builder: Builder, operands: Operands, from_end: bool) -> Operands:
+    """Adds "needed", the least index of the last valid key at which each score counts, and clears the other values."""
+    lengths, value, labels = operands.view("lengths"), operands.view("value"), operands["lengths"].labels
+    *_, queries, keys = lengths.shape
+    line = builder.scratch((queries + keys,), INT32)
+    count(builder, Sink.into(line), cast(POSITION, INT32))
+    needed = line._replace(shape=(queries, keys), strides=(-from_end, 1), offset=(queries - 1) * from_end)
+
+    axes = zip(value.shape[:-2], value.strides, lengths.strides, strict=False)
+    shape = (*(size if own or other else 1 for size, own, other in axes), *value.shape[-2:])
+    cleared, limit = builder.scratch(shape, value.dtype), cast(lengths._replace(shape=shape), INT32)
+    parts = (value._replace(shape=shape), line.along(len(shape) - 2, shape), limit)
+    compute(builder, Sink.into(cleared), Expr("select(0.0, {0}, {1} < {2})", parts, value.dtype))
+    changed = Operands.of(
+        needed=(needed.broadcast_to(lengths.shape), labels),
+        value=(cleared.broadcast_to(value.shape), operands["value"].labels),
+    )
+    return Operands(operands | changed)
 
 
 def _shares(operands: Operands, most_scores: int) -> Iterator[Operands]:
@@ -140,10 +150,12 @@ def _shares(operands: Operands, most_scores: int) -> Iterator[Operands]:
             yield from _shares(half, most_scores)
 
 
-def _in_steps(builder: Builder, operands: Operands, causal: bool, scale: float, zero_rows: ZeroRows) -> None:
+def _in_steps(builder: Builder, operands: Operands, causal: Causal, scale: float, zero_rows: ZeroRows) -> None:
+    if "lengths" in operands:
+        operands, causal = _within_lengths(builder, operands, causal == "end"), causal is True
     if causal:
         shape = (*operands.sizes("b"), operands.size("i"), operands.size("j"))
-        triangle = _causal_mask(builder, *shape[-2:]).broadcast_to(shape)
+        triangle = _causal_mask(builder, shape[-2], shape[-1], causal).broadcast_to(shape)
         operands = Operands(operands | Operands.of(triangle=(triangle, "b" * (len(shape) - 2) + "ij")))
     shares = list(_shares(operands, min(_SCORE_BYTES, builder.capabilities.max_binding_bytes) // 4))
     largest = greatest(*(share.size("b") * share.size("i") * share.size("j") for share in shares))
@@ -167,4 +179,7 @@ def _masked_score(operands: Operands, scale: float) -> Term:
         score = Expr("select({1}, {0}, {2})", (score, fill, given["keep"]), FLOAT32)
     if "triangle" in given:
         score = Expr("select({0}, {1}, has_sign({1}))", (score, given["triangle"]), FLOAT32)
+    if "lengths" in given:
+        parts = (score, operands.view("needed"), operands.term("lengths"))
+        score = Expr("select(minus_infinity(), {0}, {1} < {2})", parts, FLOAT32)
     return score

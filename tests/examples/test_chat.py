@@ -1,0 +1,71 @@
+"""examples/chat.py against transformers, on a small Llama with random weights."""
+
+import importlib.util
+
+import numpy as np
+import pytest
+
+import wgpuops as wo
+from support.backends import ROOT, missing
+from support.running import checked_device
+from wgpuops.reference import max_error
+
+spec = importlib.util.spec_from_file_location("chat", ROOT / "examples/chat.py")
+chat = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(chat)
+
+CONFIG = {
+    "model_type": "llama",
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "num_hidden_layers": 2,
+    "vocab_size": 75,
+    "rms_norm_eps": 1e-5,
+    "tie_word_embeddings": True,
+}
+PROMPT = [3, 70, 12, 12, 41, 9, 55]
+
+
+def random_weights(layers=2):
+    width, hidden, rng = CONFIG["hidden_size"], CONFIG["intermediate_size"], np.random.default_rng(0)
+    layer = {
+        **dict.fromkeys(["input_layernorm", "post_attention_layernorm"], (width,)),
+        **{f"self_attn.{name}_proj": (width // (1 + (name in "kv")), width) for name in "qkvo"},
+        **{"mlp.gate_proj": (hidden, width), "mlp.up_proj": (hidden, width), "mlp.down_proj": (width, hidden)},
+    }
+    shapes = {f"layers.{number}.{name}": shape for number in range(layers) for name, shape in layer.items()}
+    shapes |= {"embed_tokens": (CONFIG["vocab_size"], width), "norm": (width,)}
+    return {
+        f"model.{name}.weight": rng.normal(len(shape) == 1, 0.2, shape).astype(np.float16)
+        for name, shape in shapes.items()
+    }
+
+
+def oracle_for(model):
+    """The same weights, as they are after quantising, in transformers."""
+    if not importlib.util.find_spec("transformers"):
+        missing("transformers is not installed")
+    import torch
+    import transformers
+
+    oracle = transformers.LlamaForCausalLM(transformers.LlamaConfig.from_dict(CONFIG)).eval()
+    plain = {name: w.dequantize() if isinstance(w, wo.Quantized) else w for name, w in model.weights.items()}
+    state = {name: torch.tensor(np.asarray(w, np.float32)) for name, w in plain.items()}
+    assert oracle.load_state_dict(state, strict=False).missing_keys == ["lm_head.weight"]
+    return lambda tokens: oracle(torch.tensor([tokens])).logits[0].detach().numpy()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bits", [16, 8, 4])
+def test_logits_and_greedy_tokens_are_those_of_transformers(bits):
+    with wo.use(checked_device()):
+        model = chat.Llama(CONFIG, random_weights(), bits, context=18)
+        tokens = [*PROMPT, *model.generate(PROMPT, 99, temperature=0)]
+        expected = oracle_for(model)(tokens)
+        assert len(tokens) == 19
+        assert tokens[len(PROMPT) :] == expected.argmax(1)[len(PROMPT) - 1 : -1].tolist()
+        # The cache holds float16.
+        assert max_error(wo.compile(model)(np.array(tokens[-2:-1]), np.array(17)), expected[-2]) < 2e-3
+        assert max_error(model(wo.array(tokens[4:18]), wo.array(4), every=True), expected[4:18]) < 2e-3
