@@ -15,12 +15,13 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
     // The last queries go first, since with a causal mask they have the most to do.
     let first_query = (p.groups - 1u - group) / p.b * QUERIES;
     let seat = Seat(thread / 16u * 2u + thread % 2u, thread / 2u % 8u);
+    let stop = start_scoring(head, first_query + QUERIES);
     start_softmax();
     stage_queries(head, first_query, seat);
     // One chunk is always on its way while the one before is used.
     fetch_keys(head, 0u, 0u, thread);
 
-    for (var first = 0u; first < min(p.j, first_query + QUERIES); first += KEYS) {
+    for (var first = 0u; first < stop; first += KEYS) {
         scores = Scores();
         stage_chunk(thread);
         fetch_keys(head, first, 1u, thread);
@@ -93,7 +94,7 @@ fn query_quad(head: Offsets, row: u32, column: u32) -> vec4<f32> {
 fn key_quad(head: Offsets, row: u32, column: u32) -> vec4<f32> {
     let start = along_j(head, row).key + column * p.key_D;
     var quad = vec4<f32>();
-    if (row < p.j) & (column < p.key_size_D) { quad = vec4<f32>(load_key(start)); }
+    if (row < valid_keys()) & (column < p.key_size_D) { quad = vec4<f32>(load_key(start)); }
     return quad;
 }
 
@@ -101,7 +102,7 @@ fn key_quad(head: Offsets, row: u32, column: u32) -> vec4<f32> {
 fn value_quad(head: Offsets, row: u32, column: u32) -> vec4<f32> {
     let start = along_j(head, row).value + column * p.value_D;
     var quad = vec4<f32>();
-    if (row < p.j) & (column < p.value_size_D) { quad = vec4<f32>(load_value(start)); }
+    if (row < valid_keys()) & (column < p.value_size_D) { quad = vec4<f32>(load_value(start)); }
     return quad;
 }
 
@@ -170,13 +171,6 @@ fn mask_scores(head: Offsets, first_query: u32, first_key: u32) {
     scores.q0_k3 = masked(head, first_query + 0u * TEAMS, first_key + 24u, scores.q0_k3);
 }
 
-fn masked(head: Offsets, query: u32, key: u32, product: f32) -> f32 {
-    var score = product * from_bits(p.scale);
-    // A plan knows the first of these, and then drops the test.
-    let exists = (p.j % KEYS == 0u) | (key < p.j);
-    return select(minus_infinity(), score, exists & (key <= query));
-}
-
 fn stage_weights(thread: u32, subgroup_size: u32, seat: Seat) {
     var greatest = tops;
     greatest[0] = max(greatest[0], scores.q0_k0);
@@ -196,8 +190,7 @@ fn stage_weights(thread: u32, subgroup_size: u32, seat: Seat) {
 }
 
 fn finish(head: Offsets, query: u32, column: u32, sums: vec4<f32>, total: f32) {
-    let inverse = nan_unless_softmax_exists(1.0 / total, total);
-    let result = sums * select(0.0, inverse, is_nonzero(total));
+    let result = normalised(sums, total);
     let row = along_i(head, query);
     if (query < p.i) & (column + 0u < p.e) { emit_out(along_e(row, column + 0u), result); }
 }
@@ -246,6 +239,29 @@ fn team_sum(thread: u32, subgroup_size: u32, values: array<f32, 1>) -> array<f32
         distance = reach;
     }
     return array<f32, 1>(total[0], );
+}
+
+// ---- Scoring: which keys count for a query, and how its sums become its output. ----
+
+fn valid_keys() -> u32 { return p.j; }
+
+// The number of keys that the queries before `end` can see. Barriers may depend on it.
+fn start_scoring(head: Offsets, end: u32) -> u32 {
+    let count = p.j;
+    return min(count, end);
+}
+
+fn masked(head: Offsets, row: u32, key: u32, product: f32) -> f32 {
+    var score = product * from_bits(p.scale);
+    // A plan knows the first of these, and then drops the test.
+    var counts = (p.j % KEYS == 0u) | (key < p.j);
+    counts &= key <= row;
+    return select(minus_infinity(), score, counts);
+}
+
+fn normalised(sums: vec4<f32>, total: f32) -> vec4<f32> {
+    let inverse = nan_unless_softmax_exists(1.0 / total, total);
+    return sums * select(0.0, inverse, is_nonzero(total));
 }
 
 @compute @workgroup_size(128)

@@ -135,7 +135,8 @@ def scaled_dot_product_attention(
 
 
 def _checked_lengths(lengths: ArrayLike, keys: int) -> Operand:
-    counts = full((), lengths, INT64) if type(lengths) is Integer else operand(_OP, lengths)
+    is_symbol = type(lengths) is Integer
+    counts = full((), lengths, INT64) if is_symbol else operand(_OP, lengths)
     if counts.dtype.kind not in "iu":
         raise TypeError(f"{_OP}: key_lengths must be integers, got {counts.dtype}")
     return below(_OP, counts, keys + 1, "key length")

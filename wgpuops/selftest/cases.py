@@ -108,6 +108,16 @@ def _products(limits: Capabilities) -> Iterator[Case]:
     many = 3 * limits.parallel_threads // 16
     for bits, rows, outputs in ((4, 1, 64), (4, 1, many), (8, 3, 50), (4, 70, 64)):
         yield _quantized(bits, rows, outputs)
+    yield Case("quantised", "int4 take", "take", (Data((9,), "int32"),), _quantized_rows)
+
+
+def _quantized_rows(op: Callable[..., Any], indices: Any) -> Any:
+    values, scales = (
+        np.arange(40 * 64).reshape(40, 64) % 15 - 8,
+        np.linspace(-1, 1, 80, dtype=np.float16).reshape(40, 2),
+    )
+    table = ops.Quantized(values, scales, bits=4) if op is ops.take else DEFINITIONS["dequantize"](values, scales)
+    return op(table, indices % 40, 0)
 
 
 def _quantized(bits: int, rows: int, outputs: int) -> Case:
@@ -130,6 +140,7 @@ def _attention() -> Iterator[Case]:
     yield _case("attention", f"{ATTENTION} with a mask", short, short, short, mask)
     yield _case("attention", f"{ATTENTION} causal", long, long, long, is_causal=True)
     yield _case("attention", f"{ATTENTION} in steps", wide, wide, wide, is_causal=True)
+    yield _case("attention", f"{ATTENTION} over a cache", short, short, short, is_causal="end", key_lengths=50)
 
 
 def _images() -> Iterator[Case]:

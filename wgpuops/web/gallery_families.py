@@ -112,6 +112,11 @@ def _products(x: Any) -> Results:
         "linear, int4": wo.linear(x[:1], wo.quantize(weight, bits=4)),
         "scaled_dot_product_attention": wo.scaled_dot_product_attention(heads, heads, heads),
         "scaled_dot_product_attention, causal": wo.scaled_dot_product_attention(heads, heads, heads, is_causal=True),
+        "scaled_dot_product_attention, cached": wo.scaled_dot_product_attention(
+            heads[..., :1, :], heads, heads, is_causal="end", key_lengths=20
+        ),
+        "rotary_embedding": wo.rotary_embedding(x, wo.cos(x[:, :16]), wo.sin(x[:, :16])),
+        "take, int4": wo.take(wo.quantize(weight, bits=4), np.arange(0, 48, 2), 0),
     }
 
 
@@ -187,6 +192,7 @@ def _sorting(x: Any) -> Results:
     return {
         **_each("sort argsort", x),
         "topk": wo.topk(x, 16).values,
+        "sample_logits": wo.sample_logits(x, 0.8, top_k=8, seed=1),
         **_each("searchsorted", np.array([3, 5, 8], np.float32), x),
         "isin": wo.isin(x, x[:4]),
         "nonzero": wo.nonzero(x > 7, size=20)[0],
