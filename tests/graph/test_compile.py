@@ -105,6 +105,17 @@ def test_a_long_function_takes_any_mix_of_host_and_device_arrays():
         assert_array_equal(result.numpy(), long(*case))
 
 
+def test_a_repeated_call_notices_another_layout_dtype_or_device():
+    f, square = wo.compile(lambda x: x + 1), X[:3, :3].copy()
+    x, other = wo.array(square), reopen(wo.current_device())
+    cases = [(x.T, square.T), (x[::-1], square[::-1]), (x.astype(np.int32), square.astype(np.int32))]
+    for changed, same in [*cases, (wo.array(square, device=other), square)]:
+        f(x), f(x)
+        result = f(changed)
+        assert result.device is changed.device
+        assert_array_equal(result.numpy(), same + 1, strict=True)
+
+
 def test_calls_keep_their_order_among_eager_ops():
     f, x = wo.compile(lambda x: wo.softmax(x) * 0 + x * 2), wo.array(X)
     mixed = [f(x + call) + f(X * call) for call in range(5)]

@@ -1,6 +1,5 @@
 """Tuning, profiling and verification."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -58,12 +57,40 @@ def test_the_fastest_right_candidate_wins_and_is_remembered(cache, timings, caps
     assert_array_equal(tuned(X).numpy(), 4 * X)
     assert all("x0 + x0" in launch.shader.source for launch in tuned.prepare((X,), {})[0].launches)
     assert capsys.readouterr().err == "tuning 1 of 1: double (4, 6)\n"
-    assert [json.loads(path.read_text()) for path in cache.iterdir()] == [{"formula": "{0} + {0}"}]
+    assert {path.read_text() for path in cache.iterdir()} == {'{"formula": "{0} + {0}"}', '{"plan": "tuned"}'}
     timings.clear()
     assert_array_equal(wo.compile(double, tune=True)(X).numpy(), 2 * X)
     assert not timings
     wo.compile(double, tune=True)(X[1:])
     assert timings
+
+
+@pytest.mark.parametrize("sizes", [None, {"x": (wo.Size(2, 50), 6)}])
+def test_winners_that_slow_the_whole_function_are_dropped(cache, timings, monkeypatch, sizes):
+    alone = Device.time_together
+
+    def time(device, launches, storages, repeats=1):
+        device.run(launches, storages)
+        seconds = alone(device, launches, storages)
+        return 1 / seconds if len(launches) > 2 else seconds
+
+    def f(x):
+        y = double(double(x))
+        calls[0] += y[0, 0] * 0 + 1
+        return y
+
+    def sources():
+        tuned = wo.compile(f, tune=True, sizes=sizes)
+        assert_array_equal(tuned(X).numpy(), 4 * X)
+        return [launch.shader.source for launch in tuned.prepare((X,), {})[0].launches]
+
+    monkeypatch.setattr(Device, "time_together", time)
+    calls = wo.zeros(4)
+    assert not any("x0 + x0" in source for source in sources())
+    assert calls.tolist() == [1, 0, 0, 0]
+    timings.clear()
+    assert not any("x0 + x0" in source for source in sources())
+    assert not timings
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"formula": "{0', b"\xff\xfe\x00", b"[1]", b'{"formula": []}', b"[" * 99999])

@@ -187,6 +187,27 @@ def test_a_call_that_is_never_made_writes_nothing():
     assert count.item() == 4
 
 
+@pytest.mark.parametrize("sizes", [None, {"x": (wo.Size(2, 9),)}])
+def test_a_long_function_with_state_is_bound_ahead_and_writes_only_when_called(sizes):
+    def step(history, x, position):
+        for _ in range(20):
+            history[position] += x.sum() + history[position - 1, ::-1].max()
+        return history[position] + 0
+
+    ours, numpys = wo.zeros((4, 2)), np.zeros((4, 2), np.float32)
+    f, doubled = wo.compile(lambda x, position: step(ours, x, position), sizes=sizes), wo.compile(lambda: ours * 2)
+    for call, position in enumerate((0, 1, 3, 1, 0)):
+        x = np.full(2 + call * bool(sizes), call + 1, np.float32)
+        result = f(wo.array(x) if call % 2 else x, np.array(position))
+        assert_all_equal([result, doubled(), ours], [step(numpys, x, position), numpys * 2, numpys])
+        ours[position] = numpys[position] = call
+    f(x, np.array(9))
+    with pytest.raises(IndexError):
+        ours.numpy()
+    del f
+    assert_all_equal([ours], [numpys])
+
+
 def test_guard_zones_see_a_call_that_was_encoded_ahead():
     def overrun(builder, sink, x):
         compute(builder, Sink.into(sink.view._replace(shape=(8,))), Scalar.of(1.0))

@@ -160,7 +160,7 @@ def test_an_allocation_past_the_limit_names_it(device):
 
 @given(st.integers(0, 1 << 32))
 def test_size_classes_waste_little(nbytes):
-    capacity = memory.size_class(nbytes)
+    capacity = memory.size_class(nbytes, 1 << 62)
     assert capacity % 16 == 0
     assert nbytes <= capacity <= max(256, nbytes * (2 if nbytes <= 1 << 16 else 1.0625))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wgpuops.graph import trees
 from wgpuops.graph.executable import Executable
 from wgpuops.graph.tracing import Argument
 from wgpuops.ops.arrays import Array
@@ -14,7 +15,7 @@ from wgpuops.ops.assignment import assign, expect_writable, host_target, write_b
 from wgpuops.ops.creation import array, contiguous_now
 from wgpuops.ops.dispatch import host_buffer, host_view, operand
 from wgpuops.ops.view import View, dense
-from wgpuops.runtime import Storage
+from wgpuops.runtime import Device, Storage
 
 # A smaller view that is written is copied in and out, so that the rows of an array can share a trace.
 MAX_COPIED_BYTES = 256 << 10
@@ -121,6 +122,20 @@ class ExactCall(Call):
             for each in self.arrays or ()
         ]
         return self.views, *arrays
+
+
+def storages_as_before(args: tuple[Any, ...], device: Device, arguments: Any, views: Any) -> list[Any] | None:
+    """The buffers for the usual repeat of a call: of nothing but device arrays, which lie just as its inputs did."""
+    if arguments is not trees.of_arrays(len(args)):
+        return None
+    storages = []
+    for each, view in zip(args, views, strict=False):
+        if type(each) is not Array or each._view != view or each._is_scalar:
+            return None
+        if type(storage := each._storage) is not Storage or storage.device is not device:
+            return None
+        storages.append(storage)
+    return storages or None
 
 
 def _dense_view(data: Any) -> View:

@@ -13,7 +13,7 @@ from types import MethodType
 from typing import Any, overload
 
 from wgpuops.graph import trees
-from wgpuops.graph.calls import Call, ExactCall
+from wgpuops.graph.calls import Call, ExactCall, storages_as_before
 from wgpuops.graph.declarations import Sizes, checked_sizes
 from wgpuops.graph.executable import Executable
 from wgpuops.graph.plans import Fitted, Plans, remember
@@ -58,15 +58,19 @@ class Compiled:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if interceptor.get() is not None:
             return self.function(*args, **kwargs)
-        device, arguments, call = self._describe(args, kwargs)
+        described = None
         # Comparing with the last call is several times quicker than hashing.
-        if (latest := self._plans.latest) and latest[0] == (device, arguments, call.views) and latest[1][0].is_harmless:
-            executable, replay = latest[1]
-            storages = replay.run(call.buffers())
-            if executable.change() is None:
-                self._plans.retraces = 0
-                return executable.result(storages)
-        executable, replay, call = self._settle(device, arguments, call)
+        if (latest := self._plans.latest) and latest[1][0].is_harmless:
+            key, (executable, replay) = latest
+            if kwargs or (buffers := storages_as_before(args, *key)) is None:
+                device, arguments, call = described = self._describe(args, kwargs)
+                buffers = call.buffers() if key == (device, arguments, call.views) else None
+            if buffers is not None:
+                storages = replay.run(buffers)
+                if executable.change() is None:
+                    self._plans.retraces = 0
+                    return executable.result(storages)
+        executable, replay, call = self._settle(*described or self._describe(args, kwargs))
         if executable.has_effects:
             return call.run(executable, replay.run)
         return executable.result(replay.run(call.buffers()))

@@ -58,7 +58,7 @@ class Executable:
         if tune:
             from wgpuops.graph.tuning import tune_steps
 
-            choose = functools.partial(tune_steps, varying=graph.varying, device=device, limits=limits)
+            choose = functools.partial(tune_steps, graph=graph, device=device, limits=limits)
         with device.compiling() as compilation:
             # The driver compiles while the later steps are lowered and the constants go up.
             start = functools.partial(_start_compiling, compilation, graph.varying)

@@ -54,7 +54,7 @@ Found = tuple[Executable, Replay | Fitted]
 class Plans:
     def __init__(self, function: Callable[..., Any], name: str, tune: bool, sizes: Sizes | None, fast: bool) -> None:
         # The last plan for a single size that was asked for, with its key.
-        self.latest: tuple[Hashable, Found] | None = None
+        self.latest: tuple[tuple[Device, Any, Hashable], Found] | None = None
         self.retraces = 0
         self._function, self._name, self._tune, self._sizes = function, name, tune, sizes
         self._fast = fast

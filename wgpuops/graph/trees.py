@@ -49,12 +49,12 @@ def flatten_call(function: object, args: tuple[Any, ...], kwargs: dict[str, Any]
                 break
         else:
             arrays += args
-            return _of_arrays(len(args))
+            return of_arrays(len(args))
     return flatten(arrange(args, kwargs) if arrange else (args, kwargs), arrays)
 
 
 @functools.cache
-def _of_arrays(count: int) -> Any:
+def of_arrays(count: int) -> Any:
     return flatten(((np.empty(0),) * count, {}), [])
 
 

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from wgpuops.graph import tuning_cache
 from wgpuops.graph.fusion import FusedStep
-from wgpuops.graph.planning import bound_slots, digest, recipe, split_setup
+from wgpuops.graph.graphs import Graph
+from wgpuops.graph.planning import bound_slots, digest, plan, recipe, split_setup
+from wgpuops.graph.racing import is_quicker, made_up
 from wgpuops.ops.dtypes import FLOAT32
 from wgpuops.ops.expression import Scalar, Sink
 from wgpuops.ops.lowering.builder import Builder
@@ -30,8 +32,6 @@ HOPELESS = 1.3
 MARGIN = 0.97
 # Steps whose shaders are compiled together, between spells of timing.
 STEPS_AT_ONCE = 16
-# A prime, so that repeating the random values lines up with no tile.
-_RANDOM_VALUES = 100_003
 
 
 class _Candidate(NamedTuple):
@@ -41,9 +41,25 @@ class _Candidate(NamedTuple):
     launches: list[Launch]
 
 
-def tune_steps(steps: list[FusedStep], varying: set[int], device: Device, limits: Capabilities) -> list[dict[str, str]]:
-    """The best choices for each step. Packing the slots that are not `varying` costs a call nothing."""
+def tune_steps(steps: list[FusedStep], graph: Graph, device: Device, limits: Capabilities) -> list[dict[str, str]]:
+    """The best choices for each step, unless the whole graph is no quicker with them than with the defaults."""
+    varying = graph.varying
     tuners = [_Tuner(step, varying, device, limits) for step in steps]
+    choices = _best_alone(tuners, device)
+    if len(steps) == 1 or not any(choices):
+        return choices
+    key = digest([tuner.key for tuner in tuners], choices)
+    if (verdict := tuning_cache.recall(key)) is None:
+        plans = plan(graph, limits, lambda _: choices), plan(graph, limits)
+        verdict = {"plan": "default"}
+        with _if_it_fits():
+            verdict = {"plan": "tuned" if is_quicker(*plans, device) else "default"}
+            tuning_cache.store(key, verdict)
+        device.trim()
+    return choices if verdict.get("plan") == "tuned" else [{}] * len(steps)
+
+
+def _best_alone(tuners: list["_Tuner"], device: Device) -> list[dict[str, str]]:
     distinct = {tuner.key: tuner for tuner in tuners if tuner.has_options}
     winners = {key: found for key in distinct if (found := tuning_cache.recall(key)) is not None}
     missing = [tuner for key, tuner in distinct.items() if key not in winners]
@@ -67,6 +83,7 @@ def tune_steps(steps: list[FusedStep], varying: set[int], device: Device, limits
 
 class _Tuner:
     def __init__(self, step: FusedStep, varying: set[int], device: Device, limits: Capabilities) -> None:
+        """Packing the slots that are not `varying` costs a call nothing."""
         self.step = step
         self._device, self._limits = device, limits
         self._pipelines: object = None
@@ -88,7 +105,10 @@ class _Tuner:
 
     def search(self, *, warm_up: bool) -> dict[str, str]:
         """Settle one decision at a time. A choice may bring new decisions with it."""
-        inputs = {view.slot: self._device.upload(self._random(view)) for view in self._inputs}
+        inputs = {
+            view.slot: self._device.upload(made_up(view.dtype, self._nbytes(view.slot), view.slot))
+            for view in self._inputs
+        }
         best, storages = self._default, self._run(self._default, inputs)
         expected = self._result(storages)
         limit = tolerance(expected.dtype, winograd=True, fast=self._limits.fast)
@@ -144,12 +164,6 @@ class _Tuner:
 
     def _nbytes(self, slot: int) -> int:
         return max(view.span[1] * view.dtype.itemsize for view in self._views if view.slot == slot)
-
-    def _random(self, view: View) -> NDArray[Any]:
-        values = np.random.default_rng(view.slot).uniform(-1, 1, _RANDOM_VALUES)
-        if view.dtype.kind != "f":
-            values = np.abs(100 * values).round()
-        return np.resize(values.astype(view.dtype), -(-self._nbytes(view.slot) // view.dtype.itemsize))
 
     def _run(self, candidate: _Candidate, inputs: dict[int, Storage]) -> list[Storage | None]:
         launches, sizes = candidate.setup + candidate.launches, candidate.builder.sizes

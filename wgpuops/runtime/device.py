@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from wgpuops.runtime import adapters
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.runtime.commands import Command
-from wgpuops.runtime.errors import DeviceError, DeviceLostError, OutOfMemoryError
+from wgpuops.runtime.errors import DeviceError, DeviceLostError
 from wgpuops.runtime.faults import MAX_WAITING, Record
 from wgpuops.runtime.launch import FAULT_BYTES, Binding, Launch, Shader
 from wgpuops.runtime.memory import Storage, size_class
@@ -109,13 +109,22 @@ class Device:
 
     def allocate(self, nbytes: int) -> Storage:
         """Memory with unspecified contents."""
-        return self._take(nbytes, for_upload=False)
+        live = self._live or self.open()
+        idle = live.pool.idle[capacity := size_class(nbytes, live.capabilities.max_buffer_bytes)]
+        try:
+            buffer = idle.pop()
+        except IndexError:
+            with live.lock:
+                buffer = live.new_buffer(capacity)
+        return Storage(self, nbytes, buffer, capacity, live.on_drop(buffer, idle.append))
 
     def upload(self, data: NDArray[Any]) -> Storage:
         """A copy of a C-contiguous array. The array may be changed as soon as this returns."""
         live = self._live or self.open()
+        idle = live.pool.idle[capacity := size_class(data.nbytes, live.capabilities.max_buffer_bytes)]
         with live.lock:
-            storage = self._take(data.nbytes, for_upload=True)
+            buffer = live.buffer_for_upload(capacity, idle)
+            storage = Storage(self, data.nbytes, buffer, capacity, live.on_drop(buffer, idle.append))
             live.with_room(data.nbytes, live.stream.write, storage.buffer, as_bytes(data))
         return storage
 
@@ -126,24 +135,6 @@ class Device:
         live = self.open()
         with live.lock:
             return Storage(self, nbytes, live.with_room(nbytes, live.gpu.buffer, nbytes, UNIFORM_USAGE), nbytes, None)
-
-    def _take(self, nbytes: int, *, for_upload: bool) -> Storage:
-        live = self._live or self.open()
-        capacity = size_class(nbytes)
-        if capacity > (most := live.capabilities.max_buffer_bytes):
-            if nbytes > most:
-                raise OutOfMemoryError(f"an array of {nbytes:,} bytes passes {self.name}'s limit of {most:,}")
-            capacity = most
-        idle = live.pool.idle[capacity]
-        if for_upload:
-            buffer = live.buffer_for_upload(capacity, idle)
-        else:
-            try:
-                buffer = idle.pop()
-            except IndexError:
-                with live.lock:
-                    buffer = live.new_buffer(capacity)
-        return Storage(self, nbytes, buffer, capacity, live.on_drop(buffer, idle.append))
 
     def run(self, launches: Iterable[Launch], storages: Sequence[Storage | None], results: Iterable[int] = ()) -> None:
         """Queue the launches, in order. A binding's slot is an index into `storages`, as is each of the `results`."""

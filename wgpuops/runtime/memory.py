@@ -3,9 +3,11 @@
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from wgpuops.runtime.commands import Handle
+from wgpuops.runtime.errors import OutOfMemoryError
 
 if TYPE_CHECKING:
     from wgpuops.runtime.device import Device
@@ -67,14 +69,13 @@ class Storage:
         return f"Storage({self.nbytes} bytes on {self.device.name})"
 
 
-def size_class(nbytes: int) -> int:
-    """Powers of two for small buffers; above 64 KiB, sixteen steps to each doubling."""
-    if nbytes <= 256:
-        return 256
-    bits = (nbytes - 1).bit_length()
-    if bits <= 16:
-        return 1 << bits
-    return ((nbytes - 1 >> bits - 5) + 1) << bits - 5
+@lru_cache(maxsize=4096)
+def size_class(nbytes: int, most: int) -> int:
+    """Powers of two for small buffers; above 64 KiB, sixteen steps to each doubling, up to the device's `most`."""
+    if nbytes > most:
+        raise OutOfMemoryError(f"an array of {nbytes:,} bytes passes the device's limit of {most:,}")
+    bits = (max(nbytes, 256) - 1).bit_length()
+    return min(1 << bits if bits <= 16 else ((nbytes - 1 >> bits - 5) + 1) << bits - 5, most)
 
 
 class Pool:

@@ -1,5 +1,6 @@
 """The same launches run again and again, with as little as possible between a call and the GPU starting."""
 
+import operator
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,16 +18,21 @@ if TYPE_CHECKING:
     from wgpuops.runtime.opened import OpenDevice
 
 # Encoding ahead holds a second set of outputs, and saves nothing that matters once a call moves this much.
-MAX_PREPARED_BYTES = 16 << 20
+MAX_PREPARED_BYTES = 32 << 20
 # Outputs up to this size start for the host in the submission that computes them.
 MAX_READBACK_BYTES = 256 << 10
 MAX_READBACKS = 8
 # Copying device arrays in is worth it only with this many launches for each.
 LAUNCHES_PER_COPY = 8
+# A shorter call that writes in place joins the waiting batch, since a submission of its own would cost it more.
+MIN_LAUNCHES_WITH_STATE = 32
+
+_IS_SHARED = operator.attrgetter("shared")
 
 
 class _Prepared(NamedTuple):
-    encoded: Handle
+    # None for a call that writes in place. One that is encoded must be submitted in the end, even if never asked for.
+    encoded: Handle | None
     storages: list[Storage | None]
     readbacks: list[tuple[Storage, "Staging"]]
 
@@ -49,16 +55,16 @@ class Replay:
         changed: Sequence[int] = (),
     ) -> None:
         self._device = device
-        self._launches = launches
+        self._launches = tuple(launches)
         self._storages = list(storages)
         self._inputs = inputs
         self._outputs = outputs
         self._changed = changed
         self._results = [*outputs, *changed]
         self._reports = any(launch.fault for launch in launches)
-        # A call that is encoded ahead must be submitted in the end, even if it is never asked for.
+        self._state = [storage for slot in changed if (storage := storages[slot])]
         self._can_prepare = (
-            not changed
+            (not changed or (len(launches) >= MIN_LAUNCHES_WITH_STATE and inputs.keys().isdisjoint(changed)))
             and not any(each and each.shared for each in storages)
             and sum(launch.work for launch in launches) <= device.capabilities.max_work
             and sum(inputs.values()) + sum(outputs.values()) <= MAX_PREPARED_BYTES
@@ -73,8 +79,9 @@ class Replay:
             if launch.fault or any(each.slot in outputs for each in launch.bindings)
         ]
         self._next: list[_Prepared] = []
-        # A command buffer that is never submitted keeps its memory for good.
-        weakref.finalize(self, device.open().stream.abandoned.append, self._next).atexit = False
+        if not changed:
+            # A command buffer that is never submitted keeps its memory for good.
+            weakref.finalize(self, device.open().stream.abandoned.append, self._next).atexit = False
 
     def storages(
         self, inputs: Sequence[Storage | NDArray[Any]], outputs: Mapping[int, int] | None = None
@@ -102,7 +109,7 @@ class Replay:
                 copies_left -= 1
                 if copies_left < 0 or each.shared:
                     return False
-        return self._can_prepare
+        return self._can_prepare and not (self._state and any(map(_IS_SHARED, self._state)))
 
     def _run_directly(self, launches: Sequence[Launch], storages: list[Storage | None]) -> list[Storage | None]:
         for slot in self._changed:
@@ -129,13 +136,19 @@ class Replay:
             if type(each) is not Storage:
                 stream.write(own.buffer, as_bytes(each))
         encoded, storages, readbacks = self._next[0]
-        submission = stream.submit(encoded, self._next)
+        if encoded is None:
+            self._next.clear()
+            for storage in self._state:
+                storage.changed()
+            submission = stream.submit_in_parts(self._commands, stream.copies_for(readbacks))
+        else:
+            submission = stream.submit(encoded, self._next)
         stream.expect(readbacks, submission)
         self._device.submitted(self._launches, storages)
         if self._reports or live.faults.unsettled:
             record = self._device.expect_faults(last) if self._reports and (last := storages[-1]) else None
             read = [*storages, *(each for each in inputs if type(each) is Storage)]
-            live.faults.follow(read, [storages[slot] for slot in self._outputs], record)
+            live.faults.follow(read, [storages[slot] for slot in self._results], record)
         if is_repeat:
             # While the GPU is busy with this call.
             self._next.append(self._prepare(live))
@@ -154,4 +167,5 @@ class Replay:
         rebound = self._device.bind([self._launches[index] for index in self._rebound], storages)
         for index, command in zip(self._rebound, rebound, strict=True):
             self._commands[index] = command
-        return _Prepared(live.gpu.encode(self._commands, live.stream.copies_for(readbacks)), storages, readbacks)
+        encoded = None if self._changed else live.gpu.encode(self._commands, live.stream.copies_for(readbacks))
+        return _Prepared(encoded, storages, readbacks)

@@ -18,6 +18,8 @@ BATCH_COMMANDS = 128
 BATCH_WORK = 1 << 32
 # Each submission leaves the GPU idle for some 10 us, so one that follows another this soon waits for twice the work.
 STILL_BUSY_SECONDS = 0.002
+# An idle GPU is given this many commands to start on, and then each time half as many more while it runs those.
+FIRST_PART_COMMANDS = 24
 # Bounds the memory that unfinished work holds, and how long Ctrl-C takes to act.
 MAX_IN_FLIGHT = 32
 # A submission counts once more for each this many bytes that it uploads.
@@ -102,6 +104,14 @@ class Stream:
         while len(self._in_flight) > MAX_IN_FLIGHT:
             self.gpu.wait(self._in_flight.popleft())
         return submission
+
+    def submit_in_parts(self, commands: Sequence[Command], copies: Sequence[Copy]) -> int:
+        """Encode all but the first part while the GPU works. No batch may be waiting."""
+        start, count = 0, FIRST_PART_COMMANDS
+        while len(commands) - start >= 2 * count:
+            self.submit(self.gpu.encode(commands[start : start + count]), [])
+            start, count = start + count, count * 3 // 2
+        return self.submit(self.gpu.encode(commands[start:], copies), [])
 
     def _submit_batch(self, copies: Sequence[Copy] = ()) -> int:
         submission = self.submit(self.gpu.encode(self.commands, copies), self.commands)
