@@ -147,5 +147,5 @@ def op_rows() -> Iterator[Row]:
                         group="repeats" if repeat else "ops",
                         size=label,
                         dtype=dtype,
-                        peers=row.peers and dtype == "float32" and not repeat and row.op not in WITHOUT_PEERS.split(),
+                        peers=row.peers and "float" in dtype and not repeat and row.op not in WITHOUT_PEERS.split(),
                     )

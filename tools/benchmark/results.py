@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tools.benchmark.row import Row
-from wgpuops.reference import max_error
+from wgpuops.reference import max_error, tolerance
 
 VERSION = 1
 # One limit for all libraries, loose enough for the approximate functions that some use.
@@ -29,6 +29,7 @@ class Results:
         self.record: Json = {"version": VERSION, **facts, "contenders": {}, "floors": {}, "probes": {}}
         self._rows: Json = {
             row.name: {"op": row.op, "group": row.group, "size": row.size, "dtype": row.dtype, "times": {}}
+            | ({"precision": row.precision} if row.precision == "fast" else {})
             for row in rows
         }
         self.record["rows"] = self._rows
@@ -110,10 +111,11 @@ def fault(row: Json, entry: Json, floors: Json) -> str | None:
         return "failed"
     if "seconds" not in entry or "error" not in entry:
         return "not run"
-    if entry["error"] > ERROR_LIMITS.get(row["dtype"], 0):
+    is_fast = row.get("precision") == "fast"
+    if entry["error"] > (tolerance(row["dtype"], fast=True) if is_fast else ERROR_LIMITS.get(row["dtype"], 0)):
         return "wrong"
     least = max(row["bytes"] - CACHE_BYTES, 0) / floors["bytes_per_second"]
-    if row["dtype"] == "float32":
+    if row["dtype"] == "float32" and not is_fast:
         least = max(
             least, row["flops"] / floors["flops"] / (1 if row["op"] in ("matmul", "linear") else WINOGRAD_SAVING)
         )

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +56,8 @@ class Row:
     written: int = 0
     # Worth a search for the best kernel, in libraries that can make one.
     tune: bool = False
+    # Ours, for `wo.compile`. The peers do as they always do.
+    precision: Literal["exact", "fast"] = "exact"
 
     @property
     def is_model(self) -> bool:

@@ -59,6 +59,23 @@ def _quantised() -> Iterator[Row]:
         yield Row(f"int{bits} linear, one row, 4096 to 14336", "linear", operands, bits=bits, peers=False)
 
 
+def _rounding() -> Iterator[Row]:
+    """The products that `precision="fast"` changes, each with and without it."""
+    prompt = Data((512, 4096)), weight(14336, 4096)
+    yield Row("linear, 512 rows, 4096 to 14336", "linear", (*prompt, per_channel(14336)))
+    strided = conv("conv 3x3/2, 32x128x28x28 to 256, float16", (32, 128, 28, 28), 256, 3, 2)
+    for row in (
+        Row("matmul 4096^3 float16", "matmul", (Data((4096, 4096), -0.1, 0.1),) * 2, dtype="float16"),
+        Row("matmul 1024^3 float16", "matmul", (Data((1024, 1024), -0.1, 0.1),) * 2, dtype="float16"),
+        replace(strided, dtype="float16"),
+        *(
+            Row(f"int{bits} linear, 512 rows, 4096 to 14336", "linear", prompt, bits=bits, peers=False)
+            for bits in (4, 8)
+        ),
+    ):
+        yield from (row, replace(row, name=f"{row.name}, fast", precision="fast"))
+
+
 def _drawn(seed: int) -> Iterator[Row]:
     draw = random.Random(seed)
     convs, linears = draw.sample(CONV_LAYERS, CONVS_DRAWN), draw.sample(LINEAR_LAYERS, LINEARS_DRAWN)
@@ -75,11 +92,10 @@ def _drawn(seed: int) -> Iterator[Row]:
 
 
 def all_rows(seed: int) -> list[Row]:
-    half_matmul = replace(next(_headline()), name="matmul 4096^3 float16", dtype="float16", tune=False)
     groups = {
         "headline": [*_headline()],
         "onnx": [Row(f"{name} (ONNX)", ONNX_FILE, (name,)) for name in ("MiniLM-L6", "ResNet-50", "ViT-base")],
-        "extra": [half_matmul, *_quantised(), *_networks(batch=32)],
+        "extra": [*_rounding(), *_quantised(), *_networks(batch=32)],
         "drawn": [*_drawn(seed)],
     }
     # These are timed as most programs call them, on images in NCHW order.

@@ -23,6 +23,11 @@ AGAINST_PEERS = {
     "ResNet-50 (ONNX)": 2,
     "ViT-base (ONNX)": 2,
 }
+AGAINST_FLOAT32 = {
+    "matmul 4096^3 float16, fast": ("matmul 4096^3", 1.5),
+    "int4 linear, 512 rows, 4096 to 14336": ("linear, 512 rows, 4096 to 14336", 1 / NOISE),
+    "int8 linear, 512 rows, 4096 to 14336": ("linear, 512 rows, 4096 to 14336", 1 / NOISE),
+}
 AGAINST_COPY = {
     "softmax 8192x4096": 0.95,
     "layer norm 8192x4096": 0.95,
@@ -65,6 +70,9 @@ def wide(lines: dict[str, Line]) -> list[Line]:
 def _of_single_rows(lines: dict[str, Line], blank: Line) -> Iterator[Verdict]:
     matmul = lines.get("matmul 4096^3", blank)
     yield _bound("matmul 4096^3", matmul.best("pytorch").seconds / matmul.ours, 0.9, "{:.1%}", "of PyTorch's speed")
+    for name, (other, factor) in AGAINST_FLOAT32.items():
+        gain = lines.get(other, blank).best(OURS, ["compiled"]).seconds / lines.get(name, blank).ours
+        yield _bound(name, gain, factor, "{:.3g}x", "our float32's speed")
     for name, factor in AGAINST_PEERS.items():
         yield _bound(name, lines.get(name, blank).speedup, factor, "{:.3g}x", "the best portable peer")
     for name, share in AGAINST_COPY.items():

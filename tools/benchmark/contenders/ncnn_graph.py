@@ -1,4 +1,7 @@
-"""A listing as ncnn's layers and weights. The numbered parameters are those of ncnn's operator reference."""
+"""A listing as ncnn's layers and weights. The numbered parameters are those of ncnn's operator reference.
+
+Each layer is told its sizes, as pnnx and ncnnoptimize tell it. Only then does ncnn write them into its shaders.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -27,12 +30,13 @@ PLAIN: dict[str, tuple[str, dict[int, Any]]] = {
     "softplus": ("Softplus", {}),
     "erf": ("Erf", {}),
     "gelu": ("GELU", {}),
-    "matmul": ("Gemm", {}),
     "scaled_dot_product_attention": ("SDPA", {}),
 }
 # ncnn prefixes a layer's main weight with its storage type; this one says float32.
 FLOAT32_TAG = np.zeros(1, np.float32)
-MAGIC, ARRAY_PARAMETER = 7767517, -23300
+MAGIC, ARRAY_PARAMETER, SHAPE_HINTS = 7767517, -23300, 30
+
+Shape = tuple[int, ...]
 
 
 @dataclass
@@ -47,16 +51,22 @@ class Layer:
 class Graph:
     """Images have no batch axis here. An op's method goes as far as the rows use that op."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, shape: Shape) -> None:
         self.rank, self.batch = len(shape), shape[0]
         self.layers: list[Layer] = []
+        self.shapes: dict[str, Shape] = {}
 
-    def layer(self, kind: str, parameters: dict[int, Any], *inputs: str, weights: Sequence[Tensor] = ()) -> str:
-        self.layers.append(Layer(kind, list(inputs), f"blob{len(self.layers)}", parameters, weights))
-        return self.layers[-1].output
+    def layer(
+        self, kind: str, parameters: dict[int, Any], *inputs: str, weights: Sequence[Tensor] = (), shape: Shape = ()
+    ) -> str:
+        """Without a `shape`, the result has the first input's."""
+        output = f"blob{len(self.layers)}"
+        self.layers.append(Layer(kind, list(inputs), output, parameters, weights))
+        self.shapes[output] = shape or self.shapes[inputs[0]]
+        return output
 
     def constant(self, x: Tensor) -> str:
-        return self.layer("MemoryData", dict(enumerate(x.shape[::-1])), weights=[x])
+        return self.layer("MemoryData", dict(enumerate(x.shape[::-1])), weights=[x], shape=x.shape)
 
     def op(self, name: str) -> Callable[..., str]:
         if name in PLAIN:
@@ -73,7 +83,9 @@ class Graph:
             return self.adaptive_avg_pool2d(x, 1)
         if self.rank > 2:
             raise Unsupported("a reduction within each image of a batch")
-        return self.layer("Reduction", {0: REDUCTIONS[op], 1: 0, 3: np.atleast_1d(axis).tolist(), 5: 1}, x)
+        axes = np.atleast_1d(axis).tolist()
+        kept = tuple(size for position, size in enumerate(self.shapes[x]) if position not in axes)
+        return self.layer("Reduction", {0: REDUCTIONS[op], 1: 0, 3: axes, 5: 1}, x, shape=kept or (1,))
 
     def _activation(self, x: str, fused: dict[int, Any], kind: str, parameters: dict[int, Any]) -> str:
         if self.layers[-1].kind.startswith("Convolution") and self.layers[-1].output == x:
@@ -116,50 +128,69 @@ class Graph:
 
     def transpose(self, x: str, axes: Sequence[int]) -> str:
         self._of_matrices()
-        return self.layer("Permute", {0: 1}, x)
+        return self.layer("Permute", {0: 1}, x, shape=self.shapes[x][::-1])
 
     def _of_matrices(self) -> None:
         if self.rank > 2:
             raise Unsupported("an op across the channels of each image of a batch")
 
     def concatenate(self, parts: list[str], axis: int) -> str:
-        return self.layer("Concat", {0: axis}, *parts)
+        shape = list(self.shapes[parts[0]])
+        shape[axis] = sum(self.shapes[part][axis] for part in parts)
+        return self.layer("Concat", {0: axis}, *parts, shape=tuple(shape))
 
     def pad(self, x: str, pad: Sequence[int], mode: str) -> str:
         left, right, top, bottom = pad
         kind = ("constant", "replicate", "reflect").index(mode)
-        return self.layer("Padding", {0: top, 1: bottom, 2: left, 3: right, 4: kind}, x)
+        channels, height, width = self.shapes[x]
+        shape = channels, top + height + bottom, left + width + right
+        return self.layer("Padding", {0: top, 1: bottom, 2: left, 3: right, 4: kind}, x, shape=shape)
+
+    def _slid(self, x: str, kernel: int, stride: int, padding: int) -> Shape:
+        return tuple((side + 2 * padding - kernel) // stride + 1 for side in self.shapes[x][1:])
 
     def max_pool2d(self, x: str, kernel_size: int, stride: int, padding: int, kind: int = 0) -> str:
-        return self.layer("Pooling", {0: kind, 1: kernel_size, 2: stride, 3: padding, 5: 1, 6: 1}, x)
+        shape = self.shapes[x][0], *self._slid(x, kernel_size, stride, padding)
+        return self.layer("Pooling", {0: kind, 1: kernel_size, 2: stride, 3: padding, 5: 1, 6: 1}, x, shape=shape)
 
     def avg_pool2d(self, x: str, **window: int) -> str:
         return self.max_pool2d(x, **window, kind=1)
 
     def adaptive_avg_pool2d(self, x: str, output_size: int) -> str:
-        return self.layer("Pooling", {0: 1, 4: 1}, x)
+        return self.layer("Pooling", {0: 1, 4: 1}, x, shape=self.shapes[x][:1])
 
     def interpolate(self, x: str, scale_factor: int, mode: str) -> str:
         kind = ("nearest", "bilinear", "bicubic").index(mode) + 1
-        return self.layer("Interp", {0: kind, 1: float(scale_factor), 2: float(scale_factor)}, x)
+        channels, height, width = self.shapes[x]
+        shape = channels, height * scale_factor, width * scale_factor
+        return self.layer("Interp", {0: kind, 1: float(scale_factor), 2: float(scale_factor)}, x, shape=shape)
 
-    def _convolve(self, kind: str, x: str, weight: Tensor, bias: Tensor, parameters: dict[int, Any]) -> str:
+    def _convolve(
+        self, kind: str, x: str, weight: Tensor, bias: Tensor, parameters: dict[int, Any], sides: Shape
+    ) -> str:
         parameters = {0: len(bias), 1: weight.shape[-1], 5: 1, 6: weight.size, **parameters}
-        return self.layer(kind, parameters, x, weights=[FLOAT32_TAG, weight, bias])
+        return self.layer(kind, parameters, x, weights=[FLOAT32_TAG, weight, bias], shape=(len(bias), *sides))
 
     def conv2d(self, x: str, weight: Tensor, bias: Tensor, stride: int, padding: int, groups: int = 1) -> str:
         kind = "ConvolutionDepthWise" if groups > 1 else "Convolution"
-        return self._convolve(kind, x, weight, bias, {3: stride, 4: padding, 7: groups})
+        sides = self._slid(x, weight.shape[-1], stride, padding)
+        return self._convolve(kind, x, weight, bias, {3: stride, 4: padding, 7: groups}, sides)
 
     def conv_transpose2d(self, x: str, weight: Tensor, bias: Tensor, stride: int, padding: int) -> str:
-        return self._convolve("Deconvolution", x, weight.swapaxes(0, 1), bias, {3: stride, 4: padding})
+        sides = tuple((side - 1) * stride - 2 * padding + weight.shape[-1] for side in self.shapes[x][1:])
+        return self._convolve("Deconvolution", x, weight.swapaxes(0, 1), bias, {3: stride, 4: padding}, sides)
+
+    def matmul(self, a: str, b: str) -> str:
+        (rows, depth), (_, columns) = self.shapes[a], self.shapes[b]
+        return self.layer("Gemm", {7: rows, 8: columns, 9: depth}, a, b, shape=(rows, columns))
 
     def linear(self, x: str, weight: Tensor, bias: Tensor) -> str:
         if self.rank != 2:
             parameters = {0: len(bias), 1: 1, 2: weight.size}
-            return self.layer("InnerProduct", parameters, x, weights=[FLOAT32_TAG, weight, bias])
-        parameters = {3: 1, 5: 1, 6: 1, 8: len(bias), 9: weight.shape[1], 10: 4}
-        return self.layer("Gemm", parameters, x, weights=[FLOAT32_TAG, weight, FLOAT32_TAG, bias])
+            return self.layer("InnerProduct", parameters, x, weights=[FLOAT32_TAG, weight, bias], shape=bias.shape)
+        shape = self.shapes[x][0], len(bias)
+        parameters = {3: 1, 5: 1, 6: 1, 7: shape[0], 8: len(bias), 9: weight.shape[1], 10: 4}
+        return self.layer("Gemm", parameters, x, weights=[FLOAT32_TAG, weight, FLOAT32_TAG, bias], shape=shape)
 
     def text(self) -> str:
         """The .param file. A blob may have only one reader, so a Split follows each that has more."""
@@ -172,16 +203,23 @@ class Graph:
             for name in layer.inputs:
                 inputs.append(f"{name}_{taken[name]}" if readers[name] > 1 else name)
                 taken[name] += 1
-            parameters = [_parameter(*item) for item in layer.parameters.items()]
+            hint = _hint(self.shapes[layer.output])
+            parameters = [_parameter(*item) for item in (layer.parameters | {SHAPE_HINTS: hint}).items()]
             lines.append([layer.kind, layer.output, len(inputs), 1, *inputs, layer.output, *parameters])
             if (count := readers[layer.output]) > 1:
                 copies = [f"{layer.output}_{index}" for index in range(count)]
-                lines.append(["Split", f"{layer.output}_split", 1, count, layer.output, *copies])
+                hints = _parameter(SHAPE_HINTS, hint * count)
+                lines.append(["Split", f"{layer.output}_split", 1, count, layer.output, *copies, hints])
                 blobs += count
         return f"{MAGIC}\n{len(lines)} {blobs}\n" + "".join(" ".join(map(str, line)) + "\n" for line in lines)
 
     def weights(self) -> bytes:
         return b"".join(np.ascontiguousarray(x, np.float32).data for layer in self.layers for x in layer.weights)
+
+
+def _hint(shape: Shape) -> list[int]:
+    """The rank, then the width, height and channels."""
+    return [len(shape), *shape[::-1], *[1] * (3 - len(shape))]
 
 
 def _parameter(key: int, value: Any) -> str:

@@ -26,13 +26,17 @@ def describe() -> str:
 
 
 def variants(row: Row, settings: Settings) -> Variants:
-    return {"Vulkan": partial(_model if row.is_model else _op, row)}
+    trial = partial(_model if row.is_model else _op, row)
+    # Sums in float16 are quicker, but may miss the benchmark's limit on error.
+    in_halves = {"float16 arithmetic": partial(trial, in_halves=True)} if row.dtype == "float16" else {}
+    return {"Vulkan": trial, **in_halves}
 
 
-def _load(graph: Graph, dtype: str) -> Any:
+def _load(graph: Graph, dtype: str, in_halves: bool) -> Any:
     net = ncnn.Net()
     net.opt.use_vulkan_compute, net.opt.num_threads = True, 1
-    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = dtype == "float16"
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = dtype == "float16"
+    net.opt.use_fp16_arithmetic = in_halves
     net.opt.use_bf16_packed = net.opt.use_bf16_storage = False
     if net.load_param_mem(graph.text()):
         raise RuntimeError("ncnn refused the network")
@@ -55,12 +59,12 @@ def _extract(net: Any, _weights: bytes, name: str, **inputs: Tensor) -> Tensor:
     return np.array(result)
 
 
-def _model(row: Row) -> Trial:
+def _model(row: Row, in_halves: bool = False) -> Trial:
     listing = listing_of(row)
     graph = Graph(listing.inputs[0].shape)
-    source = graph.layer("Input", {})
+    source = graph.layer("Input", {}, shape=listing.inputs[0].shape[1:])
     result = listing.run(graph.op, [source])
-    extract = _load(graph, row.dtype)
+    extract = _load(graph, row.dtype, in_halves)
     return from_host(lambda: np.stack([extract(result, **{source: image}) for image in listing.inputs[0]]))
 
 
@@ -84,7 +88,7 @@ def _one_image(row: Row, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]
     return tall, lambda y: np.stack([y[:, image * step : image * step + rows] for image in range(batch)])
 
 
-def _op(row: Row) -> Trial:
+def _op(row: Row, in_halves: bool = False) -> Trial:
     listing = listing_of(row)
     graph = Graph(listing.inputs[0].shape)
     graph.op(row.op)  # Refuses an unknown op before its operands are arranged.
@@ -104,7 +108,7 @@ def _op(row: Row) -> Trial:
 
     extra = 8 if row.is_large else 32
     checked, short, long = listing.run(graph.op, sources), branch(1), branch(1 + extra)
-    extract = _load(graph, row.dtype)
+    extract = _load(graph, row.dtype, in_halves)
     run_short, run_long = stream(partial(extract, short)), stream(partial(extract, long))
     output = restorers[0](extract(checked))
     run_long(1)

@@ -41,7 +41,7 @@ def release() -> None:
 
 
 def variants(row: Row, settings: Settings) -> Variants:
-    found: Variants = {} if row.is_model else {"eager": partial(_eager, row)}
+    found: Variants = {} if row.is_model or row.precision == "fast" else {"eager": partial(_eager, row)}
     compiled = partial(_model, row, settings) if row.is_model else partial(_compiled, row)
     found["compiled"] = partial(compiled, tune=False)
     if settings.tune and (row.tune or row.op == ONNX_FILE) and not os.environ.get("WGPUOPS_PORTABLE"):
@@ -94,7 +94,7 @@ def _compiled(row: Row, tune: bool) -> Trial:
         results = [_bind(row, constants, operands)() for constants in sets]
         return [y.transpose(0, 2, 3, 1) if row.channels_last else y for y in results]
 
-    compiled = wo.compile(graph, tune=tune)
+    compiled = wo.compile(graph, tune=tune, precision=row.precision)
     output = first_result(compiled(*inputs)[0]).numpy()
     if len(compiled.prepare(tuple(inputs), {})[0].launches) < len(sets):
         raise RuntimeError("the compiler merged the copies of the weights, which would leave them in the cache")
