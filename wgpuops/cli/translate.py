@@ -1,4 +1,4 @@
-"""Translate Metal, OpenCL and GLSL kernels to WGSL.
+"""Translate CUDA, Metal, OpenCL and GLSL kernels to WGSL.
 example: wgpuops translate kernels/ -D T=float -o wgsl/
 """
 
@@ -23,6 +23,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="write KERNEL.wgsl and KERNEL.json here, in a folder for each file if there are several; "
         "without it, the WGSL is printed",
+    )
+    parser.add_argument(
+        "--kernel",
+        dest="kernels",
+        action="append",
+        metavar="NAME",
+        help="only this one, which may be any instance of a CUDA template, such as 'reduce<float, 256>'",
     )
     parser.add_argument("--json", action="store_true", help="print a report as JSON")
 
@@ -55,6 +62,8 @@ def run(args: argparse.Namespace) -> int:
                 row["wgsl"] = result.wgsl
             else:
                 print(result.wgsl)
+    if absent := [name for name in args.kernels or () if all(row["kernel"] not in (name, None) for row in rows)]:
+        raise ValueError(f"there is no kernel {absent[0]!r} in {', '.join(map(str, args.paths))}")
     if not rows:
         raise ValueError(f"there are no kernels in {', '.join(map(str, args.paths))}")
     passed = sum(row["status"] == "pass" for row in rows)
@@ -100,13 +109,16 @@ def _results(path: Path, args: argparse.Namespace, is_named: bool) -> Iterator[t
         if is_named or not isinstance(error, NoKernels):
             yield None, error
         return
-    for name in translation.sources:
-        yield name, translation.failures.get(name) or translation.kernels[name]
+    for name in [each for each in args.kernels or translation.sources if each in translation]:
+        try:
+            yield name, translation[name]
+        except TranslationError as error:
+            yield name, error
 
 
 def _unused(folder: Path, name: str, written: set[str]) -> Path:
     """A file that this run has not written yet, even where file names ignore case."""
-    stem = re.sub(r"[^\w-]", "_", name)[:100] or "kernel"
+    stem = re.sub(r"[^\w-]", "_", name.replace(", ", "_").rstrip(">)"))[:100] or "kernel"
     target, number = folder / f"{stem}.wgsl", 1
     while str(target).lower() in written:
         number += 1

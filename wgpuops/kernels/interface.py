@@ -54,6 +54,10 @@ class Buffer:
     start_at: int | None = None
     # Set when the kernel asks for its length: a u32, the array's size before any rounding.
     bytes_at: int | None = None
+    # The full name of the CUDA `__device__` or `__constant__` variable that this is, if it is no parameter.
+    symbol: str | None = None
+    # The original takes one element by value, which a uniform could not hold.
+    by_value: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,8 @@ class Value:
     stored: Layout
     # None if the kernel never reads it.
     at: int | None
+    # As for a buffer.
+    symbol: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Translates Metal, OpenCL and GLSL kernels to WGSL."""
+"""Translates CUDA, Metal, OpenCL and GLSL kernels to WGSL."""

@@ -49,6 +49,10 @@ _QUALIFIERS: dict[Language, dict[str, str]] = {
     | _same(
         "device constant thread kernel vertex fragment constexpr explicit typedef typename friend mutable coherent"
     ),
+    "cuda": _C_QUALIFIERS
+    | _same("constexpr explicit typedef typename friend mutable register __forceinline__ __noinline__")
+    | {"__global__": "kernel", "__device__": "on_device", "__managed__": "on_device", "__host__": "on_host"}
+    | {"__shared__": "shared", "__constant__": "host_constant"},
     "glsl": {"shared": "workgroup"}
     | _same("const in out inout uniform buffer readonly writeonly coherent volatile restrict")
     | _same("highp mediump lowp precise invariant devicecoherent workgroupcoherent nonprivate"),
@@ -83,7 +87,7 @@ HINTS = frozenset(
         pure nothrow convergent hot cold nonnull restrict noalias nodebug optnone visibility vec_type_hint
         work_group_size_hint overloadable max_total_threads_per_threadgroup qcom_max_concurrent_subgroups
         qcom_wave_pair_mode
-        sub_group_uniform max_constant_size invariant"""
+        sub_group_uniform max_constant_size invariant noreturn"""
     )
 )
 _LAYOUT_ATTRIBUTES = "aligned packed ext_vector_type"
@@ -128,7 +132,19 @@ _GLSL_VECTORS = {
 _GLSL_VECTORS |= {f"{s.kind[0]}{s.bits}": s for s in _SIZED.values()}
 _GLSL_MATRICES = {"": F32, "f16": F16, "f32": F32, "d": DOUBLE}
 
+_LONG_LONGS = {"long long": types.LONG_LONG, "unsigned long long": types.UNSIGNED_LONG_LONG}
+
 _TYPES: dict[Language, dict[str, Type]] = {
+    "cuda": {
+        **{name: scalar for name, scalar in _C_SCALARS.items() if name != "uchar"},
+        **{f"unsigned {scalar.name[1:]}": scalar for scalar in (U8, U16, U32, U64)},
+        **{name: _C_TYPES[name] for name in words("void size_t uintptr_t ptrdiff_t intptr_t")},
+        **_SIZED,
+        **_LONG_LONGS,
+        **dict.fromkeys(["signed char", "int8_t"], types.SIGNED_CHAR),
+        **{"__half": F16, "__nv_half": F16, "nv_half": F16, "__nv_bfloat16": BF16, "nv_bfloat16": BF16},
+        **{"double": types.STRAY_DOUBLE, "ssize_t": I64, "nullptr_t": types.NULLPTR, "auto": types.AUTO},
+    },
     "opencl": {
         **_C_TYPES,
         **{f"image{n}d_t": types.Image(n) for n in (1, 2, 3)},
@@ -182,6 +198,10 @@ class Dialect:
     # Its own files in `library`, and the namespaces that its standard functions are in.
     library: tuple[str, ...] = ()
     namespaces: tuple[str, ...] = ()
+    # The file that has its compiler's macros.
+    macros: str = "macros"
+    # If set, a program sees only this namespace of the library, as if it were the global one.
+    exports: str = ""
     # The attributes that mean something. Any other that is not among the HINTS is refused.
     attributes: frozenset[str] = frozenset()
     # The functions of its specification, which compete with a program's own of the same name, and the names
@@ -213,6 +233,14 @@ class Dialect:
     compares_wholes: bool = False
     # Each thread has its own copy of a global variable.
     has_private_globals: bool = False
+    # A pointer's type says which memory it points into.
+    has_address_spaces: bool = True
+    # Its files hold the host's code too, and include headers that only the host needs; see front/host.py.
+    has_host_code: bool = False
+    # Every barrier orders buffer memory, without being asked to.
+    barriers_are_fences: bool = False
+    # A subgroup's threads see each other's stores to volatile workgroup memory at once.
+    has_lockstep_volatiles: bool = False
 
 
 OPENCL = Dialect(
@@ -239,7 +267,7 @@ METAL = Dialect(
         *METAL_TEXTURES,
     ),
     function_templates=("as_type", *_TRAITS.split()),
-    library=("metal", "metal_types", "simdgroup_matrices"),
+    library=("metal", "type_traits", "simdgroup_matrices"),
     namespaces=("metal", "metal::fast", "metal::precise", "std", "simd"),
     attributes=frozenset(
         [
@@ -280,6 +308,27 @@ GLSL = Dialect(
     compares_wholes=True,
     has_private_globals=True,
 )
-DIALECTS = {each.name: each for each in (OPENCL, METAL, GLSL)}
+CUDA = Dialect(
+    "cuda",
+    _QUALIFIERS["cuda"],
+    _TYPES["cuda"],
+    library=("cuda_types", "cuda_maths", "cuda_halves", "cuda_memory", "cuda_threads", "cuda_groups"),
+    namespaces=("std",),
+    macros="cuda_macros",
+    exports="cuda_api",
+    attributes=frozenset(["aligned", "packed"]),
+    refused=specifications.CUDA_REFUSED,
+    is_cpp=True,
+    has_address_spaces=False,
+    has_host_code=True,
+    barriers_are_fences=True,
+    has_lockstep_volatiles=True,
+)
+DIALECTS = {each.name: each for each in (OPENCL, METAL, GLSL, CUDA)}
 # The standard functions of every language are written in this one.
-LIBRARY = replace(METAL, attributes=METAL.attributes | {"wgsl", "collective", "specialised"}, has_lane_groups=True)
+LIBRARY = replace(
+    METAL,
+    types={**METAL.types, **_LONG_LONGS, "__double": types.STRAY_DOUBLE},
+    attributes=METAL.attributes | {"wgsl", "collective", "specialised", "variable", "vector", "refused"},
+    has_lane_groups=True,
+)

@@ -171,6 +171,8 @@ class Barrier(Statement):
     at: Token = field(kw_only=True)
     # Only the threads of one subgroup need to meet.
     subgroup: bool = False
+    # Whether it must order buffer memory too, if passes/fences.py has worked that out.
+    orders_buffers: bool | None = None
 
 
 @dataclass(eq=False)

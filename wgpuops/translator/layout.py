@@ -9,12 +9,14 @@ from wgpuops.sizes import round_up
 from wgpuops.translator import types
 from wgpuops.translator.types import Array, Matrix, Scalar, Struct, Type, Vector
 
-# "c" is OpenCL's and Metal's; the next three are GLSL's.
+# "c" is CUDA's, OpenCL's and Metal's; the next three are GLSL's.
 Rule = Literal["c", "std140", "std430", "scalar", "wgsl"]
 
 
 def size(type_: Type, rule: Rule) -> int:
     match type_:
+        case Scalar() if type_ is types.STRAY_DOUBLE and rule != "wgsl":
+            return 8
         case Scalar():
             is_widened = rule == "wgsl" or (type_.kind == "bool" and rule != "c")
             return max(type_.bits // 8, 4 * is_widened)
@@ -80,6 +82,7 @@ def _struct_layout(struct: Struct, rule: Rule) -> tuple[tuple[int, ...], int, in
     as_written = rule != "wgsl"
     starts, end = [], 0
     largest = max(struct.alignment * as_written, 16 if rule == "std140" else 1)
+    largest = 4 * len(struct.fields) if struct.is_vector and not as_written else largest
     for field in struct.fields:
         aligned, taken = alignment(field.type, rule), size(field.type, rule)
         if as_written:

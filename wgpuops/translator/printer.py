@@ -29,7 +29,7 @@ def print_module(module: ir.Module) -> str:
 def _float(value: float) -> str:
     single = np.float32(value)
     if abs(value) > 3.4e38:  # the shortest decimal would round past the largest float
-        mantissa, exponent = value.hex().split("p")
+        mantissa, exponent = float(single).hex().split("p")
         return f"{mantissa.rstrip('0')}p{exponent}f"
     if value == 0 or 1e-4 <= abs(value) < 1e9:
         return np.format_float_positional(single, trim="0")
@@ -112,6 +112,8 @@ class _Printer:
                 return f"mat{type_.columns}x{type_.rows}f"
             case Array():
                 return f"array<{self.type(type_.element)}{f', {self._length(type_)}' if type_.length else ''}>"
+            case Struct() if type_.is_vector and isinstance(lane := type_.fields[0].type, Scalar):
+                return self.type(Vector(lane, len(type_.fields)))
         assert isinstance(type_, Struct)
         if type_ not in self.structs:
             self.structs[type_] = name = self.namer.claim(type_.name)
@@ -254,7 +256,8 @@ class _Printer:
             case ir.Barrier():
                 # Kernels that read what they write often rely on this order without asking for it.
                 outputs = [each for each in self.globals if each.space == "storage" and each.written]
-                if any(self.module.orders_buffers or each.read for each in outputs):
+                is_implied = any(self.module.orders_buffers or each.read for each in outputs)
+                if is_implied if statement.orders_buffers is None else statement.orders_buffers:
                     self._line("storageBarrier();")
                 self._line("workgroupBarrier();")
             case _:

@@ -7,15 +7,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-Language = Literal["opencl", "metal", "glsl"]
+Language = Literal["opencl", "metal", "glsl", "cuda"]
 LANGUAGES: tuple[Language, ...] = get_args(Language)
 
-SUFFIX_LANGUAGES: dict[str, Language] = {".cl": "opencl", ".metal": "metal", ".comp": "glsl", ".glsl": "glsl"}
+SUFFIX_LANGUAGES: dict[str, Language] = {
+    ".cl": "opencl",
+    ".metal": "metal",
+    ".comp": "glsl",
+    ".glsl": "glsl",
+    ".cu": "cuda",
+    ".cuh": "cuda",
+}
 HOST_SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".m", ".mm"})
 MAX_FILE_BYTES = 16 * 2**20
 
 _ENTRY_POINTS: dict[Language, re.Pattern[str]] = {
     "glsl": re.compile(r"^[ \t]*#[ \t]*version[ \t]+\d+|\blayout\s*\(\s*(?:local_size|binding|std4|set)", re.MULTILINE),
+    "cuda": re.compile(r"\b__global__\b"),
     "opencl": re.compile(r"\b__kernel\b|\bget_(?:global|local|group)_id\b"),
     "metal": re.compile(r"\bkernel\s+void\b|\[\[\s*kernel\s*\]\]"),
 }
@@ -75,7 +83,7 @@ def read_sources(path: str | os.PathLike[str], language: str | None = None) -> l
         if any(source.language for source in strings):
             return strings
         if chosen is None:
-            raise ValueError(f"{path} has no string literal that holds a Metal, OpenCL or GLSL kernel")
+            raise ValueError(f"{path} has no string literal that holds a CUDA, Metal, OpenCL or GLSL kernel")
     chosen = chosen or SUFFIX_LANGUAGES.get(suffix)
     if chosen is None:
         raise ValueError(

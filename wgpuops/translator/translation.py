@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ class Translation:
     def __init__(
         self, units: Sequence[Unit], unread: Sequence[tuple[Source, TranslationError]], constants: Mapping[Any, Any]
     ) -> None:
+        self.units = units
         counts = Counter(name for unit in units for name in unit.kernels)
         # The same name in two strings of one C++ file gets the string's name in front.
         self._origins = {
@@ -41,24 +42,32 @@ class Translation:
         return f"Translation({', '.join(self.sources)})"
 
     def __getitem__(self, name: str) -> Kernel:
+        """A CUDA template's instance may be any, such as "reduce<float, 256>"."""
         result = self._result(name)
         if isinstance(result, TranslationError):
             raise result
         return result
 
     def __contains__(self, name: object) -> bool:
-        return name in self.sources
+        return name in self.sources or (isinstance(name, str) and self._add_instance(name))
 
-    @cached_property
+    def _add_instance(self, name: str) -> bool:
+        for unit in self.units:
+            if own_name := unit.instance(name):
+                self._origins[name], self.sources[name] = (unit, own_name), unit.source
+                return True
+        return False
+
+    @property
     def kernels(self) -> dict[str, Kernel]:
         return {name: result for name in self.sources if isinstance(result := self._result(name), Kernel)}
 
-    @cached_property
+    @property
     def failures(self) -> dict[str, TranslationError]:
         return {name: result for name in self.sources if isinstance(result := self._result(name), TranslationError)}
 
     def _result(self, name: str) -> Kernel | TranslationError:
-        if name not in self.sources:
+        if name not in self:
             raise KeyError(f"there is no kernel {name!r}; this source has {', '.join(self.sources)}")
         if name not in self._results:
             unit, own_name = self._origins[name]
@@ -95,7 +104,7 @@ def translate(
     profile: PathLike | None = None,
     constants: Mapping[Any, Any] | None = None,
 ) -> Translation:
-    """Translate the Metal, OpenCL or GLSL kernels in a file, or in `source`, to WGSL.
+    """Translate the CUDA, Metal, OpenCL or GLSL kernels in a file, or in `source`, to WGSL.
 
     `defines` and `include_dirs` are the compiler's -D and -I. `profile` adds what a host engine defines: "mnn", "ncnn"
     or a TOML file. `constants` changes the defaults of specialisation constants, by name or id.
@@ -125,7 +134,7 @@ def _text_source(text: str, language: str | None) -> Source:
     text = text.replace("\0", "\ufffd")
     chosen = detect_language(text) if language is None else parse_language(language)
     if chosen is None:
-        raise ValueError("cannot tell the language of this source; pass language='opencl', 'metal' or 'glsl'")
+        raise ValueError("cannot tell the language of this source; pass language='cuda', 'opencl', 'metal' or 'glsl'")
     return Source("<source>", "source", chosen, text)
 
 

@@ -116,6 +116,8 @@ class Struct:
     is_plain_data: bool = True
     # The kernel's one uniform, in which a struct starts on 16 bytes and takes a multiple of 16.
     is_uniform: bool = False
+    # Its fields are x and y, or x to w, and WGSL holds it as a vector.
+    is_vector: bool = False
 
     def __str__(self) -> str:
         return self.name
@@ -194,6 +196,10 @@ F16, F32, DOUBLE = Scalar("half", "float", 16), Scalar("float", "float", 32), Sc
 BF16 = Scalar("bfloat", "float", 16)
 # C++ tells it from `char`.
 SIGNED_CHAR = Scalar("schar", "int", 8)
+# It also tells these from `long` and `unsigned long`.
+LONG_LONG, UNSIGNED_LONG_LONG = Scalar("longlong", "int", 64), Scalar("ulonglong", "uint", 64)
+# A double that is only a step in an expression, and is computed in float; see lower/doubles.py.
+STRAY_DOUBLE = Scalar("double", "float", 32)
 WORDS = Vector(U32, 2)
 _HELD = {"bool": BOOL, "int": I32, "uint": U32, "float": F32}
 # Metal's sampler, held as OpenCL's CLK_ bits.

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,16 +13,19 @@ from pathlib import Path
 from wgpuops.kernels.interface import Interface
 from wgpuops.translator import dialects, ir, limits
 from wgpuops.translator.dialects import Dialect
-from wgpuops.translator.front import syntax
+from wgpuops.translator.errors import TranslationError
+from wgpuops.translator.front import host, kernel_names, syntax
 from wgpuops.translator.front.declarations import host_name
+from wgpuops.translator.front.headers import MissingHeaders
 from wgpuops.translator.front.parser import Parser
 from wgpuops.translator.front.preprocess import Macro, Preprocessor
-from wgpuops.translator.front.tokens import Token, comment_text, start_of
+from wgpuops.translator.front.tokens import Token, comment_text, spelled, start_of
 from wgpuops.translator.lower import entry
 from wgpuops.translator.lower.context import Known
 from wgpuops.translator.lower.scopes import Declared, Scope
 from wgpuops.translator.passes.barriers import make_uniform
 from wgpuops.translator.passes.chains import cut_chains
+from wgpuops.translator.passes.fences import place_fences
 from wgpuops.translator.passes.floats import keep_floats
 from wgpuops.translator.passes.tidy import tidy
 from wgpuops.translator.passes.widths import hold_longs
@@ -42,6 +46,7 @@ _COMMON_FILES = (
 )
 _LEADING_COMMENTS = re.compile(r"(?>(?:\s*+(?://[^\n]*|/\*.*?\*/|#version[^\n]*))*)", re.DOTALL)
 _LICENCE_WORDS = re.compile(r"copyright|licen[cs]e|\(c\)|©|SPDX", re.IGNORECASE)
+_KEYWORDS = frozenset(("true", "false", "const", "sizeof", *dialects.INTEGER_WORDS))
 # Python frames for source nested up to the limits.
 _STACK_DEPTH = 12_000
 # Each lambda and local struct adds to what is known, and is of no use to the next kernel.
@@ -73,11 +78,11 @@ def _builtin_names(dialect: Dialect) -> syntax.Names:
     return names
 
 
-def _parse(tokens: list[Token], dialect: Dialect, names: syntax.Names, source: Source) -> list[syntax.Declaration]:
+def _numbered(tokens: list[Token], source: Source, first: int = 0) -> list[Token]:
     tokens = [*tokens, tokens[-1].but("end", "") if tokens else start_of(source)]
-    for index, token in enumerate(tokens):
+    for index, token in enumerate(tokens, first):
         token.index = index
-    return Parser(tokens, dialect, names).declarations()
+    return tokens
 
 
 def _library_source(name: str) -> Source:
@@ -89,7 +94,7 @@ def _library_scope(files: Sequence[str], names: syntax.Names, scope: Scope) -> S
     preprocessor = Preprocessor()
     for name in ("macros", "shorthand", *files):
         preprocessor.read(source := _library_source(name))
-    scope.declare(_parse(preprocessor.tokens, dialects.LIBRARY, names, source))
+    scope.declare(Parser(_numbered(preprocessor.tokens, source), dialects.LIBRARY, names).declarations())
     return scope
 
 
@@ -107,8 +112,34 @@ def _library(dialect: Dialect) -> tuple[Scope, syntax.Names, dict[str, Macro]]:
     _library_scope(dialect.library, names, scope)
     preprocessor = Preprocessor()
     preprocessor.read(Source("", "", dialect.name, f"#define __{dialect.name.upper()}__"))
-    preprocessor.read(replace(_library_source("macros"), language=None))
-    return scope, names if dialect.is_cpp else _builtin_names(dialect), preprocessor.macros
+    preprocessor.read(replace(_library_source(dialect.macros), language=None))
+    visible = names if dialect.is_cpp and not dialect.exports else _builtin_names(dialect)
+    for name in _names_in(scope.namespace(dialect.exports)) if dialect.exports else ():
+        visible.kinds.setdefault(name, names.kind(name))
+    return scope, visible, preprocessor.macros
+
+
+def _names_in(namespace: Scope) -> Iterator[str]:
+    for name, entries in namespace.names.items():
+        yield name
+        for _, each in entries:
+            yield from _names_in(each) if isinstance(each, Scope) and each.parent is namespace else ()
+
+
+def _global_scope(dialect: Dialect, library: Scope) -> tuple[Scope, list[Scope]]:
+    """A program's outermost scope, and the namespaces in it to which the library has already added."""
+    scope = Scope(None if dialect.exports else library)
+    scope.dialect, scope.in_library, scope.is_namespace = dialect, False, True
+    extensions = [reduce(Scope.namespace, each.split("::"), scope) for each in dialect.namespaces]
+    if not dialect.exports:
+        for namespace in extensions:
+            namespace.extends = library
+        return scope, extensions
+    scope.extends = Scope()
+    scope.extends.names = library.namespace(dialect.exports).names
+    for name, namespace in zip(dialect.namespaces, extensions, strict=True):
+        namespace.names = {key: list(each) for key, each in scope.extends.namespace(name).names.items()}
+    return scope, extensions
 
 
 def _definitions(defines: Mapping[str, object]) -> Source:
@@ -130,19 +161,22 @@ class Unit:
         comments = _LEADING_COMMENTS.match(read_text(source.path) if source.lines else source.text)
         self._notice = comments[0] if comments and _LICENCE_WORDS.search(comments[0]) else ""
         self._library, names, macros = _library(self.dialect)
-        preprocessor = Preprocessor(include_dirs, macros)
+        self._missing = MissingHeaders()
+        preprocessor = Preprocessor(include_dirs, macros, self._missing if self.dialect.has_host_code else None)
+        self._scope, self._extensions = scope, _ = _global_scope(self.dialect, self._library)
+        self._names, self._macros = syntax.Names(names), preprocessor.macros
         with _deep_stack(start_of(source)):
             for each in (_definitions(defines), *preludes, source):
                 preprocessor.read(each)
             for token in preprocessor.tokens if self.dialect.is_cpp else ():
                 if token.text in dialects.OPERATOR_WORDS:
                     token.kind, token.text = "symbol", dialects.OPERATOR_WORDS[token.text]
-            declarations = _parse(preprocessor.tokens, self.dialect, syntax.Names(names), source)
-        scope = Scope(self._library)
-        scope.dialect, scope.in_library, scope.is_namespace = self.dialect, False, True
-        self._extensions = [reduce(Scope.namespace, each.split("::"), scope) for each in self.dialect.namespaces]
-        for namespace in self._extensions:
-            namespace.extends = self._library
+            tokens = _numbered(preprocessor.tokens, source)
+            declarations = Parser(tokens, self.dialect, self._names).declarations()
+        if self.dialect.has_host_code:
+            named_by_host = {token.text for token in host.host_tokens(tokens, self.dialect.qualifiers)}
+            declarations = host.device_code(declarations, names.kinds, named_by_host)
+            kernel_names.name_kernels(declarations, tokens)
         scope.declare(declarations)
         found = list(_flattened(declarations, scope))
         self._is_precise = preprocessor.is_precise or (
@@ -161,8 +195,56 @@ class Unit:
             if self._is_kernel(each.declaration, templates)
         }
         broken = [each.declaration for each in found if isinstance(each.declaration, syntax.Broken)]
-        if broken and not self.kernels:
+        # By name, the kernels that are templates, of which a caller may name any instance.
+        self.templates: dict[str, Declared] = {}
+        if self.dialect.has_host_code:
+            self._add_templates(found, tokens)
+        elif broken and not self.kernels:
             raise broken[0].error
+
+    def _add_templates(self, found: Sequence[Declared], tokens: Sequence[Token]) -> None:
+        """Lists the instances that the file names, or failing that the template itself, with what to do about it."""
+        for each in found:
+            kernel = each.declaration
+            is_defined = getattr(kernel, "parse_body", None) and kernel.template
+            if "kernel" in kernel.qualifiers and (is_defined or "template" in kernel.qualifiers):
+                self.templates[host_name(kernel.attributes) or kernel.name] = each
+        for name, each in self.templates.items():
+            kernel = each.declaration
+            needed = sum(x.default is None and not x.is_pack for x in kernel.template or ())
+            for given in kernel_names.launched(tokens, kernel.name) if kernel.template else ():
+                # Any other name is a parameter of the host's own template, or one of its variables.
+                words = [x.text for x in given if x.kind == "name" and tokens[x.index - 1].text != "::"]
+                if all(x in _KEYWORDS or x in self.dialect.types or each.scope.find(x) for x in words):
+                    self.instance(name + spelled(given), needed)
+            if kernel.template and not needed:
+                self.instance(f"{name}<>")
+            if not any(listed.startswith((f"{name}<", f"{name}(")) for listed in self.kernels):
+                example = f"{name}<{', '.join(x.name.replace('#', 'unnamed') for x in kernel.template or ())}>"
+                error = kernel.at.error(f"'{name}' is a template; ask for an instance by name, as {example}")
+                broken = kernel if isinstance(kernel, syntax.Broken) else syntax.Broken(kernel.at, name, error)
+                self.kernels.setdefault(name, Declared(broken, each.scope))
+
+    def instance(self, text: str, least_arguments: int = 0) -> str | None:
+        """Adds the instance of a template that the text names, and gives its name among the kernels."""
+        if not self.templates or "<" not in text:
+            return None
+        preprocessor, source = Preprocessor(macros=self._macros), Source("<name>", "name", None, " ".join(text.split()))
+        try:
+            with _LOCK, _deep_stack(start_of(source)):
+                preprocessor.read(source)
+                tokens = _numbered(preprocessor.tokens, source, first=sys.maxsize // 2)
+                parser = Parser(tokens, self.dialect, self._names)
+                function = parser.name()
+                parser.expect("")
+        except TranslationError:
+            return None
+        name = spelled(tokens[:-1])
+        if name.partition("<")[0] not in self.templates or len(function.arguments or ()) < least_arguments:
+            return None
+        void = syntax.NamedType(function.at, syntax.Name(function.at, "void"))
+        self.kernels.setdefault(name, Declared(syntax.Instance(function.at, name, function, void), self._scope))
+        return name
 
     def _is_kernel(self, declaration: syntax.Declaration, templates: set[str]) -> bool:
         if isinstance(declaration, syntax.Instance):
@@ -177,7 +259,8 @@ class Unit:
         return is_defined and is_named
 
     def _fresh(self) -> Known:
-        return Known(results={"extensions": self._extensions, "outside": self._outside})
+        missing = self._missing.hint()
+        return Known(results={"extensions": self._extensions, "outside": self._outside, "missing": missing})
 
     def _known(self) -> Known:
         """GLSL's constants can size its types, so nothing about those holds from one translation to the next."""
@@ -206,14 +289,20 @@ class Unit:
             for function in module.functions:
                 tidy(function)
             module.functions = ir.functions_from(module.entry)
+            if self.dialect.barriers_are_fences and module.entry.synchronises:
+                place_fences(module)
             hold_longs(module)
             keep_floats(module)
             interface = lowering.interface(module)
-            wgsl = self._header(name) + print_module(module)
+            wgsl = self._header(name, lowering.cx.stray_doubles) + print_module(module)
             return wgsl, interface, lowering.cx.subgroup_size * lowering.cx.uses_subgroups
 
-    def _header(self, name: str) -> str:
+    def _header(self, name: str, stray_doubles: set[Token]) -> str:
         lines = [f"The kernel {name} of {Path(self.source.path).name}, translated by wgpuops."]
+        places = sorted({(Path(each.source.path).name, each.error("").line) for each in stray_doubles})
+        if places:
+            listed = ", ".join(f"{file}:{line}" for file, line in places)
+            lines += textwrap.wrap(f"It computes in float what the original computes in double at {listed}.", 117)
         if self._notice:
             notice = [line for line in self._notice.splitlines() if not line.lstrip().startswith("#version")]
             lines += ["", comment_text("\n".join(notice))]

@@ -9,7 +9,7 @@ from functools import partial
 
 from wgpuops.translator import dialects
 from wgpuops.translator.errors import TranslationError
-from wgpuops.translator.front import syntax
+from wgpuops.translator.front import host, syntax
 from wgpuops.translator.front.expressions import ExpressionParser
 from wgpuops.translator.front.syntax import Declaration, Expression, TypeSyntax
 from wgpuops.translator.front.tokens import Token, heading
@@ -45,10 +45,20 @@ class DeclarationParser(ExpressionParser, ABC):
         while self.peek() not in (closer, ""):
             start = self.position
             try:
-                found += self._commented(self._declaration(), start)
+                found += self._commented(self._certain(self._declaration(), start), start)
             except TranslationError as error:
+                explained = self.explained(error, start)
                 self.position, self._half_of_shift_taken = start, False
-                found.append(self._skip_broken(error))
+                found.append(self._skip_broken(explained))
+        return found
+
+    def _certain(self, found: list[Declaration], start: int) -> list[Declaration]:
+        """A doubt on the last token is about what follows the declaration."""
+        opening = [token.text for token in self.tokens[start : start + 3]]
+        if found and self.dialect.has_host_code and "namespace" not in opening[:2] and opening[1:] != ['"C"', "{"]:
+            for token in self.tokens[start : self.position - 1]:
+                if token.doubt:
+                    raise token.error(token.doubt)
         return found
 
     def _commented(self, found: list[Declaration], start: int) -> list[Declaration]:
@@ -95,6 +105,8 @@ class DeclarationParser(ExpressionParser, ABC):
         at, cpp = self.token, self.dialect.is_cpp
         if self.accept(";"):
             return []
+        if self.dialect.has_host_code and not local and (skipped := host.skip(self)) is not None:
+            return skipped
         if at.text == "precision" and not self.dialect.is_c:
             while self.take().text != ";":
                 pass

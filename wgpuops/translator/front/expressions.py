@@ -191,7 +191,11 @@ class ExpressionParser(TokenStream):
             size = next((word for word in ("char", "short", "long") if word in words), "int")
             if size == "char" and "signed" in words and self.dialect.is_cpp:
                 size = "signed char"
-            return syntax.NamedType(at, syntax.Name(at, "u" * ("unsigned" in words) + size))
+            in_full = "unsigned " * ("unsigned" in words) + "long " * (words.count("long") > 1) + size
+            text = in_full if in_full in self.dialect.types else "u" * ("unsigned" in words) + size
+            if words == ["long"] and self.peek() == "double":
+                text = self.take().text
+            return syntax.NamedType(at, syntax.Name(at, text))
         if at.text in ("struct", "union", "enum") or (at.text == "class" and self.dialect.is_cpp):
             self.take()
         elif self._is_implicit_int():
@@ -423,6 +427,10 @@ class ExpressionParser(TokenStream):
     def _postfix(self, value: Expression) -> Expression:
         for _ in range(limits.EXPRESSION_DEPTH):
             at = self.token
+            if at.text == "<<" and self.peek(1) == "<":  # a launch, which is refused by this name
+                while self.peek() != ";":
+                    self.take()
+                return syntax.Name(at, "<<<")
             if at.text == "[" and self.peek(1) != "[":
                 self.take()
                 value = syntax.Subscript(at, value, self._enclosed("]"))

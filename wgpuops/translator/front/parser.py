@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from wgpuops.translator import limits
+from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import syntax
 from wgpuops.translator.front.declarations import DeclarationParser
 from wgpuops.translator.front.syntax import Expression, Statement
@@ -22,7 +23,10 @@ class Parser(DeclarationParser):
         parser.depth, initialisers = self.depth, []
         while parser.accept(":") or parser.accept(","):
             initialisers.append((parser.name(is_template=parser.peek(1) == "<"), parser.initialiser()))
-        statements = parser._substatement()
+        try:
+            statements = parser._substatement()
+        except TranslationError as error:
+            raise parser.explained(error, position) from None
         mentions = Counter(token.text for token in self.tokens[position : parser.position])
         return syntax.Body(statements, parser.assigned, initialisers, mentions)
 
@@ -112,6 +116,10 @@ class Parser(DeclarationParser):
             self.take()
             has_value = at.text == "return" and self.peek() != ";"
             return self._ended(syntax.Jump(at, at.text, self.expression() if has_value else None))
+        if at.text in ("asm", "__asm__", "__asm") and at.text in self.dialect.refused:  # but only if it is reached
+            while self.take().text != ";":
+                pass
+            return [syntax.Evaluate(at, syntax.Name(at, at.text))]
         if at.text == "goto":
             raise at.error("WGSL has no goto")
         if at.text in ("case", "default") and self.peek(1) != "=":

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wgpuops.translator import dialects, limits
-from wgpuops.translator.front import syntax
+from wgpuops.translator.front import headers, syntax
 from wgpuops.translator.front.expressions import ExpressionParser
 from wgpuops.translator.front.tokens import Token, heading, pasted, start_of, token_lines
 from wgpuops.translator.sources import Source, read_text
@@ -17,6 +17,9 @@ from wgpuops.translator.sources import Source, read_text
 _IGNORED_DIRECTIVES = ("version", "line", "warning")
 _STANDARD_HEADERS = ("metal_", "simd/", "opencl-c")
 _UNSUPPORTED_PRAGMA = re.compile(r"(pack|push_macro|pop_macro|options align|clang attribute|STDC FENV_ROUND)\b")
+# The text of a token that stands for a line in doubt, and has the reason as its comment.
+_DOUBT = "#doubt"
+_SPECIAL = frozenset(("defined", "__has_include", "__LINE__", "_Pragma", _DOUBT))
 _PRECISE_PRAGMA = re.compile(r"contract\W+off", re.IGNORECASE)
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul},
@@ -45,12 +48,26 @@ class _Conditional:
     start: Token
     live: bool
     decided: bool
+    doubt: str = ""
 
 
 class Preprocessor:
     """Call `read` for each source in turn; macros carry over, and `tokens` gathers the result."""
 
-    def __init__(self, include_dirs: Sequence[Path] = (), macros: dict[str, Macro] | None = None) -> None:
+    def __init__(
+        self,
+        include_dirs: Sequence[Path] = (),
+        macros: dict[str, Macro] | None = None,
+        missing: headers.MissingHeaders | None = None,
+    ) -> None:
+        """Given `missing`, a header that cannot be found is noted there, and is no error."""
+        self._missing = missing
+        self._doubtful = missing.doubtful if missing else {}
+        # By position among the tokens; and the position that the expansion in hand will take.
+        self._doubts: dict[int, str] = {}
+        self._position = 0
+        # For each `#pragma pack` in force, why what follows is refused.
+        self._packing: list[str] = []
         self.macros = dict(macros or {})
         self.tokens: list[Token] = []
         self._include_dirs = include_dirs
@@ -59,7 +76,7 @@ class Preprocessor:
         self._once: set[Path] = set()
         self._characters = self._expanded = 0
 
-    def read(self, source: Source, depth: int = 0) -> None:
+    def read(self, source: Source, depth: int = 0, doubt: str = "") -> None:
         self._characters += len(source.text) + 100
         if self._characters > limits.SOURCE_CHARACTERS:
             raise start_of(source).error(
@@ -68,23 +85,48 @@ class Preprocessor:
         open_: list[_Conditional] = []
         pending: list[Token] = []
         comment = ""
-        for line in token_lines(source):
-            live = not open_ or open_[-1].live
+        lines, outer = token_lines(source), doubt
+        for line, following in zip(lines, [*lines[1:], []], strict=False):
+            live, doubt = not open_ or open_[-1].live, (open_[-1].doubt if open_ else outer)
             if line[0].text != "#":
+                if reason := doubt or (self._packing[-1] if self._packing and live else ""):
+                    pending.append(Token("taken" if live else "skipped", _DOUBT, source, 0, comment=reason))
                 if live:
                     line[0].comment, comment = comment + line[0].comment, ""
                     pending += line
-            elif len(line) > 1 and not self._conditional(line[1], line[2:], open_, live) and live:
+            elif len(line) > 1 and self._conditional(line[1], line[2:], open_, live):
+                if open_ and self._missing and not open_[-1].doubt:
+                    open_[-1].doubt = doubt or self._doubt(line, following, open_[-1], live)
+            elif len(line) > 2 and not live and doubt and line[1].text in ("define", "undef"):
+                self.tokens += self._expand(pending)
+                pending, self._doubtful[line[2].text] = [], doubt
+            elif len(line) > 1 and live:
                 self.tokens += self._expand(pending)
                 pending = []
                 if line[1].text == "pragma":  # as in `#pragma unroll`, between a comment and its loop
                     comment += line[0].comment
                 elif line[1].text == "define" and len(line) > 2:
                     line[2].comment = heading(line[0]) or line[-1].remark
-                self._directive(line[1], line[2:], depth)
+                if doubt and len(line) > 2 and line[1].text in ("define", "undef"):
+                    self._doubtful[line[2].text] = doubt
+                self._directive(line[1], line[2:], depth, doubt)
         if open_:
             raise open_[-1].start.error("this conditional has no #endif")
         self.tokens += self._expand(pending)
+        for position, reason in self._doubts.items() if not depth else ():
+            if 0 <= position < len(self.tokens):
+                self.tokens[position].doubt = reason
+
+    def _doubt(self, line: list[Token], following: list[Token], top: _Conditional, was_live: bool) -> str:
+        """Why a missing header might change the condition on this line, if it was tested and is no include guard."""
+        assert self._missing is not None
+        kind, rest = line[1].text, line[2:]
+        is_tested = (top.live or not top.decided) if kind == "elif" else was_live and kind.startswith("if")
+        is_guard = kind == "ifndef" and [x.text for x in following] == ["#", "define", *(x.text for x in rest)]
+        if not is_tested or is_guard or not self._missing.names or any(x.text.startswith("__has_") for x in rest):
+            return ""
+        expanded = self._expand(rest, in_condition=True) if kind in ("if", "elif") else []
+        return self._missing.doubt([*rest, *expanded], self.macros)
 
     def _conditional(self, name: Token, rest: list[Token], open_: list[_Conditional], live: bool) -> bool:
         if name.text in ("if", "ifdef", "ifndef"):
@@ -116,7 +158,7 @@ class Preprocessor:
         parser.expect("")
         return _evaluate(condition).value != 0
 
-    def _directive(self, name: Token, rest: list[Token], depth: int) -> None:
+    def _directive(self, name: Token, rest: list[Token], depth: int, doubt: str) -> None:
         if name.text in ("define", "undef", "extension") and (not rest or rest[0].kind != "name"):
             raise name.error(f"#{name.text} needs a name")
         if name.text == "define":
@@ -124,7 +166,7 @@ class Preprocessor:
         elif name.text == "undef":
             self.macros.pop(rest[0].text, None)
         elif name.text in ("include", "import"):
-            self._include(name, rest, depth)
+            self._include(name, rest, depth, doubt)
         elif name.text == "error":
             raise name.error(f"#error {_spelling(rest)}")
         elif name.text == "pragma":
@@ -135,11 +177,14 @@ class Preprocessor:
     def _pragma(self, at: Token, text: str) -> None:
         if text == "once":
             self._once.add(Path(at.source.path).resolve())
+        elif self._missing and re.match(r"pack\b", text):  # most are for the host's own structs
+            kept = self._packing if "push" in text else self._packing[:-1]
+            self._packing = kept + [f"#pragma {text} is not supported"] * bool(re.search(r"\d", text) or "push" in text)
         elif _UNSUPPORTED_PRAGMA.match(text):
             raise at.error(f"#pragma {text} is not supported" + "; mark the struct packed" * text.startswith("pack"))
         self.is_precise |= bool(_PRECISE_PRAGMA.search(text))
 
-    def _include(self, at: Token, rest: list[Token], depth: int) -> None:
+    def _include(self, at: Token, rest: list[Token], depth: int, doubt: str) -> None:
         written = _spelling(self._expand(rest) if rest and rest[0].kind == "name" else rest)
         if len(written) < 3 or written[0] + written[-1] not in ('""', "<>"):
             raise at.error('#include needs a "file" or a <file>')
@@ -148,15 +193,23 @@ class Preprocessor:
             return
         if depth >= limits.INCLUDE_DEPTH:
             raise rest[0].error(f"includes nest deeper than the limit of {limits.INCLUDE_DEPTH}")
-        folders = [Path(at.source.path).parent, *self._include_dirs]
         try:
-            path = next((folder / name for folder in folders if (folder / name).is_file()), None)
+            path = self._find(at, written)
             text = "" if path is None or path.resolve() in self._once else read_text(path)
         except (OSError, ValueError) as error:
             raise rest[0].error(f"cannot read {written}: {error}") from error
-        if path is None:
+        if path is not None:
+            self.read(Source(str(path), path.stem, at.source.language, text), depth + 1, doubt)
+        elif self._missing is None:
             raise rest[0].error(f"cannot find {written}; name its folder with -I or include_dirs")
-        self.read(Source(str(path), path.stem, at.source.language, text), depth + 1)
+        elif not headers.is_supplied(name):
+            self._missing.names.append(name)
+
+    def _find(self, at: Token, written: str) -> Path | None:
+        name, folders = written[1:-1].replace("\\", "/"), [Path(at.source.path).parent, *self._include_dirs]
+        if self._missing and headers.is_supplied(name):  # the toolkit's own are written for its compiler alone
+            folders = [each for each in folders if written[0] == '"' and not (each / "cuda_runtime_api.h").is_file()]
+        return next((folder / name for folder in folders if (folder / name).is_file()), None)
 
     def _expand(self, tokens: Sequence[Token], depth: int = 0, in_condition: bool = False) -> list[Token]:
         done: list[Token] = []
@@ -164,8 +217,19 @@ class Preprocessor:
         while waiting:
             token = waiting.pop()
             macro = self.macros.get(token.text)
-            if macro is None and token.text not in ("defined", "__LINE__", "_Pragma"):
+            if macro is None and token.text not in _SPECIAL and token.text not in self._doubtful:
                 done.append(token)
+                continue
+            if not depth:
+                self._position = -1 if in_condition else len(self.tokens) + len(done)
+            if reason := token.comment if token.text == _DOUBT else self._doubtful.get(token.text):
+                self._doubts[self._position - (token.kind == "skipped")] = reason
+            if token.text == _DOUBT:
+                pass
+            elif in_condition and token.text == "__has_include" and waiting and waiting[-1].text == "(":
+                written = _spelling(_arguments(token, waiting)[0][0])
+                is_there = self._find(token, written) or (self._missing and headers.is_supplied(written[1:-1]))
+                done.append(token.but("number", str(int(bool(is_there)))))
             elif token.text == "_Pragma" and waiting and waiting[-1].text == "(":
                 self._pragma(token, _spelling(self._expand(_arguments(token, waiting)[0][0], depth + 1)).strip('"'))
                 if waiting:

@@ -52,6 +52,13 @@ class TokenStream:
         found = f"'{self.token.text}'" if self.token.text else "nothing"
         return self.token.error(f"expected {wanted}, but found {found}")
 
+    def explained(self, error: TranslationError, start: int) -> TranslationError:
+        """What is refused by name is also unknown to the parser, and then that is the better thing to report."""
+        for token in self.tokens[start : self.position + 1] if self.dialect.has_host_code else ():
+            if token.text in self.dialect.refused:
+                return token.error(self.dialect.refused[token.text])
+        return error
+
     def identifier(self) -> str:
         if self.token.kind != "name":
             raise self.unexpected("a name")

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wgpuops.translator.errors import TranslationError
@@ -11,7 +12,8 @@ from wgpuops.translator.sources import Source
 # Atomic groups, because Python before 3.11.5 mismatches a possessive repeat of a group.
 _TOKEN = re.compile(
     r"""
-      (?P<name> [A-Za-z_][A-Za-z0-9_]* )
+      (?P<raw> R"(?P<delimiter>[^\s()\\"]{0,16})\(.*?(?:\)(?P=delimiter)"|\Z) )
+    | (?P<name> [A-Za-z_][A-Za-z0-9_]* )
     | (?P<space> (?> (?: [^\S\n] | \\[ \t]*\n | //(?>(?:\\\n|[^\n])*) | /\*.*?\*/ )+ ) )
     | (?P<newline> \n )
     | (?P<number> \.?[0-9](?>(?:[eEpP][+-]|[A-Za-z0-9_.]|'[0-9A-Fa-f])*) )
@@ -43,6 +45,8 @@ class Token:
     macro: "Token | None" = None
     # Its place among the tokens that the preprocessor gives, which says what has been declared before it.
     index: int = 0
+    # Why the code that starts here or comes next may not be what the compiler would see; see front/headers.py.
+    doubt: str = ""
 
     def but(self, kind: str, text: str) -> "Token":
         return Token(kind, text, self.source, self.offset, self.spaced, self.hidden)
@@ -88,7 +92,7 @@ def token_lines(source: Source) -> list[list[Token]]:
                 comment += "\n"
             is_blank = True
         else:
-            token = Token(kind, match[0], source, match.start(), spaced, comment=comment)
+            token = Token("string" if kind == "raw" else kind, match[0], source, match.start(), spaced, comment=comment)
             if kind == "open_comment":
                 raise token.error("this comment is never closed")
             line.append(token)
@@ -99,6 +103,11 @@ def token_lines(source: Source) -> list[list[Token]]:
 def heading(token: Token) -> str:
     """The comment that touches the top of a declaration outside functions."""
     return token.comment.rpartition("\n\n")[2].strip("\n")
+
+
+def spelled(tokens: Sequence[Token]) -> str:
+    """With the same spaces however the source has them, as in `sum<unsigned int, 4>`."""
+    return re.sub(r"(?<![\w,]) | (?!\w)(?<!, )", "", " ".join(token.text for token in tokens))
 
 
 def pasted(left: Token, right: Token) -> Token:

@@ -81,6 +81,8 @@ def _declared(cx: Context, found: list[Declared], node: syntax.Name) -> Value:
     if isinstance(declaration, syntax.Function):
         if node.text.startswith("gl_"):
             return cx.call(node.text)
+        if "variable" in declaration.attributes:
+            return calls.call(cx, node.text, [declared], [])
         given = resolve.template_arguments(cx, node)
         return selection.function_value(cx, Overloads(tuple(found), None if given is None else tuple(given)), None)
     if any(each.scope is not declared.scope and not each.scope.in_library for each in found):

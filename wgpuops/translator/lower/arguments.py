@@ -8,7 +8,7 @@ from wgpuops.kernels import interface as described
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.front import syntax
-from wgpuops.translator.lower import arithmetic, constants, memory, regions
+from wgpuops.translator.lower import arithmetic, constants, doubles, memory, regions
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.values import Address, Raw, Region, Texture, Typed, Value
 from wgpuops.translator.types import BOOL, F32, I32, U32, Array, Image, Matrix, Pointer, Scalar, Struct, Type, Vector
@@ -23,6 +23,8 @@ class Argument:
     type: Type
     kind: str
     rule: layout.Rule = "c"
+    # Its full name, if it is a variable that the host sets and no parameter.
+    symbol: str | None = None
 
 
 def _fits_uniform(type_: Type, nested: bool = False) -> bool:
@@ -73,6 +75,7 @@ class Arguments:
             return replace(self._buffer(argument, type_.target, position), type=type_)
         if isinstance(type_, types.Opaque):
             raise cx.fail(f"a kernel cannot take a {type_}")
+        doubles.refuse_stored(cx, type_)
         form = cx.facts.forms[argument.declaration, "argument"]
         is_small = layout.size(type_, "wgsl") <= 4096
         is_cast = form.flat and argument.kind == "constant" and isinstance(type_, Struct | Array)
@@ -112,7 +115,9 @@ class Arguments:
         )
         field = cx.parameter(argument.name, lanes or stored, argument.declaration)
         original, held = layout.describe(type_, argument.rule), layout.describe(stored, "wgsl")
-        self._describers.append(lambda: described.Value(argument.name, original, held, self._at(field)))
+        self._describers.append(
+            lambda: described.Value(argument.name, original, held, self._at(field), argument.symbol)
+        )
         if lanes:
             whole = ir.Construct(type_, tuple(regions.field_of(field, each) for each in lanes.fields))
             return memory.new_local(cx, argument.declaration, argument.name, type_, whole)
@@ -144,11 +149,12 @@ class Arguments:
     def _buffer(self, argument: Argument, target: Type, position: int) -> Address:
         address, start = self._storage(argument, _element(target), position)
         region, element = self._region_of(address), layout.describe(_element(target), argument.rule)
+        symbol, by_value = argument.symbol, argument.kind == "value"
 
         def describe() -> described.Buffer:
             variable = region.variable
             if start is not None and self._at(start) is None:
-                return described.Buffer(argument.name, element, None, False)
+                return described.Buffer(argument.name, element, None, False, symbol=symbol, by_value=by_value)
             size = self.cx.parameter(f"{variable.name}_bytes", U32, region) if region in self.cx.sized else None
             return described.Buffer(
                 argument.name,
@@ -158,6 +164,8 @@ class Arguments:
                 _stride(region),
                 self._at(start),
                 self._at(size),
+                symbol,
+                by_value,
             )
 
         self._describers.append(describe)

@@ -5,7 +5,7 @@ own range after each step that could leave it. 64-bit arithmetic is left for pas
 """
 
 from wgpuops.translator import ir, types
-from wgpuops.translator.lower import constants, vectors
+from wgpuops.translator.lower import constants, doubles, vectors
 from wgpuops.translator.lower.constants import COMPARISONS
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.types import BF16, BOOL, F16, F32, I32, U32, Enum, Matrix, Scalar, Type, Vector
@@ -34,6 +34,7 @@ def convert(cx: Context, value: ir.Expression, target: Type) -> ir.Expression:
         if isinstance(value, ir.Literal) and isinstance(converted, ir.Literal) and converted.value == value.value:
             converted.written = value.written
         return converted
+    doubles.check_conversion(cx, value, source, scalar)
     return vectors.piecewise(cx, target, lambda type_, each: _convert(cx, each, type_, source, scalar), value)
 
 
@@ -77,6 +78,10 @@ def common_scalar(left: Scalar, right: Scalar) -> Scalar:
     """C's usual conversions, less the promotion of small integers."""
     if {left, right} == {F16, BF16}:
         return F32
+    if types.STRAY_DOUBLE in (left, right):
+        return types.STRAY_DOUBLE
+    if left.bits == right.bits and {left, right} & {types.LONG_LONG, types.UNSIGNED_LONG_LONG}:
+        return types.UNSIGNED_LONG_LONG if "uint" in (left.kind, right.kind) else types.LONG_LONG
     return max(left, right, key=lambda s: (s.kind == "float", s.kind != "bool", s.bits, s.kind == "uint"))
 
 
@@ -161,6 +166,8 @@ def _apply(cx: Context, symbol: str, type_: Type, left: ir.Expression, right: ir
             return (
                 constants.spelled(value, symbol, left, right) if isinstance(value, ir.Literal) and is_number else value
             )
+    doubles.check_constant(cx, left)
+    doubles.check_constant(cx, right)
     if scalar.kind == "float" and symbol in COMPARISONS:
         if left == right and symbol not in "<>":
             is_nan = cx.call("is_nan", left)  # a driver would fold the comparison away

@@ -77,6 +77,8 @@ def _associated(cx: Context, entity: Entity, found: dict[Scope, None]) -> None:
             origin = cx.known.classes[each]
             if origin.scope not in found:
                 found |= dict.fromkeys(filter(None, [origin.scope, _namespace(origin.declared.scope)]))
+                if origin.scope and origin.scope.in_library and cx.language.exports:
+                    found[cx.global_scope] = None
                 _associated(cx, Pack(origin.arguments), found)
     elif isinstance(entity, Enum):
         found[_namespace(cx.known.results[entity])] = None

@@ -90,6 +90,7 @@ def _define(cx: Context, type_: Struct, record: syntax.Record, origin: Class) ->
     if fields and origin.base and not origin.base.fields and _starts_with(cx, fields[0].type, origin.base):
         fields[0] = replace(fields[0], offset=1)  # two objects of one type cannot share an address
     type_.fields += fields
+    type_.is_vector = "vector" in record.attributes
     type_.is_plain_data = origin.base is None and not any(_is_not_plain(each) for each in own)
     type_.is_plain_data &= all(_is_plain_data(each.type) and not each.is_reference for each in fields)
     if record.union and fields:

@@ -24,6 +24,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 # Digits, the exponent of the least subnormal, and that of the first power of two that is too large.
 _FLOAT_FORMATS = {types.F32: (24, -149, 128), types.F16: (11, -24, 16), types.BF16: (8, -133, 128)}
+_FLOAT_FORMATS[types.STRAY_DOUBLE] = (53, -1074, 1024)
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{"min": min, "max": max, "abs": abs, "sqrt": np.sqrt, "floor": np.floor, "ceil": np.ceil},
     **{"round": np.rint, "trunc": np.trunc, "countOneBits": lambda x: (x % 2**32).bit_count()},

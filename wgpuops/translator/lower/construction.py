@@ -258,7 +258,7 @@ def construct(cx: Context, type_: Type, values: Sequence[Value]) -> Value:
     is_one = len(values) == 1 and (cx.dialect.is_c or not isinstance(type_, Struct | Array))
     if is_one and (isinstance(first, Listed) or isinstance(type_, Pointer | Image) or first.type == type_):
         return coerce(cx, first, type_, is_cast=True)
-    if isinstance(type_, Struct) and cx.dialect.is_cpp:
+    if isinstance(type_, Struct) and cx.dialect.is_cpp and not (type_.is_vector and len(values) > 1):
         match = selection.choose(cx, selection.constructors(cx, type_), values, this=memory.imagined(cx, type_))
         is_sliced = is_one and classes.distance(cx, first.type, type_) and not match
         if match is None and not (is_one and isinstance(first.type, Struct)):

@@ -6,12 +6,13 @@ into a buffer that was given its own type, it notes that in `Facts`, and the ker
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from wgpuops.translator import ir, limits, types
 from wgpuops.translator.dialects import Dialect
@@ -21,7 +22,10 @@ from wgpuops.translator.front.tokens import Token
 from wgpuops.translator.lower.scopes import Declared, Entity, Scope
 from wgpuops.translator.lower.values import Form, Region, Target, Value
 from wgpuops.translator.names import Namer
-from wgpuops.translator.types import Field, Scalar, Struct, Type, Written
+from wgpuops.translator.types import Field, Qualifiers, Scalar, Struct, Type, Written
+
+if TYPE_CHECKING:
+    from wgpuops.translator.lower.arguments import Arguments
 
 UINT3 = types.Vector(types.U32, 3)
 
@@ -40,6 +44,8 @@ class Facts:
     texels: dict[int, Scalar] = field(default_factory=dict)
     # Pointer variables that a function may change through a reference.
     movable: set[Hashable] = field(default_factory=set)
+    # The variables that the host sets and the kernel uses.
+    symbols: set[Declared] = field(default_factory=set)
     revision: int = 0
     steps: int = 0
 
@@ -84,12 +90,24 @@ class Known:
     results: dict[Hashable, Any] = field(default_factory=dict)
 
 
+def _plain(name: str) -> str:
+    """`reduce<float, 4>` as `reduce_float_4`."""
+    return "_".join(re.findall(r"\w+", name)) if re.search(r"[<(:]", name) else name
+
+
 class Context(ABC):
+    arguments: Arguments
+
     def __init__(self, kernel: Declared, name: str, library: Scope, facts: Facts, known: Known) -> None:
         self.at: Token = kernel.declaration.at
         self.scope, self.standard, self.facts = kernel.scope, library, facts
+        # The kernel's own, even while the library's code is lowered.
+        self.language, self.global_scope = kernel.scope.dialect, kernel.scope.root()
+        # Where float stands in for double, and what each temporary float was made from.
+        self.stray_doubles: set[Token] = set()
+        self.snapshots: dict[ir.Variable, ir.Expression] = {}
         self.namer = Namer()
-        self.entry = self.frame = Frame(ir.Function(self.namer.claim(name), types.VOID), types.VOID)
+        self.entry = self.frame = Frame(ir.Function(self.namer.claim(_plain(name)), types.VOID), types.VOID)
         # What the entry point does before the kernel's own code.
         self.prologue: list[ir.Statement] = []
         self.block = self.entry.function.body
@@ -175,6 +193,15 @@ class Context(ABC):
     def dialect(self) -> Dialect:
         return self.scope.dialect
 
+    def in_type(self, qualifiers: Qualifiers) -> Qualifiers:
+        """Those of a place that show in the type of a pointer or reference to it."""
+        return qualifiers if self.language.has_address_spaces else replace(qualifiers, space="")
+
+    def barrier(self, subgroup: bool) -> None:
+        self.frame.function.barrier = barrier = ir.Barrier(at=self.at, subgroup=subgroup)
+        self.emit(barrier)
+        self.frame.function.pure = False
+
     def fail(self, reason: str) -> TranslationError:
         return self.at.error(reason)
 
@@ -228,6 +255,8 @@ class Context(ABC):
     def temporary(self, type_: Type, name: str, value: ir.Expression | None = None) -> ir.Variable:
         variable = ir.Variable(name, type_, temporary=True)
         self.emit(ir.Declare([] if value is None else [value], variable=variable))
+        if value is not None and type_ in (types.F32, types.STRAY_DOUBLE):
+            self.snapshots[variable] = value
         return variable
 
     def thread_id(self, name: str) -> ir.Expression:

@@ -160,6 +160,7 @@ def _scalar(cx: Context, source: Scalar, target: Scalar) -> Conversion | None:
         if (target.bits, order.index(target.kind)) < (source.bits, order.index(source.kind)):
             return None
     promotes = source.bits < 32 and target is (F32 if source.kind == "float" else I32)
+    promotes |= source is F32 and target is types.STRAY_DOUBLE
     return Conversion(Rank.PROMOTION if promotes else Rank.CONVERSION)
 
 

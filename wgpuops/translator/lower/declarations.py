@@ -16,6 +16,7 @@ from wgpuops.translator.lower import (
     pointers,
     regions,
     resolve,
+    symbols,
     templates,
 )
 from wgpuops.translator.lower.context import Context
@@ -71,7 +72,10 @@ def deduced(cx: Context, written: Written, value: Value) -> Written:
 
 def _written(cx: Context, declaration: syntax.Variable) -> Written:
     written = resolve.declared_type(cx, declaration.type)
-    return types.qualified(written, CONST) if "constexpr" in declaration.qualifiers else written
+    if "shared" in declaration.qualifiers:
+        return types.qualified(written, types.Qualifiers(space="workgroup"))
+    is_const = not declaration.qualifiers.isdisjoint(("constexpr", "host_constant"))
+    return types.qualified(written, CONST) if is_const else written
 
 
 def _start(cx: Context, declaration: syntax.Variable, written: Written) -> tuple[Written, Value | None]:
@@ -169,7 +173,10 @@ def local_variable(cx: Context, declaration: syntax.Variable) -> Value:
         assert value is not None
         return value
     if qualifiers.space == "workgroup":
-        return _global_variable(cx, declaration, declaration)
+        # One for each instance of a template, however many times the function is written out.
+        key = (declaration, *(each for scope in cx.scope.chain() for each in scope.arguments))
+        earlier = cx.resolved.get(key) if "shared" in declaration.qualifiers else None
+        return earlier if isinstance(earlier, Value) else _global_variable(cx, declaration, key)
     if "static" in declaration.qualifiers and not qualifiers.const:
         raise cx.fail("WGSL has no variables that outlive a dispatch; pass a buffer")
     if isinstance(type_, Array) and isinstance(type_.element, Pointer):
@@ -225,6 +232,8 @@ def outside_value(cx: Context, declared: Declared, arguments: list[Entity] | Non
         return classes.enumerator(cx, declared)
     if not isinstance(declaration, syntax.Variable):
         raise cx.mismatch(f"'{declaration.name}' is not a value")
+    if "symbol" in declaration.attributes:
+        return symbols.symbol(cx, declared)
     if any(map(resolve.is_dependent, arguments or ())):
         raise NotYetKnown
     key = (declared, tuple(arguments or ()))
@@ -246,10 +255,14 @@ def outside_value(cx: Context, declared: Declared, arguments: list[Entity] | Non
 
 def _global_variable(cx: Context, declaration: syntax.Variable, key: Hashable) -> Value:
     name, declared = declaration.name, _written(cx, declaration)
+    if declaration.qualifiers >= {"extern", "shared"}:
+        return symbols.dynamic_shared(cx, declaration, declared)
     with cx.writing() as steps:
         written, value = _start(cx, declaration, declared)
     type_, qualifiers = types.split(written)
     is_pointer = isinstance(type_.element if isinstance(type_, Array) else type_, Pointer | Image)
+    if is_pointer and qualifiers.space == "workgroup":
+        raise cx.fail("a pointer cannot be kept in workgroup memory; keep an index")
     if is_pointer or not isinstance(value, ir.Expression | None):
         raise cx.fail(f"a {type_} cannot be declared outside a function")
     is_own = cx.dialect.has_private_globals or qualifiers.space == "workgroup" or qualifiers.const

@@ -23,6 +23,7 @@ from wgpuops.translator.lower import (
     resolve,
     selection,
     statements,
+    symbols,
     vectors,
 )
 from wgpuops.translator.lower.arguments import Argument, Arguments
@@ -96,7 +97,7 @@ class Lowering:
         self.request = request
         self.cx = _Context(request.kernel, request.name, request.library, facts, request.known())
         self.cx.native_size = request.native_size
-        self.arguments = Arguments(self.cx, request.aliases)
+        self.arguments = self.cx.arguments = Arguments(self.cx, request.aliases)
         self.constants: list[tuple[described.Constant, ir.Variable]] = []
         self._values: dict[str, ir.Expression] = {}
         self.functions: list[ir.Function] = []
@@ -117,6 +118,7 @@ class Lowering:
             else:
                 self._workgroup(function.attributes)
                 self._parameters(function)
+                symbols.add_known(cx)
             known = {key for constant, _ in self.constants for key in (constant.name, constant.id)}
             if unknown := [key for key in self.request.constants if key not in known]:
                 raise function.at.error(f"this kernel has no specialisation constant {unknown[0]!r}")

@@ -15,6 +15,7 @@ from wgpuops.translator.lower import (
     constants,
     construction,
     conversions,
+    doubles,
     lambdas,
     memory,
     pointers,
@@ -145,7 +146,10 @@ def _cast(cx: Context, node: syntax.Cast) -> Value:
     type_ = resolve.complete(cx, type_)
     cx.visit(node)
     if not isinstance(written, Reference):
-        return construction.as_declared(cx, construction.construct(cx, type_, values), written)
+        made = construction.construct(cx, type_, values)
+        if type_ is types.STRAY_DOUBLE and not isinstance(made, ir.Literal) and not cx.scope.in_library:
+            raise cx.fail(doubles.REFUSAL)
+        return construction.as_declared(cx, made, written)
     value = values[0]
     if written.rvalue and isinstance(value, Place) and isinstance(value.type, Struct):
         raise cx.fail("moving from a struct is not supported; copy it")
@@ -257,7 +261,9 @@ def _plain_number(cx: Context, node: syntax.Number) -> ir.Literal:
         return constants.literal(types.I8 if cx.dialect.is_cpp else I32, node.value)
     if isinstance(node.value, float):
         if node.suffix == "lf":
-            raise cx.fail("WGSL has no double; use float")
+            raise cx.fail(doubles.REFUSAL)
+        if node.suffix in ("", "l") and cx.dialect.types.get("double") is types.STRAY_DOUBLE:
+            return ir.Literal(types.STRAY_DOUBLE, node.value)
         return constants.literal({"h": F16, "hf": F16, "bf": BF16}.get(node.suffix, F32), node.value)
     options = [I32, I64, U64] if node.decimal else [I32, U32, I64, U64]
     if "s" in node.suffix:
@@ -268,7 +274,8 @@ def _plain_number(cx: Context, node: syntax.Number) -> ir.Literal:
         return constants.literal(I32, node.value)
     for scalar in options:
         if ("l" not in node.suffix or scalar.bits == 64) and constants.literal(scalar, node.value).value == node.value:
-            return ir.Literal(scalar, node.value)
+            longer = cx.dialect.types.get("unsigned " * (scalar is U64) + "long long") if "ll" in node.suffix else None
+            return ir.Literal(longer or scalar, node.value)
     raise cx.fail("this number is too large for any integer type")
 
 
@@ -345,7 +352,7 @@ def assign(cx: Context, symbol: str, target: Value, value: Value, discarded: boo
     new = construction.to_value(cx, binary(cx, symbol, target, value) if symbol else value, target.type)
     is_place = cx.dialect.is_cpp and isinstance(target, Typed) and target.region.variable.is_local
     new = new if discarded or is_place else vectors.snapshot(cx, new)
-    memory.store(cx, target, new)
+    (_store_in_lockstep if _is_in_lockstep(cx, target) else memory.store)(cx, target, new)
     return (
         target
         if is_place
@@ -353,6 +360,19 @@ def assign(cx: Context, symbol: str, target: Value, value: Value, discarded: boo
         if cx.dialect.is_cpp and not isinstance(target, Fixed)
         else new
     )
+
+
+def _is_in_lockstep(cx: Context, place: Place) -> bool:
+    is_shared = isinstance(place, Typed | Raw) and place.region.variable.space == "workgroup"
+    return cx.dialect.has_lockstep_volatiles and is_shared and place.qualifiers.volatile
+
+
+def _store_in_lockstep(cx: Context, place: Place, value: ir.Expression) -> None:
+    """Every thread of the subgroup has read before any writes, and has written before any reads again."""
+    value, place = vectors.snapshot(cx, value), memory.held(cx, place, "at")
+    cx.barrier(subgroup=True)
+    memory.store(cx, place, value)
+    cx.barrier(subgroup=True)
 
 
 def _assign_whole(cx: Context, target: Place, value: Value) -> None:

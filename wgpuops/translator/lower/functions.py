@@ -64,6 +64,9 @@ _OPERATOR_NAMES = {"+": "plus", "-": "minus", "*": "times", "/": "over", "()": "
 def invoke(cx: Context, match: Match, arguments: Sequence[Value], this: Value | None = None) -> Value:
     if "deleted" in match.declaration.qualifiers:
         raise cx.mismatch(f"this '{match.declaration.name.lstrip('#')}' is deleted")
+    for reason in match.declaration.attributes.get("refused", ()):
+        assert isinstance(reason, syntax.Text)
+        raise cx.fail(reason.value)
     classes.check_access(cx, [match.declared])
     if cx.unevaluated and not _is_deduced(match.result) and not match.scope.in_library:
         resolve.complete(cx, types.split(match.result)[0])

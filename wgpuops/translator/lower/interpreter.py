@@ -57,7 +57,8 @@ def _held(type_: Type, number: Any) -> Any:
     scalar = types.scalar_of(type_) or I32
     if number is None:
         raise _Unknown
-    return constants.literal(scalar if scalar.bits == 64 else types.held_in(scalar), number).value
+    is_wide = scalar.bits == 64 or scalar is types.STRAY_DOUBLE
+    return constants.literal(scalar if is_wide else types.held_in(scalar), number).value
 
 
 class _Machine:

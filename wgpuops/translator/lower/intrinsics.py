@@ -155,9 +155,7 @@ def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Valu
         return vectors.piecewise(cx, value.type, lambda type_, x: ir.Call(type_, (x,), "as_computed"), value)
     if name in ("barrier", "subgroup_barrier"):
         cx.orders_buffers |= any(constants.known(memory.read(cx, each)) != 0 for each in arguments)
-        cx.frame.function.barrier = barrier = ir.Barrier(at=cx.at, subgroup=name != "barrier")
-        cx.emit(barrier)
-        cx.frame.function.pure = False
+        cx.barrier(subgroup=name != "barrier")
         return NOTHING
     if name == "device_fence":
         if constants.known(memory.read(cx, arguments[0])) != 0:
@@ -187,6 +185,8 @@ def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Valu
     if name == "is_shared":
         region = pointers.convert(cx, arguments[0], pointers.ANY).region
         return constants.literal(BOOL, region is not None and region.variable.space == "workgroup")
+    if name == "byte_offset":
+        return _byte_offset(cx, pointers.convert(cx, arguments[0], pointers.ANY))
     if name == "is_known":
         return constants.literal(BOOL, constants.known(memory.read(cx, arguments[0])) is not None)
     if given and resolve.is_dependent(given[0]):
@@ -199,6 +199,11 @@ def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Valu
     if isinstance(image := arguments[0], Texture):
         return _image_primitive(cx, name, image, given)
     return _atomic(cx, name, pointers.convert(cx, arguments[0], pointers.ANY), arguments[1:])
+
+
+def _byte_offset(cx: Context, address: Address) -> ir.Expression:
+    grain = constants.integer(address.region.grain if address.region else 1)
+    return arithmetic.binary(cx, "*", pointers.offset_of(cx, address), grain)
 
 
 def _exchange_memory(cx: Context) -> Value:

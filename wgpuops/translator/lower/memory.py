@@ -71,7 +71,7 @@ def address_of(cx: Context, place: Value) -> Address:
         raise cx.fail("WGSL has no pointers to pointers")
     if not isinstance(place, Typed | Raw):
         raise cx.mismatch("cannot take the address of this")
-    region, pointer = place.region, Pointer(place.type, place.qualifiers)
+    region, pointer = place.region, Pointer(place.type, cx.in_type(place.qualifiers))
     if isinstance(place, Raw):
         return Address(pointer, region, place.offset)
     reference = place.reference

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from wgpuops.sizes import ceil_div, round_up
 from wgpuops.translator import ir, layout, types
-from wgpuops.translator.lower import arithmetic, constants, vectors
+from wgpuops.translator.lower import arithmetic, constants, doubles, vectors
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.values import Raw, Region, Typed
 from wgpuops.translator.types import F32, I32, THREAD, U32, Array, Field, Qualifiers, Scalar, Struct, Type, Vector
@@ -16,6 +16,8 @@ ZERO = constants.integer(0)
 def new_region(cx: Context, key: Hashable, name: str, type_: Type, space: str, rule: layout.Rule = "c") -> Region:
     """A variable or buffer, held in the form that earlier rounds found it to need."""
     form = cx.facts.forms[key]
+    if not cx.scope.in_library:
+        doubles.refuse_stored(cx, type_)
     if space == "storage" and isinstance(type_, Array) and not form.flat:
         same_stride = layout.stride(type_, rule) == layout.stride(type_, "wgsl")
         form.flat = not (same_stride and layout.same_in_wgsl(type_.element, rule))

@@ -70,10 +70,12 @@ def checked(cx: Context, found: list[Entity]) -> list[Entity]:
 def unknown(cx: Context, name: syntax.Name, what: str) -> Exception:
     if reason := cx.dialect.refused.get(name.text):
         return cx.fail(reason)
-    if name.qualifier is not None and name.qualifier.text and not _scope_named(cx, name.qualifier).extends:
-        return cx.mismatch(f"'{name.qualifier.text}' has no {what} '{name.text}'")
+    if name.qualifier is not None and name.qualifier.text and not (scope := _scope_named(cx, name.qualifier)).extends:
+        # What the library lacks must not quietly rule a template out.
+        is_standard = scope.is_namespace and (scope.in_library or scope in cx.known.results["extensions"])
+        return (cx.fail if is_standard else cx.mismatch)(f"'{name.qualifier.text}' has no {what} '{name.text}'")
     hint = "; if the host defines it, pass it with -D or defines, or choose a profile" if name.text.isupper() else ""
-    return cx.fail(f"unknown {what} '{name.text}'{hint}")
+    return cx.fail(f"unknown {what} '{name.text}'{cx.known.results['missing'] or hint}")
 
 
 def _scope_named(cx: Context, name: syntax.Name) -> Scope:
@@ -213,7 +215,7 @@ def _type_of_expression(cx: Context, written: syntax.TypeOf) -> Written:
     qualifiers = replace(value.qualifiers, space="", alignment=0)
     if written.is_bare and (isinstance(node, syntax.Name | syntax.Member) or written.at.text != "decltype"):
         return types.qualified(value.type, qualifiers)
-    return Reference(value.type, value.qualifiers)
+    return Reference(value.type, cx.in_type(value.qualifiers))
 
 
 def parameter_types(cx: Context, parameters: Sequence[syntax.Variable]) -> list[tuple[Written, syntax.Variable]]:
@@ -234,7 +236,7 @@ def _as_type(node: syntax.Node) -> syntax.TypeSyntax:
 def decayed(cx: Context, written: Written) -> Type:
     type_, qualifiers = types.split(written)
     if isinstance(type_, Array) and cx.dialect.is_c and not type_.is_class:
-        return Pointer(type_.element, qualifiers)
+        return Pointer(type_.element, cx.in_type(qualifiers))
     if (
         isinstance(type_, Dependent)
         and type_.owner == "[]"

@@ -101,9 +101,10 @@ class Scope:
     def own(self, name: str, position: int = END) -> list[Entity]:
         entries = self.names.get(name)
         found = [] if entries is None else [entity for declared_at, entity in entries if declared_at <= position]
-        if self.extends is not None and (not found or name in self.dialect.functions or _are_special(found)):
-            return found + self.extends.find(name)
-        return found
+        if self.extends is None:
+            return found
+        competes = name in self.dialect.functions or (self.dialect.exports and functions_in(found))
+        return found + self.extends.find(name) if not found or competes or _are_special(found) else found
 
     def _shown(self, name: str, position: int) -> list[Entity]:
         """What `using namespace` brings in. The rest of the library is found last, and so never clashes."""
@@ -132,7 +133,7 @@ class Scope:
                 scope._note_usings(position, used)
             # A namespace's names appear in the nearest one that encloses both it and the `using`.
             if used and scope.is_namespace:
-                inside = [each for each in used if each is not scope and each._is_inside(scope)]
+                inside = [x for x in used if x is not scope and (x._is_inside(scope) or scope.parent is None)]
                 used = [each for each in used if each not in inside]
                 if extra := [entity for each in inside for entity in each._shown(name, position)]:
                     found = list(dict.fromkeys(found + extra))

@@ -293,7 +293,7 @@ def _deduce(cx: Context, deduced: deduction.Deduction, pattern: Entity, value: V
     if isinstance(pattern, Reference):
         is_forwarding = pattern.rvalue and asked == replace(PLAIN, space=asked.space) and isinstance(wanted, Dependent)
         if is_forwarding and getattr(wanted, "arguments", ()) is None and conversions.is_lvalue(value):
-            return deduced.exactly(wanted, Reference(actual, has))
+            return deduced.exactly(wanted, Reference(actual, cx.in_type(has)))
         asked = replace(asked, space="")
     else:
         actual, has = types.unpacked(resolve.decayed(cx, types.qualified(actual, has))), PLAIN

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wgpuops.translator import ir, layout, limits, types
-from wgpuops.translator.lower import arithmetic, constants, regions, vectors
+from wgpuops.translator.lower import arithmetic, constants, doubles, regions, vectors
 from wgpuops.translator.lower.constants import unsigned
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.values import Raw, Region
@@ -79,6 +79,7 @@ def leaves(cx: Context, type_: Type, rule: layout.Rule) -> list[tuple[int, Scala
 
     if layout.size(type_, rule) > 4 * limits.COPIED_SCALARS:
         raise cx.fail(f"copying a {type_} through a cast passes the limit of {limits.COPIED_SCALARS} words")
+    doubles.refuse_stored(cx, type_)
     found = list(walk(type_, 0))
     cx.facts.steps += len(found)
     return found

@@ -1,4 +1,4 @@
-// Metal's type traits. Names that start with `__is_` are answered by lower/traits.py.
+// The type traits of Metal and of CUDA's `std`. Names that start with `__is_` are answered by lower/traits.py.
 
 #define FLOAT_LIMIT(if_half, if_bfloat, if_float) \
     S(__is_same(S, half) ? if_half : __is_same(S, bfloat) ? if_bfloat : if_float)
@@ -24,16 +24,20 @@ template <bool v> using bool_constant = integral_constant<bool, v>;
 using true_type = bool_constant<true>;
 using false_type = bool_constant<false>;
 
+// To CUDA, half and bfloat are classes.
+#ifndef IS_CLASS_FLOAT
+#define IS_CLASS_FLOAT(X) false
+#endif
 #define TRAIT(name, holds) \
     template <class X> constexpr bool name##_v = holds; \
     template <class X> struct name : bool_constant<name##_v<X>> {};
 TRAIT(is_integral, __is_integral(X))
-TRAIT(is_floating_point, __is_floating_point(X))
-TRAIT(is_arithmetic, __is_integral(X) || __is_floating_point(X))
-TRAIT(is_signed, __is_signed(X))
+TRAIT(is_floating_point, __is_floating_point(X) && !IS_CLASS_FLOAT(X))
+TRAIT(is_arithmetic, __is_integral(X) || is_floating_point_v<X>)
+TRAIT(is_signed, __is_signed(X) && !IS_CLASS_FLOAT(X))
 TRAIT(is_unsigned, __is_integral(X) && !__is_signed(X))
 TRAIT(is_enum, __is_enum(X))
-TRAIT(is_class, __is_class(X))
+TRAIT(is_class, __is_class(X) || IS_CLASS_FLOAT(X))
 TRAIT(is_pointer, __is_pointer(X))
 TRAIT(is_array, __is_array(X))
 #define RELATION(name) \

@@ -1,0 +1,61 @@
+"""The headers that a file with host code may do without, and what their absence leaves in doubt.
+
+A name from a missing header is simply unknown. But a conditional would take a macro from one for undefined, and say
+nothing, so the code that depends on such a conditional is marked, and a kernel that needs it is refused.
+"""
+
+import re
+from collections.abc import Container, Iterable
+
+from wgpuops.translator.front.tokens import Token
+
+# What kernels use of these is in the library.
+_SUPPLIED = re.compile(
+    r"""[a-z_]+ | cuda/std/[a-z_]+ | cooperative_groups/\w+\.h | sys/\w+\.h
+    | ( assert | ctype | errno | fcntl | float | inttypes | limits | locale | malloc | math | memory | omp | pthread
+      | signal | stdarg | stdbool | stddef | stdint | stdio | stdlib | string | strings | time | unistd | [wW]indows
+      | cuda | cuda_runtime | cuda_runtime_api | cuda_fp16 | cuda_bf16 | cooperative_groups | builtin_types
+      | device_\w+ | vector_types | vector_functions | math_constants | math_functions | sm_\d+_\w+ ) \.h""",
+    re.VERBOSE,
+)
+# Well-known libraries, which define no macro that a program would test unless it names them.
+_KNOWN = re.compile(
+    r"""(cub | cuda | thrust | torch | ATen | c10 | pybind11 | GL | opencv2 | nvtx3 | crt)/.*
+    | (cu(da|blas|dnn|fft|rand|solver|sparse|file|Complex)\w* | nv\w+ | nccl | mma | mpi
+      | helper_(cuda|functions|timer|string|image|gl|math))\.h""",
+    re.VERBOSE,
+)
+# The compiler's and the platform's.
+_RESERVED = re.compile(r"_[_A-Z]\w*|WIN32|WIN64|NDEBUG|defined|true|false")
+
+
+def is_supplied(name: str) -> bool:
+    return bool(_SUPPLIED.fullmatch(name))
+
+
+class MissingHeaders:
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        # The macros that a conditional in doubt defines or might have, each with the reason.
+        self.doubtful: dict[str, str] = {}
+
+    def doubt(self, condition: Iterable[Token], macros: Container[str]) -> str:
+        """Why a missing header might change this condition, if one might."""
+        unknown = [name for name in self.names if not _KNOWN.fullmatch(name)]
+        for token in condition if unknown else ():
+            if reason := next((self.doubtful[x] for x in (token.text, *token.hidden) if x in self.doubtful), ""):
+                return reason
+            if token.kind == "name" and token.text not in macros and not _RESERVED.fullmatch(token.text):
+                return (
+                    f"this depends on the macro '{token.text}', which {_listed(unknown)} may define; "
+                    "name the header's folder with -I or include_dirs, or define the macro"
+                )
+        return ""
+
+    def hint(self) -> str:
+        """For the error about an unknown name."""
+        return f"; it may be in {_listed(self.names)}" if self.names else ""
+
+
+def _listed(names: list[str]) -> str:
+    return f"the missing header {' or '.join(dict.fromkeys(names))}"

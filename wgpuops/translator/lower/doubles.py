@@ -1,0 +1,50 @@
+"""The rule for CUDA's doubles, which WGSL lacks.
+
+One that is only a step in an expression, as in `x * 0.5`, keeps its type for overloading but is computed in float, and
+the shader's heading lists the line. Arithmetic on constants alone is done in double. Any other double is refused.
+"""
+
+from wgpuops.translator import ir, layout, types
+from wgpuops.translator.lower import constants
+from wgpuops.translator.lower.context import Context
+from wgpuops.translator.types import F32, STRAY_DOUBLE, Scalar, Type
+
+REFUSAL = "WGSL has no double; use float"
+
+
+def refuse_stored(cx: Context, type_: Type) -> None:
+    if STRAY_DOUBLE in layout.scalars_in(type_):
+        raise cx.fail(REFUSAL)
+
+
+def check_constant(cx: Context, value: ir.Expression) -> None:
+    """One that is about to meet a value known only at run time."""
+    number = constants.known(value) if value.type is STRAY_DOUBLE else None
+    if number and abs(number) != float("inf") and abs(constants.literal(F32, number).value) in (0, float("inf")):
+        raise cx.fail(f"WGSL has no double, and a float cannot hold {number:g}")
+
+
+def check_conversion(cx: Context, value: ir.Expression, source: Scalar, target: Scalar) -> None:
+    if target is STRAY_DOUBLE and not cx.unevaluated:
+        cx.stray_doubles.add(cx.at)
+    if source is STRAY_DOUBLE and target.is_integer and _sources(cx, value) == {"integer"}:
+        # As in `int(ceil(n / 3.0))`, where an error in the last place would become one of a whole unit.
+        raise cx.fail("WGSL has no double, and in float this arithmetic on integers may not be exact; use integers")
+
+
+def _sources(cx: Context, value: ir.Expression) -> set[str]:
+    """The kinds of run-time value that it is computed from."""
+    scalar = types.scalar_of(value.type)
+    if constants.known(value) is not None or scalar is None or scalar.kind == "bool":
+        return set()
+    if scalar.is_integer:
+        return {"integer"}
+    if isinstance(value, ir.Name) and value.variable in cx.snapshots:
+        return _sources(cx, cx.snapshots[value.variable])
+    if isinstance(value, ir.Convert | ir.Operator) or (isinstance(value, ir.Call) and not _reads_bits(value)):
+        return set().union(*(_sources(cx, each) for each in value.operands))
+    return {"float"}
+
+
+def _reads_bits(call: ir.Call) -> bool:
+    return call.function in ("bitcast", "unpack2x16float")
