@@ -55,7 +55,7 @@ def device_code(
     named_by_host: Container[str],
     prefix: str = "",
 ) -> list[syntax.Declaration]:
-    """Without the host's functions. A variable that the host may set gets the attribute "symbol", with its full name."""
+    """Without the host's functions. A variable that the host may set gets the attribute "symbol": its full name."""
     callable_ = {each.name for each in declarations if not _is_host_function(each)}
     kept: list[syntax.Declaration] = []
     for each in declarations:

@@ -1,4 +1,4 @@
-"""What a CUDA kernel takes besides its parameters: the variables that the host sets, then shared memory that it sizes."""
+"""What a CUDA kernel takes after its parameters: the variables that the host sets, then dynamic shared memory."""
 
 from dataclasses import replace
 
