@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from wgpuops.graph.fusion import FusedStep, fuse
+from wgpuops.graph.fusion import FusedStep
 from wgpuops.graph.graphs import Constant, Graph, Returned
+from wgpuops.graph.joining import fuse_with_joins
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.templates import specialised
 from wgpuops.ops.view import View
@@ -108,7 +109,7 @@ def plan(
 
     `on_lowered` is given each distinct step's launches as soon as they are known, in the graph's own slots.
     """
-    steps = fuse(graph, limits)
+    steps = fuse_with_joins(graph, limits)
     sizes = list(graph.sizes)
     # Lowering an array of terabytes would take minutes.
     _expect_to_fit([sizes[step.output.slot] for step in steps], limits)

@@ -14,7 +14,7 @@ from wgpuops.ops.view import View
 from wgpuops.sizes import ceil_div, divides, exceeds, same, typical
 
 # Each thread tests its position against every array of a dispatch.
-_MOST_ARRAYS = 7
+MOST_ARRAYS = 7
 
 
 def join(builder: Builder, sink: Sink, arrays: Sequence[View], axis: int, dtype: DType) -> None:
@@ -22,12 +22,12 @@ def join(builder: Builder, sink: Sink, arrays: Sequence[View], axis: int, dtype:
     if len(arrays) == 1:
         compute(builder, sink, cast(arrays[0], dtype))
         return
-    if len(arrays) <= _MOST_ARRAYS:
+    if len(arrays) <= MOST_ARRAYS:
         operands = _operands(sink, arrays, axis)
         if _suits_one_dispatch(builder, operands, dtype):
             _launch(builder, operands, dtype)
             return
-    step = _MOST_ARRAYS if len(arrays) > _MOST_ARRAYS else ceil_div(len(arrays), 2)
+    step = MOST_ARRAYS if len(arrays) > MOST_ARRAYS else ceil_div(len(arrays), 2)
     edges = [0, *accumulate(each.shape[axis] for each in arrays)]
     for first in range(0, len(arrays), step):
         cut = partial(View.slice, axis=axis, start=edges[first], stop=edges[min(first + step, len(arrays))])
