@@ -41,6 +41,7 @@ PROBES = (
     "export",
     "translated",
     "changing_sizes",
+    "first_onnx_results",
 )
 
 

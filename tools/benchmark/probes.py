@@ -137,6 +137,12 @@ def changing_sizes(scratch: Path) -> Figures:
     return measure(scratch)
 
 
+def first_onnx_results(scratch: Path) -> Figures:
+    from tools.benchmark.first_results import measure
+
+    return measure(scratch)
+
+
 def translated(_: Path) -> Figures:
     if not find_spec("pyopencl"):
         raise Unsupported("needs pyopencl")

@@ -35,6 +35,12 @@ OTHER_FIGURES = (
         for turn, when in (("unseen", "unseen"), ("again", "seen once"))
         for contender in (OURS, "ort")
     ),
+    *(
+        ("first_onnx_results", f"{model} {name} {process}", f"{model}, {when}: {CONTENDERS[name].title}", "s", 1)
+        for model in ("MiniLM-L6", "Segmenter")
+        for process, when in (("first", "from import to first result"), ("later", "the same in a later process"))
+        for name in (OURS, "ort")
+    ),
 )
 
 
