@@ -1,4 +1,4 @@
-"""Runs Metal, OpenCL and GLSL kernels as they are written, without passing through WGSL."""
+"""Runs CUDA, Metal, OpenCL and GLSL kernels as they are written, without passing through WGSL."""
 
 from wgpuops.crosscheck.backends.interface import BackendUnavailable, KernelFailure, Outcome, Probe, Program
 from wgpuops.crosscheck.backends.process import DEFAULT_TIMEOUT, backend_name, run

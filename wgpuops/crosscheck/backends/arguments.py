@@ -1,6 +1,6 @@
 """Turns Python arguments into bytes: values into the layout that a compiler chose, arrays into guarded blocks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +20,33 @@ class Scalar(NamedTuple):
 
 
 Layout: TypeAlias = "Scalar | list[Layout] | dict[str, Layout]"
+
+
+class LayoutEvent(NamedTuple):
+    """One step of a walk through some types, as compiled code reports it."""
+
+    kind: str
+    """`{` opens a struct, `[` a sequence and `)` ends either. A number is `f`, `i`, `u`, `b` or, for bfloat, `V`."""
+    member: str
+    offset: int
+    size: int
+
+
+def layouts_from(events: Iterable[LayoutEvent]) -> list[Layout]:
+    layouts: list[Layout] = []
+    open_parts: list[Any] = [layouts]
+    for kind, member, offset, size in events:
+        if kind == ")":
+            open_parts.pop()
+            continue
+        part: Layout = {} if kind == "{" else [] if kind == "[" else Scalar(offset, np.dtype(f"{kind}{size}"))
+        if member:
+            open_parts[-1][member] = part
+        else:
+            open_parts[-1].append(part)
+        if not isinstance(part, Scalar):
+            open_parts.append(part)
+    return layouts
 
 
 def scalars(layout: Layout) -> Iterator[Scalar]:
@@ -71,6 +98,9 @@ def as_fields(value: Any) -> Mapping[str, Any] | None:
 def _match(name: str, value: Any, layout: Layout) -> Iterator[tuple[str, Any, Scalar]]:
     if isinstance(layout, dict):
         fields = as_fields(value)
+        # CUDA's vectors are structs.
+        if fields is None and layout.keys() <= set("xyzw") and np.shape(value) == (len(layout),):
+            fields = dict(zip("xyzw", value, strict=False))
         if fields is None or fields.keys() != layout.keys():
             given = type(value).__name__ if fields is None else ", ".join(map(str, fields))
             raise TypeError(f"{name} is a struct of {', '.join(layout)}; got {given}")

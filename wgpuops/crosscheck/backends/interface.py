@@ -17,7 +17,9 @@ Extent = tuple[int, int, int]
 #   surroundings: other bytes lie around the arrays.
 #   conversions: a negative float becomes another unsigned integer.
 #   watch: a tool looks for races and undefined operations, and reports in `Outcome.finding`.
-Probe = Literal["order", "memory", "surroundings", "conversions", "watch"]
+# The last does change results, as the translation of CUDA does.
+#   floats: every number that is written as a double is a float.
+Probe = Literal["order", "memory", "surroundings", "conversions", "watch", "floats"]
 
 _MACRO_HEAD = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
 
@@ -84,6 +86,8 @@ class Call:
     constants: Mapping[str | int, float]
     dimensions: int = 3
     probe: Probe | None = None
+    variables: tuple[str, ...] = ()
+    """In CUDA, the `__constant__` and `__device__` variables whose values follow the kernel's own arguments."""
 
     def groups(self, workgroup: Extent) -> Extent:
         """How many whole workgroups cover the grid."""
@@ -102,6 +106,10 @@ class Outcome:
     """What the kernel was seen to do wrong, as the rest of a sentence about it: empty if nothing, None if unwatched."""
     subgroup_size: int = 0
     """The width of the subgroups that it used, if that was the driver's choice."""
+    uses_double: bool = False
+    """Whether its source has a number that is double, such as a bare 0.5."""
+    is_apart: bool = False
+    """Whether it ran in a device's memory, where a stray write cannot harm the backend."""
 
 
 class Backend(Protocol):

@@ -4,24 +4,16 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from wgpuops.crosscheck.backends.cpp_tokens import Declaration, Tokens, is_attribute
+from wgpuops.crosscheck.backends.cpp_tokens import Declaration, Tokens, is_attribute, member_names, without_pragmas
+from wgpuops.crosscheck.backends.cpu_scheduler import count_turns
 from wgpuops.crosscheck.backends.metal_kernels import attributes, find_kernels, is_instantiation
 from wgpuops.crosscheck.backends.metal_overloads import find_overloads, is_constructor_qualifier
 
+_ADDRESS_SPACES = frozenset({"constant", "device", "thread", "threadgroup"})
 _WORDS = {"kernel": "inline", "constant": "const", "device": "", "thread": "", "threadgroup": ""}
 # Metal is C++14, where these are free to use as names.
 _WORDS |= {word: f"{word}_" for word in ("concept", "requires", "consteval", "constinit", "char8_t")}
-_NOT_MEMBERS = frozenset({
-    "alignas", "auto", "bool", "char", "class", "const", "constant", "constexpr", "default", "delete", "device",
-    "double", "enum", "false", "final", "float", "int", "long", "mutable", "noexcept", "nullptr", "operator",
-    "override", "short", "signed", "static", "struct", "template", "this", "thread", "threadgroup", "true", "typename",
-    "union", "unsigned", "void", "volatile", "__attribute__",
-})  # fmt: skip
 _UNDECIDABLE = '__attribute__((unavailable("its overloads differ only in address space, which C++ cannot tell apart")))'
-# Of the pragmas, only this one changes a meaning, and some of the others' arguments are not constant in C++.
-_OTHER_PRAGMA = re.compile(r"^#pragma(?!\s*pack\b).*$", re.MULTILINE)
-# Each goes before a statement, and keeps an object alive until that ends.
-_LOOP, _TURN = (f" if (::metal::shim::{kind} shim_{kind}; false) {{}} else " for kind in ("Loop", "Turn"))
 _SWIZZLE = re.compile(r"[xyzw]{2,4}|[rgba]{2,4}")
 
 
@@ -29,7 +21,7 @@ class MetalLibrary:
     """`header` is the whole source as C++. It emits code only for the kernels that `exports` then names."""
 
     def __init__(self, preprocessed: str) -> None:
-        self._tokens = tokens = Tokens(_OTHER_PRAGMA.sub("", preprocessed))
+        self._tokens = tokens = Tokens(without_pragmas(preprocessed))
         declarations = list(tokens.declarations())
         self.kernels = dict(find_kernels(tokens, declarations))
         self.uses_simd = bool(re.search(r"\b(?:simd|quad|simdgroup)_\w+\s*[(<]", preprocessed))
@@ -39,7 +31,7 @@ class MetalLibrary:
         for declaration in declarations:
             self._rewrite_declaration(declaration)
         if self.uses_simd:
-            self._count_turns()
+            count_turns(tokens, self._cpp)
         overloads = find_overloads(tokens, declarations)
         for index in overloads.undecidable:
             self._cpp[index] = f" {_UNDECIDABLE} {self._cpp[index]}"
@@ -54,7 +46,7 @@ class MetalLibrary:
         members = "".join(
             f"    if constexpr (requires {{ requires __is_member_object_pointer(decltype(&T::{name})); }}) "
             f'describe("{name}", value.{name});\n'
-            for name in dict.fromkeys(self._member_names(declarations))
+            for name in map(_in_cpp, member_names(tokens, declarations, _ADDRESS_SPACES))
         )
         self.header = (
             f"#define SHIM_SWIZZLES {' '.join(_swizzles(tokens.words))}\n"
@@ -97,18 +89,6 @@ class MetalLibrary:
                 # The mode that Apple's own maths functions take last.
                 cpp[index - 1] = cpp[index] = ""
 
-    def _count_turns(self) -> None:
-        """Lanes that part inside a loop must meet again in the same turn of it."""
-        words, cpp = self._tokens.words, self._cpp
-        for index, word in enumerate(words):
-            if word not in ("for", "while", "do"):
-                continue
-            head_end = index if word == "do" else self._tokens.partner.get(index + 1, index)
-            # This is the end of a `do`, or a loop with no body to part in.
-            if words[head_end + 1] != ";":
-                cpp[index] = _LOOP + cpp[index]
-                cpp[head_end] += _TURN
-
     def _rewrite_declaration(self, declaration: Declaration) -> None:
         tokens, words, cpp = self._tokens, self._tokens.words, self._cpp
         head = list(tokens.outer(declaration.start, declaration.body or declaration.end))
@@ -139,15 +119,12 @@ class MetalLibrary:
     def _rewrite_shared_variables(self, qualifier: int) -> None:
         """One group runs at a time, so its variables can be static."""
         tokens, words = self._tokens, self._tokens.words
-        start = qualifier
-        while words[start - 1].isidentifier() or is_attribute(words[start - 1]) or self._ends_alignment(start - 1):
-            start = tokens.partner.get(start - 1, start - 1)
-        end = next(index for index in tokens.outer(start, len(words)) if words[index] in (";", "}", ""))
+        start, end = tokens.statement_around(qualifier)
         if words[start - 1] not in (";", "{", "}") or words[end] != ";" or {"typedef", "using"} & set(words[start:end]):
             return
         names: list[str] = []
         for part in tokens.split(start, end):
-            declarator = self._declarator(part)
+            declarator = tokens.declarator(part)
             if not names and (not declarator or {"*", "&", "("} & set(declarator)):
                 return
             names += [word for word in declarator if word.isidentifier()][-1:]
@@ -155,39 +132,10 @@ class MetalLibrary:
             self._cpp[qualifier] = "static"
         self._cpp[end] = ";" + "".join(f' ::metal::shim::share({name}, "{name}");' for name in names)
 
-    def _ends_alignment(self, index: int) -> bool:
-        words = self._tokens.words
-        return words[index] == ")" and words[self._tokens.partner.get(index, 1) - 1] in ("alignas", "__attribute__")
-
-    def _declarator(self, part: range) -> list[str]:
-        """The words up to a variable's name, without template arguments and attributes."""
-        words, depth, found = self._tokens.words, 0, []
-        for index in self._tokens.outer(part.start, part.stop):
-            word = words[index]
-            if depth == 0 and word in ("=", "[", "{"):
-                break
-            if word in ("<", ">"):
-                depth += 1 if word == "<" else -1
-            elif depth == 0 and not {word, words[index - 1]} & {"alignas", "__attribute__", "decltype"}:
-                found.append(word)
-        return found
-
     def _is_for_drawing(self, declaration: Declaration) -> bool:
         first = self._tokens.words[declaration.start]
         stages = {first, *attributes(self._tokens, [declaration.start])}
         return declaration.struct is None and declaration.body is not None and bool(stages & {"vertex", "fragment"})
-
-    def _member_names(self, declarations: Sequence[Declaration]) -> Iterator[str]:
-        """Every name that may be a struct's field; the compiler decides which are."""
-        words = self._tokens.words
-        for declaration in declarations:
-            if declaration.struct is None or words[declaration.end - 1] != ";":
-                continue
-            for index in self._tokens.outer(declaration.start, declaration.end):
-                word, following = words[index], words[index + 1]
-                ends_name = following in (";", ",", "[", "=", "{", "__attribute__") or is_attribute(following)
-                if ends_name and word.isidentifier() and word not in _NOT_MEMBERS:
-                    yield self._cpp[index] if word in _WORDS else word
 
 
 def _in_cpp(word: str) -> str:

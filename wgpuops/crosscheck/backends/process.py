@@ -46,13 +46,15 @@ def run(
     constants: Mapping[Any, float] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     probe: Probe | None = None,
+    variables: Sequence[str] = (),
 ) -> Outcome:
     """Compiles and runs one kernel on its language's backend. The arguments themselves are left unchanged.
 
     Arguments come in the kernel's own order. An array is a buffer or, shaped [height, width, 4], an image; a struct is
     a dict or a NumPy record; a vector is a sequence. `grid` counts threads and is rounded up to whole workgroups.
     `constants` are specialisation or function constants, by name or id. `timeout` is in seconds, compiling included.
-    `probe` varies the run in a way that a sound kernel cannot notice.
+    `probe` varies the run in a way that a sound kernel cannot notice. `variables` names the `__constant__` and
+    `__device__` variables of a CUDA kernel, whose values follow its own arguments.
     """
     plain = {id(argument): _plain(argument) for argument in arguments}
     call = Call(
@@ -63,6 +65,7 @@ def run(
         dict(constants or {}),
         max(np.size(grid), 1 if workgroup is None else np.size(workgroup)),
         probe,
+        tuple(variables),
     )
     subject = f"{kernel} in {program.name}"
     command, read_finding = _WATCHERS.get(program.language, ((), str))
@@ -75,7 +78,7 @@ def run(
             child.retire()
     child = _children[program.language]
     outcome: Outcome = child.ask((program, call), subject, timeout)
-    if outcome.stray_writes:
+    if outcome.stray_writes and not outcome.is_apart:
         child.retire()
     return outcome
 

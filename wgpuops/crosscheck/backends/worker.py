@@ -19,6 +19,7 @@ _BACKENDS = {
     "opencl": {"opencl": "opencl:OpenCL"},
     "glsl": {"vulkan": "glsl:Vulkan"},
     "metal": {"cpu": "metal_cpu:MetalOnCpu", "gpu": "metal_apple:AppleMetal"},
+    "cuda": {"any": "cuda_gpu:gpu_or_cpu", "gpu": "cuda_gpu:NvidiaGpu", "cpu": "cuda_cpu:CudaOnCpu"},
 }
 
 

@@ -16,15 +16,6 @@ struct Constant {
     template <class T> T as() const { return is_integral_v<element_t<T>> ? T(whole) : T(float(real)); }
 };
 
-// In a source that uses SIMD functions, one of these lives as long as each loop, and one as long as each of its turns.
-struct Loop {
-    constexpr Loop() { if (!__builtin_is_constant_evaluated()) shim_enter_loop(); }
-    constexpr ~Loop() { if (!__builtin_is_constant_evaluated()) shim_leave_loop(); }
-};
-struct Turn {
-    constexpr ~Turn() { if (!__builtin_is_constant_evaluated()) shim_end_turn(); }
-};
-
 // Follows the declaration of each threadgroup variable, which has become a static one.
 template <class T> void share(T& variable, const char* name) {
     static_assert(!is_pointer_v<T>, "declare a pointer apart from the threadgroup variables");
@@ -100,12 +91,3 @@ template <class... P> void describe(void (*)(P...), Report report) {
 
 }  // namespace shim
 }  // namespace metal
-
-#if __has_feature(thread_sanitizer) && __clang_major__ < 16
-// This clang copies a struct by calling memcpy itself, which the watcher would not see.
-#define SHIM_QUOTED(text) #text
-#define SHIM_SYMBOL(prefix, name) __asm__(SHIM_QUOTED(prefix) name)
-extern "C" void* __tsan_memcpy(void* to, const void* from, size_t size);
-extern "C" void* shim_copy(void* to, const void* from, size_t size) SHIM_SYMBOL(__USER_LABEL_PREFIX__, "memcpy");
-extern "C" void* shim_copy(void* to, const void* from, size_t size) { return __tsan_memcpy(to, from, size); }
-#endif

@@ -1,7 +1,7 @@
-// Barriers, atomics and SIMD-group functions. Only one thread runs at a time, so an atomic is a plain variable.
+// Barriers, atomics and SIMD-group functions.
 #pragma once
 #include "maths.h"
-#include "scheduler.h"
+#include "scheduled.h"
 
 namespace metal {
 
@@ -18,8 +18,6 @@ typedef atomic<bool> atomic_bool;
 typedef atomic<float> atomic_float;
 typedef atomic<ulong> atomic_ulong;
 
-// The watcher must not take these for races.
-#define SHIM_UNWATCHED __attribute__((no_sanitize("thread")))
 #define SHIM_ATOMIC(name, updated)                                                                     \
     template <class T> SHIM_UNWATCHED                                                                  \
     T atomic_##name##_explicit(volatile atomic<T>* cell, typename atomic<T>::value_type operand, memory_order) { \
@@ -46,47 +44,26 @@ template <class T, int C, int R> constexpr bool Shareable<matrix<T, C, R>> = tru
 
 template <class T> T xor_bits(T a, T b) { return as_type<T>(magnitudes<T>(as_type<magnitudes<T>>(a) ^ as_type<magnitudes<T>>(b))); }
 
-template <class T> struct Meeting {
-    const shim_exchange* exchange;
-    T own;
-    explicit Meeting(T value) : exchange(shim_meet(&value, sizeof(T))), own(value) {
-        static_assert(sizeof(T) <= SHIM_LANE_BYTES);
-    }
-    bool came(uint lane) const { return lane < SHIM_SIMD_WIDTH && exchange->active >> lane & 1; }
-    T from(uint lane) const {
-        T value = own;
-        if (came(lane)) __builtin_memcpy(&value, exchange->values[lane], sizeof(T));
-        return value;
-    }
-    template <class F> T fold(uint begin, uint end, T empty, F combine) const {
-        T total = empty;
-        bool started = false;
-        for (uint lane = begin; lane < end; lane++)
-            if (came(lane)) total = started ? T(combine(total, from(lane))) : from(lane), started = true;
-        return total;
-    }
-};
-
 }  // namespace shim
 
 inline void threadgroup_barrier(mem_flags) { shim_barrier(); }
-inline void simdgroup_barrier(mem_flags) { shim::Meeting<int>(0); }
+inline void simdgroup_barrier(mem_flags) { shim_cpu::Meeting<int>(0); }
 
 #define SHIM_FOLD(name, end, empty, combined)                                                          \
     template <shim::Numeric T> T name(T value) {                                                       \
-        return shim::Meeting<T>(value).fold(base, end, T(empty), [](T a, T b) { return combined; });   \
+        return shim_cpu::Meeting<T>(value).fold(base, end, T(empty), [](T a, T b) { return combined; });   \
     }
 #define SHIM_SHUFFLE(name, source)                                                                     \
     template <class T> requires shim::Shareable<T> T name(T value, ushort operand) {                   \
         uint lane = shim_lane() - base, wanted = source;                                               \
-        return shim::Meeting<T>(value).from(wanted < width ? base + wanted : ~0u);                     \
+        return shim_cpu::Meeting<T>(value).from(wanted < width ? base + wanted : ~0u);                     \
     }
 // Within each run of `modulo` lanes, those that a shift leaves empty take what it pushes out of `filling`.
 #define SHIM_FILL(name, sign)                                                                          \
     template <shim::Numeric T> T name(T value, T filling, ushort delta, ushort modulo = width) {       \
         int lane = shim_lane() % modulo, wanted = lane sign delta;                                     \
         uint source = shim_lane() - lane + (wanted + modulo) % modulo;                                 \
-        T shifted = shim::Meeting<T>(value).from(source), filled = shim::Meeting<T>(filling).from(source); \
+        T shifted = shim_cpu::Meeting<T>(value).from(source), filled = shim_cpu::Meeting<T>(filling).from(source); \
         return 0 <= wanted && wanted < modulo ? shifted : filled;                                      \
     }
 #define SHIM_GROUP_FUNCTIONS(group)                                                                    \

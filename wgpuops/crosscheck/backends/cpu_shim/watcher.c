@@ -1,4 +1,4 @@
-// Finds races and undefined operations. A watched kernel is compiled for clang's sanitisers, and this stands in for
+// Finds races and undefined operations. A watched kernel is compiled for the sanitisers, and this stands in for
 // their libraries, which know nothing of barriers.
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,6 +78,8 @@ static void before_read(const void* start, unsigned long size) {
     void __tsan_unaligned_read##size(void* start) { before_read(start, size); }    \
     void __tsan_unaligned_write##size(void* start) { before_write(start, size); }
 HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
+void __tsan_read_range(void* start, unsigned long size) { before_read(start, size); }
+void __tsan_write_range(void* start, unsigned long size) { before_write(start, size); }
 void* __tsan_memmove(void* to, const void* from, unsigned long size) {
     before_read(from, size), before_write(to, size);
     return memmove(to, from, size);

@@ -3,6 +3,13 @@
 
 enum { SHIM_SIMD_WIDTH = 32, SHIM_LANE_BYTES = 64 };
 
+// The rows of `shim_builtins`, in the order of BUILTINS in metal_kernels.py.
+enum {
+    SHIM_POSITION_IN_GRID, SHIM_POSITION_IN_GROUP, SHIM_GROUP_POSITION, SHIM_THREADS_PER_GRID, SHIM_THREADS_PER_GROUP,
+    SHIM_GROUPS_PER_GRID, SHIM_INDEX_IN_GROUP, SHIM_INDEX_IN_SIMD, SHIM_SIMD_INDEX, SHIM_THREADS_PER_SIMD,
+    SHIM_SIMDS_PER_GROUP, SHIM_INDEX_IN_QUAD, SHIM_QUAD_INDEX, SHIM_QUADS_PER_GROUP, SHIM_GRID_ORIGIN, SHIM_BUILTINS
+};
+
 // What the lanes of a SIMD-group brought to one call. Bit i of `active` says whether lane i came.
 struct shim_exchange {
     unsigned active;
@@ -12,6 +19,9 @@ struct shim_exchange {
 #ifdef __cplusplus
 extern "C" {
 #endif
+extern unsigned shim_builtins[SHIM_BUILTINS][3];
+// The byte that stands for memory which nothing has written.
+int shim_filling(void);
 void shim_barrier(void);
 unsigned shim_lane(void);
 const struct shim_exchange* shim_meet(const void* value, unsigned size);

@@ -33,16 +33,10 @@ struct Thread {
     char value[SHIM_LANE_BYTES];
 };
 
-// In the order of BUILTINS in metal_kernels.py.
-enum {
-    POSITION_IN_GRID, POSITION_IN_GROUP, GROUP_POSITION, THREADS_PER_GRID, THREADS_PER_GROUP, GROUPS_PER_GRID,
-    INDEX_IN_GROUP, INDEX_IN_SIMD, SIMD_INDEX, THREADS_PER_SIMD, SIMDS_PER_GROUP, INDEX_IN_QUAD, QUAD_INDEX,
-    QUADS_PER_GROUP, GRID_ORIGIN, BUILTINS
-};
-unsigned shim_builtins[BUILTINS][3];
+unsigned shim_builtins[SHIM_BUILTINS][3];
 int (*shim_constant)(const char* name, int index, long* whole, double* real);
 
-// As _Dispatch in metal_cpu.py.
+// As _Dispatch in cpu_scheduler.py.
 struct Memory { char* start; unsigned long size; const char* name; int is_shared; };
 struct Dispatch {
     void (*kernel)(void**);
@@ -61,14 +55,19 @@ static void* shared[MAX_SHARED];
 // A library also runs loops as it loads, outside any thread.
 static int is_running;
 
+static void set_builtins(void);
+
 // A jump, unlike swapcontext, makes no system call.
 static void give_way(enum State state) {
     shim_settle_write();
     threads[current].state = state;
     if (!_setjmp(threads[current].place)) _longjmp(scheduler, 1);
+    set_builtins();
 }
 
 void shim_barrier(void) { give_way(AT_BARRIER); }
+
+int shim_filling(void) { return dispatch->filling; }
 
 unsigned shim_lane(void) { return current % SHIM_SIMD_WIDTH; }
 
@@ -120,22 +119,22 @@ int shim_is_concurrent(struct moment earlier) {
 static void set_builtins(void) {
     unsigned (*b)[3] = shim_builtins, rest = current;
     for (int axis = 0; axis < 3; axis++) {
-        b[POSITION_IN_GROUP][axis] = rest % b[THREADS_PER_GROUP][axis];
-        b[POSITION_IN_GRID][axis] = b[GROUP_POSITION][axis] * b[THREADS_PER_GROUP][axis] + b[POSITION_IN_GROUP][axis];
-        rest /= b[THREADS_PER_GROUP][axis];
+        b[SHIM_POSITION_IN_GROUP][axis] = rest % b[SHIM_THREADS_PER_GROUP][axis];
+        b[SHIM_POSITION_IN_GRID][axis] = b[SHIM_GROUP_POSITION][axis] * b[SHIM_THREADS_PER_GROUP][axis] + b[SHIM_POSITION_IN_GROUP][axis];
+        rest /= b[SHIM_THREADS_PER_GROUP][axis];
     }
-    b[INDEX_IN_GROUP][0] = current;
-    b[INDEX_IN_SIMD][0] = current % SHIM_SIMD_WIDTH;
-    b[SIMD_INDEX][0] = current / SHIM_SIMD_WIDTH;
-    b[INDEX_IN_QUAD][0] = current % 4;
-    b[QUAD_INDEX][0] = current / 4;
+    b[SHIM_INDEX_IN_GROUP][0] = current;
+    b[SHIM_INDEX_IN_SIMD][0] = current % SHIM_SIMD_WIDTH;
+    b[SHIM_SIMD_INDEX][0] = current / SHIM_SIMD_WIDTH;
+    b[SHIM_INDEX_IN_QUAD][0] = current % 4;
+    b[SHIM_QUAD_INDEX][0] = current / 4;
 }
 
 // A coroutine serves its place in every group of every dispatch.
 static void serve(void) {
     threads[current].outermost_frame = __builtin_frame_address(0);
+    set_builtins();
     for (;;) {
-        set_builtins();
         dispatch->kernel(dispatch->arguments);
         give_way(FINISHED);
     }
@@ -201,7 +200,7 @@ static int release(void) {
 
 static void run_group(unsigned long number) {
     first_of_group = number * count;
-    for (int axis = 0; axis < 3; number /= dispatch->groups[axis++]) shim_builtins[GROUP_POSITION][axis] = number % dispatch->groups[axis];
+    for (int axis = 0; axis < 3; number /= dispatch->groups[axis++]) shim_builtins[SHIM_GROUP_POSITION][axis] = number % dispatch->groups[axis];
     shared_count = 0;
     for (struct Memory* memory = dispatch->memories; memory < dispatch->memories + dispatch->memory_count; memory++)
         if (memory->is_shared) shim_share(memory->start, memory->size, memory->name);
@@ -220,13 +219,13 @@ void shim_dispatch(const struct Dispatch* given) {
     dispatch = given;
     count = 1;
     for (int axis = 0; axis < 3; axis++) {
-        count *= b[THREADS_PER_GROUP][axis] = given->size[axis];
-        groups *= b[GROUPS_PER_GRID][axis] = given->groups[axis];
-        b[THREADS_PER_GRID][axis] = given->groups[axis] * given->size[axis];
+        count *= b[SHIM_THREADS_PER_GROUP][axis] = given->size[axis];
+        groups *= b[SHIM_GROUPS_PER_GRID][axis] = given->groups[axis];
+        b[SHIM_THREADS_PER_GRID][axis] = given->groups[axis] * given->size[axis];
     }
-    b[THREADS_PER_SIMD][0] = SHIM_SIMD_WIDTH;
-    b[SIMDS_PER_GROUP][0] = (count + SHIM_SIMD_WIDTH - 1) / SHIM_SIMD_WIDTH;
-    b[QUADS_PER_GROUP][0] = (count + 3) / 4;
+    b[SHIM_THREADS_PER_SIMD][0] = SHIM_SIMD_WIDTH;
+    b[SHIM_SIMDS_PER_GROUP][0] = (count + SHIM_SIMD_WIDTH - 1) / SHIM_SIMD_WIDTH;
+    b[SHIM_QUADS_PER_GROUP][0] = (count + 3) / 4;
     for (unsigned i = 0; given->watched && i < given->memory_count; i++)
         shim_watch(given->memories[i].start, given->memories[i].size, given->memories[i].name);
     is_running = 1;

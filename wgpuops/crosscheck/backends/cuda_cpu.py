@@ -1,0 +1,124 @@
+"""CUDA compiled as C++ and run on the CPU. This checks a kernel's logic, not NVIDIA's compiler."""
+
+import ctypes
+import dataclasses
+import functools
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from wgpuops.crosscheck.backends.arguments import Buffers, Guarded
+from wgpuops.crosscheck.backends.compilers import find_compiler
+from wgpuops.crosscheck.backends.cpp_tokens import Tokens
+from wgpuops.crosscheck.backends.cpu_scheduler import (
+    MAX_GROUP_THREADS,
+    Arena,
+    Scheduler,
+    count_turns,
+    flags_for,
+    loaded,
+)
+from wgpuops.crosscheck.backends.cuda_calls import (
+    MAX_EVENTS,
+    arguments_of,
+    described_by,
+    pointer_to,
+    spelt_for,
+    translation_unit,
+)
+from wgpuops.crosscheck.backends.cuda_source import SHIM, Sources
+from wgpuops.crosscheck.backends.interface import Call, Outcome, Program
+
+_WARP_FUNCTION = re.compile(r"__(?:shfl|ballot|any|all|match|reduce|syncwarp|activemask)\w*|cooperative_groups")
+_ASSEMBLY = frozenset({"asm", "__asm", "__asm__"})
+
+
+class CudaOnCpu:
+    def __init__(self, scratch: Path, compiler: str | None = None) -> None:
+        self._compiler = find_compiler(scratch, "CUDA", compiler, or_gcc=True)
+        self.name = f"CUDA as C++ on the CPU ({self._compiler.name})"
+        self.sources = Sources(self._compiler)
+        self._binary = functools.lru_cache(256)(self._compile)
+
+    @functools.cached_property
+    def _scheduler(self) -> Scheduler:
+        return Scheduler(self._compiler, [f"-I{SHIM}"])
+
+    def run(self, program: Program, call: Call) -> Outcome:
+        code, buffers = self.sources.device_code(program, call.kernel, call.variables), Buffers(call)
+        if math.prod(call.workgroup or ()) > MAX_GROUP_THREADS:
+            raise ValueError(f"a CUDA block has at most {MAX_GROUP_THREADS} threads, not {call.workgroup}")
+        uses_warps = any(map(_WARP_FUNCTION.fullmatch, set(code.tokens.words)))
+        words = _in_cpp(code.tokens, spelt_for(call, code.tokens.words), uses_warps)
+        addresses = "".join(f"(void*)&{name}, " for name in call.variables)
+        text = (
+            translation_unit(code, words, call.variables, "cpu.h")
+            + 'extern "C" SHIM_ENTRY void shim_run(void** slots) { shim::call(shim_kernel, slots); }\n'
+            + f'extern "C" {{ SHIM_ENTRY void* shim_variables[] = {{{addresses}nullptr}}; }}\n'
+        )
+        with loaded(self._binary(program.name, text, flags_for(call, uses_warps))) as library, Arena() as memory:
+            events = np.zeros(4 * MAX_EVENTS + 4, np.int32)
+            library.shim_describe(ctypes.c_void_p(events.ctypes.data))
+            arguments = arguments_of(call, code, described_by(events, code), buffers)
+            values = [
+                pointer_to(memory.place(each)) if isinstance(each, Guarded) else each for each in arguments.parameters
+            ]
+            if arguments.shared_bytes:
+                shared = memory.place(buffers.local(len(call.arguments) - 1, "its shared memory"), is_shared=True)
+                ctypes.c_void_p.in_dll(library, "shim_dynamic_shared").value = shared
+            places = (ctypes.c_void_p * len(call.variables)).in_dll(library, "shim_variables")
+            for name, place, (contents, _) in zip(call.variables, places, arguments.variables, strict=True):
+                ctypes.memmove(place, contents.ctypes.data, contents.size)
+                memory.watch(place, contents.size, name)
+            finding = self._scheduler.dispatch(library.shim_run, [each.ctypes.data for each in values], memory, call)
+            for place, variable in zip(places, arguments.variables, strict=True):
+                ctypes.memmove(variable.contents.ctypes.data, place, variable.contents.size)
+                variable.give_back()
+        return dataclasses.replace(buffers.outcome(self.name, finding), uses_double=code.uses_double)
+
+    def _compile(self, subject: str, text: str, flags: tuple[str, ...]) -> Path:
+        return self._scheduler.library(subject, text, flags)
+
+
+def _in_cpp(tokens: Tokens, cpp: list[str], uses_warps: bool) -> list[str]:
+    words = tokens.words
+    outside = {index for each in tokens.declarations() for index in tokens.outer(each.start, each.end)}
+    dynamic: set[str] = set()
+    for index, word in enumerate(words):
+        if word in _ASSEMBLY:
+            _, end = tokens.statement_around(index)
+            cpp[index:end] = ["shim::inline_ptx()", *[""] * (end - index - 1)]
+        elif word == "__shared__":
+            _rewrite_shared(tokens, cpp, index, index in outside, dynamic)
+        elif word in dynamic and words[index - 1] not in (".", "->", "::") and cpp[index] == word:
+            cpp[index] = f"shim::dynamic<shim_type_of_{word}>()"
+    if uses_warps:
+        count_turns(tokens, cpp)
+    return cpp
+
+
+def _rewrite_shared(tokens: Tokens, cpp: list[str], qualifier: int, is_outside: bool, dynamic: set[str]) -> None:
+    """One block runs at a time, so its variables can be static. `dynamic` gains the extern arrays outside functions."""
+    words = tokens.words
+    start, end = tokens.statement_around(qualifier)
+    names = [[*filter(str.isidentifier, tokens.declarator(part))][-1] for part in tokens.split(start, end)]
+    for index in tokens.outer(start, end):
+        if words[index] in ("extern", "static", "__device__"):
+            cpp[index] = ""
+    if "extern" not in words[start:end]:
+        cpp[qualifier], cpp[start] = "", "static " + cpp[start].removeprefix("__shared__")
+        cpp[end] += "".join(f' shim::share({name}, "{name}");' for name in names if not is_outside)
+        return
+    for index in tokens.outer(start, end):
+        if words[index] in ("alignas", "__attribute__"):
+            last = tokens.partner[index + 1]
+            cpp[index : last + 1] = [""] * (last + 1 - index)
+        elif words[index] in names:
+            cpp[index] = f"shim_type_of_{words[index]}"
+    cpp[qualifier] = "typedef"
+    if is_outside:
+        dynamic.update(names)
+    else:
+        cpp[end] += "".join(f" static auto& {name} = shim::dynamic<shim_type_of_{name}>();" for name in names)
