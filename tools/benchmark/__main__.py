@@ -40,6 +40,7 @@ PROBES = (
     "importing",
     "export",
     "translated",
+    "translated_cuda",
     "changing_sizes",
     "first_onnx_results",
 )

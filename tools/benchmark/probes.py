@@ -149,3 +149,11 @@ def translated(_: Path) -> Figures:
     from tools.benchmark.translated import measure
 
     return measure()
+
+
+def translated_cuda(_: Path) -> Figures:
+    if not find_spec("cupy"):
+        raise Unsupported("needs CuPy")
+    from tools.benchmark.translated_cuda import measure
+
+    return measure()

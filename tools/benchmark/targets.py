@@ -137,6 +137,8 @@ def _of_probes(probes: Json) -> Iterator[Verdict]:
         yield _bound(work.format("repeated"), slower, 1.3, "{:.2f}x", "the time of a plan for each", most=True)
     speed = figure("translated", "speed")
     yield _bound("Translated OpenCL kernels, geometric mean", speed, 0.8, "{:.0%}", "of the originals' speed")
+    speed = figure("translated_cuda", "speed")
+    yield _bound("Translated CUDA kernels, geometric mean", speed, 0.8, "{:.0%}", "of the originals' speed")
     size = figure("export", "gzipped bytes") / 1000
     yield _bound("ResNet-18's exported code, shaders and plan, gzipped", size, 50, "{:.0f} kB", most=True)
 

@@ -11,6 +11,7 @@
 #define __builtin_align__(bytes) __align__(bytes)
 #define __forceinline__ inline
 #define __inline__ inline
+#define __extension__
 #define assert(...) ((void)0)
 #define offsetof(type, member) ((size_t)&((type*)0)->member)
 #define NULL 0

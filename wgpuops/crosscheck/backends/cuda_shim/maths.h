@@ -84,10 +84,10 @@ SHIM_FOR_EACH_FLOAT(float) SHIM_FOR_EACH_FLOAT(double)
 
 // Where the types differ, the result has the second one named here.
 #define SHIM_MIXED(A, B)                                                             \
-    inline B min(A a, B b) { return min(B(a), b); }                                  \
-    inline B min(B a, A b) { return min(a, B(b)); }                                  \
-    inline B max(A a, B b) { return max(B(a), b); }                                  \
-    inline B max(B a, A b) { return max(a, B(b)); }
+    inline B min(A a, B b) { return min((B)a, b); }                                  \
+    inline B min(B a, A b) { return min(a, (B)b); }                                  \
+    inline B max(A a, B b) { return max((B)a, b); }                                  \
+    inline B max(B a, A b) { return max(a, (B)b); }
 #define SHIM_ORDERED(T, prefix)                                                      \
     inline T prefix##min(T a, T b) { return b < a ? b : a; }                         \
     inline T prefix##max(T a, T b) { return a < b ? b : a; }
