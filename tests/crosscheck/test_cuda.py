@@ -20,7 +20,7 @@ NUMBERS = {
     "roundf(2.5f) + 10 * rintf(2.5f) + fmodf(-7, 3)": 22,
     "min(-1, 5u) + max(NAN, 1.0f) + __saturatef(7)": 7,
     "sinpif(3) + cospif(0.5f) + rsqrtf(4) + ldexpf(1.5f, 2)": 6.5,
-    "__float2int_rn(2.5f) + 10 * __float2int_rd(-0.5f) + __float2uint_rz(-3.0f)": -8,
+    "__float2int_rn(2.5f) + 10 * __float2int_rd(-0.5f) + int(__float2uint_rz(-3.0f))": -8,
     "__float2int_rz(1e20f * one) == INT_MAX": 1,
     "__fadd_ru(1, 1e-30f) - 1": 2.0**-23,
     "__fadd_rd(1, -1e-30f) - 1": -(2.0**-24),

@@ -3,6 +3,7 @@
 examples:
   wgpuops match k.cl saxpy x.npy 1000:float32 2.0 1000 --grid 1000 --workgroup 64
   wgpuops match norm.metal row_norm 5x300 5x300 '{"width": 300, "gain": 0.5}' 128 --grid 160 --workgroup 32
+  wgpuops match sums.cu 'reduce<float, 256>' 1000 4 1000 --grid 1024 --workgroup 256
   wgpuops match kernels/ --profile ncnn
 
 Without arguments or --grid, the inputs are made up. The originals are compiled and executed.
@@ -160,7 +161,9 @@ def _describe(entry: "Entry", verdict: "Verdict", device: str, args: argparse.Na
         inputs = f"\n  Made-up inputs: {verdict.inputs}." if verdict.inputs else ""
         return explain(name, device, verdict) + inputs
     where = f"\n  WGSL on {device}; the original as {verdict.backend}" if args.kernel else ""
-    return f"{name}: {verdict.status} (largest error {verdict.error or 0:.2g}){where}"
+    effect = verdict.effect_of_doubles
+    doubles = "" if effect is None else f"; floats in place of its doubles move the original by {effect:.2g}"
+    return f"{name}: {verdict.status} (largest error {verdict.error or 0:.2g}{doubles}){where}"
 
 
 def _as_json(entry: "Entry", verdict: "Verdict") -> dict[str, Any]:
@@ -171,6 +174,7 @@ def _as_json(entry: "Entry", verdict: "Verdict") -> dict[str, Any]:
         "reason": f"the original {verdict.detail}" if verdict.status == "undefined" else verdict.detail or None,
         "backend": verdict.backend,
         "max_error": verdict.error if verdict.error != math.inf else None,
+        "effect_of_doubles": verdict.effect_of_doubles if verdict.effect_of_doubles != math.inf else None,
         "differences": verdict.faults,
         "made_up_inputs": verdict.inputs or None,
     }

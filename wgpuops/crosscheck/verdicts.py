@@ -28,6 +28,10 @@ _SENSITIVE = (
     "changes about as much when its inputs change in their last bit, so rounding explains the difference; "
     "try other inputs or a wider tolerance"
 )
+_FROM_DOUBLES = (
+    "The cause is double arithmetic, which WGSL does in float: with 0.5f in place of each number such as 0.5, "
+    "the original gives what the translation gives."
+)
 _CONFIRMATIONS = 3
 # Bytes may stand for anything, so their last bits can explain only an error below this.
 _SMALL_ERROR = 1e-3
@@ -47,6 +51,10 @@ class Verdict(NamedTuple):
     """A mismatch where no tool could watch the original for races."""
     inputs: str = ""
     """How they were made up, if they were."""
+    effect_of_doubles: float | None = None
+    """For CUDA with numbers such as 0.5, the largest error that making them floats causes in the original itself."""
+    is_from_doubles: bool = False
+    """A mismatch that goes away if the original has floats too."""
 
     @property
     def faults(self) -> list[str]:
@@ -75,11 +83,15 @@ def judge(
         return outcome.arrays if outcome else None
 
     verdict, terms = _compared(call, actual, original, tolerance, run, original.arrays)
-    if not verdict.faults:
-        return verdict
 
     def differences(arrays: Arrays) -> list[Difference]:
         return call.differences(arrays, original.arrays, tolerance, terms)
+
+    in_floats = run(call, "floats") if original.uses_double else None
+    if in_floats:
+        verdict = verdict._replace(effect_of_doubles=max(each.error for each in differences(in_floats)))
+    if not verdict.faults:
+        return verdict
 
     def disagrees(probe: backends.Probe | None) -> bool:
         """Whether another run of the original changes a value in dispute."""
@@ -106,6 +118,8 @@ def judge(
     if width not in (0, _TRANSLATED_WIDTH) and not agrees_at(_TRANSLATED_WIDTH) and agrees_at(width) is not False:
         detail = f"depends on the width of subgroups, which is {width} on its driver and {_TRANSLATED_WIDTH} in WGSL"
         return verdict._replace(status="undefined", detail=detail)
+    if in_floats and all(each.ok for each in call.differences(actual, in_floats, tolerance, terms)):
+        return verdict._replace(status="mismatch", detail=verdict.faults[0], is_from_doubles=True)
     reach = reach_of_rounding(call, run, untyped_too=(verdict.error or 0) < _SMALL_ERROR)
     if _is_within(reach, verdict, gaps_between(call, actual, original.arrays)):
         return verdict._replace(status="undefined", detail=_SENSITIVE)
@@ -189,7 +203,9 @@ def explain(name: str, device: str, verdict: Verdict) -> str:
         lines += [f"So the original ({verdict.backend}) cannot judge the translation on these inputs."]
     elif verdict.status == "mismatch":
         lines = [f"{name} on {device} does not match the original ({verdict.backend})", *verdict.faults]
-        if "recorded" not in (verdict.backend or ""):
+        if verdict.is_from_doubles:
+            lines += [_FROM_DOUBLES]
+        elif "recorded" not in (verdict.backend or ""):
             lines += ["The original agrees with itself when its threads' order and its unwritten memory change."]
         if verdict.may_race and (verdict.backend or "").startswith("OpenCL"):
             lines += ["With oclgrind installed, it is also watched for races that no order shows."]

@@ -98,8 +98,8 @@ class Scheduler:
         self._compiler, self._numbers = compiler, itertools.count()
         self._flags = (*_FLAGS, *(_CLANG_FLAGS if compiler.is_clang else _GCC_FLAGS), *flags)
         self._binary = self._new_file(".so")
-        sources = _SHIM / "scheduler.c", _SHIM / "watcher.c"
-        own_flags = "-O1", "-fno-omit-frame-pointer", "-fPIC", "-shared", "-xc"
+        sources = "-xc", _SHIM / "scheduler.c", "-xc", _SHIM / "watcher.c"
+        own_flags = "-O1", "-fno-omit-frame-pointer", "-fPIC", "-shared"
         try:
             compiler.run("the scheduler", *own_flags, *sources, "-o", self._binary)
         except KernelFailure as error:

@@ -55,7 +55,7 @@ class Variable(NamedTuple):
 def spelt_for(call: Call, words: Iterable[str]) -> list[str]:
     if call.probe != "floats":
         return list(words)
-    return ["float" if word == "double" else f"{word}f" if is_double(word) else word for word in words]
+    return [f"{word}f" if is_double(word) else word for word in words]
 
 
 def translation_unit(code: DeviceCode, words: Sequence[str], variables: Sequence[str], header: str) -> str:

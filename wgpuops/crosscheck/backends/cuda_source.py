@@ -46,7 +46,8 @@ class DeviceCode(NamedTuple):
 
 
 def is_double(word: str) -> bool:
-    return word == "double" or bool(_DOUBLE.fullmatch(word))
+    """Whether this is a number such as 0.5."""
+    return bool(_DOUBLE.fullmatch(word))
 
 
 class Sources:
