@@ -28,6 +28,13 @@ def test_histogram(gpu):
     assert_matches_original(HERE / "histogram.comp", "main", *arguments, grid=(1000,), constants={"bins": 8})
 
 
+def test_softmax(gpu):
+    scores = np.random.default_rng(0).standard_normal((5, 300), np.float32)
+    arguments = scores, np.zeros_like(scores), 300
+    results = assert_matches_original(HERE / "softmax.cu", "softmax", *arguments, grid=(5 * 64,), workgroup=(64,))
+    np.testing.assert_allclose(results["shares"].sum(axis=1), 1, rtol=1e-5)
+
+
 def test_oil_paint(gpu):
     photo = np.random.default_rng(0).integers(256, size=(12, 16, 4), dtype=np.uint8)
     arguments = photo, np.zeros_like(photo), np.int32([3]), 16, 12

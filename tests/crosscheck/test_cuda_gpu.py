@@ -110,7 +110,9 @@ def test_a_launch_that_is_refused_says_its_shape(backend):
 
 def test_races_are_probed_on_the_cpu(backend):
     def run(probe):
-        return backend.run(Program.of("cuda", SOURCE), Call("racy", (np.float32([9, 9]),), *[(4, 1, 1)] * 2, {}, 1, probe))
+        return backend.run(
+            Program.of("cuda", SOURCE), Call("racy", (np.float32([9, 9]),), *[(4, 1, 1)] * 2, {}, 1, probe)
+        )
 
     assert run(None).arrays[0].tolist() == [3, 5] and run("order").arrays[0].tolist() == [0, 5]
     assert "has a race" in run("watch").finding

@@ -54,6 +54,8 @@ def _read(
             raise ValueError(f"{text} is not a whole .npy file of numbers") from error
     if isinstance(argument, Value):
         return _literal(_filled(_json(text), argument.layout))
+    if isinstance(argument, Buffer) and argument.by_value:
+        return _literal(_filled(_json(text), argument.element))
     scalars = {argument.scalar} if isinstance(argument, Image) else scalars_in(argument.element)
     if shape:
         if not shape[2] and len(scalars) > 1:

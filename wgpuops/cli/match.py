@@ -125,7 +125,7 @@ def _entries(args: argparse.Namespace, options: "Options") -> Iterator["Entry"]:
         file = KernelFile(args.path, options)
         names = list(file.translation.sources)
         args.kernel = args.kernel or (names[0] if len(names) == 1 else None)
-        if args.kernel not in names:
+        if args.kernel not in file.translation:
             problem = f"has no kernel {args.kernel!r}" if args.kernel else "has several kernels, so name one"
             raise ValueError(f"{args.path} {problem}; it has {', '.join(names[:20])}{', ...' * (len(names) > 20)}")
         yield Entry(args.path, args.kernel, file.pair(args.kernel, args.wgsl))

@@ -4,8 +4,9 @@ Nothing says which sizes are consistent, so a guess can make threads race or str
 is defined. Several guesses are tried, and only a run in which the original stays in bounds and writes something counts.
 """
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from wgpuops.crosscheck import backends
 from wgpuops.crosscheck.pairing import Pair, PairedCall, bfloat_bits
 from wgpuops.crosscheck.verdicts import Verdict, judge
-from wgpuops.kernels import Local
+from wgpuops.kernels import Kernel, Local
 from wgpuops.kernels.interface import Argument, Buffer, Image, Layout, LocalMemory, Record, Repeated, Value
 from wgpuops.kernels.values import scalars_in, size_of
 from wgpuops.runtime import DeviceError
@@ -32,11 +33,14 @@ class Guess(NamedTuple):
     packed: bool
     # Kernels with workgroup memory count on a certain size. If one is given, `threads` counts workgroups.
     workgroup: tuple[int, int] | None = None
+    # The axes that have more than one workgroup.
+    axes: str = "xyz"
 
     @property
     def grid(self) -> tuple[int, int, int]:
         width, height = self.workgroup or (1, 1)
-        return self.threads * width, self.threads * height, self.threads
+        x, y, z = (self.threads if axis in self.axes else 1 for axis in "xyz")
+        return x * width, y * height, z
 
     def __str__(self) -> str:
         return f"sizes of {self.size}, a grid of {self.grid}" + (
@@ -48,6 +52,24 @@ GUESSES = (Guess(4, 4, True), Guess(4, 4, False), Guess(3, 2, False), Guess(8, 2
 ONE_THREAD = (Guess(4, 1, True), Guess(4, 1, False))
 SHARING = tuple(Guess(4, 2, False, size) for size in ((64, 1), (128, 1), (8, 8), (32, 2)))
 ONE_WORKGROUP = tuple(Guess(4, 1, False, size) for size in ((32, 1), (64, 1), (256, 1)))
+# CUDA leaves the block to the host, and its kernels count on a certain one. Each row is a size, the number of blocks on
+# an axis, and the block as a line and as a rectangle.
+_CUDA_LAUNCHES = (
+    (32, 2, 64, (8, 8)),
+    (32, 2, 256, (16, 16)),
+    (8, 2, 32, (32, 2)),
+    (128, 2, 128, (32, 4)),
+    (32, 1, 32, (32, 8)),
+    (256, 1, 256, (16, 16)),
+    (4, 1, 32, (32, 1)),
+    (1024, 1, 1024, (32, 32)),
+    (512, 1, 512, (16, 4)),
+    (2, 1, 4, (2, 2)),
+    (32, 1, 1, (1, 1)),
+    (1, 1, 1, (1, 1)),
+)
+# CUDA's uint3 often holds a multiplier, a shift and the divisor that those two stand for.
+_DIVISOR = [(axis, "uint32") for axis in "xyz"]
 # By name, the integers that are not plain sizes, as functions of the size.
 _ROLES = (
     (r"offset|^off|pad|left|right|^top|bottom|front|behind|start|begin|split", lambda size: 0),
@@ -60,16 +82,16 @@ _ROLES = (
     (r"cstep|slice_?s|(in|out)put_size|_step$|^nb\d?2$", lambda size: 4 * size**2),
     (r"^nb\d?1$", lambda size: 4 * size),
     (r"^nb\d?0$", lambda size: 4),
+    (r"^s\d0$", lambda size: 1),
+    (r"^s\d2$", lambda size: size**2),
+    (r"^s\d3$", lambda size: size**3),
 )
 
 
 def compare(pair: Pair, constants: Mapping[Any, Any] | None = None, tolerance: float | None = None) -> Verdict:
     """The verdict of the first guess on which the original is sound. Of `constants`, the kernel's own are used."""
-    kernel = pair.kernel
-    shares = bool(re.search(r"var<workgroup>|\bsubgroup[A-Z]", kernel.wgsl))
-    chooses = shares and isinstance(kernel.interface.workgroup[0], str) and not pair.port
     failure, suspect = Verdict("not compared"), None
-    for seed, guess in enumerate((*SHARING * chooses, *GUESSES, *ONE_WORKGROUP * chooses, *ONE_THREAD)):
+    for seed, guess in enumerate(_guesses(pair)):
         try:
             call = made_up_call(pair, guess, seed, constants or {})
             # Unwatched threads may have raced, so only a single one can clear the translation now.
@@ -90,6 +112,29 @@ def compare(pair: Pair, constants: Mapping[Any, Any] | None = None, tolerance: f
         elif failure.status != "undefined":
             failure = verdict
     return suspect or failure
+
+
+def _guesses(pair: Pair) -> Sequence[Guess]:
+    kernel = pair.kernel
+    if pair.program.language == "cuda" and not pair.port:
+        return _cuda_guesses(kernel)
+    shares = bool(re.search(r"var<workgroup>|\bsubgroup[A-Z]", kernel.wgsl))
+    chooses = shares and isinstance(kernel.interface.workgroup[0], str) and not pair.port
+    return *SHARING * chooses, *GUESSES, *ONE_WORKGROUP * chooses, *ONE_THREAD
+
+
+def _cuda_guesses(kernel: Kernel) -> list[Guess]:
+    """Threads that differ only on an axis that the kernel never reads would race, so there are none."""
+    axes = "".join(re.findall(r"group_id\w*\.([xyz])", kernel.wgsl))
+    is_flat = not re.search(r"local_id\w*\.y", kernel.wgsl)
+    if not re.search(r"\blocal_i(?:d|ndex)", kernel.wgsl):
+        return [Guess(size, blocks, False, (1, 1), axes) for size in (32, 4, 1) for blocks in (8, 1)]
+    guesses = [
+        Guess(size, blocks, False, (line, 1) if is_flat else rectangle, axes)
+        for size, blocks, line, rectangle in _CUDA_LAUNCHES
+    ]
+    bound = kernel.interface.default_workgroup
+    return sorted(guesses, key=lambda guess: not bound or math.prod(guess.workgroup or ()) != math.prod(bound))
 
 
 def _try(call: PairedCall, guess: Guess, tolerance: float | None) -> Verdict:
@@ -117,12 +162,12 @@ def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any
     if isinstance(argument, Value):
         return _value(argument.name, argument.layout, guess, rng)
     if isinstance(argument, LocalMemory):
-        return Local(LOCAL_BYTES)
+        return Local(max(LOCAL_BYTES, 16 * math.prod(guess.workgroup or ())))
     if isinstance(argument, Image):
         return _numbers(argument.scalar, guess, rng, (IMAGE_SIDE,) * argument.dimensions + (4,))
     assert isinstance(argument, Buffer)
     scalars = scalars_in(argument.element)
-    if _holds_settings(argument):
+    if argument.by_value or _holds_settings(argument):
         return _value(argument.name, argument.element, guess, rng)
     count = max(BUFFER_SCALARS, size_of(argument.element))
     # Bytes often stand for other types, and a float's bytes are the least likely to be NaN as anything else.
@@ -158,6 +203,8 @@ def _numbers(scalar: str, guess: Guess, rng: np.random.Generator, shape: Any) ->
 
 
 def _value(name: str, layout: Layout, guess: Guess, rng: np.random.Generator) -> Any:
+    if isinstance(layout, Record) and [(each.name, each.layout) for each in layout.members] == _DIVISOR:
+        return {"x": 1, "y": (guess.size - 1).bit_length(), "z": guess.size}
     if isinstance(layout, Record):
         return {member.name: _value(member.name, member.layout, guess, rng) for member in layout.members}
     if isinstance(layout, Repeated):

@@ -127,6 +127,7 @@ class PairedCall:
         forgotten = {key for each in unread for key in (each.name, each.id)}
         constants = {key: value for key, value in self.constants.items() if key not in forgotten}
         keywords: dict[str, Any] = {"grid": self.grid, "workgroup": self.workgroup, "constants": constants}
+        keywords["variables"] = [symbol for each in kernel.interface.arguments if (symbol := symbol_of(each))]
         return backends.run(program, name, self.arguments, timeout=timeout, probe=probe, **keywords)
 
     def run_translation(self) -> dict[int, NDArray[Any]]:
@@ -176,6 +177,10 @@ def _members(name: str, array: NDArray[Any]) -> Iterator[Field]:
         yield Field(name, array)
     for member in array.dtype.names or ():
         yield from _members(f"{name}.{member}", array[member])
+
+
+def symbol_of(argument: Argument) -> str | None:
+    return argument.symbol if isinstance(argument, Buffer | Value) else None
 
 
 def holds_bfloat(argument: Argument, value: Any) -> bool:
@@ -238,6 +243,8 @@ def _plain(argument: Argument, value: Any, where: str) -> Any:
         if isinstance(value, Mapping) and not argument.writable:
             return value
         data = np.asarray(buffer_data(argument, value, where))
+        if argument.by_value:
+            return _named(from_bytes(data.tobytes(), argument.element), argument.element)
         keeps_type = isinstance(value, np.ndarray) and (value.tobytes() == data.tobytes())
         return np.array(value if keeps_type else data, order="C", ndmin=1)
     if isinstance(argument, Image):

@@ -117,7 +117,7 @@ class Scheduler:
 
     def library(self, subject: str, text: str, flags: Sequence[str | Path]) -> Path:
         binary = self._new_file(".so")
-        inputs = "-xc++", "-", "-xnone", self._binary, "-lm", "-lc"
+        inputs = "-xc++", "-", "-xnone", self._binary, "-lm", *(() if self._compiler.is_clang else ("-lc", "-lgcc"))
         self._compiler.run(subject, *flags, *self._flags, "-shared", *inputs, "-o", binary, text=text)
         return binary
 

@@ -1,5 +1,6 @@
 """What both CUDA backends do with a call: the C++ that describes its arguments, and their bytes."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -59,8 +60,8 @@ def spelt_for(call: Call, words: Iterable[str]) -> list[str]:
 
 
 def translation_unit(code: DeviceCode, words: Sequence[str], variables: Sequence[str], header: str) -> str:
-    """The device code in these words, with `shim_kernel` pointing at the kernel and `shim_describe` listing its types."""
-    used = set(code.tokens.words) | set(code.address.replace("<", " ").replace(">", " ").replace(",", " ").split())
+    """The device code in these words. `shim_kernel` points at the kernel, and `shim_describe` lists its types."""
+    used = set(code.tokens.words) | set(re.findall(r"\w+", code.address))
     needs = {
         "HALVES": any(word in _HALF_TYPES or (word[:2] == "__" and ("half" in word or "bf" in word)) for word in used),
         "GROUPS": "cooperative_groups" in used,

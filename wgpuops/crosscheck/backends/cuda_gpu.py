@@ -72,7 +72,9 @@ def compile_for(capability: int, subject: str, text: str, variables: Sequence[st
         return Compiled(nvrtc.getCUBIN(program) if capability in known else nvrtc.getPTX(program), kernel, symbols)
     except nvrtc.NVRTCError as error:
         errors = [line for line in nvrtc.getProgramLog(program).splitlines() if "error" in line or "fatal" in line]
-        raise KernelFailure(f"{subject} does not compile with NVRTC:\n" + "\n".join(errors[:5] or [str(error)])) from None
+        raise KernelFailure(
+            f"{subject} does not compile with NVRTC:\n" + "\n".join(errors[:5] or [str(error)])
+        ) from None
     finally:
         nvrtc.destroyProgram(program)
 
@@ -161,7 +163,9 @@ class NvidiaGpu:
         slots = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         try:
             if shared_bytes:
-                driver.funcSetAttribute(kernel.ptr, driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes)
+                driver.funcSetAttribute(
+                    kernel.ptr, driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes
+                )
             driver.launchKernel(kernel.ptr, *blocks, *threads, shared_bytes, 0, ctypes.addressof(slots), 0)
         except driver.CUDADriverError as error:
             shape = f"{blocks} blocks of {threads} threads and {shared_bytes} bytes of dynamic shared memory"

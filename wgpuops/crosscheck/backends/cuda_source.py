@@ -93,7 +93,7 @@ class _CudaFile:
                 words[declaration.start : declaration.end] = [" "] * (declaration.end - declaration.start)
 
     def device_code(self, kernel: str, variables: Sequence[str]) -> DeviceCode:
-        """`kernel` is C++, such as `sums::reduce<float, 256>`, followed by its parameters' types if it is overloaded."""
+        """`kernel` is C++, such as `sums::reduce<float, 256>`, with its parameters' types if it is overloaded."""
         spelt = Tokens(kernel)
         end = spelt.words.index("")
         opening = spelt.partner[end - 1] if spelt.words[end - 1] == ")" and end - 1 in spelt.partner else end
@@ -176,7 +176,9 @@ class _CudaFile:
             if defined[0] == "enum":
                 yield from (words[index] for index in range(declaration.body, start) if words[index - 1] in "{,")
         for part in tokens.split(start, declaration.end - 1):
-            pointers = [index for index in tokens.outer(part.start, part.stop) if words[index : index + 2] == ["(", "*"]]
+            pointers = [
+                index for index in tokens.outer(part.start, part.stop) if words[index : index + 2] == ["(", "*"]
+            ]
             yield from (words[tokens.partner.get(index, index) - 1] for index in pointers[:1])
             yield from [word for word in tokens.declarator(part) if word.isidentifier()][-1:]
 

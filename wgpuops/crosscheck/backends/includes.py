@@ -31,7 +31,9 @@ def pasted(text: str, folders: Sequence[str], seen: dict[Path, str]) -> str:
     return _replace_includes(text, folders, paste)
 
 
-def copied(text: str, folders: Sequence[str], scratch: Path, copies: dict[Path, Path], drops_missing: bool = False) -> str:
+def copied(
+    text: str, folders: Sequence[str], scratch: Path, copies: dict[Path, Path], drops_missing: bool = False
+) -> str:
     """The text with each #include naming, by its whole path, a copy in `scratch` that does the same."""
 
     def copy(header: Path) -> str:

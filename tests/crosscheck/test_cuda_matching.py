@@ -1,0 +1,93 @@
+"""Translations of CUDA beside their originals, through `wgpuops match` and the pytest plugin."""
+
+import json
+import runpy
+
+import numpy as np
+import pytest
+
+import wgpuops as wo
+from support.original_backends import require_backend
+from tools.benchmark.translated_cuda import SOURCE, launches
+from wgpuops.cli import main
+from wgpuops.testing import assert_matches_on_made_up_inputs, assert_matches_original
+
+FILE = """// Écrit à la main.
+#include <stdio.h>
+#include "helper.h"
+struct Taps { int count; float values[3]; };
+__constant__ float gains[2];
+__device__ int calls;
+template <typename T, int N> __global__ void fill(T* y, Taps taps, float2 shift) {
+    extern __shared__ float staged[];
+    staged[threadIdx.x] = taps.values[threadIdx.x % taps.count];
+    __syncthreads();
+    y[threadIdx.x] = N * staged[blockDim.x - 1 - threadIdx.x] * gains[1] + shift.y + OFFSET;
+    atomicAdd(&calls, 1);
+}
+__global__ void tenth(float* y) { y[threadIdx.x] = y[threadIdx.x] * 0.1 + 0.7; }
+__global__ void cancels(float* y) { y[threadIdx.x] = (y[threadIdx.x] + 1e9) - 1e9 + 1; }
+__global__ void in_place(float* y, int n) { int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) y[i] *= 3; }
+__global__ void racy(float* y) { y[0] += threadIdx.x; }
+int main() { fill<float, 2><<<1, 4, 16>>>(0, {}, {}); printf("done"); }
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    require_backend("cuda")
+    (folder := tmp_path / "my kernels").mkdir()
+    (folder / "helper.h").write_bytes(b"\xef\xbb\xbf#include <missing.h>\r\n#define OFFSET 100\r\n")
+    (folder / "K.CU").write_text(FILE, encoding="utf-8-sig", newline="\r\n")
+    return folder / "K.CU"
+
+
+@pytest.fixture
+def match(capsys):
+    def run(*arguments):
+        return main(["match", *map(str, arguments)]), capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launch", launches(64), ids=lambda launch: launch.kernel)
+def test_the_benchmarks_kernels_match(gpu, launch):
+    require_backend("cuda")
+    arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in launch.arguments]
+    results = assert_matches_original(SOURCE, launch.kernel, *arguments, grid=launch.grid, workgroup=launch.workgroup)
+    assert list(results.values())[launch.output].any()
+
+
+def test_an_instance_with_structs_variables_and_shared_memory(gpu, file):
+    taps = {"count": 3, "values": [1, 2, 3]}
+    arguments = np.zeros(4, np.int32), taps, (0, 5), np.float32([0, 10]), np.int32([1]), wo.Local(16)
+    results = assert_matches_original(file, "fill<int, 3>", *arguments, grid=4, workgroup=4)
+    assert results["y"].tolist() == [135, 195, 165, 135] and results["calls"] == 5
+
+
+def test_the_command_writes_a_test_for_an_instance(gpu, file, match, tmp_path):
+    arguments = "4", '{"count": 2, "values": [1, 2, 3]}', "0,5", "2", "1", "16", "--grid", 4, "--workgroup", 4
+    status, printed = match(file, "fill<float,7>", *arguments, "--write-test", tmp_path / "test_fill.py")
+    assert status == 0 and "match (largest error" in printed and "doubles" not in printed
+    runpy.run_path(tmp_path / "test_fill.py")["test_fill_float_7_"](gpu)
+
+
+def test_the_effect_of_doubles_is_shown(file, match):
+    status, printed = match(file, "tenth", 64, "--grid", 64, "--workgroup", 64, "--json")
+    assert status == 0 and 0 < json.loads(printed)["kernels"][0]["effect_of_doubles"] < 1e-6
+    status, printed = match(file, "cancels", 64, "--grid", 64, "--workgroup", 64)
+    assert status == 1 and "The cause is double arithmetic" in printed
+
+
+def test_made_up_launches_keep_to_the_axes_that_the_kernel_reads(gpu, file, match):
+    assert_matches_on_made_up_inputs(file, "in_place")
+    assert ": match (" in match(file, "in_place")[1]
+
+
+def test_a_wrong_translation_and_a_racy_original_are_told_apart(gpu, file):
+    wrong = wo.translate(file)["in_place"].wgsl.replace("3.0", "4.0")
+    with pytest.raises(AssertionError, match="does not match the original"):
+        assert_matches_original(file, "in_place", np.ones(4, np.float32), 4, grid=4, wgsl=wrong)
+    with pytest.raises(AssertionError, match="has a race"):
+        assert_matches_original(file, "racy", np.ones(1, np.float32), grid=64, workgroup=64)
