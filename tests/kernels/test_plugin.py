@@ -89,7 +89,7 @@ def test_what_counts_as_a_difference(actual, expected, ok):
 
 
 def test_the_examples_pass_and_record_in_a_project_of_their_own(tmp_path):
-    for language in ("opencl", "metal", "glsl"):
+    for language in ("opencl", "metal", "glsl", "cuda"):
         require_backend(language)
     shutil.copytree(ROOT / "examples/kernels", tmp_path / "my kernels", ignore=shutil.ignore_patterns("recordings"))
     (tmp_path / "test_own_fixture.py").write_text(
@@ -100,7 +100,7 @@ def test_the_examples_pass_and_record_in_a_project_of_their_own(tmp_path):
     assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout
     assert "test_own PASSED" in done.stdout and "test_saxpy[" in done.stdout
     recorded = sorted(path.name.partition("-")[0] for path in (tmp_path / "my kernels/recordings").iterdir())
-    assert recorded == ["main", "oil_paint", "row_norm", "saxpy"]
+    assert recorded == ["main", "oil_paint", "row_norm", "saxpy", "softmax"]
 
 
 def test_a_port_written_by_hand_is_checked_too():

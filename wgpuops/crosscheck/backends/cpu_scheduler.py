@@ -71,7 +71,7 @@ class _Dispatch(ctypes.Structure):
     )
 
 
-class Arena(ExitStack[None]):
+class Arena(ExitStack):
     """The memory of one call. Leaving it copies what the kernel wrote back into the arrays."""
 
     def __init__(self) -> None:
@@ -117,7 +117,7 @@ class Scheduler:
 
     def library(self, subject: str, text: str, flags: Sequence[str | Path]) -> Path:
         binary = self._new_file(".so")
-        inputs = "-xc++", "-", "-xnone", self._binary, "-lm", *(() if self._compiler.is_clang else ("-lc", "-lgcc"))
+        inputs = ["-xc++", "-", "-xnone", str(self._binary), "-lm", *["-lc", "-lgcc"] * (not self._compiler.is_clang)]
         self._compiler.run(subject, *flags, *self._flags, "-shared", *inputs, "-o", binary, text=text)
         return binary
 

@@ -113,7 +113,8 @@ class _CudaFile:
 
     def _head(self, declaration: Declaration) -> list[int]:
         """Its outer tokens after any `template <...>`, up to its body or its initialiser."""
-        words, head, depth = self._tokens.words, [], 0
+        words, depth = self._tokens.words, 0
+        head: list[int] = []
         for index in self._tokens.outer(declaration.start, declaration.body or declaration.end):
             if depth or (words[index] == "<" and words[index - 1] == "template"):
                 depth += (words[index] == "<") - (words[index] == ">")
