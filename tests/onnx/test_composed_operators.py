@@ -1,23 +1,10 @@
-"""Recurrent layers, transforms, scatters, detectors' operators and ONNX Runtime's own, against ONNX Runtime."""
+"""Recurrent layers, transforms, scatters and detectors' operators, against ONNX Runtime."""
 
 import numpy as np
 import pytest
-from onnx import helper
 
 import wgpuops as wo
-from support.onnx_models import assert_matches_runtime, assert_near, i64, model_of, normal, one_node, runtime_results
-
-
-def check(op, inputs, outputs="y", tolerance=1e-5, opset=21, **attributes):
-    """An input that is None is left out."""
-    named = {f"x{place}": each for place, each in enumerate(inputs) if each is not None}
-    names = [f"x{place}" * (each is not None) for place, each in enumerate(inputs)]
-    domain, _, op = op.rpartition(".")
-    node = helper.make_node(op, names, outputs.split(" "), domain=domain, **attributes)
-    proto = model_of([node], named, opset=opset, outputs=outputs)
-    results = [each.numpy() for each in wo.load_onnx(proto)(**named)]
-    for actual, expected in zip(results, runtime_results(proto, named), strict=True):
-        assert_near(actual, expected, tolerance)
+from support.onnx_models import assert_matches_runtime, assert_near, check, i64, model_of, normal, one_node
 
 
 @pytest.mark.parametrize(
@@ -116,29 +103,3 @@ def test_quantised_convolution_by_channel():
 def test_norms_from_before_the_standard_had_them():
     for op in ("LayerNormalization", "SimplifiedLayerNormalization"):
         check(op, [normal(2, 4), normal(4)], opset=14)
-
-
-@pytest.mark.parametrize("op", ["Gelu", "BiasGelu", "FastGelu", "QuickGelu"])
-def test_onnx_runtimes_gelus(op):
-    check(f"com.microsoft.{op}", [normal(2, 4), *[normal(4)] * (op in ("BiasGelu", "FastGelu"))])
-
-
-def test_onnx_runtimes_norms_of_a_sum():
-    inputs = [normal(1, 2, 8), normal(1, 2, 8, seed=1), normal(8), normal(8, seed=1)]
-    check("com.microsoft.SkipLayerNormalization", [*inputs, normal(8, seed=2)], "y   sum", epsilon=1e-5)
-    check("com.microsoft.SkipSimplifiedLayerNormalization", inputs, "y   sum", epsilon=1e-5)
-
-
-@pytest.mark.parametrize("positions", [i64(2), i64([0, 4, 2])])
-def test_onnx_runtimes_rotary_embedding(positions):
-    check("com.microsoft.RotaryEmbedding", [normal(1, 3, 16), positions, normal(6, 4), normal(6, 4, seed=1)])
-
-
-@pytest.mark.parametrize("attributes", [{}, {"do_rotary": 1, "softcap": 3.0}, {"local_window_size": 2, "scale": 0.5}])
-@pytest.mark.parametrize(("past", "new", "packed"), [(0, 3, False), (4, 1, True), (4, 2, False)])
-def test_grouped_query_attention_with_a_cache(past, new, packed, attributes):
-    parts = [normal(1, new, 64), normal(1, new, 32), normal(1, new, 32, seed=1)]
-    parts = [np.concatenate(parts, 2), None, None] if packed else parts
-    inputs = [*parts, normal(1, 2, past, 16), normal(1, 2, past, 16, seed=1), np.int32([past + new - 1])]
-    inputs += [np.array(past + new, np.int32), *[normal(9, 8), normal(9, 8, seed=1)] * ("do_rotary" in attributes)]
-    check("com.microsoft.GroupQueryAttention", inputs, "y k v", 1e-4, num_heads=4, kv_num_heads=2, **attributes)

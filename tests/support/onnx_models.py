@@ -41,13 +41,18 @@ def one_node(op, x, *constants, opset=21, **attributes):
     return model_of([helper.make_node(op, ["x", *names], ["y"], domain=domain, **attributes)], {"x": x}, named, opset)
 
 
-def runtime_results(model, inputs):
-    """With no rewriting, so that each node means what the standard says."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+def runtime_session(model, save_to=None):
+    """With no rewriting, so that each node means what the standard says, unless it is to save the rewritten model."""
+    options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED if save_to else levels.ORT_DISABLE_ALL
     options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.optimized_model_filepath = str(save_to or "")
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"]).run(None, inputs)
+    return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+
+
+def runtime_results(model, inputs):
+    return runtime_session(model).run(None, inputs)
 
 
 def assert_near(actual, expected, tolerance=1e-5):
@@ -64,6 +69,22 @@ def assert_matches_runtime(model, inputs, tolerance=1e-5):
     for actual, expected in zip(loaded(**inputs), runtime_results(model, inputs), strict=True):
         assert_near(actual, expected, tolerance)
     return [node.op.name for node in trace(loaded, **inputs).nodes]
+
+
+def node_model(op, inputs, outputs="y", opset=21, **attributes):
+    """A model of one node, and its inputs by name. An input that is None is left out."""
+    named = {f"x{place}": each for place, each in enumerate(inputs) if each is not None}
+    names = [f"x{place}" * (each is not None) for place, each in enumerate(inputs)]
+    domain, _, op = op.rpartition(".")
+    node = helper.make_node(op, names, outputs.split(" "), domain=domain, **attributes)
+    return model_of([node], named, opset=opset, outputs=outputs), named
+
+
+def check(op, inputs, outputs="y", tolerance=1e-5, opset=21, **attributes):
+    proto, named = node_model(op, inputs, outputs, opset, **attributes)
+    results = [each.numpy() for each in wo.load_onnx(proto)(**named)]
+    for actual, expected in zip(results, runtime_results(proto, named), strict=True):
+        assert_near(actual, expected, tolerance)
 
 
 def normal(*shape, seed=0, dtype=np.float32):

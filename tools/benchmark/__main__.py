@@ -43,6 +43,7 @@ PROBES = (
     "translated_cuda",
     "changing_sizes",
     "first_onnx_results",
+    "onnx_decoding",
 )
 
 

@@ -143,6 +143,12 @@ def first_onnx_results(scratch: Path) -> Figures:
     return measure(scratch)
 
 
+def onnx_decoding(scratch: Path) -> Figures:
+    from tools.benchmark.onnx_decoding import measure
+
+    return measure(scratch)
+
+
 def translated(_: Path) -> Figures:
     if not find_spec("pyopencl"):
         raise Unsupported("needs pyopencl")

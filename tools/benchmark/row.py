@@ -17,6 +17,12 @@ SAMPLES = 4096
 # The ops that are whole models. These are timed from NumPy in to NumPy out; all others on data already on the GPU.
 NETWORKS = ("resnet18", "mobilenetv2")
 ONNX_FILE = "onnx"
+# The files of one language model that are timed token by token.
+DECODERS = {
+    "exported": "PyTorch's export",
+    "quantised": "that optimised, in 4 bits",
+    "built": "ORT's builder, in 4 bits",
+}
 
 
 class Sampling(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from tools.benchmark.contenders import CONTENDERS, EXPECTED, OURS, PEERS, PORTABLE
 from tools.benchmark.results import Json, fault
+from tools.benchmark.row import DECODERS
 from tools.benchmark.summary import Line, geometric_mean, known, lines_of
 from tools.benchmark.targets import NOISE, verdicts, wide
 
@@ -39,6 +40,11 @@ OTHER_FIGURES = (
         ("first_onnx_results", f"{model} {name} {process}", f"{model}, {when}: {CONTENDERS[name].title}", "s", 1)
         for model in ("MiniLM-L6", "Segmenter")
         for process, when in (("first", "from import to first result"), ("later", "the same in a later process"))
+        for name in (OURS, "ort")
+    ),
+    *(
+        ("onnx_decoding", f"{file} {name}", f"Decoding from ONNX, {title}: {CONTENDERS[name].title}", "tokens/s", 1)
+        for file, title in DECODERS.items()
         for name in (OURS, "ort")
     ),
 )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tools.benchmark.contenders import OURS, PORTABLE
 from tools.benchmark.results import Json
+from tools.benchmark.row import DECODERS
 from tools.benchmark.summary import Line, geometric_mean, known, lines_of
 
 # Timing noise: two runs of the same work differ by up to this.
@@ -135,6 +136,9 @@ def _of_probes(probes: Json) -> Iterator[Verdict]:
         yield _bound(work.format("unseen"), peer / ours, 2, "{:.1f}x", "ONNX Runtime, compiling included")
         slower = figure("changing_sizes", f"{model} wgpuops against a plan each")
         yield _bound(work.format("repeated"), slower, 1.3, "{:.2f}x", "the time of a plan for each", most=True)
+    for file, title in DECODERS.items():
+        ours, peer = (figure("onnx_decoding", f"{file} {name}") for name in ("wgpuops", "ort"))
+        yield _bound(f"Decoding 30 layers from ONNX, {title}", ours / peer, 2, "{:.1f}x", "ONNX Runtime")
     speed = figure("translated", "speed")
     yield _bound("Translated OpenCL kernels, geometric mean", speed, 0.8, "{:.0%}", "of the originals' speed")
     speed = figure("translated_cuda", "speed")

@@ -48,6 +48,12 @@ class Compiled:
         self._plans = Plans(function, repr(self), tune, self.sizes, is_fast("compile", precision))
         self._as_pickled: Snapshot | None = None
 
+    def sharing_constants(self, function: Callable[..., Any], sizes: Sizes | None = None) -> "Compiled":
+        """Another compiled function, whose equal constants are the same buffers as this one's."""
+        other = Compiled(function, self.tune, sizes, self.precision)
+        other._plans.loaded = self._plans.loaded
+        return other
+
     def __repr__(self) -> str:
         options = ", tune=True" * self.tune + ", precision='fast'" * (self.precision == "fast")
         return f"compile({getattr(self.function, '__name__', None) or self.function!r}{options})"

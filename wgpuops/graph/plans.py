@@ -65,7 +65,7 @@ class Plans:
         self._families: OrderedDict[Hashable, Family] = OrderedDict()
         self._choices: OrderedDict[Hashable, _Choice] = OrderedDict()
         self._rooms: OrderedDict[Hashable, Rooms] = OrderedDict()
-        self._loaded: dict[Device, weakref.WeakValueDictionary[str, Storage]] = {}
+        self.loaded: dict[Device, weakref.WeakValueDictionary[str, Storage]] = {}
         # A closed-over array that changes once is packed again. One that changes twice is read afresh by every call.
         self._changed_once: weakref.WeakSet[Storage] = weakref.WeakSet()
         self._changing: weakref.WeakSet[Storage] = weakref.WeakSet()
@@ -205,7 +205,7 @@ class Plans:
             return trace_views(self._function, arguments, views, **options)
 
     def _load(self, device: Device, graph: Graph, snapshot: Snapshot) -> Executable:
-        loaded = self._loaded.setdefault(device, weakref.WeakValueDictionary())
+        loaded = self.loaded.setdefault(device, weakref.WeakValueDictionary())
         with _thawed_on_failure(snapshot):
             return Executable(graph, device, loaded, self._tune, snapshot, fast=self._fast)
 

@@ -45,7 +45,9 @@ class Stretch:
     def __init__(self, plan: Executable) -> None:
         assert plan.formulas is not None
         self.plan, self.formulas = plan, plan.formulas
-        launches, ends = plan.launches, {*plan.inputs, *(slot for slot, _ in plan.outputs)}
+        # An input that is written, such as a cache, is likely to come again and keep its size while others change.
+        self.written = [slot for slot in plan.inputs if slot in plan.changed]
+        launches, ends = plan.launches, {*plan.inputs, *(slot for slot, _ in plan.outputs)}.difference(self.written)
         # A user's kernel can see its grid and the lengths of its arrays.
         self.rigid = [
             index
@@ -110,7 +112,7 @@ class Room(Replay):
         """It borrows the scratch buffers of the smallest of the `others` that has large enough ones."""
         stretch, plan = fit.stretch, fit.stretch.plan
         device, limits = plan.device, plan.device.capabilities
-        self.holds = holds
+        self.holds, self.made_for = holds, fit.needs
         values = list(fit.values)
         for index, value in zip(stretch.needs, holds.tolist(), strict=True):
             values[index] = int(value)
@@ -147,6 +149,18 @@ class Room(Replay):
         inputs, outputs = ({slot: sizes[slot] for slot in slots} for slots in (plan.inputs, fit.outputs))
         super().__init__(device, launches, [*storages, self._uniform], inputs, outputs, plan.changed)
         self._can_prepare &= not stretch.rigid
+        self._cut: tuple[dict[int, int], Sequence[Launch]] = {}, launches
+
+    def _cut_to(self, sizes: dict[int, int]) -> Sequence[Launch]:
+        """The launches, binding no more of these slots than they hold. While those last, so do the bind groups."""
+
+        def cut(binding: Binding) -> Binding:
+            most = round_up(sizes[binding.slot], 16) - binding.offset if binding.slot in sizes else binding.size
+            return binding._replace(size=min(binding.size, max(most, 0)))
+
+        if sizes != self._cut[0]:
+            self._cut = sizes, [replace(each, bindings=tuple(map(cut, each.bindings))) for each in self._launches]
+        return self._cut[1]
 
     def run_at(self, fit: Fit, inputs: Sequence[Any]) -> list[Storage | None]:
         live = self._device.open()
@@ -158,10 +172,11 @@ class Room(Replay):
                 live.stream.write(self._uniform.buffer, as_bytes(self._words))
                 self._written = fit.words
             if not is_prepared:
-                launches = list(self._launches)
+                storages = self.storages(inputs, fit.outputs)
+                launches = list(self._cut_to({slot: storages[slot].nbytes for slot in fit.stretch.written}))  # type: ignore[union-attr]
                 for index, launch in fit.exact.items():
                     launches[index] = launch
-                return self._run_directly(launches, self.storages(inputs, fit.outputs))
+                return self._run_directly(launches, storages)
             storages = self._run_prepared(live, inputs)
             for slot, nbytes in fit.outputs.items():
                 storages[slot].nbytes = nbytes  # type: ignore[union-attr]
@@ -184,7 +199,10 @@ class Rooms:
         room = self._rooms.get(fit.scale)
         if room is not None and (fit.needs <= room.holds).all():
             return room
-        growth = fit.scale / fit.nbytes
+        growth: Any = fit.scale / fit.nbytes
+        if room is not None and room.nbytes <= _LARGE_BYTES:
+            # What has grown is a small part of the whole, and may go on growing by a little in each call.
+            growth = np.where(fit.needs > room.made_for, 2, growth)
         holds = np.where(fit.stretch.is_rows, np.floor(fit.needs * growth), np.ceil((fit.needs + 1) * growth))
         holds = holds if room is None else np.maximum(holds, room.holds)
         room = Room(fit, holds, list(self._rooms.values()))

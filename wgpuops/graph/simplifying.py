@@ -28,7 +28,9 @@ def without_repeats(nodes: Sequence[Node], outputs: set[int]) -> list[Node]:
         if node.op.overwrites:
             writes.update(slots_set(node))
         elif slot not in last_write:
-            key = (node.op, node.inputs, *node.attributes.values(), *[writes[each] for each in slots_read(node)])
+            # Of two equal faults only the first is raised, whatever each is blamed on.
+            settings = [bool(value) if name == "fault" else value for name, value in node.attributes.items()]
+            key = (node.op, node.inputs, *settings, *[writes[each] for each in slots_read(node)])
             source = _copied(node)
             same = source if source and last_write.get(source.slot, -1) < position else known.get(key)
             if same is not None and slot not in outputs:

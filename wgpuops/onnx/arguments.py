@@ -53,12 +53,16 @@ class Arguments:
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Every input by name, in the model's order and dtypes."""
+        given = self.named(args, kwargs)
+        return (), {name: self.converted(name, given[name]) for name in self._ports}
+
+    def named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         given = dict(zip(self._ports, args, strict=False)) | kwargs
         if len(given) != len(args) + len(kwargs) or given.keys() != self._ports.keys():
             raise TypeError(
                 f"{self._fault(args, kwargs)}; the model's inputs are {', '.join(map(str, self._ports.values()))}"
             )
-        return (), {name: self._converted(port, given[name]) for name, port in self._ports.items()}
+        return given
 
     def _fault(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         names = list(self._ports)
@@ -71,7 +75,8 @@ class Arguments:
                 return f"input {name!r} is given twice" if name in names else f"there is no input named {name!r}"
         return f"missing input {', '.join(repr(name) for name in names[len(args) :] if name not in kwargs)}"
 
-    def _converted(self, port: Port, value: Any) -> Any:
+    def converted(self, name: str, value: Any) -> Any:
+        port = self._ports[name]
         if isinstance(value, Setting):
             return value
         if port.name in self._settings:

@@ -3,6 +3,7 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from wgpuops.graph.tracing import dry_run
 from wgpuops.onnx.arguments import Arguments, Setting
 from wgpuops.onnx.dtypes import NARROW
 from wgpuops.onnx.network import Network, Step, needed
+from wgpuops.onnx.operators.caches import Growing
 from wgpuops.onnx.operators.registry import HostArray
 from wgpuops.onnx.patterns import fused
 from wgpuops.onnx.running import run_step
@@ -33,6 +35,10 @@ def separate(results: Iterable[Array], others: Iterable[Any]) -> tuple[Array, ..
     return tuple(found)
 
 
+def values_of(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: each.array if isinstance(each, Setting) else as_array("input", each) for name, each in given.items()}
+
+
 class Evaluator:
     def __init__(self, network: Network) -> None:
         self.network = network
@@ -44,12 +50,18 @@ class Evaluator:
             for name, value in network.constants.items()
         }
 
+    def of_variant(self, network: Network) -> "Evaluator":
+        """For a network with the same constants, whose buffers it can then share."""
+        other = Evaluator(network)
+        other._keys = self._keys
+        return other
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Array, ...]:
-        _, given = self.arrange_arguments(args, kwargs)
-        inputs = {
-            name: value.array if isinstance(value, Setting) else as_array("input", value)
-            for name, value in given.items()
-        }
+        inputs = values_of(self.arrange_arguments(args, kwargs)[1])
+        return separate(self.outputs(inputs), inputs.values())
+
+    def outputs(self, inputs: Mapping[str, Any]) -> list[Array]:
+        """They may share storage."""
         try:
             steps, values = self._specialised(inputs)
         except ValueError as error:
@@ -62,7 +74,7 @@ class Evaluator:
             for name in step.inputs:
                 if last_reader[name] is step and name not in outputs:
                     values.pop(name, None)
-        return separate([self._result(name, values[name]) for name in outputs], inputs.values())
+        return [self._result(name, values[name]) for name in outputs]
 
     def _run(self, step: Step, values: Mapping[str, Any]) -> dict[str, Any]:
         token = place.set(f"node {step.label}")
@@ -80,10 +92,13 @@ class Evaluator:
         """The steps for the GPU, fused, and all that the host knows. A trace that is thrown away finds the shapes."""
         values, steps = {**self.network.constants, **inputs}, []
 
+        growing = {name: value for name, value in inputs.items() if isinstance(value, Growing)}
         arrays = {name: value for name, value in inputs.items() if isinstance(value, Array)}
+        arrays |= {name: value.room for name, value in growing.items()}
 
         def rehearse(stand_ins: list[Array]) -> None:
             values.update(zip(arrays, stand_ins, strict=True))
+            values.update({name: replace(value, room=values[name]) for name, value in growing.items()})
             for step in self.network.steps:
                 if all(bool(values[condition].item()) == taken for condition, taken in step.guards):
                     values.update(results := self._run(step, values))

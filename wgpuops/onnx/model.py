@@ -8,6 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from wgpuops.graph import Compiled
+from wgpuops.onnx.cache_finding import find_caches
+from wgpuops.onnx.decoding import Decoder
 from wgpuops.onnx.doubles import refuse_doubles
 from wgpuops.onnx.evaluation import Evaluator
 from wgpuops.onnx.network import Network, Port, Step, UnsupportedModelError
@@ -18,6 +20,7 @@ from wgpuops.onnx.stages import Staged, Stepper, late_steps
 from wgpuops.onnx.weights import with_quantized_weights
 from wgpuops.ops import Array
 from wgpuops.ops.arguments import checked_shape, one_of
+from wgpuops.ops.interception import interceptor
 
 
 class Model:
@@ -34,12 +37,14 @@ class Model:
         late = late_steps(network)
         # If so, it cannot always be traced.
         self.waits = bool(late)
-        self._function = Staged(network, late) if late else Compiled(Evaluator(network))
+        whole, caching = Compiled(Evaluator(network)), find_caches(network)
+        self._function = Staged(network, late) if late else whole
+        self._decoder = caching and Decoder(caching, whole)
         self.arrange_arguments: Any = self._function.arrange_arguments
 
     def __call__(self, /, *arrays: Any, **named: Any) -> tuple[Array, ...]:
-        results: tuple[Array, ...] = self._function(*arrays, **named)
-        return results
+        results = self._decoder(arrays, named) if self._decoder and interceptor.get() is None else None
+        return results or self._function(*arrays, **named)
 
     def __repr__(self) -> str:
         return f"{self.__name__}({', '.join(map(str, self.inputs))}) -> ({', '.join(map(str, self.outputs))})"

@@ -14,6 +14,7 @@ from wgpuops.onnx.running import run_step
 MAX_SETTING_SIZE = 64
 
 _CONTENTS = (Kind.ARRAY, Kind.VALUE, Kind.STATIC)
+_READ_NARROW = ("DequantizeLinear", "Gather", "com.microsoft.GatherBlockQuantized")
 
 
 def folded(network: Network, problems: Problems) -> Network:
@@ -26,6 +27,7 @@ def folded(network: Network, problems: Problems) -> Network:
         lacks += [
             f"a {key} that is not a constant" for key, name in step.inputs_of(Kind.WEIGHT) if name not in constants
         ]
+        lacks += [f"the input {key}" for key, _ in step.inputs_of(Kind.REFUSED)]
         if any(lacks):
             _note(problems, step, lacks)
         elif (
@@ -42,9 +44,7 @@ def folded(network: Network, problems: Problems) -> Network:
 
 
 def _type_problem(step: Step, constant: HostArray) -> str | None:
-    return (
-        None if constant.dtype in NARROW and step.op in ("DequantizeLinear", "Gather") else unsupported(constant.dtype)
-    )
+    return None if constant.dtype in NARROW and step.op in _READ_NARROW else unsupported(constant.dtype)
 
 
 def _note(problems: Problems, step: Step, lacks: list[str | None]) -> None:

@@ -216,11 +216,16 @@ class _Reader:
         lacks = _unsupported_attributes(operator, attributes)
         if name == "BatchNormalization" and any(outputs[1:]) and not attributes.get("training_mode"):
             lacks.append("the outputs of training")
+        if schema is None and any(inputs[len(operator.inputs) :]):
+            lacks.append(f"more than {len(operator.inputs)} inputs")
         for lack in lacks:
             self.problems[f"{name} with {lack}"].append(f"node {_label(node)}")
         if lacks:
             return None
         if schema is None:
+            inputs = inputs[: len(operator.inputs)]
+            if missing := operator.missing(inputs, {*attributes, *_PASSED_BY_US}):
+                raise ValueError(f"node {_label(node)} is not valid: {name} needs {', '.join(missing)}")
             return Step(operator, _label(node), inputs, outputs, attributes, guards=guards)
         if operator.is_random:
             attributes["seeds"] = Seeds(attributes.pop("seed", None))

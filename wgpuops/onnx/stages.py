@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from wgpuops.graph import Compiled
-from wgpuops.onnx.arguments import Arguments, Setting
+from wgpuops.onnx.arguments import Arguments
 from wgpuops.onnx.blaming import is_eager
-from wgpuops.onnx.evaluation import Evaluator, separate
+from wgpuops.onnx.evaluation import Evaluator, separate, values_of
 from wgpuops.onnx.network import Links, Network, Port, Step
 from wgpuops.onnx.operators.registry import HostArray, Kind, waited_for
 from wgpuops.onnx.placement import pruned
@@ -157,10 +157,6 @@ class Staged:
     def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Array, ...]:
         _, given = self.arrange_arguments(args, kwargs)
         with on_device(device_of("model", list(given.values()))) if is_eager() else nullcontext():
-            values = {
-                name: value.array if isinstance(value, Setting) else as_array("input", value)
-                for name, value in given.items()
-                if name in self._read
-            }
+            values = values_of({name: value for name, value in given.items() if name in self._read})
             handed = dict(zip(self._handed, self._first(**given), strict=True)) if self._handed else {}
             return separate(self._rest.arrays(values | handed), values.values())

@@ -11,7 +11,13 @@ from wgpuops import ops
 from wgpuops.onnx.dtypes import NARROW
 from wgpuops.onnx.network import Links, Network, Step
 from wgpuops.onnx.operators.products import affine, swap_last
-from wgpuops.onnx.operators.quantization import dequantize, less_zero_point, quantized_weight
+from wgpuops.onnx.operators.quantization import (
+    dequantize,
+    dynamic_quantize,
+    less_zero_point,
+    quantized_weight,
+    scaled_sums,
+)
 from wgpuops.onnx.operators.registry import HostArray, Operator
 from wgpuops.ops import Array, Quantized
 from wgpuops.sizes import ceil_div
@@ -34,6 +40,25 @@ def _integer_product(x: Array, zero: Array | None = None, *, weight: Quantized) 
     return ops.linear(less_zero_point(x, zero, by_row=True).astype(np.float32), weight)
 
 
+def _scaled_product(
+    x: Array, x_scale: Array, scale: Array, zero: Array | None = None, bias: Array | None = None, *, weight: Quantized
+) -> Array:
+    return scaled_sums(_integer_product(x, zero, weight=weight), x_scale, scale, bias)
+
+
+def _dynamic_product(x: Array, scale: Array, bias: Array | None = None, *, weight: Quantized) -> Array:
+    codes, own_scale, zero = dynamic_quantize(x)
+    return _scaled_product(codes, own_scale, scale, zero, bias, weight=weight)
+
+
+def _packed_rows(indices: Array, *, weight: Quantized | HostArray, axis: int) -> Array:
+    """As the operator defines it, an index out of range gives zeros."""
+    size = weight.shape[axis]
+    is_inside = (indices >= -size) & (indices < size)
+    rows = ops.take(weight, ops.clip(indices, -size, size - 1), axis)
+    return ops.where(is_inside.reshape((*indices.shape, *[1] * (len(weight.shape) - axis - 1))), rows, 0)
+
+
 def _rows(table: Array, indices: Array, scale: Array, zero: Array | None = None, **attributes: int) -> Array:
     """Pick rows of a table, and dequantise only those."""
     flat = indices.reshape(indices.size)
@@ -45,7 +70,9 @@ def _rows(table: Array, indices: Array, scale: Array, zero: Array | None = None,
 
 _PRODUCT, _CONV = Operator.of("MatMul, quantised", _product), Operator.of("Conv, quantised", _pointwise_conv)
 _INTEGER_PRODUCT = Operator.of("MatMulInteger, quantised", _integer_product)
-_ROWS = Operator.of("Gather, quantised", _rows)
+_SCALED_PRODUCT = Operator.of("MatMulIntegerToFloat, quantised", _scaled_product)
+_DYNAMIC_PRODUCT = Operator.of("DynamicQuantizeMatMul, quantised", _dynamic_product)
+_ROWS, _PACKED_ROWS = Operator.of("Gather, quantised", _rows), Operator.of("GatherBlockQuantized", _packed_rows)
 
 
 class _Finder:
@@ -100,17 +127,33 @@ class _Finder:
         weight = step.operator.function(*map(self._constants.get, step.inputs), **step.attributes)
         return replace(_becomes(step, _PRODUCT, (step.inputs[0], *step.inputs[5:]), weight=weight), output_types=(0,))
 
-    def integer_product(self, cast: Step) -> Step | None:
-        step = self._links.made_by(cast.inputs[0], "MatMulInteger")
-        if step is None or cast.attributes["to"] != TensorProto.FLOAT:
-            return None
-        x, weight, x_zero, weight_zero = (*step.inputs, "", "")[:4]
-        values, zeros = self._constants.get(weight), self._constants.get(weight_zero) if weight_zero else np.zeros(1)
+    def packed_rows(self, step: Step) -> Step:
+        table = step.operator.function(*map(self._constants.get, step.inputs), **step.attributes)
+        axis, dtype = step.attributes.get("gather_axis", 0) % len(table.shape), self._constants[step.inputs[2]].dtype
+        return replace(_becomes(step, _PACKED_ROWS, step.inputs[1:2], weight=table, axis=axis), output_types=(dtype,))
+
+    def _of_integers(self, step: Step, operator: Operator, weight: str, zero: str, *others: str) -> Step | None:
+        values, zeros = self._constants.get(weight), self._constants.get(zero) if zero else np.zeros(1)
         if values is None or zeros is None or values.ndim != 2 or not values.size:
             return None
         ones = np.ones((values.shape[1], 1), np.float32)
         found = quantized_weight(values.T, ones, zeros.reshape(-1, 1), len(values))
-        return _becomes(cast, _INTEGER_PRODUCT, (x, x_zero), weight=found)
+        return _becomes(step, operator, others, weight=found)
+
+    def integer_product(self, cast: Step) -> Step | None:
+        step = self._links.made_by(cast.inputs[0], "MatMulInteger")
+        if step is None or cast.attributes["to"] != TensorProto.FLOAT:
+            return None
+        x, weight, x_zero, zero = (*step.inputs, "", "")[:4]
+        return self._of_integers(cast, _INTEGER_PRODUCT, weight, zero, x, x_zero)
+
+    def scaled_product(self, step: Step) -> Step | None:
+        x, weight, x_scale, scale, x_zero, zero, bias = (*step.inputs, "", "", "")[:7]
+        return self._of_integers(step, _SCALED_PRODUCT, weight, zero, x, x_scale, scale, x_zero, bias)
+
+    def dynamic_product(self, step: Step) -> Step | None:
+        x, weight, scale, zero, bias = (*step.inputs, "", "")[:5]
+        return self._of_integers(step, _DYNAMIC_PRODUCT, weight, zero, x, scale, bias)
 
     def rows(self, step: Step) -> Step | None:
         if step.attributes["axis"] != 0 or not (found := self._dequantized(step.inputs[0])):
@@ -128,6 +171,9 @@ _RULES: dict[str, Callable[[_Finder, Step], Step | None]] = {
     "Gather": _Finder.rows,
     "Gemm": _Finder.product,
     "MatMul": _Finder.product,
+    "com.microsoft.DynamicQuantizeMatMul": _Finder.dynamic_product,
+    "com.microsoft.GatherBlockQuantized": _Finder.packed_rows,
+    "com.microsoft.MatMulIntegerToFloat": _Finder.scaled_product,
     "com.microsoft.MatMulNBits": _Finder.packed_product,
 }
 

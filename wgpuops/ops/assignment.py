@@ -79,7 +79,7 @@ def _check_update(op: str, target: Array | View, result: Array | View) -> None:
 
 def expect_writable(op: str, target: Array) -> None:
     if target._is_read_only:
-        raise ValueError(f"{op}: a broadcast array is read-only, as are its views; write to a copy")
+        raise ValueError(f"{op}: a broadcast array or a model's cache is read-only, as are its views; write to a copy")
 
 
 def value_for(op: str, value: ArrayLike, dtype: DType, shape: Shape) -> Value:

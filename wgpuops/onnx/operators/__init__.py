@@ -1,11 +1,11 @@
 """ONNX's operators in terms of the library's ops, a module for each family. Importing them fills the table."""
 
 from wgpuops.onnx.operators import (  # noqa: F401
+    attention,
     control,
     detection,
     elementwise,
     indexing,
-    language_models,
     normalization,
     products,
     quantization,
@@ -13,6 +13,8 @@ from wgpuops.onnx.operators import (  # noqa: F401
     recurrent,
     reductions,
     resizing,
+    runtime_attention,
+    runtime_fusions,
     scattering,
     selection,
     sequences,

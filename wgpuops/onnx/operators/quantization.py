@@ -1,5 +1,6 @@
 """Quantising and dequantising arrays. Quantised weights that stay quantised are found by onnx/weights.py."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 from wgpuops import ops
 from wgpuops.onnx.dtypes import NARROW, numpy_dtype
 from wgpuops.onnx.operators.elementwise import type_attribute
-from wgpuops.onnx.operators.registry import Described, HostArray, Weight, along, laid_along, operator, precise
+from wgpuops.onnx.operators.registry import Described, HostArray, Refused, Weight, along, laid_along, operator, precise
 from wgpuops.ops import Array, Quantized
 from wgpuops.ops.arguments import axis_index
 from wgpuops.sizes import ceil_div
@@ -90,6 +91,30 @@ def integer_matmul(a: Array, b: Array, a_zero: Array | None = None, b_zero: Arra
     return less_zero_point(a, a_zero, by_row=True) @ less_zero_point(b, b_zero)
 
 
+@operator("com.microsoft.MatMulIntegerToFloat")
+def scaled_integer_matmul(
+    a: Array,
+    b: Array,
+    a_scale: Array,
+    b_scale: Array,
+    a_zero: Array | None = None,
+    b_zero: Array | None = None,
+    bias: Array | None = None,
+) -> Array:
+    return scaled_sums(integer_matmul(a, b, a_zero, b_zero), a_scale, b_scale, bias)
+
+
+@operator("com.microsoft.DynamicQuantizeMatMul")
+def dynamic_matmul(a: Array, b: Array, scale: Array, zero: Array | None = None, bias: Array | None = None) -> Array:
+    codes, own_scale, own_zero = dynamic_quantize(a)
+    return scaled_integer_matmul(codes, b, own_scale, scale, own_zero, zero, bias)
+
+
+def scaled_sums(sums: Array, a_scale: Array, b_scale: Array, bias: Array | None) -> Array:
+    result: Array = precise(sums) * (precise(a_scale) * b_scale)
+    return (result if bias is None else result + bias).astype(b_scale.dtype)
+
+
 def requantized(sums: Array, scale: Array, zero: Array) -> Array:
     limits = np.iinfo(zero.dtype)
     return ops.clip(ops.round(precise(sums) * scale) + zero.reshape(()), limits.min, limits.max).astype(zero.dtype)
@@ -122,17 +147,13 @@ def _unpacked(packed: HostArray, rows: int, bits: int) -> HostArray:
     return (fields & ((1 << bits) - 1)).reshape(rows, -1)
 
 
-def _refuse_reordering(_: Mapping[str, Any], constants: Sequence[HostArray | None]) -> str | None:
-    return "the input g_idx" if len(constants) > 4 and constants[4] is not None else None
-
-
-@operator("com.microsoft.MatMulNBits", refusal=_refuse_reordering)
+@operator("com.microsoft.MatMulNBits")
 def packed_weight(
     x: Described,
     packed: Weight,
     scales: Weight,
     zeros: Weight = None,
-    g_idx: Weight = None,
+    g_idx: Refused = None,
     bias: Described = None,
     *,
     K: int,
@@ -155,3 +176,41 @@ def packed_weight(
         zeros = (_unpacked(zeros, N, bits) if zeros.dtype == np.uint8 else zeros.reshape(N, -1))[:, :blocks]
     values = _unpacked(packed, N, bits)[:, :K]
     return _shifted(values, middle, scales.reshape(N, blocks), zeros, max(bits, 4), block_size)
+
+
+@operator("com.microsoft.GatherBlockQuantized")
+def packed_table(
+    data: Weight,
+    indices: Described,
+    scales: Weight,
+    zeros: Weight = None,
+    *,
+    bits: Literal[2, 4, 8] = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Any:
+    """The table alone: when the model is loaded, the node becomes a lookup in it. Only rows stay quantised."""
+    axis, blocked = axis_index("gather_axis", gather_axis, data.shape), axis_index("axis", quantize_axis, data.shape)
+    is_packed = data.dtype == np.uint8
+    if not (is_packed or data.dtype in NARROW) or (is_packed and blocked != data.ndim - 1) or block_size < 1:
+        raise ValueError(
+            f"{data.dtype} data of shape {data.shape} cannot hold blocks of {block_size} on axis {blocked}"
+        )
+
+    def fields(x: HostArray) -> HostArray:
+        return _unpacked(x, math.prod(x.shape[:-1]), bits).reshape(*x.shape[:-1], -1) if is_packed else x
+
+    values, middle = fields(data), 1 << (bits - 1) if is_packed else 0
+    blocks = ceil_div(values.shape[blocked], block_size)
+    wanted = (*values.shape[:blocked], blocks, *values.shape[blocked + 1 :])
+    zeros = np.broadcast_to(middle, wanted) if zeros is None else fields(zeros)[along(blocked, slice(blocks))]
+    if scales.shape != wanted or zeros.shape != wanted:
+        raise ValueError(f"scales and zero points must have shape {wanted}, got {scales.shape} and {zeros.shape}")
+    if (values.ndim, axis, blocked) != (2, 0, 1):
+        block = np.arange(values.shape[blocked]) // block_size
+        scales, zeros = (each.astype(np.float32).take(block, blocked) for each in (scales, zeros))
+        return (values.astype(np.float32) - zeros) * scales
+    if is_packed:
+        return _shifted(values, middle, scales, zeros, max(bits, 4), block_size)
+    return quantized_weight(values, scales, zeros, block_size)

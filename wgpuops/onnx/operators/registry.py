@@ -8,7 +8,7 @@ and `seeds`, for random numbers. A sequence is a Python list.
 
 import enum
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
 
@@ -31,12 +31,14 @@ class Kind(enum.Enum):
     STATIC = "known on the host while tracing: a shape, an axis or a scale"
     WEIGHT = "known on the host when the model is loaded"
     DESCRIBED = "read only for its shape and dtype"
+    REFUSED = "not supported: a model that gives it fails to load"
 
 
 Value: TypeAlias = Annotated[Any, Kind.VALUE]
 Static: TypeAlias = Annotated[Any, Kind.STATIC]
 Weight: TypeAlias = Annotated[Any, Kind.WEIGHT]
 Described: TypeAlias = Annotated[Any, Kind.DESCRIBED]
+Refused: TypeAlias = Annotated[None, Kind.REFUSED]
 
 # (attributes, the inputs that are constants or None) -> what cannot be done, if anything.
 Refusal: TypeAlias = Callable[[Mapping[str, Any], Sequence[HostArray | None]], str | None]
@@ -80,6 +82,16 @@ class Operator:
     def input(self, position: int) -> tuple[str, Kind]:
         """An input's name and kind. The last stands for all of a variadic list."""
         return self.inputs[min(position, len(self.inputs) - 1)]
+
+    def missing(self, inputs: Sequence[str], attributes: Container[str]) -> list[str]:
+        """What a node must give and does not, for an operator that the standard's checker does not know."""
+        given = {name for (name, _), value in zip(self.inputs, inputs, strict=False) if value}
+        return [
+            name
+            for name, each in inspect.signature(self.function).parameters.items()
+            if each.default is each.empty and name not in given and name not in attributes
+            if type(None) not in get_args(each.annotation)
+        ]
 
     @property
     def runs_on_host(self) -> bool:

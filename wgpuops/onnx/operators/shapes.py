@@ -9,6 +9,7 @@ import numpy as np
 
 from wgpuops import ops
 from wgpuops.onnx.dtypes import numpy_dtype
+from wgpuops.onnx.operators.caches import Growing, appended
 from wgpuops.onnx.operators.elementwise import type_attribute
 from wgpuops.onnx.operators.registry import Described, HostArray, Static, Value, along, counting, integers, operator
 from wgpuops.onnx.size_arrays import host_numbers
@@ -121,6 +122,8 @@ def tile(xp: Any, x: Value, repeats: Static) -> Any:
 
 @operator("Concat", moves=True)
 def concat(xp: Any, *inputs: Value, axis: int) -> Any:
+    if isinstance(inputs[0], Growing):
+        return appended(inputs[0], inputs[1], inputs[0].axis)
     # Exporters pass empty arrays whose other axes do not match.
     parts = [each for each in inputs if each.size] if any(each.size for each in inputs) else inputs
     return parts[0] if len(parts) == 1 else xp.concatenate(parts, axis)

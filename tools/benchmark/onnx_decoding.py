@@ -1,0 +1,101 @@
+"""Greedy decoding from ONNX files, beside ONNX Runtime. Each keeps its cache on the GPU, and reads the logits back."""
+
+import multiprocessing
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from tools.benchmark.contenders import CONTENDERS, OURS
+from tools.benchmark.contenders.trial import Unsupported
+from tools.benchmark.onnx_decoders import SMOLLM2_135M, Shape, built_llama, step_inputs
+from tools.benchmark.row import DECODERS, Tensor
+
+PROMPT, TOKENS, REPEATS = 16, 128, 3
+
+# From tokens, how many came before them and the cache, to the logits and the next cache.
+Step = Callable[[Any, int, list[Any]], tuple[Tensor, list[Any]]]
+
+
+def ours(path: Path) -> Step:
+    import wgpuops as wo
+
+    model = wo.load_onnx(path)
+    names = [port.name for port in model.inputs[:3]]
+
+    def step(tokens: Any, length: int, cache: list[Any]) -> tuple[Tensor, list[Any]]:
+        logits, *cache = model(*step_inputs(names, tokens, length).values(), *cache)
+        return logits.numpy(), cache
+
+    return step
+
+
+def peer(path: Path) -> Step:
+    from tools.benchmark.contenders import ort
+
+    session = ort._session(str(path), capture=False)  # A captured graph has one size.
+    names, (logits, *presents) = (
+        [each.name for each in ports] for ports in (session.get_inputs(), session.get_outputs())
+    )
+    memory, small = session.create_ortvalue_from_shape_and_type([1], np.float32, "webgpu"), names[:3]
+
+    def step(tokens: Any, length: int, cache: list[Any]) -> tuple[Tensor, list[Any]]:
+        binding = session.io_binding()
+        for name, value in [
+            *step_inputs(small, tokens, length).items(),
+            *zip(names[-len(cache) :], cache, strict=True),
+        ]:
+            (binding.bind_cpu_input if isinstance(value, np.ndarray) else binding.bind_ortvalue_input)(name, value)
+        binding.bind_output(logits)
+        for name in presents:
+            binding.bind_output(name, memory.device_name())
+        session.run_with_iobinding(binding)
+        result, *cache = binding.get_outputs()
+        return result.numpy(), cache
+
+    return step
+
+
+def decode(step: Step, shape: Shape, count: int = TOKENS) -> tuple[list[int], float]:
+    """The tokens, and the seconds for each after the prompt's."""
+    logits, cache = step(np.arange(PROMPT)[None], 0, shape.empty_cache())
+    tokens, start = [int(logits[0, -1].argmax())], time.perf_counter()
+    for length in range(PROMPT, PROMPT + count):
+        logits, cache = step([tokens[-1:]], length, cache)
+        tokens.append(int(logits[0, -1].argmax()))
+    return tokens, (time.perf_counter() - start) / count
+
+
+def _write(folder: Path) -> None:
+    from tools.benchmark.onnx_decoder_exports import export, optimise, quantise
+
+    export("Llama", SMOLLM2_135M, folder / "exported.onnx")
+    optimise(folder / "exported.onnx", SMOLLM2_135M, folder / "optimised.onnx")
+    quantise(folder / "optimised.onnx", folder / "quantised.onnx")
+    onnx.save(built_llama(SMOLLM2_135M), folder / "built.onnx")
+
+
+def _run(path: Path, contender: str) -> tuple[list[int], float]:
+    os.environ.update(CONTENDERS[contender].environment)
+    step = (ours if contender == OURS else peer)(path)
+    return min((decode(step, SMOLLM2_135M) for _ in range(REPEATS)), key=lambda run: run[1])
+
+
+def measure(scratch: Path) -> dict[str, float]:
+    if not all(CONTENDERS[name].installed() for name in ("ort", "pytorch")):
+        raise Unsupported("needs ONNX Runtime's WebGPU provider and PyTorch")
+    (folder := scratch / "decoders").mkdir(exist_ok=True)
+    figures: dict[str, float] = {}
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        pool.submit(_write, folder).result()
+        for name in DECODERS:
+            runs = {each: pool.submit(_run, folder / f"{name}.onnx", each).result() for each in (OURS, "ort")}
+            if runs[OURS][0] != runs["ort"][0]:
+                raise RuntimeError(f"the tokens of {name}.onnx differ from ONNX Runtime's")
+            figures |= {f"{name} {contender}": 1 / seconds for contender, (_, seconds) in runs.items()}
+    return figures
