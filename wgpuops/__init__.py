@@ -9,7 +9,7 @@ from numpy import bool as bool
 from numpy import float16, float32, int8, int16, int32, int64, newaxis, uint8, uint16, uint32, uint64
 
 from wgpuops import ops
-from wgpuops.kernels import Kernel, Local, kernel
+from wgpuops.kernels import Kernel, Local, Texture, kernel
 from wgpuops.ops import *  # noqa: F403
 from wgpuops.ops import linalg
 from wgpuops.ops.standard import NamespaceInfo
@@ -35,7 +35,19 @@ _LAZY: dict[str, str] = {
     "verify": "wgpuops.graph",
 }
 
-__all__ = ["Device", "DeviceError", "Kernel", "Local", "Size", "current_device", "devices", "kernel", "linalg", "use"]
+__all__ = [
+    "Device",
+    "DeviceError",
+    "Kernel",
+    "Local",
+    "Size",
+    "Texture",
+    "current_device",
+    "devices",
+    "kernel",
+    "linalg",
+    "use",
+]
 __all__ += ["float16", "float32", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 __all__ += ["e", "inf", "nan", "newaxis", "pi"]
 __all__ += ops.__all__

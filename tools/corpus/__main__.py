@@ -12,14 +12,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tools.corpus import compilers
+from tools.corpus import compilers, instances
 from wgpuops.cli._source_options import add_source_options, source_options
 from wgpuops.crosscheck import made_up
-from wgpuops.crosscheck.kernel_files import Options, entries
+from wgpuops.crosscheck.kernel_files import Entry, KernelFile, Options, entries
 from wgpuops.crosscheck.pairing import Pair
+from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.sources import SUFFIX_LANGUAGES
+from wgpuops.translator.translation import NoKernels
 
-_ENTRY_POINT = re.compile(r"\b(?:__)?kernel\b[^;{}]*?\bvoid\s+(\w+)\s*\(|\bvoid\s+(main)\s*\(")
+_ENTRY_POINT = re.compile(r"\b(?:kernel|__kernel|__global__)\b[^;{}]*?\bvoid\s+(\w+)\s*\(|\bvoid\s+(main)\s*\(")
 _JUDGES = {"naga": compilers.naga, "chromium": compilers.chromium}
 
 
@@ -38,8 +40,22 @@ class Row:
         return "" if "match" in self.status else re.sub(r"\d+", "N", re.sub(r"^\S+:\d+:\d+: ", "", line))[:140]
 
 
-def translated(path: Path, options: Options) -> Iterator[tuple[Row, Pair | None]]:
-    for _, name, result in entries(path, options):
+def cuda_entries(path: Path, options: Options, seen: instances.Seen) -> Iterator[Entry]:
+    try:
+        file = KernelFile(path, options)
+    except TranslationError as error:
+        yield from [] if isinstance(error, NoKernels) else [Entry(path, None, error)]
+        return
+    for name in instances.kernel_names(file.translation, seen):
+        try:
+            yield Entry(path, name, file.pair(name))
+        except TranslationError as error:
+            yield Entry(path, name, error)
+
+
+def translated(path: Path, options: Options, seen: instances.Seen) -> Iterator[tuple[Row, Pair | None]]:
+    is_cuda = (options.language or SUFFIX_LANGUAGES.get(path.suffix.lower())) == "cuda"
+    for _, name, result in cuda_entries(path, options, seen) if is_cuda else entries(path, options):
         if isinstance(result, Pair):
             yield Row(str(path), name or "", "valid"), result
             continue
@@ -60,6 +76,9 @@ def summary(rows: Sequence[Row]) -> Iterator[str]:
     counts = Counter(row.status for row in rows)
     valid = len(rows) - counts["refused"] - counts["invalid"]
     yield f"{len(rows)} kernels, {len(rows) - counts['refused']} translate, {valid} are valid ({valid / len(rows):.1%})"
+    if apart := sum(row.status == "refused" and bool(instances.OUT_OF_SCOPE.search(row.cause)) for row in rows):
+        share = f" ({valid / (len(rows) - apart):.1%})" if valid else ""
+        yield f"{apart} need double, PTX, tensor cores or launches; of the other {len(rows) - apart}, {valid}{share}"
     if not counts["valid"]:
         yield ", ".join(f"{status}: {count}" for status, count in sorted(counts.items()) if "valid" not in status)
     causes = defaultdict(list)
@@ -88,7 +107,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if file is path or file.suffix.lower() in SUFFIX_LANGUAGES
     ]
     try:
-        results = [result for file in files for result in translated(file, reading)]
+        seen: instances.Seen = set()
+        # A header's kernels are counted with the first file that includes it, which may define what they need.
+        files.sort(key=lambda file: file.suffix.lower() == ".cuh")
+        results = [result for file in files for result in translated(file, reading, seen)]
         if not results:
             parser.error("no kernels were found")
         found = [(row, pair) for row, pair in results if pair]

@@ -2,5 +2,6 @@
 
 from wgpuops.kernels.arguments import Local
 from wgpuops.kernels.calling import Axes, Kernel, edited, kernel, wgsl_file
+from wgpuops.kernels.textures import Texture
 
-__all__ = ["Axes", "Kernel", "Local", "edited", "kernel", "wgsl_file"]
+__all__ = ["Axes", "Kernel", "Local", "Texture", "edited", "kernel", "wgsl_file"]

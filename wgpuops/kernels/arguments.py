@@ -1,5 +1,6 @@
 """Checks a kernel call's arguments against its interface, and gathers its buffers and parameter block."""
 
+import itertools
 import math
 import numbers
 import struct
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wgpuops.kernels import textures
 from wgpuops.kernels.interface import Buffer, Image, Interface, LocalMemory, Record, Value
 from wgpuops.kernels.values import dtype_of, from_bytes, lies_as, scalars_in, to_bytes, varying_words
 from wgpuops.ops.arguments import integer
@@ -66,6 +68,8 @@ class Bound:
 def one_per_argument(interface: Interface, given: Sequence[Any]) -> Sequence[Any]:
     """A struct that comes last, such as push constants, may be given as one value or member by member."""
     wanted = interface.arguments
+    if has_split_structs(interface):
+        given = _members_given(interface.name, [argument.name for argument in wanted], given)
     if len(given) == len(wanted):
         return given
     last = wanted[-1] if wanted else None
@@ -75,6 +79,30 @@ def one_per_argument(interface: Interface, given: Sequence[Any]) -> Sequence[Any
         return [*given[: len(wanted) - 1], dict(zip(members, given[len(wanted) - 1 :], strict=True))]
     names = ", ".join(argument.name for argument in wanted)
     raise TypeError(f"{interface.name}: takes {len(wanted)} arguments ({names}), but was given {len(given)}")
+
+
+def has_split_structs(interface: Interface) -> bool:
+    return any(getattr(argument, "member_at", None) is not None for argument in interface.arguments)
+
+
+def _members_given(where: str, names: list[str], given: Sequence[Any]) -> Sequence[Any]:
+    """One value for each name, if a struct such as that of `a.x` and `a.y` was given whole."""
+    groups = {head: list(group) for head, group in itertools.groupby(names, lambda name: name.partition(".")[0])}
+    if len(given) != len(groups):
+        return given
+    values: list[Any] = []
+    for (head, group), value in zip(groups.items(), given, strict=True):
+        inner = [name.partition(".")[2] for name in group]
+        members = list(dict.fromkeys(name.partition(".")[0] for name in inner))
+        if group == [head] or (len(group) == 1 and not isinstance(value, Mapping | tuple)):
+            values.append(value)
+        elif isinstance(value, Mapping) and set(value) == set(members):
+            values += _members_given(where, inner, [value[member] for member in members])
+        elif isinstance(value, tuple | list) and len(value) == len(members):
+            values += _members_given(where, inner, value)
+        else:
+            raise TypeError(f"{where}: {head} is a struct; pass a dict or a tuple of {', '.join(members)}")
+    return values
 
 
 def alias_groups(interface: Interface, given: Sequence[Any]) -> tuple[tuple[int, ...], ...]:
@@ -149,7 +177,7 @@ def buffer_data(argument: Buffer, value: Any, where: str) -> Array | NDArray[Any
             members = ", ".join(f"{member.name} at {member.offset}" for member in element.members)
             raise TypeError(f"{where} holds structs of {element.size} bytes ({members}), not {value.dtype}")
         return np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-    if isinstance(value, int | float | np.generic | Local):
+    if isinstance(value, int | float | np.generic | Local | textures.Texture):
         raise TypeError(f"{where} is a buffer, but was given a {type(value).__name__}")
     if len(scalars) != 1:
         return _narrowed(value, where, None if any(dtype_of(each).itemsize == 8 for each in scalars) else INT32)
@@ -189,13 +217,24 @@ def _bind_array(bound: Bound, argument: Buffer | Image, value: Any, where: str) 
         data, stride = _image_data(argument, value, where), _TEXEL_BYTES
         if argument.size_at is not None:
             bound.put(argument.size_at, *data.shape[-2::-1])
+    elif argument.dimensions and argument.binding is None:
+        return
+    elif argument.dimensions and value is not None:
+        texture = textures.as_texture(argument, value, where)
+        value = texture.texels
+        data, stride = buffer_data(argument, value, where), argument.stride
+        sizes = textures.description(argument, texture, data.nbytes, where)
+        if argument.texture_at is not None:
+            bound.put(argument.texture_at, *sizes)
     else:
         data, stride = buffer_data(argument, value, where), argument.stride
+        if argument.present_at is not None:
+            bound.put(argument.present_at, int(value is not None))
         if argument.bytes_at is not None:
             bound.put(argument.bytes_at, data.nbytes)
     if argument.binding is None:
         return
-    if value is None:
+    if value is None and getattr(argument, "present_at", None) is None:
         raise TypeError(f"{where} is used by the kernel, so it must be an array, not None")
     target = None
     if argument.writable and data.size:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wgpuops.kernels import running
-from wgpuops.kernels.arguments import alias_groups, bind, one_per_argument
+from wgpuops.kernels.arguments import alias_groups, bind, has_split_structs, one_per_argument
 from wgpuops.kernels.dispatch import (
     Dispatch,
     Native,
@@ -61,6 +61,7 @@ class Kernel:
         self._variants: dict[object, Form] = {((), ()): form or Form(wgsl, interface)}
         self._specialise = functools.lru_cache(maxsize=256)(specialise)
         self._repeats = Repeats()
+        self._has_split_structs = has_split_structs(interface)
 
     def __repr__(self) -> str:
         return f"Kernel({self.name}({', '.join(argument.name for argument in self.interface.arguments)}))"
@@ -73,6 +74,8 @@ class Kernel:
         Without `workgroup`, a kernel that leaves the size open gets one that divides the grid.
         `constants` sets specialisation constants or overrides, by name or by id.
         """
+        if self._has_split_structs:
+            arguments = tuple(one_per_argument(self.interface, arguments))
         key = call_key(arguments, grid, workgroup, constants)
         if repeat := self._repeats.recall(key, arguments):
             running.run(*repeat)

@@ -58,6 +58,13 @@ class Buffer:
     symbol: str | None = None
     # The original takes one element by value, which a uniform could not hold.
     by_value: bool = False
+    # A struct that holds pointers is passed as its members, named as in `matrix.rows`. This is the offset of one.
+    member_at: int | None = None
+    # Set when the kernel tests for a null pointer: a u32, which is 1 unless the caller passes None.
+    present_at: int | None = None
+    # Set for a CUDA texture or surface: its axes, and the vec4<i32> that `textures.description` gives.
+    dimensions: int = 0
+    texture_at: int | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,7 @@ class Value:
     at: int | None
     # As for a buffer.
     symbol: str | None = None
+    member_at: int | None = None
 
 
 @dataclass(frozen=True)

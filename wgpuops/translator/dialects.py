@@ -143,6 +143,7 @@ _TYPES: dict[Language, dict[str, Type]] = {
         **_LONG_LONGS,
         **dict.fromkeys(["signed char", "int8_t"], types.SIGNED_CHAR),
         **{"__half": F16, "__nv_half": F16, "nv_half": F16, "__nv_bfloat16": BF16, "nv_bfloat16": BF16},
+        **dict.fromkeys(words("cudaTextureObject_t cudaSurfaceObject_t CUtexObject CUsurfObject"), types.TEXTURE),
         **{"double": types.STRAY_DOUBLE, "ssize_t": I64, "nullptr_t": types.NULLPTR, "auto": types.AUTO},
     },
     "opencl": {
@@ -184,7 +185,7 @@ TYPE_TRAITS = frozenset(
     for name in words("""same convertible base_of integral floating_point signed enum class empty pointer array""")
 )
 # What the library asks of a type; see lower/intrinsics.py.
-_TRAITS = "__lanes __is_float __texels"
+_TRAITS = "__lanes __is_float __texels __texture"
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,6 +238,8 @@ class Dialect:
     has_address_spaces: bool = True
     # Its files hold the host's code too, and include headers that only the host needs; see front/host.py.
     has_host_code: bool = False
+    # A kernel may be given a null pointer, and a struct that holds pointers.
+    takes_host_pointers: bool = False
     # Every barrier orders buffer memory, without being asked to.
     barriers_are_fences: bool = False
     # A subgroup's threads see each other's stores to volatile workgroup memory at once.
@@ -312,7 +315,7 @@ CUDA = Dialect(
     "cuda",
     _QUALIFIERS["cuda"],
     _TYPES["cuda"],
-    library=("cuda_types", "cuda_maths", "cuda_halves", "cuda_memory", "cuda_threads", "cuda_groups"),
+    library=("cuda_types", "cuda_maths", "cuda_halves", "cuda_memory", "cuda_threads", "cuda_groups", "cuda_textures"),
     namespaces=("std",),
     macros="cuda_macros",
     exports="cuda_api",
@@ -321,6 +324,7 @@ CUDA = Dialect(
     is_cpp=True,
     has_address_spaces=False,
     has_host_code=True,
+    takes_host_pointers=True,
     barriers_are_fences=True,
     has_lockstep_volatiles=True,
 )

@@ -145,7 +145,7 @@ CUDA_REFUSED = _refused(
     {
         "WGSL has no inline PTX": "asm __asm__ __asm __cvta_generic_to_shared __cvta_generic_to_global",
         "WGSL has no tensor cores": "wmma nvcuda",
-        "a shader cannot launch another": """<<< cudaLaunchDevice cudaDeviceSynchronize cudaStreamCreateWithFlags
+        "a shader cannot launch another": """<<< cudaLaunchDevice cudaDeviceSynchronize cudaStream_t
             cudaGraphLaunch cudaGetCurrentGraphExec cudaGraphSetConditional cudaGraphConditionalHandle""",
         "WGSL has no double; use float": """double1 double2 double3 double4 make_double2 make_double3 make_double4
             __double_as_longlong __longlong_as_double __double2hiint __double2loint __hiloint2double __dadd_rn
@@ -155,9 +155,10 @@ CUDA_REFUSED = _refused(
         "WGSL has no fence that orders memory between workgroups": "__threadfence __threadfence_system",
         "a shader has no clock": "clock clock64 clock_t __nanosleep",
         "a shader has no heap": "malloc free alloca new delete",
-        "its addressing and filtering are the host's; pass a pointer": """cudaTextureObject_t cudaSurfaceObject_t
-            tex1D tex1Dfetch tex2D tex3D tex1DLayered tex2DLayered texCubemap tex2DLod surf1Dread surf1Dwrite
-            surf2Dread surf2Dwrite surf3Dread surf3Dwrite""",
+        "a texture is a plain array here": """texCubemap texCubemapLayered tex1DLod tex2DLod tex3DLod tex1DGrad
+            tex2DGrad tex3DGrad tex2Dgather""",
+        "CUDA 12 has no texture references; pass a cudaTextureObject_t": """cudaReadModeElementType
+            cudaReadModeNormalizedFloat cudaTextureType1D cudaTextureType2D cudaTextureType3D""",
         "WGSL has no clusters of workgroups": "this_cluster cluster_group",
         "WGSL has no asynchronous copies": "memcpy_async __pipeline_memcpy_async __pipeline_commit",
     }

@@ -142,7 +142,7 @@ class Image:
     encoding: str = "32"
 
     def __str__(self) -> str:
-        return f"image{self.dimensions}d"
+        return f"image{self.dimensions}d" if self.dimensions else "texture"
 
 
 @dataclass(frozen=True)
@@ -188,6 +188,8 @@ Type = Scalar | Vector | Matrix | Array | Struct | Pointer | Image | Opaque
 Written = Type | Qualified | Reference
 
 VOID, AUTO, BRACES = Opaque("void"), Opaque("auto"), Opaque("{...}")
+# CUDA's. The functions that read it say what its texels are, and how many axes it has.
+TEXTURE = Image(0)
 NULLPTR = Pointer(Opaque("nullptr"))
 BOOL = Scalar("bool", "bool", 8)
 I8, I16, I32, I64 = (Scalar(name, "int", 8 << i) for i, name in enumerate(("char", "short", "int", "long")))
@@ -275,6 +277,12 @@ def split(written: Written) -> tuple[Type, Qualifiers]:
 
 def is_empty(type_: Type) -> bool:
     return isinstance(type_, Struct) and not type_.fields
+
+
+def holds_pointers(type_: Type) -> bool:
+    if isinstance(type_, Struct):
+        return any(holds_pointers(each.type) for each in type_.fields)
+    return isinstance(type_, Pointer) or (isinstance(type_, Array) and holds_pointers(type_.element))
 
 
 def has_mutable(type_: Type) -> bool:

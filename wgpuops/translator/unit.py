@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
 
-from wgpuops.kernels.interface import Interface
+from wgpuops.kernels.interface import Buffer, Interface
 from wgpuops.translator import dialects, ir, limits
 from wgpuops.translator.dialects import Dialect
 from wgpuops.translator.errors import TranslationError
@@ -46,6 +46,7 @@ _COMMON_FILES = (
 )
 _LEADING_COMMENTS = re.compile(r"(?>(?:\s*+(?://[^\n]*|/\*.*?\*/|#version[^\n]*))*)", re.DOTALL)
 _LICENCE_WORDS = re.compile(r"copyright|licen[cs]e|\(c\)|©|SPDX", re.IGNORECASE)
+_ARCHITECTURE = "__CUDA_ARCH__"
 _KEYWORDS = frozenset(("true", "false", "const", "sizeof", *dialects.INTEGER_WORDS))
 # Python frames for source nested up to the limits.
 _STACK_DEPTH = 12_000
@@ -182,6 +183,8 @@ class Unit:
         self._is_precise = preprocessor.is_precise or (
             "precise" in self.dialect.qualifiers and any(token.text == "precise" for token in preprocessor.tokens)
         )
+        is_tested = _ARCHITECTURE in preprocessor.tested and _ARCHITECTURE in self._macros
+        self._architecture = spelled(self._macros[_ARCHITECTURE].body) if is_tested else ""
         self._outside: dict[str, list[Declared]] = {}
         for declared in found:
             if declared.declaration.owner is not None:
@@ -294,8 +297,18 @@ class Unit:
             hold_longs(module)
             keep_floats(module)
             interface = lowering.interface(module)
+            self._refuse_if_left_out(kernel, interface)
             wgsl = self._header(name, lowering.cx.stray_doubles) + print_module(module)
             return wgsl, interface, lowering.cx.subgroup_size * lowering.cx.uses_subgroups
+
+    def _refuse_if_left_out(self, kernel: Declared, interface: Interface) -> None:
+        """A kernel for a later architecture is often empty on an earlier one."""
+        buffers = [each for each in interface.arguments if isinstance(each, Buffer)]
+        if self._architecture and buffers and all(each.binding is None for each in buffers):
+            definition = self.templates.get(interface.name.partition("<")[0], kernel).declaration
+            raise definition.at.error(
+                f"this kernel does nothing where {_ARCHITECTURE} is {self._architecture}; define that as its own"
+            )
 
     def _header(self, name: str, stray_doubles: set[Token]) -> str:
         lines = [f"The kernel {name} of {Path(self.source.path).name}, translated by wgpuops."]

@@ -491,8 +491,9 @@ class DeclarationParser(ExpressionParser, ABC):
         with self._scope():
             for name, _, _ in captures:
                 self.names.declare(name)
-            parameters = self.parameters() if self.peek() == "(" else []
             qualifiers: set[str] = {"constexpr"}
+            self.modifiers(qualifiers, {})
+            parameters = self.parameters() if self.peek() == "(" else []
             self.modifiers(qualifiers, {})
             self.accept("noexcept")
             result = self.type_name() if self.accept("->") else syntax.NamedType(at, syntax.Name(at, "auto"))

@@ -11,8 +11,9 @@ from wgpuops.translator.front.tokens import Token
 
 # What kernels use of these is in the library.
 _SUPPLIED = re.compile(
-    r"""[a-z_]+ | cuda/std/[a-z_]+ | cooperative_groups/\w+\.h | sys/\w+\.h
+    r"""[a-z_]+ | cuda/std/[a-z_]+ | cooperative_groups/\w+\.h | (sys | arpa | netinet | linux)/\w+\.h
     | ( assert | ctype | errno | fcntl | float | inttypes | limits | locale | malloc | math | memory | omp | pthread
+      | dirent | dlfcn | getopt | glob | io | direct | netdb | sched | semaphore | wchar | winsock2
       | signal | stdarg | stdbool | stddef | stdint | stdio | stdlib | string | strings | time | unistd | [wW]indows
       | cuda | cuda_runtime | cuda_runtime_api | cuda_fp16 | cuda_bf16 | cooperative_groups | builtin_types
       | device_\w+ | vector_types | vector_functions | math_constants | math_functions | sm_\d+_\w+ ) \.h""",

@@ -89,7 +89,8 @@ class Parser(DeclarationParser):
             self.modifiers(set(), attributes := dict[str, list[Expression]]())
             if self._at_declaration() and self.peek() != ";":
                 self.position = start
-            elif attributes:
+                return list(self._declaration(local=True))
+            if attributes:
                 raise self.tokens[start].error(f"'{min(attributes)}' is not supported on a statement")
         at = self.token
         if at.text == "{":

@@ -66,6 +66,8 @@ class Preprocessor:
         # By position among the tokens; and the position that the expansion in hand will take.
         self._doubts: dict[int, str] = {}
         self._position = 0
+        # Every name that a conditional has tested.
+        self.tested: set[str] = set()
         # For each `#pragma pack` in force, why what follows is refused.
         self._packing: list[str] = []
         self.macros = dict(macros or {})
@@ -147,6 +149,7 @@ class Preprocessor:
     def _holds(self, name: Token, rest: list[Token]) -> bool:
         if not rest:
             raise name.error(f"#{name.text} needs a condition")
+        self.tested.update(token.text for token in rest)
         if name.text in ("ifdef", "ifndef"):
             return (rest[0].text in self.macros) == (name.text == "ifdef")
         tokens = [

@@ -79,6 +79,7 @@ struct coalesced_group {
     template <class V> inline V shfl(V x, uint rank) const { return from_lane(x, lane_of_rank(lanes, rank)); }
     template <class V> inline V shfl_up(V x, uint by) const { return shfl(x, thread_rank() - by * (thread_rank() >= by)); }
     template <class V> inline V shfl_down(V x, uint by) const { return shfl(x, thread_rank() + by * (thread_rank() + by < size())); }
+    inline uint ballot(int yes) const { return ranks_among(warp_ballot(yes), lanes); }
     inline int any(int yes) const { return __any_sync(lanes, yes); }
     inline int all(int yes) const { return __all_sync(lanes, yes); }
 };
@@ -123,6 +124,11 @@ WARP_REDUCTION(and, bit_and) WARP_REDUCTION(or, bit_or) WARP_REDUCTION(xor, bit_
 
 }
 
+uint ranks_among(uint chosen, uint lanes) {
+    uint ranks = 0;
+    for (uint rank = 0; lanes != 0; rank++, lanes &= lanes - 1) ranks |= (chosen >> ctz(lanes) & 1) << rank;
+    return ranks;
+}
 uint lane_of_rank(uint lanes, uint rank) {
     for (uint skipped = 0; skipped < min(rank, 32u); skipped++) lanes &= lanes - 1;
     return ctz(lanes) & 31;

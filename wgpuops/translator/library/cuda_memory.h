@@ -39,7 +39,7 @@ namespace cuda_api {
 LOAD(__ldg) LOAD(__ldca) LOAD(__ldcg) LOAD(__ldcs) LOAD(__ldlu) LOAD(__ldcv)
 STORE(__stcg) STORE(__stcs) STORE(__stwb) STORE(__stwt)
 
-#define UNIT(X) decltype(__is_same(X, void) ? uchar() : X())
+#define UNIT(X) std::conditional_t<__is_same(X, void), uchar, X>
 // The copy of one whole object is how C++ reinterprets bits, and needs no pointers.
 template <class X, class Y> inline void memcpy(X *target, const Y *source, ulong bytes) {
     typedef UNIT(X) To;

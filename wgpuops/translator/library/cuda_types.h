@@ -24,6 +24,9 @@ struct dim3 {
     inline operator uint3() const { return {x, y, z}; }
 };
 
+struct cudaExtent { size_t width, height, depth; };
+struct cudaPitchedPtr { void *ptr; size_t pitch, xsize, ysize; };
+
 struct [[vector]] alignas(4) half2 { half x, y; };
 struct [[vector]] alignas(4) nv_bfloat162 { bfloat x, y; };
 typedef half2 __half2;

@@ -8,7 +8,7 @@ from wgpuops.kernels import interface as described
 from wgpuops.runtime.capabilities import Capabilities
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.front import syntax
-from wgpuops.translator.lower import arithmetic, constants, doubles, memory, regions
+from wgpuops.translator.lower import arithmetic, constants, doubles, memory, pointers, regions
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.values import Address, Raw, Region, Texture, Typed, Value
 from wgpuops.translator.types import BOOL, F32, I32, U32, Array, Image, Matrix, Pointer, Scalar, Struct, Type, Vector
@@ -25,6 +25,8 @@ class Argument:
     rule: layout.Rule = "c"
     # Its full name, if it is a variable that the host sets and no parameter.
     symbol: str | None = None
+    # Its offset, if it is a member of a struct that is passed in parts.
+    member_at: int | None = None
 
 
 def _fits_uniform(type_: Type, nested: bool = False) -> bool:
@@ -67,12 +69,16 @@ class Arguments:
         cx.visit(argument.declaration)
         if isinstance(type_, Pointer) and isinstance(type_.target, Pointer):
             raise cx.fail("WGSL has no pointers to pointers")
+        if type_ is types.TEXTURE:
+            return self._texture(argument, position)
         if isinstance(type_, Image):
             return self._image(argument, type_, position)
         if isinstance(type_, Pointer) and type_.qualifiers.space == "workgroup":
             return self._local_memory(argument, type_, position)
         if isinstance(type_, Pointer):
             return replace(self._buffer(argument, type_.target, position), type=type_)
+        if cx.language.takes_host_pointers and types.holds_pointers(type_):
+            return self._in_parts(argument)
         if isinstance(type_, types.Opaque):
             raise cx.fail(f"a kernel cannot take a {type_}")
         doubles.refuse_stored(cx, type_)
@@ -92,6 +98,31 @@ class Arguments:
         if argument.kind == "value" or cx.dialect.arguments != "blocks":
             return memory.new_local(cx, argument.declaration, argument.name, type_, value)
         raise cx.fail(f"'{argument.name}' is a uniform, and cannot be written")
+
+    def _in_parts(self, argument: Argument) -> Value:
+        """A struct that holds pointers, put together from an argument for each member."""
+        cx, struct = self.cx, argument.type
+        if not isinstance(struct, Struct) or argument.symbol or any(each.is_reference for each in struct.fields):
+            raise cx.fail(f"'{argument.name}' holds pointers, which only a parameter or its members can be")
+        members = []
+        for field, offset in zip(struct.fields, layout.offsets(struct, "c"), strict=True):
+            key = (argument.declaration, field)
+            declaration = cx.known.results.setdefault(key, replace(argument.declaration))
+            name, at = f"{argument.name}.{field.name}", (argument.member_at or 0) + offset
+            value = self.add(Argument(declaration, name, field.type, "value", member_at=at))
+            members.append(
+                pointers.field_offset(cx, field, value) if isinstance(value, Address) else memory.read(cx, value)
+            )
+        return memory.new_local(cx, argument.declaration, argument.name, struct, ir.Construct(struct, tuple(members)))
+
+    def _texture(self, argument: Argument, position: int) -> Texture:
+        texel, dimensions = self.cx.facts.textures.get(argument.declaration, (F32, 1))
+        size = self.cx.parameter(f"{argument.name}_texture", Vector(I32, 4), position)
+        address, describe = self._buffer(replace(argument, kind="pointer"), texel, position), self._describers.pop()
+        self._describers.append(
+            lambda: replace(_as_buffer(describe()), dimensions=dimensions, texture_at=self._at(size))
+        )
+        return Texture(types.TEXTURE, argument.name, position, address, size, argument.declaration)
 
     def view(self, argument: Argument, earlier: Value) -> Value:
         """Another GLSL block at the same binding."""
@@ -116,7 +147,7 @@ class Arguments:
         field = cx.parameter(argument.name, lanes or stored, argument.declaration)
         original, held = layout.describe(type_, argument.rule), layout.describe(stored, "wgsl")
         self._describers.append(
-            lambda: described.Value(argument.name, original, held, self._at(field), argument.symbol)
+            lambda: described.Value(argument.name, original, held, self._at(field), argument.symbol, argument.member_at)
         )
         if lanes:
             whole = ir.Construct(type_, tuple(regions.field_of(field, each) for each in lanes.fields))
@@ -149,23 +180,32 @@ class Arguments:
     def _buffer(self, argument: Argument, target: Type, position: int) -> Address:
         address, start = self._storage(argument, _element(target), position)
         region, element = self._region_of(address), layout.describe(_element(target), argument.rule)
-        symbol, by_value = argument.symbol, argument.kind == "value"
+        by_value = argument.kind == "value" and not isinstance(argument.type, Pointer)
+        unbound = described.Buffer(
+            argument.name, element, None, False, symbol=argument.symbol, by_value=by_value, member_at=argument.member_at
+        )
+        presence = None
+        if (
+            self.cx.language.takes_host_pointers
+            and argument.type is not types.TEXTURE
+            and not (by_value or argument.symbol)
+        ):
+            presence = self.cx.parameter(f"{argument.name}_is_given", U32, position)
+        region.presence = presence if len(region.positions) == 1 and start is None else None
 
         def describe() -> described.Buffer:
             variable = region.variable
             if start is not None and self._at(start) is None:
-                return described.Buffer(argument.name, element, None, False, symbol=symbol, by_value=by_value)
+                return unbound
             size = self.cx.parameter(f"{variable.name}_bytes", U32, region) if region in self.cx.sized else None
-            return described.Buffer(
-                argument.name,
-                element,
-                variable.binding,
-                variable.written,
-                _stride(region),
-                self._at(start),
-                self._at(size),
-                symbol,
-                by_value,
+            return replace(
+                unbound,
+                binding=variable.binding,
+                writable=variable.written,
+                stride=_stride(region),
+                start_at=self._at(start),
+                bytes_at=self._at(size),
+                present_at=self._at(presence),
             )
 
         self._describers.append(describe)
@@ -250,6 +290,11 @@ class Arguments:
         block = self.cx.block_type
         self.offsets = {f.wgsl_name: at for f, at in zip(block.fields, layout.offsets(block, "wgsl"), strict=True)}
         return tuple(describe() for describe in self._describers)
+
+
+def _as_buffer(argument: described.Argument) -> described.Buffer:
+    assert isinstance(argument, described.Buffer)
+    return argument
 
 
 def _stride(region: Region) -> int:

@@ -42,6 +42,8 @@ class Facts:
     # Likewise for variables: each one's key -> the keys and sizes of all that share an array with it.
     pools: dict[Hashable, dict[Hashable, int]] = field(default_factory=dict)
     texels: dict[int, Scalar] = field(default_factory=dict)
+    # For each of CUDA's textures: the type of a texel, and how many axes it has.
+    textures: dict[Hashable, tuple[Type, int]] = field(default_factory=dict)
     # Pointer variables that a function may change through a reference.
     movable: set[Hashable] = field(default_factory=set)
     # The variables that the host sets and the kernel uses.

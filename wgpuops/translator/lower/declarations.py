@@ -250,7 +250,15 @@ def outside_value(cx: Context, declared: Declared, arguments: list[Entity] | Non
             value = _global_variable(cx, chosen.declaration, key)
         cx.block += steps
     assert isinstance(value, Value)
+    if "host_constant" in declaration.qualifiers and isinstance(value, Typed | Raw):  # its type need not be const
+        return replace(value, qualifiers=_declared_qualifiers(cx, declared))
     return value
+
+
+def _declared_qualifiers(cx: Context, declared: Declared) -> types.Qualifiers:
+    assert isinstance(declared.declaration, syntax.Variable)
+    with cx.within(declared.scope):
+        return types.split(resolve.declared_type(cx, declared.declaration.type))[1]
 
 
 def _global_variable(cx: Context, declaration: syntax.Variable, key: Hashable) -> Value:

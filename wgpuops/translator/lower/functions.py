@@ -90,17 +90,49 @@ def invoke(cx: Context, match: Match, arguments: Sequence[Value], this: Value | 
         if _is_deduced(match.result):
             raise cx.fail(f"the type of '{function.name}' is not known yet")
         result = constants.zero(types.split(match.result)[0])
+    elif isinstance(match.result, FunctionType):
+        result = _chosen_function(cx, match, passed)
     elif _is_inlined(match, passed, this):
         with cx.following(cx.inlining | {function}, cx.unreached):
             result = _inline(cx, match, passed, this)
     else:
         with cx.following(frozenset(), frozenset()):
-            result = _call_instance(cx, match, passed, this)
+            try:
+                result = _call_instance(cx, match, passed, this)
+            except TranslationError as error:
+                is_constant = "constexpr" in function.qualifiers and all(isinstance(x, ir.Literal) for x in passed)
+                if not is_constant or error.reason != _recursion(function):
+                    raise
+                result = _call_instance(cx, match, passed, this, is_specialised=True)  # which may end the recursion
     for target, copy in copies:
         memory.store(cx, target, arithmetic.convert(cx, memory.load(cx, copy), target.type))
     if match.rounds_to and isinstance(result, ir.Expression) and types.scalar_of(result.type) is F32:
         return arithmetic.with_lanes(cx, result, F16)
     return construction.as_declared(cx, result, match.result)
+
+
+def _chosen_function(cx: Context, match: Match, passed: list[Value]) -> Value:
+    """The result of a function that only picks among functions, by tests whose answers are known."""
+    with cx.resolving(object(), ""), cx.within(_function_scope(cx, match, None)):
+        _bind(cx, match, passed)
+        waiting = list(match.declaration.body.statements)
+        while waiting:
+            match waiting.pop(0):
+                case syntax.Jump(keyword="return", value=syntax.Expression() as value):
+                    return construction.coerce(cx, cx.evaluate(value), types.split(match.result)[0])
+                case syntax.Block(statements=inner):
+                    waiting[:0] = inner
+                case syntax.If() as test:
+                    waiting[:0] = test.then if cx.constant(test.condition, "this condition").value else test.otherwise
+                case syntax.Switch() as switch:
+                    labels = [[x and cx.integer(x, "a case") for x in each] for each, _ in switch.cases]
+                    selector: int | None = cx.integer(switch.selector, "this selector")
+                    selector = selector if any(selector in each for each in labels) else None
+                    first = next((i for i, each in enumerate(labels) if selector in each), len(labels))
+                    waiting[:0] = [each for _, body in switch.cases[first:] for each in body]
+                case _:
+                    break
+    raise cx.fail("a function that returns a function may only test constants and return")
 
 
 def _is_deduced(result: Written) -> bool:
@@ -245,18 +277,20 @@ def _inline(cx: Context, match: Match, passed: list[Value], this: Value | None) 
         return construction.coerce(cx, result, resolve.complete(cx, types.split(written)[0]), match.scope.in_library)
 
 
-def _call_instance(cx: Context, match: Match, passed: list[Value], this: Value | None) -> Value:
+def _call_instance(
+    cx: Context, match: Match, passed: list[Value], this: Value | None, is_specialised: bool = False
+) -> Value:
     function = match.declaration
     signature = Signature(cx, may_recur=function.body.mentions[function.name] > 0 and not match.scope.in_library)
     inner_this = None if this is None else signature.add("object", this)
     inner: list[Value] = []
     for parameter, value in zip(match.sources, passed, strict=True):
-        if "specialised" in parameter.attributes and isinstance(value, ir.Literal):
+        if (is_specialised or "specialised" in parameter.attributes) and isinstance(value, ir.Literal):
             signature.key.append(value)
             inner.append(Fixed(value.type, value))
         else:
             inner.append(signature.add(parameter.name, value))
-    identity = (function, match.declared.scope, *match.arguments)
+    identity = (function, match.declared.scope, *match.arguments, *(signature.key if is_specialised else ()))
     key = (*identity, *signature.key)
     frame = cx.instances.get(key)
     if frame is None:
@@ -333,8 +367,8 @@ def _write_instance(cx: Context, match: Match, frame: Frame, inner: list[Value],
     function.comment = "" if match.scope.in_library else declaration.comment
     if not isinstance(frame.result, Reference):
         frame.result = types.split(frame.result)[0]
-    if isinstance(resolve.complete(cx, types.split(frame.result)[0]), Image | FunctionType):
-        raise cx.fail("a function cannot return an image or a function")
+    if isinstance(resolve.complete(cx, types.split(frame.result)[0]), Image):
+        raise cx.fail("a function cannot return an image")
     with cx.within(cx.scope, frame), cx.within(_function_scope(cx, match, this)), cx.writing(function.body):
         _bind(cx, match, [_variable(cx, match, i, value) for i, value in enumerate(inner)])
         if declaration.name == "#constructor" and isinstance(this, Place):

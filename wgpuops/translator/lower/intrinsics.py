@@ -221,6 +221,14 @@ def _exchange_memory(cx: Context) -> Value:
 def _image_primitive(cx: Context, name: str, image: Texture, given: list[Entity]) -> Value:
     if name == "size":
         return image.size
+    if name == "texture":
+        assert isinstance(given[0], Written) and isinstance(given[1], ir.Literal)
+        use = (resolve.complete(cx, types.split(given[0])[0]), int(given[1].value))
+        if image.key not in cx.facts.textures:
+            cx.revise()
+        if cx.facts.textures.setdefault(image.key, use) != use:
+            raise cx.fail(f"'{image.name}' is used with two types of texel, or two numbers of axes")
+        return Address(Pointer(use[0]), image.texels.region, image.texels.offset)
     if name == "layered":
         return constants.literal(BOOL, image.type.layered)
     if name in ("channels", "encoding"):

@@ -32,9 +32,12 @@ def offset_of(cx: Context, address: Address) -> ir.Expression:
 
 def is_present(cx: Context, value: Value) -> ir.Expression:
     address = convert(cx, value, ANY)
+    presence = address.region.presence if address.region else None
+    is_given = arithmetic.convert(cx, presence, BOOL) if presence else constants.literal(BOOL, True)
     if not address.may_be_null:
-        return constants.literal(BOOL, True)
-    return arithmetic.binary(cx, "!=", offset_of(cx, address), NULL)
+        return is_given
+    is_set = arithmetic.binary(cx, "!=", offset_of(cx, address), NULL)
+    return ir.Operator(BOOL, (is_given, is_set), "&&") if presence else is_set
 
 
 def aim(cx: Context, target: Target, address: Address) -> ir.Expression:

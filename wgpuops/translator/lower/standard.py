@@ -61,16 +61,19 @@ def _match(cx: Context, candidate: Declared, arguments: Sequence[Value], given: 
     return Match(candidate, function, scope, scope.arguments, wanted, parameters, result, rounds_to)
 
 
-def _deduce(cx: Context, pattern: syntax.Node, actual: Entity, names: set[str], found: Bindings) -> None:
+def _deduce(
+    cx: Context, pattern: syntax.Node, actual: Entity, names: set[str], found: Bindings, decays: bool = True
+) -> None:
     match pattern:
         case syntax.NamedType():
-            _deduce(cx, pattern.name, actual, names, found)
+            _deduce(cx, pattern.name, actual, names, found, decays)
         case syntax.ReferenceTo() | syntax.QualifiedType():
-            _deduce(cx, pattern.target, actual, names, found)
+            _deduce(cx, pattern.target, actual, names, found, decays)
         case syntax.PointerTo() if isinstance(actual, Pointer | Array):
-            _deduce(cx, pattern.target, actual.target if isinstance(actual, Pointer) else actual.element, names, found)
+            target = actual.target if isinstance(actual, Pointer) else actual.element
+            _deduce(cx, pattern.target, target, names, found, decays=False)
         case syntax.Name(arguments=None) if pattern.text in names:
-            found.setdefault(pattern.text, Pointer(actual.element) if isinstance(actual, Array) else actual)
+            found.setdefault(pattern.text, Pointer(actual.element) if isinstance(actual, Array) and decays else actual)
         case syntax.Name(arguments=list(arguments)) if not pattern.text.startswith("__"):
             for inner, given in zip(arguments, deduction.parts(cx, actual)[1] or [actual], strict=False):
                 _deduce(cx, inner, given, names, found)

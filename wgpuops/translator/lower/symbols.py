@@ -9,7 +9,7 @@ from wgpuops.translator.lower.arguments import Argument
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.scopes import Declared
 from wgpuops.translator.lower.values import Address, Raw, Typed, Value
-from wgpuops.translator.types import CONST, Array, Pointer, Qualifiers, Reference, Written
+from wgpuops.translator.types import Array, Image, Pointer, Qualifiers, Reference, Written
 
 
 def add_known(cx: Context) -> None:
@@ -26,7 +26,6 @@ def symbol(cx: Context, declared: Declared) -> Value:
     with cx.within(declared.scope, cx.entry), cx.writing(cx.prologue):
         type_, qualifiers = types.split(resolve.declared_type(cx, declaration.type))
         is_constant = "host_constant" in declaration.qualifiers
-        qualifiers |= CONST if is_constant else types.PLAIN
         element = resolve.complete(cx, type_.element if isinstance(type_, Array) else type_)
         if cx.unevaluated:
             return memory.imagined(cx, Reference(type_, qualifiers))
@@ -36,15 +35,14 @@ def symbol(cx: Context, declared: Declared) -> Value:
             cx.revise()
         (name,) = declaration.attributes["symbol"]
         assert isinstance(name, syntax.Text)
-        if is_constant and not isinstance(type_, Array | Pointer):
+        if isinstance(type_, Image) or (is_constant and not isinstance(type_, Array | Pointer)):
             place = cx.arguments.add(Argument(declaration, declaration.name, type_, "constant", symbol=name.value))
         else:
             argument = Argument(declaration, declaration.name, Pointer(element), "pointer", symbol=name.value)
             address = cx.arguments.add(argument)
             assert isinstance(address, Address)
             place = replace(memory.target_of(cx, address), type=type_)
-    assert isinstance(place, Typed | Raw)
-    cx.resolved[declared] = place = replace(place, qualifiers=qualifiers)
+    cx.resolved[declared] = place = replace(place, qualifiers=qualifiers) if isinstance(place, Typed | Raw) else place
     return place
 
 

@@ -35,6 +35,8 @@ class Region:
     rule: layout.Rule = "c"
     # The kernel's arguments that lie in it.
     positions: list[int] = field(default_factory=list)
+    # For one argument that may be a null pointer: the uniform that says it is not.
+    presence: ir.Expression | None = None
     # The variables that lie in it, by their keys among the facts, and their sizes.
     members: dict[Hashable, int] = field(default_factory=dict)
 
@@ -143,6 +145,8 @@ class Texture:
     position: int
     texels: Address
     size: ir.Expression
+    # What the facts know a CUDA texture by.
+    key: Hashable = None
 
 
 @dataclass(slots=True, unsafe_hash=True)
