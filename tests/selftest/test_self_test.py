@@ -21,11 +21,13 @@ LARGE_GPU = Capabilities(
 
 def shaders_of(limits):
     """The label and workgroup size of each."""
-    graphs = (
-        trace(case.run, *(np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in case.inputs))
-        for case in cases(limits)
-    )
-    shaders = {launch.shader for graph in graphs for launch in plan(graph, limits).launches}
+    shaders = set()
+    for case in cases(limits):
+        graph = trace(case.run, *(np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in case.inputs))
+        own = replace(limits, fast=True, f16=True, byte_products=True) if case.fast else limits
+        launches = plan(graph, own).launches
+        assert case.fast == any(launch.shader.label.endswith(("halves", "bytes")) for launch in launches), case.name
+        shaders |= {launch.shader for launch in launches}
     return {(shader.label, int(re.search(r"@workgroup_size\((\d+)", shader.source)[1])) for shader in shaders}
 
 
@@ -33,7 +35,7 @@ def test_the_cases_reach_every_kernel_and_workgroup_size():
     shaders = shaders_of(LARGE_GPU)
     templates = ROOT / "wgsl"
     kernels = [path for path in templates.rglob("*.wgsl") if re.search(r"^fn run\(", path.read_text("utf-8"), re.M)]
-    assert {label for label, _ in shaders} == {
+    assert {label.split()[0] for label, _ in shaders} == {
         path.relative_to(templates).with_suffix("").as_posix() for path in kernels
     }
     assert {("rows", 1024), ("quantized/rows", 128), ("quantized/rows", 256)} <= shaders

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 import wgpuops as wo
 from wgpuops.cli._model_inputs import add_input_arguments, model_inputs, varying_sizes
+from wgpuops.graph.precision import PRECISIONS
 from wgpuops.ops.arguments import checked_shape
 from wgpuops.ops.dtypes import device_dtype
 from wgpuops.runtime import Capabilities
@@ -50,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--gallery", type=Path, metavar="DIR", help="instead, write a site that checks every op")
     parser.add_argument("--single-file", action="store_true", help="write one HTML file that opens from disk")
     parser.add_argument("--no-demo", action="store_true", help="leave out the page and the example that it holds")
+    parser.add_argument("--precision", choices=PRECISIONS, help="fast: float16 and quantised products round")
     parser.add_argument("--float64", choices=["refuse", "float32"], default="refuse", help="for float64 arithmetic")
     page = parser.add_argument_group("the demo page")
     page.add_argument("--title")
@@ -64,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
         from wgpuops.web.gallery import export_gallery
 
         given = args.target, args.single_file, args.no_demo, args.title, args.description, args.labels, args.mean
-        if any([*given, args.std, args.inputs, args.dim, args.random]):
+        if any([*given, args.std, args.precision, args.inputs, args.dim, args.random]):
             raise ValueError("--gallery takes its folder and nothing else")
         path = export_gallery(args.gallery)
     elif args.target is None:
@@ -102,6 +104,7 @@ def _export(args: argparse.Namespace) -> Path:
         *example,
         path=args.output,
         sizes=varying_sizes(args) or None,
+        precision=args.precision,
         title=args.title,
         description=args.description,
         labels=labels,

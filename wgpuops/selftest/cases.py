@@ -43,6 +43,8 @@ class Case(NamedTuple):
     inputs: tuple[Data, ...]
     # Makes the call, given the op or its definition and then the inputs.
     call: Callable[..., Any]
+    # For `precision="fast"`, which only compiled functions have.
+    fast: bool = False
 
     def run(self, *inputs: Any) -> Any:
         return self.call(getattr(ops, self.op), *inputs)
@@ -57,7 +59,7 @@ def _case(family: str, name: str, *inputs: Data, **settings: Any) -> Case:
 
 
 def cases(limits: Capabilities) -> list[Case]:
-    arithmetic = [*_elementwise(), *_rows(), *_reductions(), *_products(limits), *_attention()]
+    arithmetic = [*_elementwise(), *_rows(), *_reductions(), *_products(limits), *_fast_products(), *_attention()]
     return [*arithmetic, *_images(), *_movement(), *_ordering()]
 
 
@@ -109,6 +111,18 @@ def _products(limits: Capabilities) -> Iterator[Case]:
     for bits, rows, outputs in ((4, 1, 64), (4, 1, many), (8, 3, 50), (4, 70, 64)):
         yield _quantized(bits, rows, outputs)
     yield Case("quantised", "int4 take", "take", (Data((9,), "int32"),), _quantized_rows)
+
+
+def _fast_products() -> Iterator[Case]:
+    """Large enough for packed arithmetic to pay on any device."""
+    rows, image = Data((388, 1028), "float16", (((5, 9), np.nan),)), Data((4, 64, 40, 40), "float16")
+    for case in (
+        _case("fast", "matmul in halves", rows, Data((1028, 388), "float16")),
+        _case("fast", "linear in halves", rows, Data((387, 1028), "float16")),
+        _case("fast", "conv2d in halves", image, Data((96, 64, 3, 3), "float16"), stride=2, padding=1),
+        *(_quantized(bits, 515, 1000)._replace(family="fast", name=f"int{bits} linear in bytes") for bits in (4, 8)),
+    ):
+        yield case._replace(fast=True)
 
 
 def _quantized_rows(op: Callable[..., Any], indices: Any) -> Any:

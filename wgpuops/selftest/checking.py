@@ -41,8 +41,10 @@ def check_all() -> Iterator[Outcome]:
 
 
 def check(case: Case) -> Iterator[Outcome]:
+    compiled = wo.compile(lambda *xs: case.run(*xs), precision="fast" if case.fast else "exact")
+    modes = {"compiled": compiled} if case.fast else {"eager": case.run, "compiled": compiled}
     # Each mode has numbers of its own, or a dispatch that never ran could find the right answer in reused memory.
-    for seed, (mode, function) in enumerate((("eager", case.run), ("compiled", wo.compile(lambda *xs: case.run(*xs))))):
+    for seed, (mode, function) in enumerate(modes.items()):
         yield Outcome(case.family, case.name, mode, _attempt(partial(_problem, case, function, seed)))
 
 
@@ -58,7 +60,7 @@ def _problem(case: Case, function: Callable[..., wo.Array], seed: int) -> str | 
     inputs = [each.drawn(rng) for each in case.inputs]
     actual = function(*map(wo.array, inputs)).numpy()
     error = max_error(actual, case.expected(*inputs), elementwise=case.op in ELEMENTWISE)
-    limit = tolerance(actual.dtype, winograd="Winograd" in case.name)
+    limit = tolerance(actual.dtype, winograd="Winograd" in case.name, fast=case.fast)
     if error <= limit:
         return None
     return f"error {error:.1e}, over the limit of {limit:g}" if np.isfinite(error) else "a NaN or infinity is misplaced"

@@ -11,18 +11,21 @@ import numpy as np
 
 from wgpuops.graph import Compiled
 from wgpuops.graph.declarations import Sizes
+from wgpuops.graph.precision import Precision, is_fast
 from wgpuops.ops.view import View
 from wgpuops.reference import tolerance
 from wgpuops.web.displays import Show, displays
 from wgpuops.web.expectation import expectation
 from wgpuops.web.files import Files, Json
 from wgpuops.web.pages import add_example
-from wgpuops.web.plan_files import plan_files
+from wgpuops.web.plan_files import may_round, plan_files
 from wgpuops.web.recording import Recording, record
 from wgpuops.web.sites import write_folder, write_single_file
 
 # Errors add up over a model's ops, so a page allows this many times one op's.
 _OPS_OF_ERROR = 10
+# What it allows where products may round their terms.
+_FAST_LIMIT = 0.05
 
 
 def export(
@@ -31,6 +34,7 @@ def export(
     *example: Any,
     path: str | os.PathLike[str],
     sizes: Sizes | None = None,
+    precision: Precision | None = None,
     title: str | None = None,
     description: str = "",
     labels: Sequence[str] | None = None,
@@ -41,9 +45,10 @@ def export(
 ) -> Path:
     """Write `function`, traced on `example` and `named`, as a static site in the folder `path`. No GPU is needed.
 
-    `sizes` lets axes vary, as in `wo.compile`. The demo page publishes the example and its outputs; `demo=False` leaves
-    all three out. `labels` names the classes of a row of scores, and `show` maps input and output names to the displays
-    in `wgpuops.web`. `single_file` writes the page alone, as one HTML file. Returns the folder, or that file.
+    `sizes` and `precision` are as in `wo.compile`, and by default a compiled function's own. The demo page publishes
+    the example and its outputs; `demo=False` leaves all three out. `labels` names the classes of a row of scores, and
+    `show` maps input and output names to the displays in `wgpuops.web`. `single_file` writes the page alone, as one
+    HTML file. Returns the folder, or that file.
     """
     if not callable(function):
         raise TypeError(f"export: expected a function, got {type(function).__name__}")
@@ -51,6 +56,7 @@ def export(
         raise TypeError("export: title and description must be strings")
     if single_file and not demo:
         raise ValueError("export: a single file is the demo page, so it cannot go with demo=False")
+    fast = is_fast("export", precision if precision is not None else _precision_of(function))
     target = Path(path).expanduser()
     names_page = target.suffix.lower() in (".html", ".htm") and not target.is_dir()
     if names_page and not single_file:
@@ -59,7 +65,7 @@ def export(
     recording = record(
         function, example, named, function.sizes if sizes is None and isinstance(function, Compiled) else sizes
     )
-    plan, files = plan_files(recording)
+    plan, files = plan_files(recording, fast=fast)
     heading = {"title": title or _name_of(function), "description": description}
     shown = _demo(recording, plan, files, show or {}, labels) if demo else None
     if shown and single_file:
@@ -68,6 +74,10 @@ def export(
     else:
         write_folder(target, plan, files, heading, shown)
     return target
+
+
+def _precision_of(function: Any) -> Precision:
+    return function.precision if isinstance(function, Compiled) else "exact"
 
 
 def _name_of(function: Any) -> str:
@@ -84,6 +94,7 @@ def _demo(recording: Recording, plan: Json, files: Files, show: Show, labels: Se
     inputs, outputs = displays(recording, expected, show, labels)
     views = [each for node in recording.graph.nodes for each in (*node.inputs, node.output) if isinstance(each, View)]
     limit = _OPS_OF_ERROR * max(tolerance(np.float32), *(tolerance(view.dtype) for view in views))
+    limit = _FAST_LIMIT if may_round(plan) else limit
     for port in outputs:
         is_float = np.dtype(port["dtype"]).kind == "f"
         # GPUs round differently, which can move a pixel to the next level.

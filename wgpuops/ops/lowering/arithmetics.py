@@ -20,6 +20,11 @@ class Arithmetic(NamedTuple):
         return self.name
 
     @property
+    def label(self) -> str:
+        """What a profile calls a packed one's shader."""
+        return f"gemm/core in {self.name}"
+
+    @property
     def registers_per_sum(self) -> int:
         return 2 if self.carried else 1
 

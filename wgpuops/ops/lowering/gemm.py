@@ -151,5 +151,8 @@ def gemm(
         arithmetic=arithmetic,
         width=width,
     )
+    if arithmetic.carried:
+        last = builder.launches.pop()
+        builder.launches.append(replace(last, shader=last.shader._replace(label=arithmetic.label)))
     if partial:
         reduce(builder, operands.sink(), partial, [0], "sum")

@@ -2,7 +2,7 @@
 
 export const isFirefox = () => globalThis.navigator?.userAgent?.includes("Firefox");
 
-/** With these features, and with the subgroups and workgroup memory that a plan's faster shaders may use. */
+/** With these features, and with the subgroups, float16 and workgroup memory that a plan's faster shaders may use. */
 export async function openDevice(features = []) {
   if (!globalThis.navigator?.gpu) {
     const why = globalThis.isSecureContext === false ? "this page is not on HTTPS or localhost" : "this browser lacks it";
@@ -12,7 +12,7 @@ export async function openDevice(features = []) {
   if (!adapter) throw new Error("WebGPU is not available: the browser found no GPU that it may use");
   requireFeatures(adapter, features);
   return adapter.requestDevice({
-    requiredFeatures: adapter.features.has("subgroups") ? [...features, "subgroups"] : features,
+    requiredFeatures: [...features, ...["subgroups", "shader-f16"].filter((name) => adapter.features.has(name))],
     requiredLimits: { maxComputeWorkgroupStorageSize: adapter.limits.maxComputeWorkgroupStorageSize },
   });
 }

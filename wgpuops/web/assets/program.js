@@ -16,7 +16,11 @@ const WORK_PER_BYTE = 8;
 /** The first build that suits the device. Firefox compiles large workgroup arrays too slowly for any but the last. */
 export function buildFor(plan, { features, limits, adapterInfo }) {
   const isCapable = features.has("subgroups") && !isFirefox();
-  const offers = (needs) => needs.vendors.includes(adapterInfo?.vendor) && needs.workgroupBytes <= limits.maxComputeWorkgroupStorageSize;
+  const offers = (needs) =>
+    needs.vendors.includes(adapterInfo?.vendor) &&
+    needs.workgroupBytes <= limits.maxComputeWorkgroupStorageSize &&
+    (needs.features ?? []).every((name) => features.has(name)) &&
+    (needs.language ?? []).every((name) => globalThis.navigator?.gpu?.wgslLanguageFeatures?.has(name));
   return plan.builds.find(({ needs }) => !needs || (isCapable && offers(needs)));
 }
 
