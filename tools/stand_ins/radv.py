@@ -24,8 +24,9 @@ import numpy as np
 import wgpuops as wo
 from tools.stand_ins.amd_compiler import AmdCompiler, Compiled
 from wgpuops.graph import plan, trace
+from wgpuops.ops.lowering.arithmetics import BYTES, FLOATS, HALVES, Arithmetic
 from wgpuops.ops.lowering.templates import specialised
-from wgpuops.ops.lowering.tiles import TILES, Tiling
+from wgpuops.ops.lowering.tiles import TABLES, Tiling
 from wgpuops.runtime import Capabilities, Launch, adapters
 from wgpuops.selftest.cases import Data, cases
 
@@ -55,6 +56,15 @@ PRODUCTS: list[Call] = [
     ("conv 3x3/2", partial(wo.conv2d, stride=2, padding=1), (Data((8, 64, 56, 56)), Data((128, 64, 3, 3)))),
     ("conv from RGB", partial(wo.conv2d, stride=2, padding=3), (Data((8, 3, 224, 224)), Data((64, 3, 7, 7)))),
 ]
+_QUANTIZED = wo.Quantized(np.zeros((1024, 1024), np.int8), *np.ones((2, 1024, 32), np.float32), bits=4)
+BY_ARITHMETIC: dict[Arithmetic, list[Call]] = {
+    FLOATS: PRODUCTS,
+    HALVES: [
+        (f"{name} in halves", function, tuple(Data(x.shape, "float16") for x in inputs))
+        for name, function, inputs in PRODUCTS
+    ],
+    BYTES: [("int4 linear in bytes", partial(wo.linear, weight=_QUANTIZED), (Data((1024, 1024)),))],
+}
 
 
 def capabilities_of(platform: str, backend: str, name: str, vendor_id: int, kind: str) -> Capabilities:
@@ -87,9 +97,14 @@ def faults(family: str, launch: Launch, compiled: Compiled) -> Iterator[str]:
 def check(family: str, compile_shader: Callable[..., Compiled]) -> int:
     limits = Capabilities() if family == "export" else capabilities_of(*ADAPTERS[family])
     calls = [(case.name, case.run, case.inputs) for case in cases(limits)] + PRODUCTS
+    planned = [(call, limits) for call in calls]
+    if family != "export":
+        planned += [
+            (call, replace(limits, fast=True, f16=True)) for call in BY_ARITHMETIC[HALVES] + BY_ARITHMETIC[BYTES]
+        ]
     results, wrong = {}, 0
-    for call in calls:
-        for launch in map(specialised, launches_of(call, limits)):
+    for call, own_limits in planned:
+        for launch in map(specialised, launches_of(call, own_limits)):
             if launch.shader not in results:
                 compiled = results[launch.shader] = compile_shader(launch.shader.source, zeroed=family == "export")
                 for fault in faults(family, launch, compiled):
@@ -101,16 +116,19 @@ def check(family: str, compile_shader: Callable[..., Compiled]) -> int:
 
 
 def print_tiles(compile_shader: Callable[..., Compiled]) -> None:
-    for tile in TILES:
-        with mock.patch("wgpuops.ops.lowering.gemm.tilings", return_value=[Tiling(tile, 1)]):
-            launches = [
-                specialised(launch)
-                for call in PRODUCTS
-                for launch in launches_of(call, replace(Capabilities(), slow_to_clear=False))
-                if launch.shader.label == "gemm/core"
-            ]
-        counts = [compile_shader(launch.shader.source, zeroed=False).registers for launch in launches]
-        print(tuple(tile), max(counts), flush=True)
+    for arithmetic, table in TABLES.items():
+        is_packed = arithmetic is not FLOATS
+        limits = Capabilities(slow_to_clear=False, fast=is_packed, f16=is_packed, byte_products=is_packed)
+        for tile in table:
+            with mock.patch("wgpuops.ops.lowering.gemm.tilings", return_value=[Tiling(tile, 1)]):
+                launches = [
+                    specialised(launch)
+                    for call in BY_ARITHMETIC[arithmetic]
+                    for launch in launches_of(call, limits)
+                    if launch.shader.label == arithmetic.label
+                ]
+            counts = [compile_shader(launch.shader.source, zeroed=False).registers for launch in launches]
+            print(arithmetic, tuple(tile), max(counts), flush=True)
 
 
 def main() -> int:

@@ -21,8 +21,8 @@ class Arithmetic(NamedTuple):
 
     @property
     def label(self) -> str:
-        """What a profile calls a packed one's shader."""
-        return f"gemm/core in {self.name}"
+        """What a profile calls its shader."""
+        return f"gemm/core in {self.name}" if self.carried else "gemm/core"
 
     @property
     def registers_per_sum(self) -> int:

@@ -80,10 +80,10 @@ def _as_reduction(builder: Builder, operands: Operands) -> None:
     builder.launches[first:] = [replace(each, flops=2 * each.flops) for each in builder.launches[first:]]
 
 
-def _chosen_arithmetic(builder: Builder, operands: Operands) -> Arithmetic:
+def _chosen_arithmetic(builder: Builder, operands: Operands, in_fours: bool) -> Arithmetic:
     offered = arithmetics_for(builder.capabilities, operands.view("a").dtype, operands.view("b").dtype)
-    # Half a word would have to be filled with zeros.
-    if len(offered) == 1 or not divides(2, operands.size("k")):
+    # Eight single loads for every four words take too many registers, and half a word would need filling with zeros.
+    if len(offered) == 1 or not in_fours or not divides(2, operands.size("k")):
         return FLOATS
     return builder.choose(
         "arithmetic", by_speed(*tiled_for(*map(operands.size, "bmnk")), builder.capabilities, offered)
@@ -104,9 +104,6 @@ def gemm(
 
     A side without a loader is a matrix. For the others, the caller gives the hook's `lanes` and `params`.
     """
-    arithmetic = arithmetic or _chosen_arithmetic(builder, operands)
-    batch, m, n = map(operands.size, "bmn")
-    k = operands.size("k") // arithmetic.elements_in_word
     lanes = dict(lanes or {})
     loaders = {}
     for side, line, given in (("a", "m", a), ("b", "n", b)):
@@ -116,8 +113,11 @@ def gemm(
     width = operands.lanes("n")
     if width == 4:
         lanes["out"] = "n"
-    aligned = width == 4 and all(loader.vector for loader in loaders.values())
-    use = Use.PLANNED if builder.planned else Use.ALIGNED if aligned else Use.RAGGED
+    in_fours = all(loader.vector for loader in loaders.values())
+    arithmetic = arithmetic or _chosen_arithmetic(builder, operands, in_fours)
+    batch, m, n = map(operands.size, "bmn")
+    k = operands.size("k") // arithmetic.elements_in_word
+    use = Use.PLANNED if builder.planned else Use.ALIGNED if in_fours and width == 4 else Use.RAGGED
     limits = builder.capabilities
     limits = replace(limits, registers=limits.registers - loaders["a"].registers - loaders["b"].registers)
     usual = tiled_for(batch, m, n, k)
