@@ -58,13 +58,20 @@ def assert_within(actual, expected, bound):
     assert (np.abs(actual[finite] - expected[finite]) <= bound[finite]).all()
 
 
-def check_halves(call, *arrangement, uses=HALVES):
-    def function(*arrays):
-        rest = iter(arrays)
-        return call.map_arrays(lambda _: next(rest)).apply(getattr(wo, call.op))
+def check_halves(call, turned=(False, False), uses=HALVES):
+    """Each operand lies as it is or `turned`, in rows that NaNs fill up to whole vectors."""
+    op, stored = (
+        getattr(wo, call.op),
+        [x.swapaxes(-1, -2) if turn else x for x, turn in zip(call.arrays, turned, strict=False)],
+    )
+    lengths, rest, named = [x.shape[-1] for x in stored], call.args[2:], call.kwargs
 
-    names = iter(arrangement)
-    actual = fast(function, *(place(x, next(names, "dense")) for x in call.arrays), uses=uses)
+    def function(*arrays):
+        cut = [x[..., :length] for x, length in zip(arrays, lengths, strict=True)]
+        return op(*(x.swapaxes(-1, -2) if turn else x for x, turn in zip(cut, turned, strict=True)), *rest, **named)
+
+    padded = (np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % 4)], constant_values=np.nan) for x in stored)
+    actual = fast(function, *map(np.ascontiguousarray, padded), uses=uses)
     with np.errstate(all="ignore"):
         expected, terms = call.expected(), call.map_arrays(np.abs).expected()
     underflow = max(x.size for x in call.arrays[:2]) * 2.0**-25
@@ -95,18 +102,18 @@ def scaled(draw, shape, dtype, scales):
 
 
 @settings(max_examples=10)
-@given(st.data(), st.sampled_from([(9,), (33,), (2, 18)]), st.sampled_from([2, 14, 16, 68, 202]), st.integers(9, 40))
+@given(st.data(), st.sampled_from([(9,), (33,), (2, 20)]), st.sampled_from([2, 14, 16, 68, 202]), st.integers(9, 40))
 def test_products_in_halves(halves, data, rows, inner, columns):
     op = data.draw(st.sampled_from(["matmul", "linear"]))
     a = data.draw(scaled((*rows, inner), np.float16, [1, 0.5, 0.01]))
     b = data.draw(scaled((inner, columns) if op == "matmul" else (columns, inner), np.float16, [1, 0.001]))
-    check_halves(Call(op, a, b), data.draw(layouts), data.draw(layouts))
+    check_halves(Call(op, a, b), data.draw(st.tuples(st.booleans(), st.booleans())))
 
 
 @settings(max_examples=6)
-@given(convolutions() | transposed_convolutions(), layouts)
-def test_convolutions_in_halves(halves, call, layout):
-    check_halves(call.map_arrays(lambda x: x.astype(np.float16)), layout, uses=None)
+@given(convolutions() | transposed_convolutions())
+def test_convolutions_in_halves(halves, call):
+    check_halves(call.map_arrays(lambda x: x.astype(np.float16)), uses=None)
 
 
 def test_the_error_of_halves_does_not_grow_with_the_depth(halves):
@@ -126,7 +133,7 @@ def test_special_values_and_the_range_of_halves(halves):
     b[64], b[128:], a[:, 128] = 1, -1, 60_000
     check_halves(Call("matmul", a, b))
     # Past that, an overflow shows.
-    a[:], b[:] = 0, 1
+    a, b = np.zeros_like(a[:, :128]), np.ones_like(b[:128])
     a[:, 0:8:2] = 60_000, 60_000, -60_000, -60_000
     assert not np.isfinite(fast(wo.matmul, a, b)).any()
     report = wo.verify(wo.compile(lambda a, b: a @ b, precision="fast"), a, b)
@@ -179,7 +186,7 @@ def test_every_packed_tile(monkeypatch, request, arithmetic, tile):
         if arithmetic is HALVES:
             request.getfixturevalue("halves")
             a, b = sample((rows, 2 * words), np.float16), sample((2 * words, columns), np.float16, seed=1)
-            results = check_halves(Call("matmul", a, b), "dense", "dense" if parts == 1 else "transposed")
+            results = check_halves(Call("matmul", a, b), (False, parts == 2))
         else:
             results = check_bytes(sample((rows, 4 * words)), wo.quantize(sample((columns, 4 * words)), 4 * parts))
         assert typical_error(*results) < (1.5e-3 if arithmetic is HALVES else 6e-3)
@@ -207,7 +214,7 @@ def test_what_stays_exact():
     for function, arrays, limits in [
         (wo.matmul, (x, x), GPU),
         (wo.matmul, (half, x), GPU),
-        (wo.matmul, (half[:, 1:], half[1:]), GPU),
+        (wo.matmul, (half[:, 2:], half[2:]), GPU),
         (wo.matmul, (half, half), replace(GPU, f16=False)),
         (wo.scaled_dot_product_attention, (wide, wide, wide), GPU),
         (lambda x: wo.linear(x, blocks), (x[:1],), GPU),
