@@ -55,6 +55,11 @@ class FusedStep:
         anchored = [each for each in self.anchor.inputs if isinstance(each, View)] if self.anchor else []
         return [*anchored, *views(self.sink.value)]
 
+    @property
+    def guarded_sink(self) -> Sink:
+        """The sink as it is lowered."""
+        return Sink(self.sink.view, _uncancellable(self.sink.value))
+
     def anonymous(self) -> tuple[Hashable, list[int]]:
         """A value that is equal for steps which differ only in their buffers, and the slots of those in order."""
         slots: dict[int, int] = {}
@@ -70,20 +75,25 @@ class FusedStep:
 
     def lower(self, limits: Capabilities, first_slot: int, choices: Mapping[str, str]) -> Builder:
         builder = Builder(limits, first_slot, self.name, choices)
-        value = _uncancellable(self.sink.value)
         try:
-            if self.anchor is not None:
-                self.anchor.lower(builder, Sink(self.sink.view, value))
-            else:
-                compute(builder, Sink.into(self.sink.view), value)
+            self.lower_fused(builder)
         except DeviceError:
             if len(self.nodes) == 1:
                 raise
             # Together they pass a limit of the device that each alone may meet.
             builder = Builder(limits, first_slot, self.name, choices)
-            for node in self.nodes:
-                node.lower(builder)
+            self.lower_apart(builder)
         return builder
+
+    def lower_fused(self, builder: Builder) -> None:
+        if self.anchor is not None:
+            self.anchor.lower(builder, self.guarded_sink)
+        else:
+            compute(builder, Sink.into(self.sink.view), self.guarded_sink.value)
+
+    def lower_apart(self, builder: Builder) -> None:
+        for node in self.nodes:
+            node.lower(builder)
 
 
 def _uncancellable(term: Term) -> Term:

@@ -6,9 +6,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from wgpuops.graph.attention_compounds import attention_compounds
+from wgpuops.graph.compounds import Schedule
 from wgpuops.graph.fusion import FusedStep
 from wgpuops.graph.graphs import Constant, Graph, Returned
 from wgpuops.graph.joining import fuse_with_joins
+from wgpuops.graph.row_compounds import row_compounds
+from wgpuops.graph.siblings import with_siblings_merged
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.templates import specialised
 from wgpuops.ops.view import View
@@ -109,7 +113,9 @@ def plan(
 
     `on_lowered` is given each distinct step's launches as soon as they are known, in the graph's own slots.
     """
-    steps = fuse_with_joins(graph, limits)
+    graph = with_siblings_merged(graph, limits)
+    schedule = Schedule(fuse_with_joins(graph, limits), graph, limits)
+    steps = schedule.with_compounds([*row_compounds(schedule), *attention_compounds(schedule)])
     sizes = list(graph.sizes)
     # Lowering an array of terabytes would take minutes.
     _expect_to_fit([sizes[step.output.slot] for step in steps], limits)

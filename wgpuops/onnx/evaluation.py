@@ -17,7 +17,6 @@ from wgpuops.onnx.operators.caches import Growing
 from wgpuops.onnx.operators.registry import HostArray
 from wgpuops.onnx.patterns import fused
 from wgpuops.onnx.running import run_step
-from wgpuops.onnx.siblings import with_siblings_merged
 from wgpuops.onnx.size_arrays import SizeArray
 from wgpuops.ops import Array
 from wgpuops.ops.creation import as_array
@@ -109,7 +108,7 @@ class Evaluator:
         dry_run(rehearse, list(arrays.values()))
         known = {name: value for name, value in values.items() if not isinstance(value, Array)}
         outputs = self.network.output_names
-        return with_siblings_merged(needed(fused(steps, values), outputs), known, outputs), known
+        return needed(fused(steps, values), outputs), known
 
     def _upload(self, name: str, value: HostArray) -> Array:
         """A broadcast value goes up as its distinct elements, and a weight without being copied for each trace."""

@@ -7,8 +7,9 @@ from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import full
 from wgpuops.ops.dispatch import ArrayLike, Operand, apply, operand, optional
 from wgpuops.ops.dtypes import BOOL, INT64
-from wgpuops.ops.expression import Scalar, Sink
+from wgpuops.ops.expression import Scalar, Sink, Term
 from wgpuops.ops.lowering.attend import attend
+from wgpuops.ops.lowering.attend_few import Appended, attend_few, few_operands
 from wgpuops.ops.lowering.attention_masks import Causal, Masks, ZeroRows
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.elementwise import compute
@@ -89,7 +90,9 @@ def _lower(
     scale: float | None,
     enable_gqa: bool,
     zero_rows: ZeroRows,
+    computed: tuple[Term, Appended | None] | None = None,
 ) -> None:
+    """A plan may give one query as a term that is `computed` in the kernel, and with it a write into the cache."""
     keys = key.shape[-2]
     if not keys:
         compute(builder, sink, Scalar.of(0.0))
@@ -105,7 +108,12 @@ def _lower(
         key, value = (each.insert(each.ndim - 2) for each in (key, value))
     key, value = (each.broadcast_to((*query.shape[:-2], *each.shape[-2:])) for each in (key, value))
     scale = query.shape[-1] ** -0.5 if scale is None else scale
-    attend(builder, sink, query, key, value, Masks(*masks), causal=is_causal, scale=scale, zero_rows=zero_rows)
+    settings: dict[str, Any] = {"causal": is_causal, "scale": scale, "zero_rows": zero_rows}
+    if computed:
+        operands = few_operands(sink, computed[0], key, value, Masks(*masks))
+        attend_few(builder, operands, computed[1], queries=1, **settings)
+    else:
+        attend(builder, sink, query, key, value, Masks(*masks), **settings)
 
 
 ATTENTION = Op(_OP, _check, _lower)

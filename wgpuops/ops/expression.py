@@ -119,9 +119,9 @@ def _conversion(source: DType, target: DType) -> str:
     return _FROM_UNSIGNED.get((source, wgsl_type(target)), plain)
 
 
-def as_stored(term: Term) -> Term:
+def as_stored(term: Term, dtype: DType | None = None) -> Term:
     """The value that `term` would have after a trip through memory, so that fusing changes no result."""
-    return Expr("round_to_half({0})", (term,), FLOAT16) if term.dtype == FLOAT16 else term
+    return Expr("round_to_half({0})", (term,), FLOAT16) if FLOAT16 in (term.dtype, dtype) else term
 
 
 class Sink(NamedTuple):

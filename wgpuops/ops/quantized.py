@@ -15,7 +15,8 @@ from wgpuops.ops.expression import RESULT, Sink, plus
 from wgpuops.ops.interception import interceptor
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.quantized_lookup import gather_quantized
-from wgpuops.ops.lowering.quantized_product import PANEL, SPANS, multiply_quantized
+from wgpuops.ops.lowering.quantized_product import multiply_quantized
+from wgpuops.ops.lowering.row_product import PANEL, SPANS
 from wgpuops.ops.node import Op
 from wgpuops.ops.view import Shape, View, dense
 from wgpuops.runtime import Device
@@ -226,8 +227,6 @@ def _lower(
     bits: int,
     block_size: int,
 ) -> None:
-    if block_size == shape[1]:  # One block may as well be a whole number of steps long.
-        block_size = round_up(block_size, SPANS[0])
     sink = sink.after(plus(RESULT, bias and bias.broadcast_to(sink.view.shape)))
     multiply_quantized(builder, sink, x, codes, scales, offsets, bits, block_size)
 

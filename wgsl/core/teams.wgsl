@@ -21,9 +21,9 @@ var<workgroup> exchanged: array<{{ type }}, {{ threads * count }}>;
 {#
 Defines `name(thread, subgroup_size, values)`, which combines each of `count` values over the team and gives all members
 the results. With `running`, it gives one more value: that of the first, combined over only the members before this one,
-starting from `identity`.
+starting from `identity`. A team that is sure to lie `within_subgroup` needs no `exchange`.
 #}
-{% macro across(name, type, count, combine, running=false, identity=none) %}
+{% macro across(name, type, count, combine, running=false, identity=none, within_subgroup=false) %}
 {% set results = "array<%s, %d>" % (type, count + running) %}
 fn {{ name }}(thread: u32, subgroup_size: u32, values: array<{{ type }}, {{ count }}>) -> {{ results }} {
     var total = values;
@@ -45,6 +45,7 @@ fn {{ name }}(thread: u32, subgroup_size: u32, values: array<{{ type }}, {{ coun
         distance *= 2u;
     }
 {% endfor %}
+{% if not within_subgroup %}
     // What lies beyond a subgroup meets in workgroup memory, up to sixteen at a time.
     while distance < end {
         let reach = min(distance * 16u, end);
@@ -67,6 +68,7 @@ fn {{ name }}(thread: u32, subgroup_size: u32, values: array<{{ type }}, {{ coun
         }
         distance = reach;
     }
+{% endif %}
     return {{ results }}({% for index in range(count) %}total[{{ index }}], {% endfor %}{{ "before" if running }});
 }
 {% endmacro %}

@@ -1,68 +1,172 @@
 {#
-Variables: quantization; rows (of the input, for each workgroup); span (inputs in one step, all in one block); ragged
-(the last step runs past the inputs); width (outputs that are stored together).
-Labels: m, the input's rows; k, the summed axis; n, the outputs.
+Variables: tile (lowering/row_product.py); quantization, or none for floats, whose vectors lie `along_k` or not; sets (the
+suffixes of the weights' names: one, or two for a pair); normed (the input is divided by its root mean square), with
+has_gain; ragged (the last step runs past the inputs); folded (the threads that add up their sums by shuffles).
+Labels: m, the input's rows; k, the summed axis; n, the outputs; N and K, the same two of a weight of floats.
 #}
-{% import "core/teams.wgsl" as teams with context %}
-{% set in_teams = true %}
-{% set bits, quads = quantization.bits, quantization.panel // 4 %}
-{% set per_word = 32 // bits %}
-// A few rows times a quantised weight, where the time goes to reading the weight. A workgroup streams one panel.
+{% set rows, span = range(tile.rows), tile.span %}
+{% set team, parts = threads // 4, threads // folded %}
+{% set has_offsets = accesses | selectattr("name", "in", ["offsets", "offsets2"]) | list | length > 0 %}
+// A few rows times a weight, where the time goes to reading the weight. A workgroup streams 16 outputs.
+// A thread takes four of them, and {{ span }} inputs at a step. It starts {{ tile.steps }} steps' loads before it uses any.
+{% if quantization %}
+{% set per_word = 32 // quantization.bits %}
+{% for suffix in sets %}
 {% include "quantized/weights.wgsl" %}
 
-{{ teams.exchange("vec4<f32>", rows) }}
-fn added(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> { return a + b; }
+{% endfor %}
+struct Fetched { words: array<vec4<u32>, {{ span // per_word }}>, scales: vec4<f32>, offsets: vec4<f32> }
 
-{{ teams.across("team_sum", "vec4<f32>", rows, "added") }}
-fn inputs_of(row: Offsets, k: u32) -> vec4<f32> {
+{% for suffix in sets %}
+fn fetch{{ suffix }}(output: u32, k: u32) -> Fetched {
+    let at = outputs_at{{ suffix }}(origin(), output);
+    let words = array({% for word in range(span // per_word) %}words_of{{ suffix }}(at, k / {{ per_word }}u + {{ word }}u), {% endfor %});
+    return Fetched(words, scales_of{{ suffix }}(at, k / p.block_size), offsets_of{{ suffix }}(at, k / p.block_size));
+}
+
+{% endfor %}
+{% else %}
+alias Fetched = array<mat4x4<f32>, {{ span // 4 }}>;
+
+{% for suffix in sets %}
+{% set b = "b" ~ suffix %}
+fn fetch{{ suffix }}(output: u32, k: u32) -> Fetched {
+    return Fetched(
+{% for first in range(0, span, 4) %}
+{% if along_k %}
+        transpose(mat4x4({% for lane in range(4) %}load_{{ b }}(p.{{ b }}_offset + min(output + {{ lane }}u, p.n - 1u) * p.{{ b }}_N + k + {{ first }}u), {% endfor %})),
+{% else %}
+        mat4x4({% for lane in range(4) %}load_{{ b }}(p.{{ b }}_offset + min(output, (p.n - 1u) & ~3u) + (k + {{ first + lane }}u) * p.{{ b }}_K), {% endfor %}),
+{% endif %}
+{% endfor %}
+    );
+}
+
+{% endfor %}
+{% endif %}
+struct Sums { {% for row in rows %}row{{ row }}: vec4<f32>, {% endfor %}}
+alias Inputs = array<vec4<f32>, {{ tile.rows * span // 4 }}>;
+
+fn plus_step(before: Sums, weights: Fetched, inputs: Inputs, counts: bool) -> Sums {
+    var sums = Sums();
+{% for first in range(0, span, 4) %}
+{% if quantization %}
+    let values{{ first }} = mat4x4(
+{% for position in range(first, first + 4) %}
+{% set shift = position % per_word * quantization.bits %}
+{# With offsets, scaling the sums instead would make a NaN of an infinite input. #}
+        values_of(weights.words[{{ position // per_word }}]{{ " >> vec4(16u)" if shift >= 16 }}, {{ shift % 16 }}u){{ " * weights.scales + weights.offsets" if has_offsets }},
+{% endfor %}
+    );
+{% else %}
+    let values{{ first }} = weights[{{ first // 4 }}];
+{% endif %}
+{% for row in rows %}
+    sums.row{{ row }} = {{ "sums.row%d + " % row if first }}{% for lane in range(4) %}{{ " + " if lane }}values{{ first }}[{{ lane }}] * inputs[{{ (row * span + first) // 4 }}][{{ lane }}]{% endfor %};
+{% endfor %}
+{% endfor %}
+    return Sums({% for row in rows %}select(before.row{{ row }}, before.row{{ row }} + sums.row{{ row }}{{ " * weights.scales" if quantization and not has_offsets }}, counts), {% endfor %});
+}
+
+{% for name in ["a"] + ["gain"] * has_gain %}
+fn four_of_{{ name }}(row: Offsets, k: u32) -> vec4<f32> {
 {% if ragged %}
     let last = p.k - 1u;
-    let inputs = vec4({% for lane in range(4) %}read_a(along_k(row, min(k + {{ lane }}u, last))){{ ", " if not loop.last }}{% endfor %});
+    let inputs = vec4({% for lane in range(4) %}read_{{ name }}(along_k(row, min(k + {{ lane }}u, last))){{ ", " if not loop.last }}{% endfor %});
     return select(vec4<f32>(), inputs, k + vec4(0u, 1u, 2u, 3u) <= vec4(last));
 {% else %}
-    return read_a(along_k(row, k));
+    return read_{{ name }}(along_k(row, k));
 {% endif %}
 }
 
-fn run(group: u32, thread: u32, subgroup_size: u32) {
-    let row_groups = (p.m + {{ rows - 1 }}u) / {{ rows }}u;
-    let first_row = group % row_groups * {{ rows }}u;
-    let output = (group / row_groups * {{ quads }}u + thread % {{ quads }}u) * 4u;
-    let weights = outputs_at(origin(), output);
-{% for row in range(rows) %}
+{% endfor %}
+fn four_inputs(row: Offsets, k: u32) -> vec4<f32> { return four_of_a(row, k){{ " * four_of_gain(row, k)" if has_gain }}; }
+
+var<workgroup> partial_sums: array<vec4<f32>, {{ sets | length * tile.rows * parts * 4 }}>;
+{% if normed %}
+var<workgroup> partial_squares: array<f32, {{ parts * 4 }}>;
+{% endif %}
+{% if sets | length > 1 %}
+// The second weight's result, which the sink's term names.
+var<private> partner: f32;
+{% endif %}
+
+{% for name, type in [("folded_sums", "vec4<f32>"), ("folded_squares", "f32")] %}
+fn {{ name }}(own: {{ type }}) -> {{ type }} {
+    var sum = own;
+{% for bit in range(2, folded.bit_length() - 1) %}
+    sum += subgroupShuffleXor(sum, {{ 2 ** bit }}u);
+{% endfor %}
+    return sum;
+}
+
+{% endfor %}
+fn total(which: u32, column: u32) -> f32 {
+    var sum = 0.0;
+    for (var part = 0u; part < {{ parts }}u; part++) { sum += partial_sums[(which * {{ parts }}u + part) * 4u + column / 4u][column % 4u]; }
+    return sum;
+}
+
+fn run(group: u32, thread: u32) {
+    let row_groups = (p.m + {{ tile.rows - 1 }}u) / {{ tile.rows }}u;
+    let first_row = group % row_groups * {{ tile.rows }}u;
+    let first_output = group / row_groups * 16u;
+    let output = first_output + thread % 4u * 4u;
+{% for row in rows %}
     let row{{ row }} = along_m(origin(), min(first_row + {{ row }}u, p.m - 1u));
 {% endfor %}
-    var sums: array<vec4<f32>, {{ rows }}>;
-{% for row in range(rows) %}
-    sums[{{ row }}] = vec4<f32>();
+{% for suffix in sets %}
+    var sums{{ suffix }} = Sums();
 {% endfor %}
-    for (var k = thread / {{ quads }}u * {{ span }}u; k < p.k; k += {{ threads // quads * span }}u) {
-{% for word in range(span // per_word) %}
-        let words{{ word }} = words_of(weights, k / {{ per_word }}u + {{ word }}u);
+{% set stride = team * span * tile.steps %}
+    for (var first = thread / 4u * {{ span }}u; first < p.k; first += {{ stride }}u) {
+{% for step in range(tile.steps) %}
+{% if step %}
+        // A plan knows the first of these, and then drops the test.
+        let counts{{ step }} = (p.k % {{ stride }}u == 0u) | (first + {{ step * team * span }}u < p.k);
+        let k{{ step }} = select(first, first + {{ step * team * span }}u, counts{{ step }});
+{% else %}
+        let k0 = first;
+{% endif %}
+{% for suffix in sets %}
+        let weights{{ suffix }}_{{ step }} = fetch{{ suffix }}(output, k{{ step }});
 {% endfor %}
-        let scales = scales_of(weights, k / p.block_size);
-        let offsets = offsets_of(weights, k / p.block_size);
-{% for first in range(0, span, 4) %}
-        {
-            // Scaling the sums instead would save little, and make a NaN of an infinite input.
-            let values = mat4x4(
-{% for position in range(first, first + 4) %}
-{% set shift = position % per_word * bits %}
-                values_of(words{{ position // per_word }}{{ " >> vec4(16u)" if shift >= 16 }}, {{ shift % 16 }}u) * scales + offsets,
 {% endfor %}
-            );
-{% for row in range(rows) %}
-            let x{{ row }} = inputs_of(row{{ row }}, k + {{ first }}u);
-            sums[{{ row }}] = sums[{{ row }}]{% for lane in range(4) %} + values[{{ lane }}] * x{{ row }}[{{ lane }}]{% endfor %};
+{% for step in range(tile.steps) %}
+        let inputs{{ step }} = Inputs({% for row in rows %}{% for offset in range(0, span, 4) %}four_inputs(row{{ row }}, k{{ step }} + {{ offset }}u), {% endfor %}{% endfor %});
+{% for suffix in sets %}
+        sums{{ suffix }} = plus_step(sums{{ suffix }}, weights{{ suffix }}_{{ step }}, inputs{{ step }}, {{ "counts%d" % step if step else "true" }});
 {% endfor %}
-        }
 {% endfor %}
     }
-    let totals = team_sum(thread, subgroup_size, sums);
-    if thread >= {{ quads }}u { return; }
-{% for row in range(rows) %}
-{% for lane in range(0, 4, width) %}
-    if first_row + {{ row }}u < p.m && output + {{ lane }}u < p.n { emit_out(along_n(row{{ row }}, output + {{ lane }}u), totals[{{ row }}]{{ "[%d]" % lane if width == 1 }}); }
+
+    let place = thread / {{ folded }}u * 4u + thread % 4u;
+    let is_first = thread % {{ folded }}u < 4u;
+{% if normed %}
+    var squares = 0.0;
+    for (var k = thread * 4u; k < p.k; k += {{ threads * 4 }}u) { squares += dot(four_of_a(row0, k), four_of_a(row0, k)); }
+    squares = folded_squares(squares);
+    if is_first { partial_squares[place] = squares; }
+{% endif %}
+{% for suffix in sets %}
+{% set set_index = loop.index0 %}
+{% for row in rows %}
+    sums{{ suffix }}.row{{ row }} = folded_sums(sums{{ suffix }}.row{{ row }});
+    if is_first { partial_sums[{{ (set_index * tile.rows + row) * parts * 4 }}u + place] = sums{{ suffix }}.row{{ row }}; }
 {% endfor %}
 {% endfor %}
+    workgroupBarrier();
+
+    let row = thread / 16u;
+    let column = thread % 16u;
+    if (row >= {{ tile.rows }}u) | (first_row + row >= p.m) | (first_output + column >= p.n) { return; }
+{% if normed %}
+    squares = 0.0;
+    for (var part = 0u; part < {{ parts * 4 }}u; part++) { squares += partial_squares[part]; }
+    let scale = inverseSqrt(squares / f32(p.k) + from_bits(p.eps));
+{% endif %}
+{% if sets | length > 1 %}
+    partner = total({{ tile.rows }}u + row, column){{ " * scale" if normed }};
+{% endif %}
+    emit_out(along_n(along_m(origin(), first_row + row), first_output + column), total(row, column){{ " * scale" if normed }});
 }

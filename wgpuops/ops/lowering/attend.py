@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from wgpuops.ops.dtypes import FLOAT16, FLOAT32, INT32
 from wgpuops.ops.expression import RESULT, Expr, Scalar, Sink, Term, cast, plus, times
 from wgpuops.ops.lowering.arithmetics import FLOATS
+from wgpuops.ops.lowering.attend_few import attend_few, few_operands, suits_few
 from wgpuops.ops.lowering.attention_geometry import CHUNK, TEAM, Geometry, ScoreTile
 from wgpuops.ops.lowering.attention_masks import Causal, Masks, ZeroRows
 from wgpuops.ops.lowering.builder import Builder
@@ -16,12 +17,13 @@ from wgpuops.ops.lowering.rows import RowOp, normalize_rows
 from wgpuops.ops.lowering.shader import launch
 from wgpuops.ops.lowering.windows import halves, oversized, windows
 from wgpuops.ops.view import View, dense
-from wgpuops.sizes import ceil_div, divides, exceeds, greatest, pinned, typical
+from wgpuops.sizes import ceil_div, divides, exceeds, greatest, pinned, rely_on, typical
 
 # A longer run of keys in one thread costs accuracy; a larger head runs short of registers.
 _MOST_KEYS, _LARGEST_HEAD = 16_384, 256
 # Up to this many keys, even a few workgroups finish sooner than three dispatches.
 _FEW_KEYS = 256
+_FEW_QUERIES = 4
 _SCORE_BYTES = 64 << 20
 # The first is quickest once it gives the device enough workgroups, and the second until then.
 TILES = (ScoreTile(2, 4), ScoreTile(1, 4), ScoreTile(4, 8), ScoreTile(1, 8))
@@ -40,6 +42,14 @@ def attend(
     zero_rows: ZeroRows,
 ) -> None:
     """All have the sink's leading axes. There is at least one key."""
+    queries = query.shape[-2]
+    if typical(queries) <= _FEW_QUERIES and suits_few(key, value):
+        few = few_operands(sink, query, key, value, masks)
+        fits = not oversized(builder, few) and not exceeds(_work(few), builder.capabilities.max_work)
+        if fits and builder.choose("queries", ("few", "many")) == "few":
+            rely_on(queries <= 4 * _FEW_QUERIES)
+            attend_few(builder, few, None, queries=queries, causal=causal, scale=scale, zero_rows=zero_rows)
+            return
     batch = "b" * (query.ndim - 1)
     operands = Operands.of(
         query=(query.insert(0), batch + "iD"),

@@ -39,6 +39,15 @@ class Builder:
         self._choices = choices or {}
         self._first_slot = first_slot
 
+    @property
+    def next_slot(self) -> int:
+        return self._first_slot + len(self.sizes)
+
+    def adopt(self, other: "Builder") -> None:
+        """Take over the work of a builder that began at `next_slot`."""
+        self.launches += other.launches
+        self.sizes |= other.sizes
+
     def reserve(self, view: View) -> View:
         """Give `view` a new buffer."""
         nbytes, limit = view.span[1] * view.dtype.itemsize, self.capabilities.max_buffer_bytes
@@ -47,7 +56,7 @@ class Builder:
                 f"{self.op}: an array of shape {view.shape} needs {nbytes:,} bytes, "
                 f"and this device's largest buffer is {limit:,} bytes"
             )
-        slot = self._first_slot + len(self.sizes)
+        slot = self.next_slot
         self.sizes[slot] = nbytes
         return view._replace(slot=slot)
 

@@ -5,7 +5,7 @@ from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.checks import as_long
 from wgpuops.ops.lowering.elementwise import launch_moves
 from wgpuops.ops.lowering.operands import Operands
-from wgpuops.ops.lowering.quantized_product import PANEL, Quantization
+from wgpuops.ops.lowering.row_product import PANEL, Quantization
 from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import Shape, View
 from wgpuops.runtime.launch import Fault
