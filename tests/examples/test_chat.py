@@ -8,7 +8,9 @@ import pytest
 import wgpuops as wo
 from support.backends import ROOT, missing
 from support.running import checked_device
+from wgpuops.graph import plan, trace
 from wgpuops.reference import max_error
+from wgpuops.runtime import Capabilities
 
 spec = importlib.util.spec_from_file_location("chat", ROOT / "examples/chat.py")
 chat = importlib.util.module_from_spec(spec)
@@ -69,3 +71,30 @@ def test_logits_and_greedy_tokens_are_those_of_transformers(bits):
         # The cache holds float16.
         assert max_error(wo.compile(model)(np.array(tokens[-2:-1]), np.array(17)), expected[-2]) < 2e-3
         assert max_error(model(wo.array(tokens[4:18]), wo.array(4), every=True), expected[4:18]) < 2e-3
+
+
+@pytest.mark.parametrize("bits", [16, 4])
+@pytest.mark.parametrize(("context", "each"), [(128, 5), (8192, 6)])
+def test_a_layer_takes_five_dispatches_even_in_a_browser_and_one_more_for_a_long_cache(bits, context, each):
+    def dispatches(layers):
+        model = chat.Llama(CONFIG | {"num_hidden_layers": layers}, random_weights(layers), bits, context)
+        graph = trace(model.next_token, np.array(3), np.array(0), np.array(0), temperature=0)
+        return len(plan(graph, Capabilities()).launches)
+
+    assert dispatches(3) - dispatches(1) == 2 * each
+
+
+@pytest.mark.slow
+def test_several_sampled_steps_in_one_call_are_those_of_separate_calls():
+    model, sampling = chat.Llama(CONFIG, random_weights(), 4, context=16), {"temperature": 1.5, "top_p": 0.9}
+
+    @wo.compile
+    def three_steps(token, position, seed):
+        tokens = []
+        for _ in range(3):
+            token, position = model.next_token(token, position, seed, **sampling)
+            tokens.append(token)
+        return wo.stack(tokens)
+
+    first, *later = model.generate(PROMPT, 4, seed=5, **sampling)
+    assert three_steps(np.array(first), np.array(len(PROMPT)), np.array(5)).tolist() == later

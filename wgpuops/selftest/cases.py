@@ -111,6 +111,12 @@ def _products(limits: Capabilities) -> Iterator[Case]:
     for bits, rows, outputs in ((4, 1, 64), (4, 1, many), (8, 3, 50), (4, 70, 64)):
         yield _quantized(bits, rows, outputs)
     yield Case("quantised", "int4 take", "take", (Data((9,), "int32"),), _quantized_rows)
+    yield Case("products", "a normed and gated row", "linear", (Data((1, 520)), *[Data((50, 520))] * 2), _gated_row)
+
+
+def _gated_row(linear: Callable[..., Any], x: Any, gate: Any, up: Any) -> Any:
+    normal = (ops.rms_norm if linear is ops.linear else DEFINITIONS["rms_norm"])(x, (520,), eps=1e-5)
+    return linear(normal, gate) * linear(normal, up)
 
 
 def _fast_products() -> Iterator[Case]:
@@ -155,6 +161,9 @@ def _attention() -> Iterator[Case]:
     yield _case("attention", f"{ATTENTION} causal", long, long, long, is_causal=True)
     yield _case("attention", f"{ATTENTION} in steps", wide, wide, wide, is_causal=True)
     yield _case("attention", f"{ATTENTION} over a cache", short, short, short, is_causal="end", key_lengths=50)
+    for keys, size in ((900, 64), (5000, 128)):
+        cache, query = Data((2, keys, size), "float16"), Data((8, 1, size))
+        yield _case("attention", f"{ATTENTION} of one query, {keys} keys", query, cache, cache, enable_gqa=True)
 
 
 def _images() -> Iterator[Case]:

@@ -76,7 +76,7 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
         let key{{ n }} = fetch_key(along_j(head, index{{ n }}), column, is_mine{{ n }});
         let value{{ n }} = fetch_value(along_j(head, index{{ n }}), column, is_mine{{ n }});
 {% endfor %}
-{{ absorb(layout.keys) -}}
+{{ absorb(layout.keys) }}
     }
 {% if appends %}
 
@@ -88,7 +88,7 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
         var value0 = staged_value(NEW_VALUE + column);
         if (first_row == 0u) & (team == 0u) & (place < p.j) { append(along_j(head, place), column, key0, value0); }
         if !is_mine0 { value0 = Value(); }
-{{ absorb(1) -}}
+{{ absorb(1) }}
     }
 {% endif %}
 {% for left in (512, 64, 8, 1) if left < team_count %}

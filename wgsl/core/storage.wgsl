@@ -40,11 +40,11 @@ fn store_{{ array.name }}(offset: u32, value: {{ array.type | lanes }}) {
 {% macro load_vector(array, native) %}
 fn load_{{ array.name }}(offset: u32) -> {{ array.type | lanes }} {
 {% if array.bits == 64 %}
-    let first = {{ array.name }}_data[offset >> 1u];
-    let second = {{ array.name }}_data[(offset >> 1u) + 1u];
+    let first = {{ array.buffer }}_data[offset >> 1u];
+    let second = {{ array.buffer }}_data[(offset >> 1u) + 1u];
     return {{ array.type | lanes }}(first.xy, first.zw, second.xy, second.zw);
 {% else %}
-    let stored = {{ array.name }}_data[offset >> 2u];
+    let stored = {{ array.buffer }}_data[offset >> 2u];
 {% if native %}
     return vec4<{{ array.type }}>(stored);
 {% elif array.dtype == "float16" %}
@@ -74,9 +74,9 @@ fn {{ function }}(offset: u32, value: {{ array.type }}) {
 {% endmacro %}
 {% macro load_element(array, native, function) %}
 {% if native %}
-fn {{ function }}(offset: u32) -> {{ array.type }} { return {{ array.type }}({{ array.name }}_data[offset]); }
+fn {{ function }}(offset: u32) -> {{ array.type }} { return {{ array.type }}({{ array.buffer }}_data[offset]); }
 {% else %}
-{% set word = "%s_data[offset / %du]" % (array.name, 32 // array.bits) %}
+{% set word = "%s_data[offset / %du]" % (array.buffer, 32 // array.bits) %}
 fn {{ function }}(offset: u32) -> {{ array.type }} {
     let word = {{ "atomicLoad(&%s)" % word if array.writable else word }};
     return {{ widen(array, "word", "offset %% %du" % (32 // array.bits)) }};
@@ -93,7 +93,9 @@ fn {{ function }}(offset: u32) -> {{ array.type }} {
 {% else %}
 {% set element = native or ("atomic<u32>" if array.writable else "u32") %}
 {% endif %}
-@group(0) @binding({{ loop.index0 }}) var<storage, {{ "read_write" if array.writable else "read" }}> {{ name }}_data: array<{{ element }}>;
+{% if array.buffer == name %}
+@group(0) @binding({{ array.binding }}) var<storage, {{ "read_write" if array.writable else "read" }}> {{ name }}_data: array<{{ element }}>;
+{% endif %}
 {% set one = name if array.mode == "scalar" else name ~ "_element" %}
 {% if array.writable %}
 {{ store_vector(array, native, element) if array.mode == "vector" else store_element(array, native, "store_" ~ one) -}}

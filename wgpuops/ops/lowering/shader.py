@@ -30,6 +30,9 @@ class Access(NamedTuple):
     writable: bool
     # An array that is written may be read too, at the element that is about to change.
     readable: bool
+    # The binding's number, and the name of the first array that is reached through it.
+    binding: int
+    buffer: str
 
 
 class Function(NamedTuple):
@@ -69,8 +72,9 @@ def _is_target(view: View, each: Labelled) -> bool:
 class _Interface:
     """The bindings, parameters and generated functions of one launch."""
 
-    def __init__(self, limits: Capabilities, operands: Operands, lanes: Mapping[str, str]) -> None:
-        self.limits = limits
+    def __init__(self, limits: Capabilities, operands: Operands, lanes: Mapping[str, str], shares: bool) -> None:
+        """If it `shares`, views of one buffer that are read alike have one binding, from the buffer's start."""
+        self.limits, self._shares = limits, shares
         self.bindings: list[Binding] = []
         self.accesses: list[Access] = []
         self.params: dict[str, int] = {}
@@ -86,7 +90,7 @@ class _Interface:
     def _bind(
         self, name: str, view: View, each: Labelled, lane_label: str | None, writable: bool, readable: bool = True
     ) -> None:
-        offset, _ = bound_range(view, self.limits)
+        offset = 0 if self._shares and not writable else bound_range(view, self.limits)[0]
         self.params[f"{name}_offset"] = view.offset - offset // view.dtype.itemsize
         for label in dict.fromkeys(each.labels):
             axes = each.axes(label)
@@ -103,10 +107,21 @@ class _Interface:
         # Just what the shader reaches, so that the runtime sees when that passes the end of a borrowed buffer.
         stop = view.span[1] if view.size else view.offset + 1
         reach = round_up(stop, 4 if mode == "vector" else 1) * view.dtype.itemsize
-        self.bindings.append(Binding(view.slot, offset, round_up(reach, 4) - offset, writable))
-        self.accesses.append(
-            Access(name, view.dtype.name, wgsl_type(view.dtype), 8 * view.dtype.itemsize, mode, writable, readable)
-        )
+        binding = Binding(view.slot, offset, round_up(reach, 4) - offset, writable)
+        number, buffer = len(self.bindings), name
+        if self._shares and not writable and (first := self._read_alike(view, mode)):
+            number, buffer = first.binding, first.buffer
+            binding = binding._replace(size=greatest(binding.size, self.bindings[number].size))
+        self.bindings[number : number + 1] = [binding]
+        form = view.dtype.name, wgsl_type(view.dtype), 8 * view.dtype.itemsize
+        self.accesses.append(Access(name, *form, mode, writable, readable, number, buffer))
+
+    def _read_alike(self, view: View, mode: str) -> Access | None:
+        wanted = view.slot, view.dtype.name, mode == "vector", False
+        for each in self.accesses:
+            if (self.bindings[each.binding].slot, each.dtype, each.mode == "vector", each.writable) == wanted:
+                return each
+        return None
 
     def _function(self, name: str, each: Labelled, lane_label: str | None) -> Function:
         target = result_type = None
@@ -172,7 +187,9 @@ def launch(
     The sink named by `atomic` is an array of atomics, which the template reaches by itself.
     """
     limits = builder.capabilities
-    interface = _Interface(limits, operands, lanes or {})
+    interface = _Interface(limits, operands, lanes or {}, shares=False)
+    if len(interface.bindings) + bool(fault) > limits.max_storage_buffers:
+        interface = _Interface(limits, operands, lanes or {}, shares=True)
     if fault:
         interface.bindings.append(Binding(FAULT_SLOT, 0, FAULT_BYTES, True))
         interface.params["fault"] = fault.code
