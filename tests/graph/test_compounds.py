@@ -148,6 +148,13 @@ def test_sibling_products_merge_for_any_number_of_rows(kind):
         assert_close(compiled(x), interpret(trace(function, x), [x])[0])
 
 
+def test_a_sibling_stays_apart_where_merging_would_cost_it_an_epilogue():
+    def function(x):
+        return wo.linear(x, W[:5], sample((5,))).sum(1), (x @ OTHER[:, :3]).sum(1), wo.relu(x @ W)
+
+    check(function, sample((6, 32)), count=4)
+
+
 def test_siblings_whose_readers_cross_their_rows_stay_apart():
     def function(x):
         return wo.cumsum(wo.linear(x, W).reshape(-1)), wo.linear(x, OTHER).sum(0), (x @ W.T[:, ::2]).max(1)

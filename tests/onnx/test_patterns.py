@@ -164,10 +164,3 @@ def test_self_attention_is_two_dispatches(keys):
     assert_matches_runtime(model, inputs)
     origins = plan(trace(wo.load_onnx(model), **inputs), Capabilities()).origins
     assert [each.ops for each in origins] == ["linear", ATTENTION]
-
-
-def test_sibling_gemms_merge_unless_that_would_cost_an_epilogue():
-    text = """a = Gemm <transB = 1> (x, wa, ba) b = Gemm(x, wb) c = Gemm(x, wc)
-        y = Transpose(a) z = Transpose(b) r = Relu(c)"""
-    weights = {"wa": normal(5, 8), "ba": normal(5), "wb": normal(8, 3), "wc": normal(8, 4)}
-    assert ops_of(text, {"x": normal(6, 8)}, outputs="y z r", **weights).count("linear") == 2
