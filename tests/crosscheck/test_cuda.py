@@ -179,6 +179,32 @@ def test_variables_that_the_host_sets_and_shared_memory():
     assert outcome.arrays[3] == 2
 
 
+def test_a_struct_may_hold_pointers():
+    source = """struct Shape { short width; int height; }; struct Matrix { Shape shape; float *cells, *unused; };
+    __global__ void k(Matrix m, float by) { m.cells[m.shape.width] = m.unused ? 0 : by * m.shape.height; }"""
+    members = dict(enumerate(["m.shape.width", "m.shape.height", "m.cells", "m.unused"]))
+    assert run(source, "k", 1, 3, np.float32([0, 0]), None, 2.0, members=members).arrays[2].tolist() == [0, 6]
+
+
+def test_textures_and_surfaces():
+    source = """__global__ void k(float* y, cudaTextureObject_t smooth, cudaTextureObject_t bytes,
+                                  cudaTextureObject_t line, cudaSurfaceObject_t canvas) {
+        y[0] = tex2D<float>(smooth, 1.25f, 1.0f), y[1] = tex2D<float>(smooth, -5, 0.5f), y[2] = tex2D<float>(smooth, 1, 9);
+        y[3] = tex2D<float2>(bytes, 1.25f, -0.25f).y;
+        y[4] = tex1Dfetch<int>(line, 2) + 100 * tex1Dfetch<int>(line, 3);
+        surf2Dwrite(surf2Dread<float>(canvas, 4, 0) + 1, canvas, 0, 1);
+    }"""
+    square = np.float32([[4, 8], [16, 32]])[..., None]
+    textures = (
+        backends.Texture(square, "linear", address=("clamp", "border")),
+        backends.Texture(np.uint8([[[0, 255], [0, 0]], [[0, 0], [0, 0]]]), "point", True, ("wrap", "mirror"), True),
+        backends.Texture(np.int32([[1], [2], [3]])),
+        backends.Texture(square),
+    )
+    arrays = run(source, "k", np.zeros(5, np.float32), *textures).arrays
+    assert arrays[0].tolist() == [17.5, 4, 0, 1, 3] and arrays[4].ravel().tolist() == [4, 8, 9, 32]
+
+
 def test_a_stray_write_is_reported_and_a_crash_is_survived():
     source = "__global__ void k(int* y, long at) { y[at] = 1; }"
     assert "past the end of y" in run(source, "k", np.int32([0]), 1).stray_writes[0]

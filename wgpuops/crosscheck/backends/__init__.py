@@ -1,6 +1,6 @@
 """Runs CUDA, Metal, OpenCL and GLSL kernels as they are written, without passing through WGSL."""
 
-from wgpuops.crosscheck.backends.interface import BackendUnavailable, KernelFailure, Outcome, Probe, Program
+from wgpuops.crosscheck.backends.interface import BackendUnavailable, KernelFailure, Outcome, Probe, Program, Texture
 from wgpuops.crosscheck.backends.process import DEFAULT_TIMEOUT, backend_name, run
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Outcome",
     "Probe",
     "Program",
+    "Texture",
     "backend_name",
     "run",
 ]

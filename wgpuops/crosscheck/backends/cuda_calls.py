@@ -1,8 +1,11 @@
 """What both CUDA backends do with a call: the C++ that describes its arguments, and their bytes."""
 
+import dataclasses
+import functools
+import itertools
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +16,17 @@ from wgpuops.crosscheck.backends.arguments import (
     Guarded,
     Layout,
     LayoutEvent,
-    check_count,
     is_array,
     layouts_from,
     pack,
 )
 from wgpuops.crosscheck.backends.cuda_source import DeviceCode, is_double
-from wgpuops.crosscheck.backends.interface import Call, KernelFailure, LocalMemory
+from wgpuops.crosscheck.backends.interface import Call, KernelFailure, LocalMemory, Outcome, Texture
 
 # As in describe.h.
 MAX_EVENTS = 1 << 16
+# In the order of cudaTextureAddressMode.
+ADDRESS_MODES = ("wrap", "clamp", "mirror", "border")
 _HALF_TYPES = frozenset({"half", "half2", "nv_bfloat16", "nv_bfloat162"})
 
 
@@ -35,22 +39,23 @@ class Described(NamedTuple):
     """For a pointer or an array, that of its elements."""
 
 
-class Arguments(NamedTuple):
-    parameters: list[Guarded | NDArray[np.uint8]]
-    """An array to point at, or a value's bytes."""
-    variables: list["Variable"]
-    shared_bytes: int
+class TextureUse(NamedTuple):
+    is_surface: bool
+    is_layered: bool
+    is_fetched: bool
+    """Whether it is plain memory, read by index."""
 
 
-class Variable(NamedTuple):
-    contents: NDArray[np.uint8]
-    """As many bytes as it is declared with."""
-    array: Guarded | None
+class Memory(Protocol):
+    """Where a backend runs kernels. What it is given is brought up to date when the call has ended."""
 
-    def give_back(self) -> None:
-        if self.array is not None:
-            size = min(self.array.nbytes, self.contents.size)
-            self.array.block[GUARD_BYTES : GUARD_BYTES + size] = self.contents[:size]
+    def place(self, guarded: Guarded) -> int:
+        """The array's address."""
+
+    def texture(self, texture: Texture, use: TextureUse) -> int:
+        """Its handle."""
+
+    def variable(self, number: int, contents: NDArray[np.uint8]) -> None: ...
 
 
 def spelt_for(call: Call, words: Iterable[str]) -> list[str]:
@@ -64,6 +69,7 @@ def translation_unit(code: DeviceCode, words: Sequence[str], variables: Sequence
     used = set(code.tokens.words) | set(re.findall(r"\w+", code.address))
     needs = {
         "HALVES": any(word in _HALF_TYPES or (word[:2] == "__" and ("half" in word or "bf" in word)) for word in used),
+        "TEXTURES": not used.isdisjoint(("cudaTextureObject_t", "cudaSurfaceObject_t")),
         "GROUPS": "cooperative_groups" in used,
     }
     members = "".join(
@@ -97,33 +103,87 @@ def described_by(events: NDArray[np.int32], code: DeviceCode) -> list[Described]
     return [Described(start.kind == "*", start.size, layout) for start, layout in zip(starts, layouts, strict=True)]
 
 
-def arguments_of(call: Call, code: DeviceCode, described: Sequence[Described], buffers: Buffers) -> Arguments:
-    if call.constants:
-        raise ValueError("CUDA has no specialisation constants; use macros or template arguments")
-    count = len(described) - len(call.variables)
-    own = code.parameters if len(code.parameters) == count else [f"argument {number}" for number in range(count)]
+def shared_bytes_of(call: Call) -> int:
     last = call.arguments[-1] if call.arguments else None
-    shared_bytes = last.nbytes if isinstance(last, LocalMemory) else 0
-    names = [*own, *call.variables]
-    check_count(call, [*names, "its dynamic shared memory"] if shared_bytes else names)
-    arguments = Arguments([], [], shared_bytes)
-    for position, (name, each, value) in enumerate(zip(names, described, call.arguments, strict=False)):
-        if position >= count:
-            contents = np.zeros(each.size, np.uint8)
-            array = buffers.guard(position, name, each.layout) if is_array(value) else None
-            given = pack(name, value, each.layout) if array is None else array.block[GUARD_BYTES:][: array.nbytes]
-            contents[: given.size] = given[: each.size]
-            arguments.variables.append(Variable(contents, array))
-        elif not each.is_pointer:
-            arguments.parameters.append(pack(name, value, each.layout, each.size))
-        elif value is None or (is_array(value) and not value.size):
-            arguments.parameters.append(np.zeros(8, np.uint8))
-        elif is_array(value):
-            arguments.parameters.append(buffers.guard(position, name, each.layout))
-        else:
-            packed = pack(name, value, each.layout, each.size)
-            arguments.parameters.append(Guarded(name, packed, 0))
-    return arguments
+    return last.nbytes if isinstance(last, LocalMemory) else 0
+
+
+class Binder:
+    """Turns one call's arguments into what the kernel takes. Afterwards, `outcome` has its arrays."""
+
+    def __init__(self, call: Call, code: DeviceCode) -> None:
+        if call.constants:
+            raise ValueError("CUDA has no specialisation constants; use macros or template arguments")
+        self._call, self._code, self.buffers = call, code, Buffers(call)
+        self._variables: list[tuple[Guarded, NDArray[np.uint8]]] = []
+
+    def bind(self, described: Sequence[Described], memory: Memory) -> list[NDArray[np.uint8]]:
+        """Each parameter's bytes."""
+        call, count = self._call, len(described) - len(self._call.variables)
+        own = self._code.parameters
+        names = [*(own if len(own) == count else (f"argument {n}" for n in range(count))), *call.variables]
+        positions = range(len(call.arguments) - bool(shared_bytes_of(call)))
+        structs = itertools.groupby(positions, lambda at: call.members.get(at, str(at)).partition(".")[0])
+        groups = [list(group) for _, group in structs]
+        if len(groups) != len(names):
+            raise TypeError(f"{call.kernel} takes {len(names)} arguments ({', '.join(names)}), not {len(groups)}")
+        values = []
+        for number, (name, each, group) in enumerate(zip(names, described, groups, strict=True)):
+            position, given = group[0], call.arguments[group[0]]
+            if number >= count and is_array(given):
+                array, contents = self.buffers.guard(position, name, each.layout), np.zeros(each.size, np.uint8)
+                size = min(array.nbytes, each.size)
+                contents[:size] = array.block[GUARD_BYTES:][:size]
+                self._variables.append((array, contents[:size]))
+            elif position in call.members:
+                contents = pack(name, self._struct(group, memory), each.layout, each.size)
+            elif each.is_pointer:
+                contents = pointer_to(self._address(position, name, each, memory))
+            else:
+                value = self._handle(position, name, memory) if isinstance(given, Texture) else given
+                contents = pack(name, value, each.layout, each.size)
+            if number < count:
+                values.append(contents)
+            else:
+                memory.variable(number - count, contents)
+        return values
+
+    def outcome(self, backend: str, finding: str | None = None) -> Outcome:
+        for array, contents in self._variables:
+            array.block[GUARD_BYTES:][: contents.size] = contents
+        return dataclasses.replace(self.buffers.outcome(backend, finding), uses_double=self._code.uses_double)
+
+    def _address(self, position: int, name: str, target: Described, memory: Memory) -> int:
+        given = self._call.arguments[position]
+        if given is None:
+            return 0
+        if is_array(given):
+            return memory.place(self.buffers.guard(position, name, target.layout))
+        return memory.place(Guarded(name, pack(name, given, target.layout, target.size), 0))
+
+    def _struct(self, positions: Sequence[int], memory: Memory) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for position in positions:
+            name, given = self._call.members[position], self._call.arguments[position]
+            _, *path, last = name.split(".")
+            if isinstance(given, Texture):
+                given = self._handle(position, last, memory)
+            elif given is None or is_array(given):
+                given = self._address(position, name, Described(True, 0, []), memory)
+            functools.reduce(lambda outer, part: outer.setdefault(part, {}), path, fields)[last] = given
+        return fields
+
+    def _handle(self, position: int, name: str, memory: Memory) -> int:
+        """Both kinds of object are plain integers to the compiler, so the source's words must tell them apart."""
+        texture, words = self._call.arguments[position], self._code.tokens.words
+        axes = texture.texels.ndim - 1
+        use = TextureUse(
+            is_surface=("cudaSurfaceObject_t", name) in itertools.pairwise(words),
+            is_layered=f"tex{axes - 1}DLayered" in words,
+            is_fetched=axes == 1 and "tex1Dfetch" in words,
+        )
+        self.buffers.images[position] = texels = np.array(texture.texels, order="C")
+        return memory.texture(texture._replace(texels=texels), use)
 
 
 def pointer_to(address: int) -> NDArray[np.uint8]:

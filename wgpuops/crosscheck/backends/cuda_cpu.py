@@ -1,15 +1,15 @@
 """CUDA compiled as C++ and run on the CPU. This checks a kernel's logic, not NVIDIA's compiler."""
 
 import ctypes
-import dataclasses
 import functools
 import math
 import re
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from wgpuops.crosscheck.backends.arguments import Buffers, Guarded
+from wgpuops.crosscheck.backends.arguments import Guarded
 from wgpuops.crosscheck.backends.compilers import find_compiler
 from wgpuops.crosscheck.backends.cpp_tokens import Tokens
 from wgpuops.crosscheck.backends.cpu_scheduler import (
@@ -21,18 +21,48 @@ from wgpuops.crosscheck.backends.cpu_scheduler import (
     loaded,
 )
 from wgpuops.crosscheck.backends.cuda_calls import (
+    ADDRESS_MODES,
     MAX_EVENTS,
-    arguments_of,
+    Binder,
+    TextureUse,
     described_by,
-    pointer_to,
+    shared_bytes_of,
     spelt_for,
     translation_unit,
 )
 from wgpuops.crosscheck.backends.cuda_source import SHIM, Sources
-from wgpuops.crosscheck.backends.interface import Call, Outcome, Program
+from wgpuops.crosscheck.backends.interface import Call, Outcome, Program, Texture
 
 _WARP_FUNCTION = re.compile(r"__(?:shfl|ballot|any|all|match|reduce|syncwarp|activemask)\w*|cooperative_groups")
 _ASSEMBLY = frozenset({"asm", "__asm", "__asm__"})
+
+
+class _HostMemory:
+    def __init__(self, arena: Arena, library: ctypes.CDLL, call: Call) -> None:
+        self._arena, self._names = arena, call.variables
+        self._places = (ctypes.c_void_p * len(call.variables)).in_dll(library, "shim_variables")
+
+    def place(self, guarded: Guarded) -> int:
+        return self._arena.place(guarded)
+
+    def texture(self, texture: Texture, use: TextureUse) -> int:
+        """The address of a `Texture`, as textures.h declares it."""
+        texels = texture.texels
+        if texture.as_floats:
+            texels = np.maximum(texels / np.iinfo(texels.dtype).max, -1).astype(np.float32)
+        elif texels.dtype == np.float16:
+            texels = texels.astype(np.float32)
+        start = self._arena.lend(texels.reshape(-1).view(np.uint8))
+        self._arena.watch(start, texels.nbytes, "a surface")
+        sizes, modes = [*texels.shape[-2::-1], 1, 1][:3], [*map(ADDRESS_MODES.index, texture.address), 1, 1][:3]
+        fields = np.array([start, *sizes, *modes, texture.filter == "linear", texture.normalized], np.int64)
+        return self._arena.lend(fields.view(np.uint8))
+
+    def variable(self, number: int, contents: NDArray[np.uint8]) -> None:
+        place = self._places[number]
+        ctypes.memmove(place, contents.ctypes.data, contents.size)
+        self._arena.callback(lambda: ctypes.memmove(contents.ctypes.data, place, contents.size))
+        self._arena.watch(place, contents.size, self._names[number])
 
 
 class CudaOnCpu:
@@ -47,7 +77,8 @@ class CudaOnCpu:
         return Scheduler(self._compiler, [f"-I{SHIM}"])
 
     def run(self, program: Program, call: Call) -> Outcome:
-        code, buffers = self.sources.device_code(program, call.kernel, call.variables), Buffers(call)
+        code = self.sources.device_code(program, call.kernel, call.variables)
+        binder = Binder(call, code)
         if math.prod(call.workgroup or ()) > MAX_GROUP_THREADS:
             raise ValueError(f"a CUDA block has at most {MAX_GROUP_THREADS} threads, not {call.workgroup}")
         uses_warps = any(map(_WARP_FUNCTION.fullmatch, set(code.tokens.words)))
@@ -58,25 +89,15 @@ class CudaOnCpu:
             + 'extern "C" SHIM_ENTRY void shim_run(void** slots) { shim::call(shim_kernel, slots); }\n'
             + f'extern "C" {{ SHIM_ENTRY void* shim_variables[] = {{{addresses}nullptr}}; }}\n'
         )
-        with loaded(self._binary(program.name, text, flags_for(call, uses_warps))) as library, Arena() as memory:
+        with loaded(self._binary(program.name, text, flags_for(call, uses_warps))) as library, Arena() as arena:
             events = np.zeros(4 * MAX_EVENTS + 4, np.int32)
             library.shim_describe(ctypes.c_void_p(events.ctypes.data))
-            arguments = arguments_of(call, code, described_by(events, code), buffers)
-            values = [
-                pointer_to(memory.place(each)) if isinstance(each, Guarded) else each for each in arguments.parameters
-            ]
-            if arguments.shared_bytes:
-                shared = memory.place(buffers.local(len(call.arguments) - 1, "its shared memory"), is_shared=True)
+            values = binder.bind(described_by(events, code), _HostMemory(arena, library, call))
+            if shared_bytes_of(call):
+                shared = arena.place(binder.buffers.local(len(call.arguments) - 1, "its shared memory"), is_shared=True)
                 ctypes.c_void_p.in_dll(library, "shim_dynamic_shared").value = shared
-            places = (ctypes.c_void_p * len(call.variables)).in_dll(library, "shim_variables")
-            for name, place, (contents, _) in zip(call.variables, places, arguments.variables, strict=True):
-                ctypes.memmove(place, contents.ctypes.data, contents.size)
-                memory.watch(place, contents.size, name)
-            finding = self._scheduler.dispatch(library.shim_run, [each.ctypes.data for each in values], memory, call)
-            for place, variable in zip(places, arguments.variables, strict=True):
-                ctypes.memmove(variable.contents.ctypes.data, place, variable.contents.size)
-                variable.give_back()
-        return dataclasses.replace(buffers.outcome(self.name, finding), uses_double=code.uses_double)
+            finding = self._scheduler.dispatch(library.shim_run, [each.ctypes.data for each in values], arena, call)
+        return binder.outcome(self.name, finding)
 
     def _compile(self, subject: str, text: str, flags: tuple[str, ...]) -> Path:
         return self._scheduler.library(subject, text, flags)

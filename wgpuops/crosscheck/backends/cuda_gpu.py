@@ -5,24 +5,24 @@ import dataclasses
 import functools
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wgpuops.crosscheck.backends.arguments import GUARD_BYTES, Buffers, Guarded
 from wgpuops.crosscheck.backends.cuda_calls import (
     MAX_EVENTS,
-    arguments_of,
+    Binder,
     described_by,
     pointer_to,
+    shared_bytes_of,
     spelt_for,
     translation_unit,
 )
 from wgpuops.crosscheck.backends.cuda_cpu import CudaOnCpu
+from wgpuops.crosscheck.backends.cuda_memory import GpuMemory
 from wgpuops.crosscheck.backends.cuda_source import SHIM
 from wgpuops.crosscheck.backends.interface import (
     Backend,
@@ -34,8 +34,6 @@ from wgpuops.crosscheck.backends.interface import (
     Program,
 )
 
-# On each side of an array's guard zones, so that a stray read meets no other array.
-_MARGIN_BYTES = 1 << 23
 # A GPU cannot be watched or made to run backwards, so calls up to this size are probed on the CPU.
 _PROBED_THREADS = 1 << 16
 
@@ -109,52 +107,24 @@ class NvidiaGpu:
         return outcome
 
     def _run(self, program: Program, call: Call) -> Outcome:
-        code, buffers = self._cpu.sources.device_code(program, call.kernel, call.variables), Buffers(call)
+        code = self._cpu.sources.device_code(program, call.kernel, call.variables)
+        binder, workgroup = Binder(call, code), call.workgroup or (1, 1, 1)
         text = translation_unit(code, spelt_for(call, code.tokens.words), call.variables, "gpu.h")
-        compiled, workgroup = self._compiled(program.name, text, call.variables), call.workgroup or (1, 1, 1)
+        compiled = self._compiled(program.name, text, call.variables)
         # Loading it afresh gives its variables their first values.
         module = self._cuda.Module()
         module.load(compiled.binary)
         events = np.zeros(4 * MAX_EVENTS + 4, np.int32)
-        with self._lent([events.view(np.uint8)], margin=0) as (address,):
+        with GpuMemory(self._cuda) as memory:
+            address = memory.lend(events.view(np.uint8))
             self._launch(module.get_function("shim_describe"), (1, 1, 1), (1, 1, 1), [pointer_to(address)])
-        arguments = arguments_of(call, code, described_by(events, code), buffers)
-        arrays = list(dict.fromkeys(each for each in arguments.parameters if isinstance(each, Guarded)))
         places = [module.get_global_var(symbol) for symbol in compiled.variables]
-        for place, variable in zip(places, arguments.variables, strict=True):
-            self._upload(place, variable.contents)
-        filling = 0 if call.probe == "surroundings" else 0xFF
-        with self._lent([each.block for each in arrays], _MARGIN_BYTES, filling) as addresses:
-            values = [
-                pointer_to(addresses[arrays.index(each)] + GUARD_BYTES) if isinstance(each, Guarded) else each
-                for each in arguments.parameters
-            ]
+        with GpuMemory(self._cuda, places, filling=0 if call.probe == "surroundings" else 0xFF) as memory:
+            values = binder.bind(described_by(events, code), memory)
             if all(call.grid):
                 kernel = module.get_function(compiled.kernel)
-                self._launch(kernel, call.groups(workgroup), workgroup, values, arguments.shared_bytes)
-        for place, variable in zip(places, arguments.variables, strict=True):
-            self._download(variable.contents, place)
-            variable.give_back()
-        return dataclasses.replace(buffers.outcome(self.name), uses_double=code.uses_double, is_apart=True)
-
-    @contextmanager
-    def _lent(self, blocks: Sequence[NDArray[np.uint8]], margin: int, filling: int = 0) -> Iterator[list[int]]:
-        """Gives the blocks' addresses on the GPU, and copies them back afterwards."""
-        starts = np.cumsum([margin, *(-(-block.size // 256) * 256 + 2 * margin for block in blocks)]).tolist()
-        memory = self._cuda.alloc(starts[-1])
-        self._cuda.runtime.memset(memory.ptr, filling, starts[-1])
-        addresses = [memory.ptr + start for start in starts[:-1]]
-        for address, block in zip(addresses, blocks, strict=True):
-            self._upload(address, block)
-        yield addresses
-        for address, block in zip(addresses, blocks, strict=True):
-            self._download(block, address)
-
-    def _upload(self, address: int, data: NDArray[np.uint8]) -> None:
-        self._cuda.runtime.memcpy(address, data.ctypes.data, data.size, self._cuda.runtime.memcpyHostToDevice)
-
-    def _download(self, data: NDArray[np.uint8], address: int) -> None:
-        self._cuda.runtime.memcpy(data.ctypes.data, address, data.size, self._cuda.runtime.memcpyDeviceToHost)
+                self._launch(kernel, call.groups(workgroup), workgroup, values, shared_bytes_of(call))
+        return dataclasses.replace(binder.outcome(self.name), is_apart=True)
 
     def _launch(
         self, kernel: Any, blocks: Extent, threads: Extent, values: Sequence[NDArray[np.uint8]], shared_bytes: int = 0

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -75,6 +75,18 @@ class LocalMemory(NamedTuple):
     nbytes: int
 
 
+class Texture(NamedTuple):
+    """A CUDA texture or surface object."""
+
+    texels: NDArray[Any]
+    """Shaped ([depth,] [height,] width, channels)."""
+    filter: str = "point"
+    normalized: bool = False
+    address: tuple[str, ...] = ("clamp",) * 3
+    as_floats: bool = False
+    """Whether narrow integers are read as floats from 0 or -1 to 1."""
+
+
 @dataclass(frozen=True)
 class Call:
     """One dispatch. `grid` counts threads."""
@@ -88,6 +100,8 @@ class Call:
     probe: Probe | None = None
     variables: tuple[str, ...] = ()
     """In CUDA, the `__constant__` and `__device__` variables whose values follow the kernel's own arguments."""
+    members: Mapping[int, str] = field(default_factory=dict)
+    """A CUDA struct that holds pointers comes as its members. By position, their names, such as `matrix.rows`."""
 
     def groups(self, workgroup: Extent) -> Extent:
         """How many whole workgroups cover the grid."""

@@ -47,6 +47,7 @@ def run(
     timeout: float = DEFAULT_TIMEOUT,
     probe: Probe | None = None,
     variables: Sequence[str] = (),
+    members: Mapping[int, str] | None = None,
 ) -> Outcome:
     """Compiles and runs one kernel on its language's backend. The arguments themselves are left unchanged.
 
@@ -54,7 +55,8 @@ def run(
     a dict or a NumPy record; a vector is a sequence. `grid` counts threads and is rounded up to whole workgroups.
     `constants` are specialisation or function constants, by name or id. `timeout` is in seconds, compiling included.
     `probe` varies the run in a way that a sound kernel cannot notice. `variables` names the `__constant__` and
-    `__device__` variables of a CUDA kernel, whose values follow its own arguments.
+    `__device__` variables of a CUDA kernel, whose values follow its own arguments. A CUDA struct that holds pointers
+    is given member by member, and `members` has their names by position.
     """
     plain = {id(argument): _plain(argument) for argument in arguments}
     call = Call(
@@ -66,6 +68,7 @@ def run(
         max(np.size(grid), 1 if workgroup is None else np.size(workgroup)),
         probe,
         tuple(variables),
+        dict(members or {}),
     )
     subject = f"{kernel} in {program.name}"
     command, read_finding = _WATCHERS.get(program.language, ((), str))

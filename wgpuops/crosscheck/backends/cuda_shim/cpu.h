@@ -15,6 +15,9 @@
 #ifdef SHIM_HALVES
 #include "halves.h"
 #endif
+#ifdef SHIM_TEXTURES
+#include "textures.h"
+#endif
 #ifdef SHIM_GROUPS
 #include "groups.h"
 #endif
