@@ -105,7 +105,7 @@ def _original_outcomes(call: "PairedCall") -> tuple["Outcome | None", "Outcome |
     from wgpuops.crosscheck.backends import BackendUnavailable
 
     test, name = _running[-1] if _running else None, call.pair.kernel.name
-    inputs = call.arguments, call.grid, call.workgroup, call.constants
+    inputs = call.arguments, call.grid, call.workgroup, call.constants, *call.textures.items()
     recording = test and recorded_calls.recording_path(test.recordings, call.pair.program, name, inputs)
     records = test is not None and test.records
     recorded = recorded_calls.load(recording) if recording and recording.exists() and not records else None

@@ -189,8 +189,8 @@ def test_a_struct_may_hold_pointers():
 def test_textures_and_surfaces():
     source = """__global__ void k(float* y, cudaTextureObject_t smooth, cudaTextureObject_t bytes,
                                   cudaTextureObject_t line, cudaSurfaceObject_t canvas) {
-        y[0] = tex2D<float>(smooth, 1.25f, 1.0f), y[1] = tex2D<float>(smooth, -5, 0.5f), y[2] = tex2D<float>(smooth, 1, 9);
-        y[3] = tex2D<float2>(bytes, 1.25f, -0.25f).y;
+        y[0] = tex2D<float>(smooth, 1.25f, 1.0f), y[1] = tex2D<float>(smooth, -5, 0.5f);
+        y[2] = tex2D<float>(smooth, 1, 9), y[3] = tex2D<float2>(bytes, 1.25f, -0.25f).y;
         y[4] = tex1Dfetch<int>(line, 2) + 100 * tex1Dfetch<int>(line, 3);
         surf2Dwrite(surf2Dread<float>(canvas, 4, 0) + 1, canvas, 0, 1);
     }"""

@@ -66,6 +66,19 @@ def test_an_instance_with_structs_variables_and_shared_memory(gpu, file):
     assert results["y"].tolist() == [135, 195, 165, 135] and results["calls"] == 5
 
 
+def test_textures_null_pointers_and_structs_of_pointers(gpu, file):
+    file.write_text("""struct Image { int width; float *pixels, *bias; };
+    __global__ void k(cudaTextureObject_t photo, Image out, const float* gain) {
+        float texel = tex2D<float>(photo, threadIdx.x * 0.25f, 0.25f);
+        out.pixels[out.width + threadIdx.x] = gain ? 0 : texel + out.bias[0];
+    }""")
+    photo = wo.Texture(np.uint8([[0, 255], [9, 9]]), "linear", normalized=True, address="wrap")
+    out = {"width": 1, "pixels": np.zeros(5, np.float32), "bias": np.float32([10])}
+    results = assert_matches_original(file, "k", photo, out, None, grid=4, workgroup=4)
+    assert results["out.pixels"].tolist() == [0, 10.5, 10, 10.5, 11]
+    assert_matches_on_made_up_inputs(file, "k")
+
+
 def test_the_command_writes_a_test_for_an_instance(gpu, file, match, tmp_path):
     arguments = "4", '{"count": 2, "values": [1, 2, 3]}', "0,5", "2", "1", "16", "--grid", 4, "--workgroup", 4
     status, printed = match(file, "fill<float,7>", *arguments, "--write-test", tmp_path / "test_fill.py")

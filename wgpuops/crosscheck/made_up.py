@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgpuops.crosscheck import backends
-from wgpuops.crosscheck.pairing import Pair, PairedCall, bfloat_bits
+from wgpuops.crosscheck.pairing import Pair, PairedCall, bfloat_bits, channels_of
 from wgpuops.crosscheck.verdicts import Verdict, judge
 from wgpuops.kernels import Kernel, Local
 from wgpuops.kernels.interface import Argument, Buffer, Image, Layout, LocalMemory, Record, Repeated, Value
@@ -21,6 +21,7 @@ from wgpuops.runtime import DeviceError
 
 BUFFER_SCALARS = 1 << 16
 IMAGE_SIDE = 64
+TEXTURE_SHAPES = {1: (16384,), 2: (128, 128), 3: (32, 32, 32)}
 LOCAL_BYTES = 8192
 TIMEOUT = 30
 
@@ -167,6 +168,8 @@ def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any
         return _numbers(argument.scalar, guess, rng, (IMAGE_SIDE,) * argument.dimensions + (4,))
     assert isinstance(argument, Buffer)
     scalars = scalars_in(argument.element)
+    if argument.dimensions:
+        return _numbers(min(scalars), guess, rng, (*TEXTURE_SHAPES[argument.dimensions], channels_of(argument)))
     if argument.by_value or _holds_settings(argument):
         return _value(argument.name, argument.element, guess, rng)
     count = max(BUFFER_SCALARS, size_of(argument.element))
@@ -213,6 +216,7 @@ def _value(name: str, layout: Layout, guess: Guess, rng: np.random.Generator) ->
         return rng.integers(1, 7) / 4
     if axis := re.fullmatch(r"global_(?:size_)?dim([012])", name):
         return guess.grid[int(axis[1])]
-    role = next((role for pattern, role in _ROLES if re.search(pattern, name.lower())), None)
+    name = name.rpartition(".")[2].lower()
+    role = next((role for pattern, role in _ROLES if re.search(pattern, name)), None)
     value = role(guess.size) if role else guess.size
     return bool(value) if layout == "bool" else min(value, np.iinfo(layout).max)

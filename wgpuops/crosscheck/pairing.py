@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from wgpuops import reference
 from wgpuops.crosscheck import backends
-from wgpuops.kernels import Axes, Kernel
+from wgpuops.kernels import Axes, Kernel, Texture
 from wgpuops.kernels.arguments import buffer_data, is_same_array, one_per_argument, value_bytes
 from wgpuops.kernels.dispatch import as_axes
 from wgpuops.kernels.interface import Argument, Buffer, Image, Layout, Record, Repeated, Value
-from wgpuops.kernels.values import from_bytes, scalars_in
+from wgpuops.kernels.values import from_bytes, scalars_in, size_of
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.dtypes import host_array
 from wgpuops.translator.profiles import Profile
@@ -88,6 +88,8 @@ class Pair(NamedTuple):
         if self.port:
             workgroup = self.port.workgroup_for(grid, workgroup, constants)
         given = one_per_argument(interface, arguments)
+        textures = {at: replace(value, texels=None) for at, value in enumerate(given) if isinstance(value, Texture)}
+        given = [value.texels if isinstance(value, Texture) else value for value in given]
         plain = [
             _plain(argument, value, f"{kernel.name}: {argument.name}")
             for argument, value in zip(interface.arguments, given, strict=True)
@@ -100,7 +102,7 @@ class Pair(NamedTuple):
         ]
         axes, size = as_axes(grid, 0, f"{kernel.name}: grid"), kernel.workgroup_for(grid, workgroup, constants)
         rank = max([len(axes), *(axis + 1 for axis in range(3) if size[axis] > 1)])
-        return PairedCall(self, tuple(plain), axes, size[:rank], dict(constants or {}))
+        return PairedCall(self, tuple(plain), axes, size[:rank], dict(constants or {}), textures)
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ class PairedCall:
     grid: tuple[int, ...]
     workgroup: tuple[int, ...]
     constants: dict[Any, Any]
+    textures: dict[int, Texture] = field(default_factory=dict)
+    """By position, how a texture is read. Its texels are among the arguments."""
 
     @property
     def threads(self) -> int:
@@ -127,15 +131,29 @@ class PairedCall:
         forgotten = {key for each in unread for key in (each.name, each.id)}
         constants = {key: value for key, value in self.constants.items() if key not in forgotten}
         keywords: dict[str, Any] = {"grid": self.grid, "workgroup": self.workgroup, "constants": constants}
-        keywords["variables"] = [symbol for each in kernel.interface.arguments if (symbol := symbol_of(each))]
-        return backends.run(program, name, self.arguments, timeout=timeout, probe=probe, **keywords)
+        arguments, variables, members = list(self.arguments), [], {}
+        for position, argument in enumerate(kernel.interface.arguments):
+            if isinstance(argument, Buffer | Value):
+                variables += [argument.symbol] if argument.symbol else []
+                members |= {} if argument.member_at is None else {position: argument.name}
+            if isinstance(argument, Buffer) and argument.dimensions:
+                arguments[position] = _texture(argument, arguments[position], self.textures.get(position))
+        outcome = backends.run(
+            program, name, arguments, timeout=timeout, probe=probe, variables=variables, members=members, **keywords
+        )
+        arrays = {at: array.reshape(np.shape(self.arguments[at])) for at, array in outcome.arrays.items()}
+        return replace(outcome, arrays=arrays)
 
     def run_translation(self) -> dict[int, NDArray[Any]]:
         """Each array argument as the kernel left it, by its position."""
         copies = {id(value): value.copy() for value in self.arguments if isinstance(value, np.ndarray)}
         arguments = [copies.get(id(value), value) for value in self.arguments]
+        wrapped = {at: replace(texture, texels=arguments[at]) for at, texture in self.textures.items()}
         (self.pair.port or self.pair.kernel)(
-            *arguments, grid=self.grid, workgroup=self.workgroup, constants=self.constants
+            *(wrapped.get(at, value) for at, value in enumerate(arguments)),
+            grid=self.grid,
+            workgroup=self.workgroup,
+            constants=self.constants,
         )
         return {position: value for position, value in enumerate(arguments) if isinstance(value, np.ndarray)}
 
@@ -179,8 +197,18 @@ def _members(name: str, array: NDArray[Any]) -> Iterator[Field]:
         yield from _members(f"{name}.{member}", array[member])
 
 
-def symbol_of(argument: Argument) -> str | None:
-    return argument.symbol if isinstance(argument, Buffer | Value) else None
+def channels_of(texture: Buffer) -> int:
+    return size_of(texture.element) // size_of(min(scalars_in(texture.element)))
+
+
+def _texture(argument: Buffer, texels: NDArray[Any] | None, reading: Texture | None) -> backends.Texture | int:
+    """One that the kernel never reads needs no object."""
+    if texels is None or argument.binding is None:
+        return 0
+    reading = reading or Texture(None)
+    as_floats = scalars_in(argument.element) == {"float32"} and texels.dtype.kind in "iu"
+    shaped = texels.reshape(*texels.shape[: argument.dimensions - 1], -1, channels_of(argument))
+    return backends.Texture(shaped, reading.filter, reading.normalized, reading.addresses, as_floats)
 
 
 def holds_bfloat(argument: Argument, value: Any) -> bool:
@@ -242,6 +270,10 @@ def _plain(argument: Argument, value: Any, where: str) -> Any:
     if isinstance(argument, Buffer):
         if isinstance(value, Mapping) and not argument.writable:
             return value
+        if value is None and (argument.present_at is not None or argument.dimensions):
+            return None
+        if argument.dimensions:
+            return np.array(host_array(where, value), order="C")
         data = np.asarray(buffer_data(argument, value, where))
         if argument.by_value:
             return _named(from_bytes(data.tobytes(), argument.element), argument.element)
