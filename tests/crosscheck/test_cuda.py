@@ -205,11 +205,13 @@ def test_textures_and_surfaces():
     assert arrays[0].tolist() == [17.5, 4, 0, 1, 3] and arrays[4].ravel().tolist() == [4, 8, 9, 32]
 
 
-def test_a_stray_write_is_reported_and_a_crash_is_survived():
+def test_a_stray_write_is_reported_and_a_crash_or_a_hang_is_survived():
     source = "__global__ void k(int* y, long at) { y[at] = 1; }"
     assert "past the end of y" in run(source, "k", np.int32([0]), 1).stray_writes[0]
     with pytest.raises(backends.KernelFailure, match="crashed"):
         run("__global__ void k() { __trap(); }", "k")
+    with pytest.raises(backends.KernelFailure, match="did not finish"):
+        run("__global__ void k(volatile int* y) { while (!*y) {} }", "k", np.int32([0]), patience=0.2)
     assert run(source, "k", np.int32([0]), 0).arrays[0] == 1
 
 

@@ -4,6 +4,7 @@ Nothing says which sizes are consistent, so a guess can make threads race or str
 is defined. Several guesses are tried, and only a run in which the original stays in bounds and writes something counts.
 """
 
+import dataclasses
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgpuops.crosscheck import backends
+from wgpuops.crosscheck.backends.interface import HUNG
 from wgpuops.crosscheck.pairing import Pair, PairedCall, bfloat_bits, channels_of
 from wgpuops.crosscheck.verdicts import Verdict, judge
 from wgpuops.kernels import Kernel, Local
@@ -24,6 +26,8 @@ IMAGE_SIDE = 64
 TEXTURE_SHAPES = {1: (16384,), 2: (128, 128), 3: (32, 32, 32)}
 LOCAL_BYTES = 8192
 TIMEOUT = 30
+# A guess can make a loop endless. So many may each take so many seconds.
+HANGS, PATIENCE = 3, 5
 
 
 class Guess(NamedTuple):
@@ -79,10 +83,10 @@ _ROLES = (
     (r"^(kernel_?)?strides?_?[xyzwhd]?$|stride_?(shape|size|width|height)|^[sd][0-2]$", lambda size: 1),
     (r"kernel|filter", lambda size: 2),
     (r"dims$", lambda size: 3),
-    (r"nstep|^nb\d?3$", lambda size: 4 * size**3),
-    (r"cstep|slice_?s|(in|out)put_size|_step$|^nb\d?2$", lambda size: 4 * size**2),
-    (r"^nb\d?1$", lambda size: 4 * size),
-    (r"^nb\d?0$", lambda size: 4),
+    (r"nstep|(^|_)nb\d?3$", lambda size: 4 * size**3),
+    (r"cstep|slice_?s|(in|out)put_size|_step$|(^|_)nb\d?2$", lambda size: 4 * size**2),
+    (r"(^|_)nb\d?1$", lambda size: 4 * size),
+    (r"(^|_)nb\d?0$", lambda size: 4),
     (r"^s\d0$", lambda size: 1),
     (r"^s\d2$", lambda size: size**2),
     (r"^s\d3$", lambda size: size**3),
@@ -91,7 +95,7 @@ _ROLES = (
 
 def compare(pair: Pair, constants: Mapping[Any, Any] | None = None, tolerance: float | None = None) -> Verdict:
     """The verdict of the first guess on which the original is sound. Of `constants`, the kernel's own are used."""
-    failure, suspect = Verdict("not compared"), None
+    failure, suspect, hangs = Verdict("not compared"), None, 0
     for seed, guess in enumerate(_guesses(pair)):
         try:
             call = made_up_call(pair, guess, seed, constants or {})
@@ -101,7 +105,8 @@ def compare(pair: Pair, constants: Mapping[Any, Any] | None = None, tolerance: f
             verdict = _try(call, guess, tolerance)
         except (backends.KernelFailure, backends.BackendUnavailable, TypeError, ValueError, DeviceError) as error:
             failure = Verdict("not compared", str(error))
-            if isinstance(error, DeviceError) or "crashed" in str(error):
+            hangs += HUNG in str(error)
+            if (isinstance(error, DeviceError) or "crashed" in str(error)) and hangs < HANGS:
                 continue
             break
         if verdict.status == "match":
@@ -156,7 +161,7 @@ def made_up_call(pair: Pair, guess: Guess, seed: int, given: Mapping[Any, Any]) 
         # Capitals mark tile sizes and the like, whose defaults are consistent.
         elif constant.required or not (constant.name[1:].isupper() or constant.wgsl_name in interface.workgroup):
             constants[constant.name] = _value(constant.name, constant.scalar, guess, rng)
-    return pair.call(arguments, guess.grid, guess.workgroup, constants)
+    return dataclasses.replace(pair.call(arguments, guess.grid, guess.workgroup, constants), patience=PATIENCE)
 
 
 def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any:

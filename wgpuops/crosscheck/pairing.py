@@ -116,6 +116,8 @@ class PairedCall:
     constants: dict[Any, Any]
     textures: dict[int, Texture] = field(default_factory=dict)
     """By position, how a texture is read. Its texels are among the arguments."""
+    patience: float | None = None
+    """The seconds after which the original is taken to be hung."""
 
     @property
     def threads(self) -> int:
@@ -138,9 +140,8 @@ class PairedCall:
                 members |= {} if argument.member_at is None else {position: argument.name}
             if isinstance(argument, Buffer) and argument.dimensions:
                 arguments[position] = _texture(argument, arguments[position], self.textures.get(position))
-        outcome = backends.run(
-            program, name, arguments, timeout=timeout, probe=probe, variables=variables, members=members, **keywords
-        )
+        keywords |= {"variables": variables, "members": members, "patience": self.patience}
+        outcome = backends.run(program, name, arguments, timeout=timeout, probe=probe, **keywords)
         arrays = {at: array.reshape(np.shape(self.arguments[at])) for at, array in outcome.arrays.items()}
         return replace(outcome, arrays=arrays)
 

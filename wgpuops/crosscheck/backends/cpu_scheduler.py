@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from wgpuops.crosscheck.backends.arguments import GUARD_BYTES, Guarded
 from wgpuops.crosscheck.backends.compilers import Compiler
 from wgpuops.crosscheck.backends.cpp_tokens import Tokens
-from wgpuops.crosscheck.backends.interface import BackendUnavailable, Call, KernelFailure
+from wgpuops.crosscheck.backends.interface import BackendUnavailable, Call, KernelFailure, ending_after
 
 MAX_GROUP_THREADS = 1024
 
@@ -137,7 +137,8 @@ class Scheduler:
             filling=0xFF if call.probe == "memory" else 0,
             watched=call.probe == "watch",
         )
-        self.runtime.shim_dispatch(ctypes.byref(dispatch))
+        with ending_after(call.patience):
+            self.runtime.shim_dispatch(ctypes.byref(dispatch))
         return finding.value.decode(errors="replace") if call.probe == "watch" else None
 
     def _new_file(self, suffix: str) -> Path:

@@ -151,7 +151,8 @@ class Binder:
     def outcome(self, backend: str, finding: str | None = None) -> Outcome:
         for array, contents in self._variables:
             array.block[GUARD_BYTES:][: contents.size] = contents
-        return dataclasses.replace(self.buffers.outcome(backend, finding), uses_double=self._code.uses_double)
+        outcome = self.buffers.outcome(backend, finding)
+        return dataclasses.replace(outcome, uses_double=self._code.uses_double, is_apart=True)
 
     def _address(self, position: int, name: str, target: Described, memory: Memory) -> int:
         given = self._call.arguments[position]

@@ -32,6 +32,7 @@ from wgpuops.crosscheck.backends.interface import (
     KernelFailure,
     Outcome,
     Program,
+    ending_after,
 )
 
 # A GPU cannot be watched or made to run backwards, so calls up to this size are probed on the CPU.
@@ -123,8 +124,9 @@ class NvidiaGpu:
             values = binder.bind(described_by(events, code), memory)
             if all(call.grid):
                 kernel = module.get_function(compiled.kernel)
-                self._launch(kernel, call.groups(workgroup), workgroup, values, shared_bytes_of(call))
-        return dataclasses.replace(binder.outcome(self.name), is_apart=True)
+                with ending_after(call.patience):
+                    self._launch(kernel, call.groups(workgroup), workgroup, values, shared_bytes_of(call))
+        return binder.outcome(self.name)
 
     def _launch(
         self, kernel: Any, blocks: Extent, threads: Extent, values: Sequence[NDArray[np.uint8]], shared_bytes: int = 0

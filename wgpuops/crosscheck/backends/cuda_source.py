@@ -22,7 +22,7 @@ SHIM = Path(__file__).with_name("cuda_shim")
 _DEVICE_FUNCTION = frozenset({"__device__", "__global__", "constexpr", "default", "delete"})
 _DEVICE_VARIABLE = frozenset({"__device__", "__constant__", "__managed__", "__shared__", "const", "constexpr"})
 _TYPE_WORDS = frozenset({"class", "enum", "struct", "typedef", "union", "using", "namespace"})
-_NO_NAMES = KEYWORDS | _DEVICE_VARIABLE | _TYPE_WORDS | {""}
+_NO_NAMES = KEYWORDS | _DEVICE_VARIABLE | _TYPE_WORDS
 # nvcc compiles C++17, where these are free to use as names.
 _LATER_KEYWORDS = frozenset({"concept", "requires", "consteval", "constinit", "char8_t"})
 _LINE_MARKER = re.compile(r'^# (\d+) "(?:[^"\n]*/)?([^"\n]*)".*$', re.MULTILINE)
@@ -164,7 +164,7 @@ class _CudaFile:
                 owner = before[-2] if before[-1:] == ["::"] and before[-2] not in self._namespaces else name
                 self._by_name[owner].append(declaration)
         elif not said.isdisjoint(_TYPE_WORDS | _DEVICE_VARIABLE):
-            for name in set(self._declared_names(declaration, head)) - _NO_NAMES:
+            for name in set(filter(str.isidentifier, self._declared_names(declaration, head))) - _NO_NAMES:
                 self._by_name[name].append(declaration)
             if first == "namespace" and words[declaration.end - 2] in self._namespaces:
                 self._namespaces.add(second)

@@ -2,7 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -21,6 +24,7 @@ Extent = tuple[int, int, int]
 #   floats: every number that is written as a double is a float.
 Probe = Literal["order", "memory", "surroundings", "conversions", "watch", "floats"]
 
+HUNG = "it did not finish in time"
 _MACRO_HEAD = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
 
 
@@ -102,6 +106,8 @@ class Call:
     """In CUDA, the `__constant__` and `__device__` variables whose values follow the kernel's own arguments."""
     members: Mapping[int, str] = field(default_factory=dict)
     """A CUDA struct that holds pointers comes as its members. By position, their names, such as `matrix.rows`."""
+    patience: float | None = None
+    """The seconds that the kernel itself may take, where a backend can tell that from compiling."""
 
     def groups(self, workgroup: Extent) -> Extent:
         """How many whole workgroups cover the grid."""
@@ -123,7 +129,23 @@ class Outcome:
     uses_double: bool = False
     """Whether its source has a number that is double, such as a bare 0.5."""
     is_apart: bool = False
-    """Whether it ran in a device's memory, where a stray write cannot harm the backend."""
+    """Whether its arrays lay where a stray write cannot harm the backend."""
+
+
+@contextmanager
+def ending_after(seconds: float | None) -> Iterator[None]:
+    """A kernel cannot be interrupted, so this ends the child process."""
+
+    def end() -> None:
+        print(HUNG, file=sys.stderr, flush=True)
+        os._exit(1)
+
+    timer = threading.Timer(seconds or threading.TIMEOUT_MAX, end)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 class Backend(Protocol):

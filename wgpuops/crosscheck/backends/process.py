@@ -48,15 +48,17 @@ def run(
     probe: Probe | None = None,
     variables: Sequence[str] = (),
     members: Mapping[int, str] | None = None,
+    patience: float | None = None,
 ) -> Outcome:
     """Compiles and runs one kernel on its language's backend. The arguments themselves are left unchanged.
 
     Arguments come in the kernel's own order. An array is a buffer or, shaped [height, width, 4], an image; a struct is
     a dict or a NumPy record; a vector is a sequence. `grid` counts threads and is rounded up to whole workgroups.
-    `constants` are specialisation or function constants, by name or id. `timeout` is in seconds, compiling included.
-    `probe` varies the run in a way that a sound kernel cannot notice. `variables` names the `__constant__` and
-    `__device__` variables of a CUDA kernel, whose values follow its own arguments. A CUDA struct that holds pointers
-    is given member by member, and `members` has their names by position.
+    `constants` are specialisation or function constants, by name or id. `timeout` is in seconds, compiling included,
+    and `patience` is for the kernel alone. `probe` varies the run in a way that a sound kernel cannot notice.
+
+    In CUDA, `variables` names the `__constant__` and `__device__` variables whose values follow the kernel's own
+    arguments. A struct that holds pointers is given member by member, and `members` has their names by position.
     """
     plain = {id(argument): _plain(argument) for argument in arguments}
     call = Call(
@@ -69,6 +71,7 @@ def run(
         probe,
         tuple(variables),
         dict(members or {}),
+        patience,
     )
     subject = f"{kernel} in {program.name}"
     command, read_finding = _WATCHERS.get(program.language, ((), str))
