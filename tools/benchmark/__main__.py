@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 
 from tools.benchmark import tables
-from tools.benchmark.contenders import CONTENDERS, EXPECTED, OURS, PEERS, PORTABLE
+from tools.benchmark.contenders import CONTENDERS, EXPECTED, EXPORTED, OPTIONAL, OURS, PORTABLE
 from tools.benchmark.contenders.trial import Settings
 from tools.benchmark.results import Json, Results, load
 from tools.benchmark.row import Row
@@ -29,7 +29,7 @@ from tools.benchmark.summary import lines_of
 from tools.benchmark.worker import Worker
 
 GROUPS = ("headline", "onnx", "extra", "drawn", "ops", "repeats", "probes")
-SECTIONS = (tables.targets, tables.other_figures, tables.versions)
+SECTIONS = (tables.exports, tables.targets, tables.other_figures, tables.versions)
 # The first turns the driver's cache off, which it can do only before the device opens.
 PROBES = (
     "first_result",
@@ -44,6 +44,7 @@ PROBES = (
     "changing_sizes",
     "first_onnx_results",
     "onnx_decoding",
+    "exported_chat",
 )
 
 
@@ -53,7 +54,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     option = parser.add_argument
     option("rows", nargs="*", help=f"a group ({', '.join(GROUPS)}) or a regular expression")
-    option("--peers", nargs="*", choices=(*PEERS, PORTABLE), help="default: all that are installed")
+    option("--peers", nargs="*", choices=OPTIONAL, help="default: all that are installed")
     option("--out", type=Path, default=Path("build/benchmark.json"), help="the record; logs go beside it")
     option("--jobs", type=int, default=1, help="processes that prepare rows at once; each may hold 3 GiB of the GPU")
     option("--seconds", type=float, default=float("inf"), help="start no more rows after this long")
@@ -85,7 +86,7 @@ def measure(args: argparse.Namespace, rows: list[Row], probes: list[str]) -> Jso
     def progress(message: str) -> None:
         print(f"{time.monotonic() - start:4.0f} s: {message}", file=sys.stderr)
 
-    wanted = [OURS, *((*PEERS, PORTABLE) if args.peers is None else args.peers)]
+    wanted = [OURS, *(OPTIONAL if args.peers is None else args.peers)]
     for name in (name for name in wanted if not CONTENDERS[name].installed()):
         progress(f"{name} is left out: it needs {', '.join(CONTENDERS[name].needs)}")
     logs = args.out.with_name(f"{args.out.stem}-logs")
@@ -124,7 +125,7 @@ def report(record: Json) -> int:
     problems = tables.problems(record)
     for contender, problem in problems:
         print(f"{contender}: {problem}")
-    return int(any(contender in (OURS, PORTABLE, EXPECTED) for contender, _ in problems))
+    return int(any(contender in (OURS, PORTABLE, EXPORTED, EXPECTED) for contender, _ in problems))
 
 
 def main() -> int:

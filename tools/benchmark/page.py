@@ -27,6 +27,7 @@ def generated_files(record: Json, page: str) -> dict[str, str]:
         "headline": tables.times(headline + extra),
         "summary": tables.summary(record),
         "lost": tables.losses(record),
+        "exports": tables.exports(record),
         "other": tables.other_figures(record),
         "run": _run(record),
     }

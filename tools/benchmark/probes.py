@@ -149,6 +149,12 @@ def onnx_decoding(scratch: Path) -> Figures:
     return measure(scratch)
 
 
+def exported_chat(scratch: Path) -> Figures:
+    from tools.benchmark.exported_chat import measure
+
+    return measure(scratch)
+
+
 def translated(_: Path) -> Figures:
     if not find_spec("pyopencl"):
         raise Unsupported("needs pyopencl")

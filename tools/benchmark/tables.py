@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 
-from tools.benchmark.contenders import CONTENDERS, EXPECTED, OURS, PEERS, PORTABLE
+from tools.benchmark.contenders import CONTENDERS, EXPECTED, EXPORTED, OURS, PEERS, PORTABLE, WEB_PEER
 from tools.benchmark.results import Json, fault
 from tools.benchmark.row import DECODERS
 from tools.benchmark.summary import Line, geometric_mean, known, lines_of
@@ -95,6 +95,19 @@ def times(lines: Iterable[Line], pad: bool = False) -> str:
     ]
     filled = [column for column in range(len(header)) if not column or any(row[column] for row in rows)]
     return table([header[column] for column in filled], ([row[column] for column in filled] for row in rows), pad)
+
+
+def exports(record: Json, pad: bool = False) -> str:
+    """Milliseconds for each model in Python, as an export, and in onnxruntime-web."""
+    columns = (OURS, "compiled"), (EXPORTED, "exported"), (WEB_PEER, "plain"), (WEB_PEER, "captured")
+    lines = [line for line in lines_of(record).values() if EXPORTED in line.row["times"]]
+    rows = [[line.name, *(_cell(line, name, [variant]) for name, variant in columns)] for line in lines]
+    if chat := record["probes"].get("exported_chat", {}).get("figures"):
+        rows.append(
+            ["SmolLM2-135M in 4 bits, a token", *(milliseconds(chat[way]) for way in ("python", "exported")), "", ""]
+        )
+    header = ["Work", "Python", "Export", "onnxruntime-web", "With graph capture"]
+    return table(header, rows, pad) if rows else "No export was timed."
 
 
 def targets(record: Json, pad: bool = False) -> str:

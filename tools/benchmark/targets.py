@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tools.benchmark.contenders import OURS, PORTABLE
+from tools.benchmark.contenders import EXPORTED, OURS, PORTABLE, WEB_PEER
 from tools.benchmark.results import Json
 from tools.benchmark.row import DECODERS
 from tools.benchmark.summary import Line, geometric_mean, known, lines_of
@@ -87,6 +87,14 @@ def _of_single_rows(lines: dict[str, Line], blank: Line) -> Iterator[Verdict]:
         yield _bound(f"{name}, `WGPUOPS_PORTABLE=1`", portable, 0.7, "{:.0%}", "of unrestricted speed, both untuned")
 
 
+def _of_exports(lines: dict[str, Line]) -> Iterator[Verdict]:
+    for line in (line for line in lines.values() if EXPORTED in line.row["times"]):
+        work, seconds = f"{line.name}, exported", line.best(EXPORTED).seconds
+        slower = seconds / line.best(OURS, ["compiled"]).seconds
+        yield _bound(work, slower, 1.3, "{:.2f}x", "Python's time", most=True)
+        yield _bound(work, line.best(WEB_PEER).seconds / seconds, 3, "{:.2f}x", "onnxruntime-web")
+
+
 def _of_many_rows(lines: dict[str, Line], blank: Line) -> Iterator[Verdict]:
     def beside(line: Line, old: str, new: str) -> Line:
         return lines.get(re.sub(rf"\b{old}\b", new, line.name), blank)
@@ -139,6 +147,8 @@ def _of_probes(probes: Json) -> Iterator[Verdict]:
     for file, title in DECODERS.items():
         ours, peer = (figure("onnx_decoding", f"{file} {name}") for name in ("wgpuops", "ort"))
         yield _bound(f"Decoding 30 layers from ONNX, {title}", ours / peer, 2, "{:.1f}x", "ONNX Runtime")
+    slower = figure("exported_chat", "exported") / figure("exported_chat", "python")
+    yield _bound("The chat's decoding, exported", slower, 1.5, "{:.2f}x", "Python's time", most=True)
     speed = figure("translated", "speed")
     yield _bound("Translated OpenCL kernels, geometric mean", speed, 0.8, "{:.0%}", "of the originals' speed")
     speed = figure("translated_cuda", "speed")
@@ -149,4 +159,9 @@ def _of_probes(probes: Json) -> Iterator[Verdict]:
 
 def verdicts(record: Json) -> list[Verdict]:
     lines, blank = lines_of(record), Line("", {"times": {}}, record["floors"])
-    return [*_of_single_rows(lines, blank), *_of_probes(record["probes"]), *_of_many_rows(lines, blank)]
+    return [
+        *_of_single_rows(lines, blank),
+        *_of_exports(lines),
+        *_of_probes(record["probes"]),
+        *_of_many_rows(lines, blank),
+    ]

@@ -6,15 +6,20 @@ memory back, and `held_bytes()`, if it knows what it holds on the GPU.
 """
 
 import importlib.util
+import shutil
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from tools.benchmark.row import NETWORKS, ONNX_FILE, Row
+
+NODE_MODULES = Path(__file__).parents[3] / "node_modules"
 
 
 class Contender(NamedTuple):
     title: str
     module: str
+    # Python modules, and packages that are written "npm:NAME".
     needs: tuple[str, ...]
     takes: Callable[[Row], bool]
     # Roughly how long it takes to prepare a row, beside the others. Processes are shared out by this.
@@ -24,13 +29,22 @@ class Contender(NamedTuple):
     environment: tuple[tuple[str, str], ...] = ()
 
     def installed(self) -> bool:
-        return all(importlib.util.find_spec(name) for name in self.needs)
+        return all(map(_is_installed, self.needs))
+
+
+def _is_installed(need: str) -> bool:
+    if need.startswith("npm:"):
+        return bool(shutil.which("node")) and (NODE_MODULES / need.removeprefix("npm:")).is_dir()
+    return bool(importlib.util.find_spec(need))
 
 
 OURS, PORTABLE, EXPECTED = "wgpuops", "portable", "expected"
 PORTABLE_PEERS = ("ort", "ncnn", "tinygrad")
 SEARCHING_PEER = "tinygrad"
 PEERS = ("pytorch", *PORTABLE_PEERS)
+# These two run on Chrome's WebGPU, and are compared with each other.
+EXPORTED, WEB_PEER = "exported", "ort-web"
+OPTIONAL = (*PEERS, PORTABLE, EXPORTED, WEB_PEER)
 
 CONTENDERS = {
     EXPECTED: Contender("float64", "expected", (), lambda row: True, cost=0.8, holds=0),
@@ -41,6 +55,10 @@ CONTENDERS = {
         (),
         lambda row: row.op in NETWORKS and row.group == "headline",
         environment=(("WGPUOPS_PORTABLE", "1"),),
+    ),
+    EXPORTED: Contender("Exports", "exported", ("npm:webgpu",), lambda row: row.is_model),
+    WEB_PEER: Contender(
+        "onnxruntime-web", "ort_web", ("onnx", "npm:webgpu", "npm:onnxruntime-web"), lambda row: row.is_model, cost=2
     ),
     "pytorch": Contender("PyTorch", "pytorch", ("torch",), lambda row: row.peers, holds=2),
     "ort": Contender(

@@ -142,7 +142,8 @@ class Graph:
         return self.node("GlobalAveragePool", x)
 
     def conv2d(self, *operands: Any, groups: int = 1, **window: int) -> str:
-        return self._window("Conv", *operands, group=groups, **window)
+        # onnxruntime-web has no default for the dilations.
+        return self._window("Conv", *operands, group=groups, dilations=[1, 1], **window)
 
     def conv_transpose2d(self, *operands: Any, **window: int) -> str:
         return self._window("ConvTranspose", *operands, **window)

@@ -21,7 +21,7 @@ from tools.benchmark.contenders.trial import (
     stream,
 )
 from tools.benchmark.listing import first_result
-from tools.benchmark.row import ONNX_FILE, Data, Row, values
+from tools.benchmark.row import ONNX_FILE, Data, Row, Tensor, values
 
 # These give views, which cost nothing until they are copied.
 VIEWS = ("transpose", "reshape", "broadcast_to")
@@ -102,11 +102,15 @@ def _compiled(row: Row, tune: bool) -> Trial:
     return Trial(run, output.transpose(0, 3, 1, 2) if row.channels_last else output, len(sets))
 
 
-def _model(row: Row, settings: Settings, tune: bool) -> Trial:
+def model_of(row: Row, settings: Settings) -> tuple[Callable[..., Any], dict[str, Tensor]]:
     if row.op == ONNX_FILE:
-        model = wo.compile(wo.load_onnx(onnx_path(row.args[0], settings.scratch)), tune=tune)
-        inputs = onnx_inputs(row.args[0]).values()
+        return wo.load_onnx(onnx_path(row.args[0], settings.scratch)), onnx_inputs(row.args[0])
+    return partial(networks.forward(row.op), networks.random_weights(row.op)), {"image": values(row.operands[0])}
+
+
+def _model(row: Row, settings: Settings, tune: bool) -> Trial:
+    function, named = model_of(row, settings)
+    model, inputs = wo.compile(function, tune=tune), named.values()
+    if row.op == ONNX_FILE:
         return from_host(lambda: model(*inputs)[0].numpy())
-    model = wo.compile(partial(networks.forward(row.op), networks.random_weights(row.op)), tune=tune)
-    x = values(row.operands[0])
-    return from_host(lambda: model(x).numpy())
+    return from_host(lambda: model(*inputs).numpy())
