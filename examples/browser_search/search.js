@@ -1,26 +1,10 @@
-import { load } from "./model/model.js";
-import { Tokenizer } from "./tokenizers.js";
+import { fail, loadSite, say } from "./page.js";
 
 const SHOWN = 5;
-const [query, texts, list, status] = ["input", "textarea", "ol", "#status"].map((name) => document.querySelector(name));
-
-function say(text, isProblem = false) {
-  Object.assign(status, { textContent: text, className: isProblem ? "problem" : "" });
-}
-
-async function download(name) {
-  const response = await fetch(name);
-  if (!response.ok) throw new Error(`${name} could not be downloaded (HTTP ${response.status})`);
-  return response.text();
-}
+const [query, texts, list] = ["input", "textarea", "ol"].map((name) => document.querySelector(name));
 
 async function start() {
-  const onProgress = ({ loaded, total }) => {
-    if (!status.className) say(loaded < total ? `Downloading, ${Math.round((100 * loaded) / total)}%…` : "Compiling…");
-  };
-  const names = ["texts.txt", "tokenizer.json", "tokenizer_config.json"];
-  const [model, lines, ...settings] = await Promise.all([load({ onProgress }), ...names.map(download)]);
-  const tokenizer = new Tokenizer(...settings.map((text) => JSON.parse(text)));
+  const { model, tokenizer, texts: [lines] } = await loadSite("texts.txt");
   const mostTokens = model.inputs[0].ranges[1].high;
 
   async function embed(text) {
@@ -75,12 +59,6 @@ function show({ rows, note }) {
     list.appendChild(document.createElement("li")).append(text, figure);
   }
   say(note);
-}
-
-function fail({ message }) {
-  query.disabled = texts.disabled = true;
-  const advice = message.startsWith("WebGPU is not available") ? "Try a recent Chrome, Edge or Safari." : "Reload the page to try again.";
-  say(`${message}. ${advice}`, true);
 }
 
 start().catch(fail);
