@@ -2,7 +2,7 @@
 
 The model is that of chat.py, exported without a page. The page is in browser_chat/.
 
-Needs: pip install huggingface-hub ml-dtypes safetensors tokenizers, and npm
+Needs: pip install huggingface-hub ml-dtypes safetensors "tokenizers<1", and npm
 """
 
 import argparse

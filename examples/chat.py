@@ -1,6 +1,6 @@
 """Chat with a Llama-shaped language model: python examples/chat.py ["A question"] [--bits 4]
 
-Needs: pip install huggingface-hub ml-dtypes safetensors tokenizers
+Needs: pip install huggingface-hub ml-dtypes safetensors "tokenizers<1"
 """
 
 import argparse
