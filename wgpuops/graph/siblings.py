@@ -51,7 +51,7 @@ def with_siblings_merged(graph: Graph, limits: Capabilities) -> Graph:
         if stored.isdisjoint(node.output.slot for node in sibling.nodes) and _can_merge(graph, sibling, readers):
             packing = [product.node.attributes.get(name) for name in ("bits", "block_size")]
             forms = [(each.shape[1:], each.dtype) for each in product.weight]
-            families[repr((product.x, sibling.output.dtype, packing, forms))].append(sibling)
+            families[product.x, sibling.output.dtype, *packing, *forms].append(sibling)
 
     merger = _Merger(graph)
     for family in families.values():
