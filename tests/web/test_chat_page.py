@@ -50,9 +50,9 @@ def write_model(folder):
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
     tokenizer.add_special_tokens(MARKERS)
     weights = {name: w if w.ndim == 1 else 6 * w for name, w in random_weights(CONFIG).items()}
-    head = np.random.default_rng(SEED).normal(size=(len(words), CONFIG["hidden_size"])).astype(np.float32)
+    head = np.random.default_rng(0).normal(size=(len(words), CONFIG["hidden_size"])).astype(np.float32)
     head[3:259] = 0
-    head[2] *= 1.5
+    head[2] *= 1.3
     folder.mkdir()
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text("{}")
@@ -68,9 +68,6 @@ def answers_in_python(folder):
         tokens = model.generate(list(conversation.tokens), CONTEXT, temperature=0)
         conversation.tokens += (tokens := list(itertools.takewhile(conversation.end.__ne__, tokens)))
         yield conversation.tokenizer.decode(tokens), len(conversation.tokens)
-
-
-SEED = 0
 
 
 def test_a_conversation(page, tmp_path):
