@@ -1,8 +1,8 @@
 """Seeded cases that test a language's rules against its own compiler, hundreds to a compile.
 
 A case is one line that defines `int case_N(int one)`. Each candidate of an overload set returns its own number. `one`
-is 1, read from a buffer, so that not everything is folded. What the compiler rejects must be refused, and what it
-accepts must match or be refused.
+is 1, read from a buffer, so that not everything is folded. `$` marks a function that CUDA calls `__device__`. What
+the compiler rejects must be refused, and what it accepts must match or be refused.
 """
 
 # A case's source stays on one line, so that the compiler's errors say which case they are about.
@@ -11,6 +11,7 @@ accepts must match or be refused.
 import random
 import re
 import subprocess
+import tempfile
 from collections import Counter
 
 import numpy as np
@@ -29,6 +30,13 @@ template <class T> constexpr bool is_integral_v = __is_integral(T);
 #define thread
 #define constant
 """
+# And a CUDA case, with the alignments that CUDA's programming guide lists.
+CUDA_PRELUDE = """#define __device__
+typedef unsigned long size_t; typedef long int64_t; typedef signed char int8_t;
+#define VECTORS(n, T, two, four) struct n##1 { T x; }; struct alignas(two) n##2 { T x, y; }; struct n##3 { T x, y, z; }; struct alignas(four) n##4 { T x, y, z, w; };
+VECTORS(char, signed char, 2, 4) VECTORS(uchar, uchar, 2, 4) VECTORS(short, short, 4, 8) VECTORS(ushort, ushort, 4, 8)
+VECTORS(int, int, 8, 16) VECTORS(uint, uint, 8, 16) VECTORS(float, float, 8, 16) VECTORS(longlong, long long, 16, 16)
+"""
 
 
 class Writer:
@@ -43,15 +51,19 @@ class Writer:
         kinds = {
             "metal": [self.overloads, self.overloads, self.templates, self.specialisations, self.members,
                       self.constructors, self.enums, self.references, self.packs, self.lookups, self.layouts, self.integers],
+            "cuda": [self.overloads, self.templates, self.specialisations, self.members, self.constructors, self.enums,
+                     self.references, self.packs, self.lookups, self.layouts, self.integers, self.numbers, self.numbers,
+                     self.vectors, self.vectors],
             "opencl": [self.layouts, self.integers, self.integers],
             "glsl": [self.integers, self.integers, self.order],
         }[self.language]  # fmt: skip
         before, body = self.pick(kinds)()
-        return re.sub(r"@(\w+)", rf"\1_{number}", f"{before} int @case(int one) {{ {body} }}")
+        text = re.sub(r"@(\w+)", rf"\1_{number}", f"{before} $int @case(int one) {{ {body} }}")
+        return text.replace("$", "__device__ ").replace("thread ", "") if self.language == "cuda" else text.replace("$", "")
 
     CLASSES = (
-        "struct @B { int p; }; struct @D : @B { int q; }; struct @W { int p; @W(int v) : p(v) {} };"
-        "struct @C { operator short() const { return 3; } }; enum @E { @e0, @e1 }; enum class @F : char { a };"
+        "struct @B { int p; }; struct @D : @B { int q; }; struct @W { int p; $@W(int v) : p(v) {} };"
+        "struct @C { $operator short() const { return 3; } }; enum @E { @e0, @e1 }; enum class @F : char { a };"
         "enum @U : uchar { @u0 }; template <class T> struct @X { T v; };"
     )
     LOCALS = "int i = one; const int c = one; int a[2] = {}; @B b = {}; @D d = {}; const @D k = {}; @X<int> x = {};"
@@ -72,7 +84,7 @@ class Writer:
         lists = {
             tuple(self.pick(self.PARAMETERS) for _ in range(count)) for _ in range(self.random.randint(2, 7) * count)
         }
-        declared = (f"int @f({', '.join(each)}) {{ return {n}; }}" for n, each in enumerate(sorted(lists), 1))
+        declared = (f"$int @f({', '.join(each)}) {{ return {n}; }}" for n, each in enumerate(sorted(lists), 1))
         arguments = ", ".join(self.pick(self.ARGUMENTS) for _ in range(count))
         return self.CLASSES + " ".join(declared), f"{self.LOCALS} return @f({arguments});"
 
@@ -84,13 +96,13 @@ class Writer:
             "10 * is_same_v<T, int> + 20 * is_same_v<T, const int> + 40 * is_same_v<T, thread int&> + 100 * sizeof(T)"
         )
         declared = [
-            f"template <class T> {self.pick(conditions)} @f({each}) {{ return {n} + {value}; }}"
+            f"template <class T> ${self.pick(conditions)} @f({each}) {{ return {n} + {value}; }}"
             for n, each in enumerate(self.some(self.PATTERNS, 1, 3))
         ]
-        declared += [f"int @f({each}) {{ return -{n}; }}" for n, each in enumerate(self.some(self.PARAMETERS, 0, 2), 1)]
+        declared += [f"$int @f({each}) {{ return -{n}; }}" for n, each in enumerate(self.some(self.PARAMETERS, 0, 2), 1)]
         if self.random.random() < 0.3:
             declared.insert(
-                0, "template <class T> int @f(T, int = 0) { return 7; } template <> int @f(int, int) { return 8; }"
+                0, "template <class T> $int @f(T, int = 0) { return 7; } template <> $int @f(int, int) { return 8; }"
             )
         given = self.pick(["", "", "", "<int>", "<long>", "<>"])
         return self.CLASSES + " ".join(declared), f"{self.LOCALS} return @f{given}({self.pick(self.ARGUMENTS)});"
@@ -111,11 +123,11 @@ class Writer:
         return primary + " ".join(declared), f"return @S<{first}{second}>::v;"
 
     def members(self):
-        own = ["int g() { return 1; }", "int g() const { return 2; }", "int g(int) { return 3; }", "using @B::g;",
-               "int p = 40;", "private: int g(float) { return 4; } public:", "int g(long) const;"]  # fmt: skip
+        own = ["$int g() { return 1; }", "$int g() const { return 2; }", "$int g(int) { return 3; }", "using @B::g;",
+               "int p = 40;", "private: $int g(float) { return 4; } public:", "$int g(long) const;"]  # fmt: skip
         chosen = self.some(own, 0, 4)
-        outside = "int @D::g(long v) const { return 5 + p; }" * ("int g(long) const;" in chosen)
-        base = "struct @B { int p = 20; int g() const { return 6 + p; } int g(char) { return 7; } };"
+        outside = "$int @D::g(long v) const { return 5 + p; }" * ("$int g(long) const;" in chosen)
+        base = "struct @B { int p = 20; $int g() const { return 6 + p; } $int g(char) { return 7; } };"
         call = f"{self.pick(['d', 'k', '@D()', '((thread @B&)d)'])}.{self.pick(['', '', '@B::'])}g({self.pick(['', 'one', '1L', '1.f', 'char(1)'])})"
         return (
             f"{base} struct @D : @B {{ {' '.join(chosen)} }}; {outside}",
@@ -123,12 +135,12 @@ class Writer:
         )
 
     def constructors(self):
-        own = ["@S(const thread @S& s) : p(s.p + 100) {}", "@S(thread @S& s) : p(s.p + 200) {}", "@S() : @S(9) {}",
-               "explicit @S(float) : p(-1) {}", "thread @S& operator=(const thread @S& s) { p = s.p + 1000; return *this; }",
-               "@S(int a, int b) : q(a), p(b) {}", "operator int() const { return p + 3; }",
-               "int operator+(long) const { return 77; }"]  # fmt: skip
-        before = f"struct @S {{ int p; int q = p + 1; @S(int v) : p(v) {{}} {' '.join(self.some(own, 1, 6))} }};"
-        before += "struct @H { @S s; }; int @f(@S s) { return s.p; } @S @make(int v) { @S s(v); return s; }"
+        own = ["$@S(const thread @S& s) : p(s.p + 100) {}", "$@S(thread @S& s) : p(s.p + 200) {}", "$@S() : @S(9) {}",
+               "$explicit @S(float) : p(-1) {}", "$thread @S& operator=(const thread @S& s) { p = s.p + 1000; return *this; }",
+               "$@S(int a, int b) : q(a), p(b) {}", "$operator int() const { return p + 3; }",
+               "$int operator+(long) const { return 77; }"]  # fmt: skip
+        before = f"struct @S {{ int p; int q = p + 1; $@S(int v) : p(v) {{}} {' '.join(self.some(own, 1, 6))} }};"
+        before += "struct @H { @S s; }; $int @f(@S s) { return s.p; } $@S @make(int v) { @S s(v); return s; }"
         steps = ["@S t = s;", "@S t(s);", "@S t = 1.5f;", "@S t(1.5f);", "@S t{one, 2};", "@S t;", "@S t = @make(4);",
                  "@S t(0); t = s;", "@H h{s}; @H g = h; @S t = g.s;", "@H h{1}, g{2}; g = h; thread @S& t = g.s;",
                  "@S t = @f(s);", "@S t = s + 1;", "@S t = one ? s : @S(2);", "@S a[2]; @S t = a[one];"]  # fmt: skip
@@ -150,16 +162,16 @@ class Writer:
         ]
         before = f"enum @E {fixed} {{ @a = {value}, @b }};"
         before += " ".join(
-            f"int @f({each}) {{ return {n}; }}"
+            f"$int @f({each}) {{ return {n}; }}"
             for n, each in enumerate(self.some(["int", "uint", "long", "char", "@E"], 1, 3))
         )
         return before, f"return {self.pick(uses)};"
 
     def references(self):
         kinds = ["int", "thread int&", "const thread int&", "const thread long&"]
-        before = f"int @f(thread int& x, {self.pick(kinds)} y) {{ x += 10; return y; }}"
-        before += "thread int& @larger(thread int& x, thread int& y) { if (x > y) return x; return y; }"
-        before += "void @step(thread int*& p) { p++; } int @down(int n, int sum) { if (n == 0) return sum; return @down(n - 1, sum + n); }"
+        before = f"$int @f(thread int& x, {self.pick(kinds)} y) {{ x += 10; return y; }}"
+        before += "$thread int& @larger(thread int& x, thread int& y) { if (x > y) return x; return y; }"
+        before += "$void @step(thread int*& p) { p++; } $int @down(int n, int sum) { if (n == 0) return sum; return @down(n - 1, sum + n); }"
         places = ["i", "a[0]", "a[one]", "(one ? i : a[1])", "@larger(i, a[0])", "(i = 4)", "*p", "r"]
         bound = f"{self.pick(['auto', 'thread auto&', 'const thread auto&', 'thread auto&&', 'decltype(r)'])} t = {self.pick(places)};"
         captured = f"auto g = [{self.pick(['=', '&', '=, &i', '&, i'])}](auto n) {{ return i + a[1] + n; }};"
@@ -178,24 +190,24 @@ class Writer:
             "@g(v * 2 ...)",
         ]
         before = (
-            "int @g() { return 0; } template <class T, class... R> int @g(T v, R... r) { return v + 10 * @g(r...); }"
+            "$int @g() { return 0; } template <class T, class... R> $int @g(T v, R... r) { return v + 10 * @g(r...); }"
         )
-        before += f"template <class... T> int @f(T... v) {{ return {self.pick(folds)}; }}"
+        before += f"template <class... T> $int @f(T... v) {{ return {self.pick(folds)}; }}"
         before += self.pick(
             [
                 "",
-                "template <class T> int @f(T) { return -5; }",
-                "template <class T, class... R> int @f(T, T, R...) { return -6; }",
+                "template <class T> $int @f(T) { return -5; }",
+                "template <class T, class... R> $int @f(T, T, R...) { return -6; }",
             ]
         )
-        before += "int @twice(int v) { return 2 * v; } int @twice(float) { return 0; } template <int (*F)(int)> int @apply(int v) { return F(v); }"
+        before += "$int @twice(int v) { return 2 * v; } $int @twice(float) { return 0; } template <int (*F)(int)> $int @apply(int v) { return F(v); }"
         return before, f"return @apply<@twice>(@f({', '.join(self.some(['one', '2', 'char(3)', '4L', '5'], 0, 4))}));"
 
     def lookups(self):
-        parts = ["int @g(float) { return 1; }", "int @g(int) { return 2; }", "namespace @n { int @g(long) { return 3; } }",
-                 "using namespace @n;", "namespace @n { int @g(@S) { return 4; } }", "int @g(@n::@S, int = 0) { return 5; }"]  # fmt: skip
+        parts = ["$int @g(float) { return 1; }", "$int @g(int) { return 2; }", "namespace @n { $int @g(long) { return 3; } }",
+                 "using namespace @n;", "namespace @n { $int @g(@S) { return 4; } }", "$int @g(@n::@S, int = 0) { return 5; }"]  # fmt: skip
         argument = self.pick(["1", "1L", "v", "v"])
-        caller = f"{self.pick(['template <class T> int @u(T v)', 'int @u(int v)', 'int @u(@n::@S v)'])} {{ return @g({argument}); }}"
+        caller = f"{self.pick(['template <class T> $int @u(T v)', '$int @u(int v)', '$int @u(@n::@S v)'])} {{ return @g({argument}); }}"
         chosen = self.some(parts, 2, 5)
         chosen.insert(self.random.randint(1, len(chosen)), caller)
         return "namespace @n { struct @S {}; } " + " ".join(chosen), f"return @u({self.pick(['one', '@n::@S()'])});"
@@ -264,8 +276,32 @@ class Writer:
             f"{kind} v = {start}; {again} {whole} r = {cast(whole, self.integer(self.pick([1, 2, 3])))}; return {result};",
         )
 
+    def numbers(self):
+        """The types that CUDA has and Metal lacks. No candidate names its double, which would be refused."""
+        kinds = ["int", "unsigned", "long", "unsigned long", "long long", "unsigned long long", "float", "signed char", "char"]
+        values = ["one", "1u", "1L", "1UL", "1LL", "1ULL", "0x100000000", "(size_t)one", "(int64_t)one", "(int8_t)one", "1.5f", "0.5"]
+        x, y = self.pick(values), self.pick(values)
+        value = self.pick([x, f"{x} + {y}", f"(one ? {x} : {y})", f"-{x} * {y}"])
+        declared = " ".join(f"$int @f({each}) {{ return {n}; }}" for n, each in enumerate(self.some(kinds, 1, 4), 1))
+        same = f"is_same_v<decltype({value}), {self.pick([*kinds, 'double'])}>"
+        rounded = f"(int)(one * {self.pick(['2.5f', '7.0f'])} * {self.pick(['0.5', '(1.0 + 1e-9 - 1.0) * 1.25e9', '1e-3'])} + 0.1)"
+        return declared, f"return {self.pick([f'@f({value})', f'@f({value})', same])} + 10 * sizeof({value}) + 100 * {rounded};"
+
+    def vectors(self):
+        lane, width = self.pick(["char", "uchar", "short", "ushort", "int", "uint", "float", "longlong"]), self.random.randint(1, 4)
+        kind, last = f"{lane}{width}", "xyzw"[width - 1]
+        operators = [f"${kind} operator+({kind} a, @T b) {{ a.{last} += b.v; return a; }}", f"$void operator*=({kind}& a, @T b) {{ a.x *= b.v; }}",
+                     f"$int operator-(const {kind}& a, @T) {{ return a.{last}; }}"]  # fmt: skip
+        before = f"struct @T {{ int v; }}; struct @S {{ char c; {kind} v; short s; }}; {' '.join(self.some(operators, 1, 3))}"
+        start = self.pick([f"{kind} v = {{{', '.join('5678'[:width])}}};", f"{kind} v = {{9}};", f"{kind} v{{}};"])
+        steps = ["v = v + @T{one};", "v *= @T{3};", "v.x = v - @T{};", f"v.{last} += 100 * one;", "s[one].v = v; v.x = 0; v = s[1].v;",
+                 "((decltype(v.x)*)&v)[0]++;", "auto& r = v.x; r += 2;", "v = one ? v : s[0].v;", "v.w = 1;",
+                 self.pick(["v = v + v;", "v.x = v.xx.x;", "v = 1;", "v.x = v[0];", "v.x = v.r;"])]  # fmt: skip
+        body = f"@S s[2] = {{}}; {start} {' '.join(self.some(steps, 1, 3))}"
+        return before, f"{body} return v.x + 7 * v.{last} + 1000 * sizeof(@S) + 100000 * alignof({kind});"
+
     def order(self):
-        before = "int @n; int @next() { return ++@n; } int @f(int a, inout int b, int c) { b += 5; return a + 10 * c; }"
+        before = "int @n; int @next() { return ++@n; } $int @f(int a, inout int b, int c) { b += 5; return a + 10 * c; }"
         terms = [self.pick(["@n", "@next()", "@n++", "a[@n & 3]", "(@n += 2)"]) for _ in range(3)]
         steps = [
             "a[{} & 3] = {} + 10 * {};",
@@ -284,10 +320,12 @@ def program(language, cases, kernels):
     head = {
         "opencl": "kernel void {}(global int* results, global const int* ones)",
         "metal": "kernel void {}(device int* results, const device int* ones)",
+        "cuda": "__global__ void {}(int* results, const int* ones)",
         "glsl": "void main()",
     }[language]
     start = {
         "opencl": "",
+        "cuda": "#include <type_traits>\nusing namespace std; typedef unsigned char uchar;\n",
         "metal": "#include <metal_stdlib>\nusing namespace metal;\n",
         "glsl": "#version 450\n#extension GL_EXT_shader_explicit_arithmetic_types : require\nlayout(local_size_x = 1) in;\n"
         "layout(binding = 0) buffer R { int results[]; }; layout(binding = 1) readonly buffer O { int ones[]; };\n",
@@ -300,11 +338,20 @@ def program(language, cases, kernels):
 
 
 def rejected_by_clang(clang, cases):
-    """The numbers of the Metal cases that are not valid C++."""
-    source = PRELUDE + "#line 1\n" + "\n".join(cases.values())
+    """The numbers of the Metal or CUDA cases that are not valid C++."""
+    source = PRELUDE + CUDA_PRELUDE + "#line 1\n" + "\n".join(cases.values())
     command = [clang, "-xc++", "-std=c++17", "-fsyntax-only", "-w", "-ferror-limit=0", "-fno-caret-diagnostics", "-"]
     errors = subprocess.run(command, input=source, capture_output=True, text=True).stderr
     return {int(line) - 1 for line in re.findall(r"^<stdin>:(\d+):\d+: error", errors, re.MULTILINE)}
+
+
+def run_by_clang(clang, cases):
+    calls = " ".join(f'printf("%d ", case_{n}(count));' for n in cases)
+    main = f'extern "C" int printf(const char*, ...); int main(int count, char**) {{ {calls} }}'
+    with tempfile.TemporaryDirectory() as folder:
+        command = [clang, "-xc++", "-std=c++17", "-fsigned-char", "-w", "-o", f"{folder}/cases", "-"]
+        subprocess.run(command, input="\n".join([PRELUDE, CUDA_PRELUDE, *cases.values(), main]), text=True, check=True)
+        return dict(zip(cases, map(int, subprocess.check_output([f"{folder}/cases"]).split()), strict=True))
 
 
 def generated(language, seed, count):
@@ -318,8 +365,10 @@ def _arrays(cases):
 
 def answers(language, cases, clang=None):
     """What the language's own compiler makes of each case that it accepts."""
-    invalid = rejected_by_clang(clang, cases) if language == "metal" else set()
+    invalid = rejected_by_clang(clang, cases) if clang else set()
     valid = {n: case for n, case in cases.items() if n not in invalid}
+    if language == "cuda":
+        return run_by_clang(clang, valid)
     original = backends.Program.of(language, program(language, valid, {"k": valid}))
     results = backends.run(original, "main" if language == "glsl" else "k", _arrays(cases), grid=1, workgroup=1)
     return {n: int(results.arrays[0][n]) for n in valid}
@@ -328,10 +377,10 @@ def answers(language, cases, clang=None):
 def judge(language, cases, expected):
     """How many cases are compared, refused and invalid; and each that differs or should have been refused.
 
-    Only Metal's may be refused, so each of those is first tried by itself.
+    Only C++ may be refused, so each of those is first tried by itself.
     """
     accepted = set(cases)
-    if language == "metal":
+    if language in ("metal", "cuda"):
         alone = wo.translate(source=program(language, cases, {f"k{n}": [n] for n in cases}), language=language)
         accepted = {int(name[1:]) for name in alone.kernels}
     faults = [f"accepted: {cases[n]}" for n in sorted(accepted - expected.keys())]

@@ -11,10 +11,12 @@ HUNT = range(*map(int, os.environ.get("WGPUOPS_RANDOM_SEEDS", "1:6").split(":"))
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in HUNT)])
-@pytest.mark.parametrize(("language", "count"), [("metal", 200), ("opencl", 30), ("glsl", 50)])
+@pytest.mark.parametrize(("language", "count"), [("metal", 200), ("cuda", 150), ("opencl", 30), ("glsl", 50)])
 def test_generated_cases_match_or_are_refused(language, count, seed):
-    require_backend(language)
-    clang = require_program("clang", *(f"clang-{n}" for n in range(30, 14, -1))) if language == "metal" else None
+    if language != "cuda":
+        require_backend(language)
+    is_cpp = language in ("metal", "cuda")
+    clang = require_program("clang", *(f"clang-{n}" for n in range(30, 14, -1))) if is_cpp else None
     cases = generated(language, seed, count)
     counts, faults = judge(language, cases, answers(language, cases, clang))
     assert faults == []

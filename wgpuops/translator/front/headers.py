@@ -59,4 +59,5 @@ class MissingHeaders:
 
 
 def _listed(names: list[str]) -> str:
-    return f"the missing header {' or '.join(dict.fromkeys(names))}"
+    *others, last = dict.fromkeys(names)
+    return f"one of the missing headers {', '.join(others)} and {last}" if others else f"the missing header {last}"

@@ -29,23 +29,29 @@ namespace cuda_api {
 // Without its `f`, a function gives a double unless all of its arguments are floats.
 #define IS_SINGLE(A) (__is_float<A>() && !__is_same(A, __double))
 #define REAL(is_single) decltype(is_single ? float() : __double())
+#define SINGLE(A, x) float((REAL(IS_SINGLE(A)))x)
 #define MATHS1_AS(name, as) \
     inline float name##f(float x) { return ::as(x); } \
-    template <class A> inline auto name(A x) { return (REAL(IS_SINGLE(A)))::as(float(x)); }
+    template <class A> inline auto name(A x) { return (REAL(IS_SINGLE(A)))::as(SINGLE(A, x)); }
 #define MATHS2_AS(name, as) \
     inline float name##f(float x, float y) { return ::as(x, y); } \
     template <class A, class C> inline auto name(A x, C y) { \
-        return (REAL(IS_SINGLE(A) && IS_SINGLE(C)))::as(float(x), float(y)); \
+        return (REAL(IS_SINGLE(A) && IS_SINGLE(C)))::as(SINGLE(A, x), SINGLE(C, y)); \
     }
 #define OWN1(name, as) \
     inline float name##f(float x) { return as(x); } \
     template <class A> inline auto name(A x) { return (REAL(IS_SINGLE(A)))as(float(x)); }
+// A double is refused here wherever its conversion to an integer would be.
+#define WHOLE(name) \
+    inline float name##f(float x) { return ::name(x); } \
+    template <class A> inline auto name(A x) { return (void)int(x), (REAL(IS_SINGLE(A)))::name(SINGLE(A, x)); }
+WHOLE(ceil) WHOLE(floor) WHOLE(trunc)
 #define MATHS1(name) MATHS1_AS(name, name)
 #define MATHS2(name) MATHS2_AS(name, name)
-MATHS1(acos) MATHS1(acosh) MATHS1(asin) MATHS1(asinh) MATHS1(atan) MATHS1(atanh) MATHS1(cbrt) MATHS1(ceil) MATHS1(cos)
+MATHS1(acos) MATHS1(acosh) MATHS1(asin) MATHS1(asinh) MATHS1(atan) MATHS1(atanh) MATHS1(cbrt) MATHS1(cos)
 MATHS1(cosh) MATHS1(cospi) MATHS1(erf) MATHS1(erfc) MATHS1(exp) MATHS1(exp10) MATHS1(exp2) MATHS1(expm1) MATHS1(fabs)
-MATHS1(floor) MATHS1(lgamma) MATHS1(log) MATHS1(log10) MATHS1(log1p) MATHS1(log2) MATHS1(logb) MATHS1(rint) MATHS1(round)
-MATHS1(rsqrt) MATHS1(sin) MATHS1(sinh) MATHS1(sinpi) MATHS1(sqrt) MATHS1(tan) MATHS1(tanh) MATHS1(tgamma) MATHS1(trunc)
+MATHS1(lgamma) MATHS1(log) MATHS1(log10) MATHS1(log1p) MATHS1(log2) MATHS1(logb) MATHS1(rint) MATHS1(round)
+MATHS1(rsqrt) MATHS1(sin) MATHS1(sinh) MATHS1(sinpi) MATHS1(sqrt) MATHS1(tan) MATHS1(tanh) MATHS1(tgamma)
 MATHS1_AS(nearbyint, rint) OWN1(normcdf, normal_distribution) OWN1(rcbrt, reciprocal_cbrt)
 MATHS2(atan2) MATHS2(copysign) MATHS2(fdim) MATHS2(fmax) MATHS2(fmin) MATHS2(fmod) MATHS2(hypot) MATHS2(pow)
 MATHS2(remainder)

@@ -243,7 +243,7 @@ class Arguments:
         leader = cx.facts.packed.get(position, position)
         start: ir.Expression = regions.ZERO
         if leader == position:
-            key = (argument.declaration, "workgroup")
+            key = (argument.declaration, "workgroup", str(element))
             self._local[leader] = regions.new_region(cx, key, argument.name, Array(element, None), "workgroup")
         region = self._local[leader]
         region.positions.append(position)

@@ -46,6 +46,8 @@ class Facts:
     textures: dict[Hashable, tuple[Type, int]] = field(default_factory=dict)
     # Pointer variables that a function may change through a reference.
     movable: set[Hashable] = field(default_factory=set)
+    # What CUDA's dynamic shared memory is first used as, which is seldom what it is declared as.
+    dynamic_element: Type | None = None
     # The variables that the host sets and the kernel uses.
     symbols: set[Declared] = field(default_factory=set)
     revision: int = 0
@@ -194,6 +196,12 @@ class Context(ABC):
     @property
     def dialect(self) -> Dialect:
         return self.scope.dialect
+
+    @property
+    def missing_headers(self) -> str:
+        """For the end of an error about something that was not found."""
+        hint: str = self.known.results["missing"]
+        return hint
 
     def in_type(self, qualifiers: Qualifiers) -> Qualifiers:
         """Those of a place that show in the type of a pointer or reference to it."""

@@ -4,7 +4,7 @@ One that is only a step in an expression, as in `x * 0.5`, keeps its type for ov
 the shader's heading lists the line. Arithmetic on constants alone is done in double. Any other double is refused.
 """
 
-from wgpuops.translator import ir, layout, types
+from wgpuops.translator import ir, layout
 from wgpuops.translator.lower import constants
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.types import F32, STRAY_DOUBLE, Scalar, Type
@@ -33,18 +33,15 @@ def check_conversion(cx: Context, value: ir.Expression, source: Scalar, target: 
 
 
 def _sources(cx: Context, value: ir.Expression) -> set[str]:
-    """The kinds of run-time value that it is computed from."""
-    scalar = types.scalar_of(value.type)
-    if constants.known(value) is not None or scalar is None or scalar.kind == "bool":
-        return set()
-    if scalar.is_integer:
-        return {"integer"}
+    """The kinds of run-time value that became doubles on the way to it: "integer", "float" or both."""
     if isinstance(value, ir.Name) and value.variable in cx.snapshots:
         return _sources(cx, cx.snapshots[value.variable])
-    if isinstance(value, ir.Convert | ir.Operator) or (isinstance(value, ir.Call) and not _reads_bits(value)):
-        return set().union(*(_sources(cx, each) for each in value.operands))
-    return {"float"}
-
-
-def _reads_bits(call: ir.Call) -> bool:
-    return call.function in ("bitcast", "unpack2x16float")
+    if not isinstance(value, ir.Operation):
+        return set()
+    found = set[str]().union(*(_sources(cx, each) for each in value.operands))
+    if found or not isinstance(value, ir.Convert) or value.type is not STRAY_DOUBLE:
+        return found
+    source = value.operands[0]
+    if isinstance(source, ir.Convert):  # as in `(float)n * 0.5`
+        source = source.operands[0]
+    return {"integer" if isinstance(source.type, Scalar) and source.type.is_integer else "float"}

@@ -105,7 +105,11 @@ def as_address(cx: Context, value: Value) -> Address | None:
 def settled(cx: Context, place: Typed | Raw, is_step: bool = False) -> Typed | Raw:
     """The place as WGSL names it, if the region's own type can. A step may still lead to such a place."""
     region, type_ = place.region, place.type
-    if isinstance(place, Typed) or region.form.flat:
+    if isinstance(place, Typed):
+        return place
+    if cx.facts.dynamic_element is None and region is getattr(cx.resolved.get("dynamic shared"), "region", None):
+        _choose_element(cx, region, type_)
+    if region.form.flat:
         return place
     held, variable = region.type, ir.name(region.variable)
 
@@ -117,6 +121,15 @@ def settled(cx: Context, place: Typed | Raw, is_step: bool = False) -> Typed | R
     if not (is_step and isinstance(type_, Struct | Array)):
         regions.flatten(cx, region)
     return place
+
+
+def _choose_element(cx: Context, region: Region, type_: Type) -> None:
+    while isinstance(type_, Array):
+        type_ = type_.element
+    if layout.same_in_wgsl(type_, "c"):
+        cx.facts.dynamic_element = type_
+        if region.type != Array(type_, None):
+            cx.revise()
 
 
 def _leading(held: Type, reference: ir.Expression, wanted: Type) -> ir.Expression | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from wgpuops.translator import types
 from wgpuops.translator.front import syntax
-from wgpuops.translator.lower import doubles, memory, resolve
+from wgpuops.translator.lower import memory, resolve
 from wgpuops.translator.lower.arguments import Argument
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.scopes import Declared
@@ -51,9 +51,9 @@ def dynamic_shared(cx: Context, declaration: syntax.Variable, written: Written) 
     type_, qualifiers = types.split(written)
     if not isinstance(type_, Array):
         raise cx.fail(f"'{declaration.name}' is extern and shared, so it must be an array")
-    doubles.refuse_stored(cx, resolve.complete(cx, type_))
+    resolve.complete(cx, type_)
     if "dynamic shared" not in cx.resolved:
-        pointer = Pointer(type_.element, Qualifiers(space="workgroup"))
+        pointer = Pointer(cx.facts.dynamic_element or type_.element, Qualifiers(space="workgroup"))
         cx.resolved["dynamic shared"] = cx.arguments.add(Argument(declaration, declaration.name, pointer, "pointer"))
     address = cx.resolved["dynamic shared"]
     assert isinstance(address, Address)

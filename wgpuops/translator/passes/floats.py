@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from wgpuops.translator import ir, types
-from wgpuops.translator.lower import constants
+from wgpuops.translator.lower import constants, regions
 from wgpuops.translator.types import F32, U32, Matrix
 
 # How many definitions back a driver is taken to look.
@@ -44,14 +44,10 @@ def _is_scaled(value: ir.Expression) -> bool:
     return isinstance(value, ir.Operator) and value.symbol in "*/" and any(map(constants.known_lanes, value.operands))
 
 
-def _key(value: ir.Expression) -> Hashable:
-    """What stands for a variable, a member or any element of an array, or a function's result."""
-    if isinstance(value, ir.Name):
-        return value.variable
-    if isinstance(value, ir.Member | ir.Index):
-        is_field = isinstance(value, ir.Member) and isinstance(value.operands[0].type, types.Struct)
-        return (value.operands[0].type, getattr(value, "name", "")) if is_field else _key(value.operands[0])
-    return value.function if isinstance(value, ir.Call) and isinstance(value.function, ir.Function) else None
+def _structs_in(type_: types.Type) -> set[types.Struct]:
+    if isinstance(type_, types.Struct):
+        return {type_}.union(*(_structs_in(each.type) for each in type_.fields))
+    return _structs_in(type_.element) if isinstance(type_, types.Array) else set()
 
 
 class _Keeper:
@@ -61,25 +57,50 @@ class _Keeper:
         self.definitions: defaultdict[Hashable, list[ir.Expression]] = defaultdict(list)
         self._terms: dict[tuple[Hashable, int], _Terms] = {}
         self._constant: dict[Hashable, bool] = {}
+        pointers = (each for function in module.functions for each in function.parameters if each.space == "pointer")
+        # One of these goes by several names, so a member of any stands for that member of all.
+        self._aliased = set[types.Struct]().union(*(_structs_in(each.type) for each in pointers))
         for function in module.functions:
             for statement in ir.statements(function.body):
                 self._note(function, statement)
 
+    def _key(self, value: ir.Expression) -> Hashable:
+        """What stands for a variable, a member or any element of an array, or a function's result."""
+        if isinstance(value, ir.Name):
+            return value.variable
+        if isinstance(value, ir.Member) and isinstance(struct := value.operands[0].type, types.Struct):
+            owner = struct if struct in self._aliased else self._key(value.operands[0])
+            return owner and (owner, value.name)
+        if isinstance(value, ir.Member | ir.Index):
+            return self._key(value.operands[0])
+        return value.function if isinstance(value, ir.Call) and isinstance(value.function, ir.Function) else None
+
+    def _define(self, key: Hashable, value: ir.Expression) -> None:
+        """A struct defines each of its members too."""
+        self.definitions[key].append(value)
+        type_ = value.type
+        if isinstance(type_, types.Struct) and type_ not in self._aliased:
+            for each in type_.fields:
+                self._define((key, each.wgsl_name), regions.field_of(value, each))
+        elif isinstance(type_, types.Array) and _structs_in(type_) - self._aliased:
+            first = ir.Index(type_.element, (value, constants.integer(0)))
+            listed = value.operands or [constants.zero(type_.element)] if isinstance(value, ir.Construct) else [first]
+            for item in listed[:_MOST_DEFINITIONS]:
+                self._define(key, item)
+
     def _note(self, function: ir.Function, statement: ir.Statement) -> None:
         values = statement.values
         if isinstance(statement, ir.Declare):
-            self.definitions[statement.variable].append(
-                values[0] if values else constants.zero(statement.variable.type)
-            )
+            self._define(statement.variable, values[0] if values else constants.zero(statement.variable.type))
         elif isinstance(statement, ir.Return) and values:
-            self.definitions[function].append(values[0])
+            self._define(function, values[0])
         elif isinstance(statement, ir.Assign) and (root := ir.root(values[0])) and root.space != "storage":
-            self.definitions[_key(values[0])].append(values[1])
+            self._define(self._key(values[0]), values[1])
         inside = ir.subexpressions(values)
         for each in inside:
             if isinstance(each, ir.Call) and isinstance(each.function, ir.Function):
                 for parameter, operand in zip(each.function.parameters, each.operands, strict=True):
-                    self.definitions[parameter].append(operand)
+                    self._define(parameter, operand)
         if any(_is_float(each) for each in inside if not isinstance(each, ir.Name | ir.Member | ir.Index)):
             self.statements.append(statement)
 
@@ -161,7 +182,7 @@ class _Keeper:
         own: _Terms = frozenset([(value, 1)])
         if isinstance(value, ir.Call) and value.function == "fma":
             return own | self._sum(value.operands[2], reach)
-        key = _key(value)
+        key = self._key(value)
         if reach and key in self.definitions:
             if (key, reach) not in self._terms:
                 written = self.definitions[key]
@@ -175,7 +196,7 @@ class _Keeper:
         value = _bare(value)
         if isinstance(value, ir.Call) and isinstance(value.function, str):
             return value.function in names
-        written = self.definitions.get(_key(value), [])[:_MOST_DEFINITIONS] if reach else []
+        written = self.definitions.get(self._key(value), [])[:_MOST_DEFINITIONS] if reach else []
         return any(self._is_result_of(each, names, reach - 1) for each in written)
 
     def _may_be_zero(self, value: ir.Expression) -> bool:
@@ -196,7 +217,8 @@ class _Keeper:
             return is_open and (may_be_any or table is None or self._may_be_constant(table, may_be_any))
         if isinstance(value, ir.Construct) and value.operands and not may_be_any:
             return any(self._may_be_constant(each, may_be_any) for each in value.operands)
-        key = _key(value.operands[0]) if isinstance(value, ir.Member) and ir.root(value) else _key(value)
+        is_part = isinstance(value, ir.Member) and ir.root(value) and value.operands[0].type in self._aliased
+        key = self._key(value.operands[0] if is_part and isinstance(value, ir.Member) else value)
         if isinstance(value, ir.Member | ir.Index) and not getattr(ir.root(value), "is_local", False):
             return self._may_be_constant(value.operands[0], may_be_any)
         if key is None:
@@ -205,7 +227,10 @@ class _Keeper:
             self._constant[key, may_be_any] = True
             written = self.definitions.get(key, [])
             # Each call of a function is compiled by itself.
-            needs = any if getattr(key, "space", "") in ("parameter", "pointer") else all
+            owner = key
+            while isinstance(owner, tuple):
+                owner = owner[0]
+            needs = any if getattr(owner, "space", "") in ("parameter", "pointer") else all
             is_plain = may_be_any or (len(written) > 1 and needs is all)
             self._constant[key, may_be_any] = bool(written) and needs(
                 self._may_be_constant(x, is_plain) for x in written

@@ -1,0 +1,313 @@
+"""CUDA's files, names and arguments, and what it refuses. Its functions are in test_cuda_library.py."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+import wgpuops as wo
+from wgpuops.cli import main
+
+
+def kernel(source, name="k", **options):
+    return wo.translate(source=source, language="cuda", **options)[name]
+
+
+def ints(source, *arguments, count=1, **options):
+    out = np.zeros(count, np.int32)
+    kernel(source, **options)(out, *arguments, grid=count, workgroup=count)
+    return out.tolist()
+
+
+PROGRAM = r"""// Größe: © its author
+#include <cuda_runtime.h>
+#include <vector>
+#include <thrust/device_vector.h>
+#include "timer.h"
+#pragma pack(push, 1)
+struct FileHeader { char kind; int size; };
+#pragma pack(pop)
+#define CHECK(call) do { if ((call) != cudaSuccess) throw std::runtime_error(#call " }"); } while (0)
+constexpr int STEP = 3;
+const char *USAGE = R"(unbalanced { " in a raw string
+)";
+static std::vector<Timer> timers;
+struct Scale {
+    int by;
+    Scale(const std::string &text) : by{std::stoi(text)}, other(1) { log(text); }
+    virtual ~Scale() = delete;
+};
+struct Offset {
+    int by;
+    ~Offset() { cudaFree(nullptr); }
+    std::string describe() const { return "offset"; }
+    __device__ int apply(int v) const { return v + by; }
+};
+template <class T> std::vector<T> twice(const std::vector<T> &v) { return v; }
+float twice(Matrix &m) { return 0; }
+__host__ __device__ inline int twice(int v) { return 2 * v; }
+extern "C" __global__ void __launch_bounds__(64, 2) k(int *__restrict__ out, Offset offset) {
+    out[threadIdx.x] = offset.apply(twice((int)threadIdx.x) * STEP);
+}
+int main() { k<<<1, 4>>>(nullptr, {}); CHECK(cudaDeviceSynchronize()); }
+"""
+
+
+@pytest.mark.parametrize(("name", "encoding", "newline"), [("a b.cu", "utf-8", "\n"), ("A.CUH", "utf-8-sig", "\r\n")])
+def test_host_code_and_missing_headers_are_passed_over(tmp_path, name, encoding, newline):
+    (tmp_path / name).write_text(PROGRAM, encoding=encoding, newline=newline)
+    translation, out = wo.translate(tmp_path / name), np.zeros(4, np.int32)
+    assert list(translation.sources) == ["k"]
+    translation["k"](out, {"by": 1}, grid=4)
+    assert out.tolist() == [1, 7, 13, 19]
+
+
+@pytest.mark.parametrize(
+    ("before", "value"),
+    [
+        ("", "TILE"),
+        ("#ifndef TILE\n#define TILE 16\n#endif", "TILE"),
+        ("#if TILE > 8\nconst int n = 1;\n#else\nconst int n = 2;\n#endif", "n"),
+        ("#define N 1\n#ifdef TILE\n#undef N\n#define N 2\n#endif\n#define M (N + 1)", "M"),
+        ("__device__ int f() { int v = 1;\n#ifdef TILE\nv = 2;\n#endif\nreturn v; }", "f()"),
+        ("struct S { int a;\n#ifdef TILE\nint b;\n#endif\n};", "sizeof(S)"),
+        ("#ifdef TILE\n#define MORE + 1\n#else\n#define MORE\n#endif", "1 MORE"),
+    ],
+)
+def test_what_a_missing_header_may_define_is_never_guessed(before, value):
+    source = f"""#include "config.h"\n{before}
+        __global__ void unaffected(int *out) {{ *out = 1; }}
+        __global__ void k(int *out) {{ *out = {value}; }}"""
+    translation = wo.translate(source=source)
+    assert list(translation.kernels) == ["unaffected"]
+    assert re.search("'TILE'.*config.h", translation.failures["k"].reason)
+    assert ints(source, defines={"TILE": 16})[0] > 0
+
+
+def test_include_guards_and_standard_headers_leave_no_doubt():
+    guarded = "#ifndef OWN_H\n#define OWN_H\n#ifdef _WIN32\n#endif\n__global__ void k(int *out) { *out = 5; }\n#endif"
+    assert ints(f'#include "config.h"\n{guarded}') == [5]
+    assert ints("#include <stdio.h>\n#ifndef N\n#define N 6\n#endif\n__global__ void k(int *out) { *out = N; }") == [6]
+
+
+TEMPLATES = """
+    #define WIDE 8
+    template <class T, int N = 2> __global__ void fill(T *out) { *out = sizeof(T) * N; }
+    template <> __global__ void fill<int, 7>(int *out) { *out = -1; }
+    template __global__ void fill<unsigned   int,3>(unsigned *);
+    namespace inner { template <int N> __global__ void set(int *out) { *out = N; } __global__ void one(int *out) { *out = 1; } }
+    __global__ void same(int *out) { *out = 2; }
+    __global__ void same(float *__restrict__ out) { *out = 3; }
+    template <class T> void launch(T *p) { fill<T, 4><<<1, 1>>>(p); fill<float, WIDE><<<1, 1>>>(0); }
+"""  # noqa: E501
+
+
+def test_kernels_are_named_as_in_cpp():
+    translation = wo.translate(source=TEMPLATES)
+    listed = {"fill<int, 7>", "fill<unsigned int, 3>", "fill<float, 8>", "inner::one", "same(int*)", "same(float*)"}
+    assert set(translation.kernels) == listed
+    assert "ask for an instance by name, as inner::set<N>" in translation.failures["inner::set"].reason
+    expected = {"fill<int, 7>": -1, "fill<int,WIDE + 1>": 36, "fill<int>": 8, "inner::set<(5 > 4)>": 1, "same(int*)": 2}
+    for name, value in expected.items():
+        translation[name](out := np.zeros(1, np.int32), grid=1)
+        assert out[0] == value, name
+    assert "fill<int" not in translation and "other<int>" not in translation
+    with pytest.raises(wo.TranslationError, match="Missing"):
+        translation["fill<Missing>"]
+
+
+def test_the_command_line_writes_an_instance_that_loads(tmp_path):
+    (tmp_path / "fill.cu").write_text(TEMPLATES)
+    assert main(["translate", str(tmp_path / "fill.cu"), "--kernel", "fill<int, 5>", "-o", str(tmp_path)]) == 0
+    assert json.loads((tmp_path / "fill_int_5.json").read_text())["name"] == "fill<int, 5>"
+    wo.kernel(tmp_path / "fill_int_5.wgsl")(out := np.zeros(1, np.int32), grid=1)
+    assert out[0] == 20
+
+
+def test_indices_on_three_axes():
+    source = """__global__ void k(uint3 *threads, uint3 *blocks) {
+        dim3 size = blockDim;
+        uint3 at = {blockIdx.x * size.x + threadIdx.x, blockIdx.y * size.y + threadIdx.y, blockIdx.z * size.z + threadIdx.z};
+        int i = (at.z * gridDim.y * size.y + at.y) * gridDim.x * size.x + at.x;
+        threads[i] = threadIdx; blocks[i] = blockIdx;
+    }"""  # noqa: E501
+    threads, blocks = np.zeros((2, 4, 6, 8, 3), np.uint32)
+    kernel(source)(threads, blocks, grid=(8, 6, 4), workgroup=(4, 3, 2))
+    at = np.stack(np.indices((4, 6, 8))[::-1], -1)
+    assert (threads == at % (4, 3, 2)).all() and (blocks == at // (4, 3, 2)).all()
+
+
+def test_the_hosts_variables_follow_the_parameters_and_shared_memory_comes_last():
+    source = """
+        struct Range { int low, high; };
+        __constant__ int weights[2][2];
+        __constant__ int unused;
+        namespace limits { __constant__ Range range; }
+        __constant__ int fixed[] = {100, 200};
+        __constant__ int changed = 5;
+        __device__ int calls = 0;
+        __device__ int *scratch() { extern __shared__ char bytes[]; return (int *)bytes; }
+        __global__ void k(int *out) {
+            extern __shared__ unsigned words[];
+            atomicAdd(&calls, 1);
+            scratch()[threadIdx.x] = changed * weights[1][threadIdx.x] + limits::range.high + fixed[threadIdx.x];
+            __syncthreads();
+            out[threadIdx.x] = words[1 - threadIdx.x] + sizeof(unused);
+        }
+        void set(int v) { cudaMemcpyToSymbol(changed, &v, 4); }"""
+    k, out, calls = kernel(source), np.zeros(2, np.int32), np.array([10], np.int32)
+    assert repr(k) == "Kernel(k(out, weights, range, changed, calls, words))"
+    assert [each.symbol for each in k.interface.arguments[:3]] == [None, "weights", "limits::range"]
+    k(out, np.array([[0, 0], [1, 2]], np.int32), (0, 30), 7, calls, wo.Local(8), grid=2)
+    assert out.tolist() == [248, 141] and calls[0] == 12
+
+
+def test_a_functions_shared_variable_is_one_however_it_is_called():
+    source = """
+        __device__ int exchange(const int *p) { __shared__ int kept; int old = kept; kept = *p; return old; }
+        __global__ void k(int *out) { int own = 7; exchange(&own); *out = exchange(out); }"""
+    assert ints(source) == [7]
+
+
+def test_a_struct_of_pointers_is_passed_whole_or_by_member():
+    source = """
+        struct View { int step; const float *data; };
+        struct Pair { View from; float *to; };
+        __device__ float at(const View v, int i) { return v.data[i * v.step]; }
+        __global__ void k(Pair pair, View other) { pair.to[threadIdx.x] = at(pair.from, threadIdx.x) + at(other, 1); }"""  # noqa: E501
+    k, x, y = kernel(source), np.arange(8, dtype=np.float32), np.full(4, 10, np.float32)
+    for call in (lambda to: ({"from": (2, x), "to": to}, {"data": y, "step": 3}), lambda to: (2, x, to, 3, y)):
+        k(*call(out := np.zeros(4, np.float32)), grid=4)
+        assert out.tolist() == [10, 12, 14, 16]
+    with pytest.raises(TypeError, match="pair is a struct; pass a dict or a tuple of from, to"):
+        k(x, (3, y), grid=4)
+
+
+def test_none_is_a_null_pointer_if_the_kernel_tests_for_one():
+    source = """
+        __device__ int first(const int *p) { return p != nullptr ? *p : -1; }
+        __global__ void k(int *out, const int *bias, int *copy) { *out = first(bias); if (copy) *copy = 9; }"""
+    copy = np.zeros(1, np.int32)
+    assert ints(source, None, None) == [-1]
+    assert ints(source, np.array([4], np.int32), copy) == [4] and copy[0] == 9
+    with pytest.raises(TypeError, match="out is used by the kernel"):
+        kernel(source)(None, None, None, grid=1)
+
+
+def test_types_are_cudas_own():
+    source = """
+        __device__ int f(float) { return 1; } __device__ int f(double) { return 2; }
+        __device__ int g(long) { return 1; } __device__ int g(long long) { return 2; }
+        template <class T> __device__ int is_int_pointer(T) { return std::is_same<T, int *>::value; }
+        __device__ float3 operator*(float3 a, float3 b) { return {a.y * b.z, 0, 0}; }
+        __device__ float dot(float3 a, float3 b) { return 42; }
+        __global__ void k(int *out) {
+            __shared__ int shared[1];
+            int own, vec = 1, length = 2;
+            const int found[] = {
+                f(1.0f), sizeof(1.0), g(1L), g(1LL + 1L), is_int_pointer(&own) + is_int_pointer(shared), sizeof(float3),
+                alignof(float4), sizeof(char3), std::is_floating_point<half>::value, vec + length,
+                (int)(make_float3(1, 2, 3) * make_float3(4, 5, 6)).x, (int)dot(float3(), float3()), dim3(5).y};
+            out[threadIdx.x] = found[threadIdx.x];
+        }"""
+    assert ints(source, count=13) == [1, 8, 1, 2, 2, 12, 16, 3, 0, 3, 12, 42, 1]
+
+
+def test_a_stray_double_is_computed_in_float_and_listed():
+    source = """const double third = 1.0 / 3;
+        __global__ void k(float *x) {
+            x[0] = (1.0 + 1e-10 - 1.0) * 1e10;
+            x[1] = x[1] * third + sqrt(4);
+            x[2] = sqrt(x[2]) * 0.5f;
+        }"""
+    k, x = kernel(source), np.array([0, 6, 16], np.float32)
+    k(x, grid=1)
+    np.testing.assert_allclose(x, [1, 4, 2], rtol=1e-6)
+    assert "computes in float what the original computes in double at <source>:4." in k.wgsl
+
+
+def test_a_warp_that_counts_on_volatile_runs_in_lockstep():
+    source = """
+        __device__ void finish(volatile int *s, int t) { for (int by = 32; by > 0; by /= 2) s[t] += s[t + by]; }
+        __global__ void k(int *out) {
+            __shared__ int s[64];
+            s[threadIdx.x] = threadIdx.x * threadIdx.x;
+            __syncthreads();
+            if (threadIdx.x < 32) finish(s, threadIdx.x);
+            if (threadIdx.x == 0) *out = s[0];
+        }"""
+    assert ints(source, count=64)[0] == sum(i * i for i in range(64))
+
+
+@pytest.mark.parametrize(
+    ("body", "fences"),
+    [
+        ("s[t] = 1; __syncthreads(); out[t] += s[0];", 0),
+        ("out[t] = 1; __syncthreads(); out[0] = 2;", 1),
+        ("for (int i = 0; i < n; i++) { __syncthreads(); put(out, out[t + 1]); }", 1),
+        ("s[t] = out[t]; __syncthreads(); put(out, s[0]); __syncthreads();", 1),
+    ],
+)
+def test_a_barrier_orders_buffers_only_where_that_can_matter(body, fences):
+    source = f"""__device__ void put(int *p, int v) {{ p[threadIdx.x] = v; }}
+        __global__ void k(int *out, int n) {{ __shared__ int s[4]; int t = threadIdx.x; {body} }}"""
+    assert kernel(source).wgsl.count("storageBarrier") == fences
+
+
+def test_compiled_functions_call_cuda_kernels():
+    k = kernel("""__constant__ float by; template <class T> __global__ void k(const T *x, T *y, int n) {
+        extern __shared__ T s[];
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        s[threadIdx.x] = i < n ? x[i] : 0;
+        __syncthreads();
+        if (i < n) y[i] = __shfl_xor_sync(~0u, s[threadIdx.x], 1) * by; }""", "k<float>")  # fmt: skip
+
+    @wo.compile
+    def swapped(x):
+        y = wo.zeros(x.shape)
+        k(x + 1, y, x.size, 2.0, wo.Local(128), grid=x.size, workgroup=32)
+        return y
+
+    for size in (40, 70):
+        x = np.arange(size, dtype=np.float32)
+        assert (swapped(x).numpy() == 2 * (x + 1).reshape(-1, 2)[:, ::-1].ravel()).all()
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("double sum = x[0];", "no double"),
+        ("auto sum = 0.0; sum += x[0];", "no double"),
+        ("x[0] = (double)n / 3;", "no double"),
+        ("x[0] = *(double *)x;", "no double"),
+        ("extern __shared__ double s[]; x[0] = s[0];", "no double"),
+        ("x[0] = x[1] * 1e300 / 1e299;", "a float cannot hold 1e\\+300"),
+        ("n = ceil(n / 3.0);", "arithmetic on integers may not be exact"),
+        ("x[0] = floor(n / 3.0);", "arithmetic on integers may not be exact"),
+        ("n = log10(n);", "arithmetic on integers may not be exact"),
+        ("n = pow(2, n);", "arithmetic on integers may not be exact"),
+        ('asm volatile("mov.u32 %0, %%laneid;" : "=r"(n));', "inline PTX"),
+        ("nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> c;", "tensor cores"),
+        ("k<<<1, 1>>>(x, n - 1);", "cannot launch another"),
+        ('printf("%d", n);', "cannot print"),
+        ("__threadfence();", "between workgroups"),
+        ("cooperative_groups::this_grid().sync();", "whole grid"),
+        ("cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block()).thread_rank();", "one warp"),
+        ("atomicAdd((unsigned long long *)x, 1);", "32-bit"),
+        ("x[0] = on_host(n);", "'on_host' is the host's"),
+        ("x[0] = host_value;", "outlive a dispatch"),
+        ("x[0] = length(make_float2(1, 2));", "unknown function 'length'.*helper_math.h"),
+        ("x[0] = clamp(x[0], 0.f, 1.f);", "unknown function 'clamp'.*helper_math.h"),
+        ("float2 a = {1, 2}; a = a + a;", "no operator takes a float2"),
+        ("\n#if __CUDA_ARCH__ >= 800\nx[0] = 1;\n#endif\n", "does nothing where __CUDA_ARCH__ is 610"),
+    ],
+)
+def test_refusals_name_their_cause(body, reason):
+    before = "#include <helper_math.h>\nint host_value; int on_host(int v) { return v; }\n"
+    with pytest.raises(wo.TranslationError, match=reason):
+        kernel(f"{before}__global__ void k(float *x, int n) {{ {body} }}")
+
+
+def test_a_macro_leaves_printf_out():
+    assert ints('__global__ void k(int *out) { printf("%d", 1); *out = 3; }', defines={"printf(...)": ""}) == [3]
