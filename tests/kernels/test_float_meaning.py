@@ -128,10 +128,12 @@ def test_functions_at_their_edges():
 def test_each_function_of_the_specification_is_there_or_refused_by_name(language):
     dialect = dialects.DIALECTS[language]
     library = unit._library(dialect)[0]
+    library = library.namespace(dialect.exports) if dialect.exports else library
     assert [name for name in getattr(specifications, f"{language.upper()}_FUNCTIONS") if not library.find(name)] == []
-    name = min(name for name in dialect.refused if not name.startswith(("coop", "fcoop")))
+    name = min(name for name in dialect.refused if not name.startswith(("coop", "fcoop", "<")))
     with pytest.raises(wo.TranslationError, match=f"'{name}' is not supported"):
-        translated(language, f"{'kernel' * dialect.is_c} void main() {{ {name}(1); }}")
+        marker = next((word for word, meaning in dialect.qualifiers.items() if meaning == "kernel"), "")
+        translated(language, f"{marker} void main() {{ {name}(1); }}")
 
 
 def test_bfloat_rounds_and_lies_in_16_bits():

@@ -59,7 +59,11 @@ class Writer:
         }[self.language]  # fmt: skip
         before, body = self.pick(kinds)()
         text = re.sub(r"@(\w+)", rf"\1_{number}", f"{before} $int @case(int one) {{ {body} }}")
-        return text.replace("$", "__device__ ").replace("thread ", "") if self.language == "cuda" else text.replace("$", "")
+        return (
+            text.replace("$", "__device__ ").replace("thread ", "")
+            if self.language == "cuda"
+            else text.replace("$", "")
+        )
 
     CLASSES = (
         "struct @B { int p; }; struct @D : @B { int q; }; struct @W { int p; $@W(int v) : p(v) {} };"
@@ -99,7 +103,9 @@ class Writer:
             f"template <class T> ${self.pick(conditions)} @f({each}) {{ return {n} + {value}; }}"
             for n, each in enumerate(self.some(self.PATTERNS, 1, 3))
         ]
-        declared += [f"$int @f({each}) {{ return -{n}; }}" for n, each in enumerate(self.some(self.PARAMETERS, 0, 2), 1)]
+        declared += [
+            f"$int @f({each}) {{ return -{n}; }}" for n, each in enumerate(self.some(self.PARAMETERS, 0, 2), 1)
+        ]
         if self.random.random() < 0.3:
             declared.insert(
                 0, "template <class T> $int @f(T, int = 0) { return 7; } template <> $int @f(int, int) { return 8; }"
@@ -278,17 +284,46 @@ class Writer:
 
     def numbers(self):
         """The types that CUDA has and Metal lacks. No candidate names its double, which would be refused."""
-        kinds = ["int", "unsigned", "long", "unsigned long", "long long", "unsigned long long", "float", "signed char", "char"]
-        values = ["one", "1u", "1L", "1UL", "1LL", "1ULL", "0x100000000", "(size_t)one", "(int64_t)one", "(int8_t)one", "1.5f", "0.5"]
+        kinds = [
+            "int",
+            "unsigned",
+            "long",
+            "unsigned long",
+            "long long",
+            "unsigned long long",
+            "float",
+            "signed char",
+            "char",
+        ]
+        values = [
+            "one",
+            "1u",
+            "1L",
+            "1UL",
+            "1LL",
+            "1ULL",
+            "0x100000000",
+            "(size_t)one",
+            "(int64_t)one",
+            "(int8_t)one",
+            "1.5f",
+            "0.5",
+        ]
         x, y = self.pick(values), self.pick(values)
         value = self.pick([x, f"{x} + {y}", f"(one ? {x} : {y})", f"-{x} * {y}"])
         declared = " ".join(f"$int @f({each}) {{ return {n}; }}" for n, each in enumerate(self.some(kinds, 1, 4), 1))
         same = f"is_same_v<decltype({value}), {self.pick([*kinds, 'double'])}>"
         rounded = f"(int)(one * {self.pick(['2.5f', '7.0f'])} * {self.pick(['0.5', '(1.0 + 1e-9 - 1.0) * 1.25e9', '1e-3'])} + 0.1)"
-        return declared, f"return {self.pick([f'@f({value})', f'@f({value})', same])} + 10 * sizeof({value}) + 100 * {rounded};"
+        return (
+            declared,
+            f"return {self.pick([f'@f({value})', f'@f({value})', same])} + 10 * sizeof({value}) + 100 * {rounded};",
+        )
 
     def vectors(self):
-        lane, width = self.pick(["char", "uchar", "short", "ushort", "int", "uint", "float", "longlong"]), self.random.randint(1, 4)
+        lane, width = (
+            self.pick(["char", "uchar", "short", "ushort", "int", "uint", "float", "longlong"]),
+            self.random.randint(1, 4),
+        )
         kind, last = f"{lane}{width}", "xyzw"[width - 1]
         operators = [f"${kind} operator+({kind} a, @T b) {{ a.{last} += b.v; return a; }}", f"$void operator*=({kind}& a, @T b) {{ a.x *= b.v; }}",
                      f"$int operator-(const {kind}& a, @T) {{ return a.{last}; }}"]  # fmt: skip
@@ -301,7 +336,9 @@ class Writer:
         return before, f"{body} return v.x + 7 * v.{last} + 1000 * sizeof(@S) + 100000 * alignof({kind});"
 
     def order(self):
-        before = "int @n; int @next() { return ++@n; } $int @f(int a, inout int b, int c) { b += 5; return a + 10 * c; }"
+        before = (
+            "int @n; int @next() { return ++@n; } $int @f(int a, inout int b, int c) { b += 5; return a + 10 * c; }"
+        )
         terms = [self.pick(["@n", "@next()", "@n++", "a[@n & 3]", "(@n += 2)"]) for _ in range(3)]
         steps = [
             "a[{} & 3] = {} + 10 * {};",

@@ -1,5 +1,8 @@
 """CUDA's built-in functions, each against its definition in NumPy."""
 
+# A case stays on one line, beside what it should give.
+# ruff: noqa: E501
+
 import math
 
 import numpy as np

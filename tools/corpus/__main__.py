@@ -9,7 +9,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tools.corpus import compilers, instances
@@ -50,7 +50,18 @@ def cuda_entries(path: Path, options: Options, seen: instances.Seen) -> Iterator
         try:
             yield Entry(path, name, file.pair(name))
         except TranslationError as error:
-            yield Entry(path, name, error)
+            yield Entry(path, name, _deeper_cause(path, options, name, error))
+
+
+def _deeper_cause(path: Path, options: Options, name: str, error: TranslationError) -> TranslationError:
+    """A kernel for tensor cores is empty on the architecture that is translated, or only prints a complaint."""
+    if "does nothing" in error.reason or "no device code" in error.source_line:
+        later = replace(options, defines={**(options.defines or {}), "__CUDA_ARCH__": 800})
+        try:
+            KernelFile(path, later).translation[name]
+        except TranslationError as deeper:
+            return deeper if instances.OUT_OF_SCOPE.search(deeper.reason) else error
+    return error
 
 
 def translated(path: Path, options: Options, seen: instances.Seen) -> Iterator[tuple[Row, Pair | None]]:

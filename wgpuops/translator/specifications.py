@@ -141,8 +141,43 @@ GLSL_REFUSED = _refused(
     }
 )
 
+CUDA_FUNCTIONS = frozenset(
+    [
+        *(
+            name + suffix
+            for suffix in ("", "f")
+            for name in _names("""acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi erf erfc exp
+                exp10 exp2 expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ldexp lgamma llrint llround log log10
+                log1p log2 logb lrint lround modf nearbyint normcdf pow rcbrt remainder rint round rsqrt scalbn sin
+                sincos sinh sinpi sqrt tan tanh tgamma trunc""")
+        ),
+        *_names("""fdividef ilogbf nanf nextafterf norm3df norm4df remquof rhypotf rnorm3df rnorm4df sincospif isfinite
+            isinf isnan signbit abs labs llabs min max umin umax llmin llmax ullmin ullmax memcpy memset"""),
+        *_names(
+            """cosf exp10f expf fdividef log10f log2f logf powf saturatef sincosf sinf tanf fadd_rn fsub_rn fmul_rn
+            fmaf_rn fdiv_rn frcp_rn fsqrt_rn frsqrt_rn brev brevll byte_perm clz clzll ffs ffsll popc popcll dp4a
+            dp2a_lo dp2a_hi funnelshift_l funnelshift_lc funnelshift_r funnelshift_rc hadd rhadd uhadd urhadd mul24
+            umul24 mulhi umulhi mul64hi umul64hi sad usad ldg ldca ldcg ldcs ldlu ldcv stcg stcs stwb stwt syncthreads
+            syncthreads_and syncthreads_or syncthreads_count syncwarp threadfence_block activemask""",
+            "__",
+        ),
+        *(
+            f"__{name}_sync"
+            for name in _names("""all any ballot match_any match_all shfl shfl_up shfl_down shfl_xor reduce_add
+                reduce_min reduce_max reduce_and reduce_or reduce_xor""")
+        ),
+        *_names("Add Sub Exch Min Max Inc Dec CAS And Or Xor", "atomic"),
+        *_names("1Dfetch 1D 2D 3D 1DLayered 2DLayered", "tex"),
+        *_names("read write", "surf1D", "surf2D", "surf3D"),
+    ]
+)
 CUDA_REFUSED = _refused(
     {
+        "the library lacks it": """cyl_bessel_i0f cyl_bessel_i1f erfcinvf erfcxf erfinvf j0f j1f jnf normcdfinvf normf
+            rnormf y0f y1f ynf __fns""",
+        "WGSL rounds only to nearest": " ".join(
+            _names("rz ru rd", *_names("add_ sub_ mul_ maf_ div_ rcp_ sqrt_", "__f"))
+        ),
         "WGSL has no inline PTX": "asm __asm__ __asm __cvta_generic_to_shared __cvta_generic_to_global",
         "WGSL has no tensor cores": "wmma nvcuda",
         "a shader cannot launch another": """<<< cudaLaunchDevice cudaDeviceSynchronize cudaStream_t

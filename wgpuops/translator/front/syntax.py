@@ -1,4 +1,4 @@
-"""The syntax tree that all three languages share. Nodes are compared by identity."""
+"""The syntax tree that all the languages share. Nodes are compared by identity."""
 
 from __future__ import annotations
 

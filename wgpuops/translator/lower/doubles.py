@@ -29,7 +29,7 @@ def check_conversion(cx: Context, value: ir.Expression, source: Scalar, target: 
         cx.stray_doubles.add(cx.at)
     if source is STRAY_DOUBLE and target.is_integer and _sources(cx, value) == {"integer"}:
         # As in `int(ceil(n / 3.0))`, where an error in the last place would become one of a whole unit.
-        raise cx.fail("WGSL has no double, and in float this arithmetic on integers may not be exact; use integers")
+        raise cx.fail("WGSL has no double, and this arithmetic on integers may not be exact in float; use float or int")
 
 
 def _sources(cx: Context, value: ir.Expression) -> set[str]:

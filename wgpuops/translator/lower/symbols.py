@@ -51,7 +51,8 @@ def dynamic_shared(cx: Context, declaration: syntax.Variable, written: Written) 
     type_, qualifiers = types.split(written)
     if not isinstance(type_, Array):
         raise cx.fail(f"'{declaration.name}' is extern and shared, so it must be an array")
-    resolve.complete(cx, type_)
+    if isinstance(resolve.complete(cx, type_.element), Pointer):  # such an array can only be cast to another type
+        type_ = Array(types.U64, None)
     if "dynamic shared" not in cx.resolved:
         pointer = Pointer(cx.facts.dynamic_element or type_.element, Qualifiers(space="workgroup"))
         cx.resolved["dynamic shared"] = cx.arguments.add(Argument(declaration, declaration.name, pointer, "pointer"))
