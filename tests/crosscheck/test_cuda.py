@@ -102,7 +102,7 @@ __device__ unsigned turns = 5, untouched = 7;
 extern __shared__ int everywhere[];
 template <class T> __device__ T* pool() { extern __shared__ __align__(16) char bytes[]; return (T*)bytes; }
 __global__ void k(float* y) {
-    __shared__ float first, rest[4];
+    [[maybe_unused]] __shared__ alignas(16) float first, rest[4];
     int i = threadIdx.x;
     everywhere[i] = i;
     rest[i] = tables::weights[i / 2][i % 2];
@@ -158,7 +158,10 @@ def test_gcc_serves_where_there_is_no_clang(tmp_path, monkeypatch):
 
 def test_host_code_and_missing_headers_are_passed_over():
     pair = {"tag": 1, "parts": [2, 3]}
-    assert run(WHOLE_PROGRAM, "sums::add<int, 3>", np.int32([1, 2]), pair, grid=2).arrays[0].tolist() == [137, 138]
+    assert run(WHOLE_PROGRAM, "sums::add<int, SCALE + 1>", np.int32([1, 2]), pair, grid=2).arrays[0].tolist() == [
+        137,
+        138,
+    ]
     assert run(WHOLE_PROGRAM, "scale", np.float32([1, 2]), (3, 4), None).arrays[0].tolist() == [4, 8]
     assert run(WHOLE_PROGRAM, "twin(float*)", np.float32([0])).arrays[0] == 2
     with pytest.raises(ValueError, match=r"no kernel 'scal'; it has scale"):

@@ -36,7 +36,7 @@ def launches(side: int) -> list[Launch]:
     x, y = rng.random(n, np.float32), np.zeros(n, np.float32)
     halves = (4 * x - 2).astype(np.float16)
     words = rng.integers(2**32, size=n, dtype=np.uint32)
-    rows, bodies, strided = n // 128, 4 * side, (max(n // 256, 512),)
+    rows, bodies, strided = n // 128, 8 * side, (max(n // 256, 512),)
     starts = np.cumsum([0, *rng.integers(1, 128, rows)], dtype=np.int32)
     columns = (words[: starts[-1]] % rows).astype(np.int32)
     weights = rng.random((5, 5), np.float32)

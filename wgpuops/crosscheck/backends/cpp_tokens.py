@@ -14,7 +14,8 @@ _OPENING = frozenset("([{")
 _CLOSING = frozenset(")]}")
 # Words whose parentheses are no function's parameters.
 _NOT_FUNCTIONS = frozenset({
-    "__attribute__", "__launch_bounds__", "alignas", "alignof", "decltype", "noexcept", "sizeof", "static_assert",
+    "__attribute__", "__launch_bounds__", "__maxnreg__", "alignas", "alignof", "decltype", "noexcept", "sizeof",
+    "static_assert",
 })  # fmt: skip
 KEYWORDS = frozenset({
     "alignas", "auto", "bool", "char", "class", "const", "constexpr", "default", "delete", "double", "enum", "false",

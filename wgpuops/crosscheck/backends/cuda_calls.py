@@ -27,7 +27,9 @@ from wgpuops.crosscheck.backends.interface import Call, KernelFailure, LocalMemo
 MAX_EVENTS = 1 << 16
 # In the order of cudaTextureAddressMode.
 ADDRESS_MODES = ("wrap", "clamp", "mirror", "border")
-_HALF_TYPES = frozenset({"half", "half2", "nv_bfloat16", "nv_bfloat162"})
+# How the names in cuda_fp8.h start.
+TINY_FLOATS = ("__nv_fp8", "__nv_cvt")
+_HALF_TYPES = frozenset({"half", "half2", "nv_half", "nv_half2", "nv_bfloat16", "nv_bfloat162"})
 
 
 class Described(NamedTuple):
@@ -70,6 +72,7 @@ def translation_unit(code: DeviceCode, words: Sequence[str], variables: Sequence
     needs = {
         "HALVES": any(word in _HALF_TYPES or (word[:2] == "__" and ("half" in word or "bf" in word)) for word in used),
         "TEXTURES": not used.isdisjoint(("cudaTextureObject_t", "cudaSurfaceObject_t")),
+        "TINY_FLOATS": any(word.startswith(TINY_FLOATS) for word in used),
         "GROUPS": "cooperative_groups" in used,
     }
     members = "".join(

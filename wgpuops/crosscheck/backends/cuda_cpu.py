@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wgpuops.crosscheck.backends.arguments import Guarded
 from wgpuops.crosscheck.backends.compilers import find_compiler
-from wgpuops.crosscheck.backends.cpp_tokens import Tokens
+from wgpuops.crosscheck.backends.cpp_tokens import Tokens, is_attribute
 from wgpuops.crosscheck.backends.cpu_scheduler import (
     MAX_GROUP_THREADS,
     Arena,
@@ -23,6 +23,7 @@ from wgpuops.crosscheck.backends.cpu_scheduler import (
 from wgpuops.crosscheck.backends.cuda_calls import (
     ADDRESS_MODES,
     MAX_EVENTS,
+    TINY_FLOATS,
     Binder,
     TextureUse,
     described_by,
@@ -104,19 +105,24 @@ class CudaOnCpu:
 
 
 def _in_cpp(tokens: Tokens, cpp: list[str], uses_warps: bool) -> list[str]:
-    words = tokens.words
-    outside = {index for each in tokens.declarations() for index in tokens.outer(each.start, each.end)}
+    words, declarations = tokens.words, list(tokens.declarations())
+    outside = {index for each in declarations for index in tokens.outer(each.start, each.end)}
     dynamic: set[str] = set()
     for index, word in enumerate(words):
         if word in _ASSEMBLY:
             _, end = tokens.statement_around(index)
-            cpp[index:end] = ["shim::inline_ptx()", *[""] * (end - index - 1)]
+            cpp[index:end] = ['shim::needs_gpu("inline PTX")', *[""] * (end - index - 1)]
         elif word == "__shared__":
             _rewrite_shared(tokens, cpp, index, index in outside, dynamic)
         elif word in dynamic and words[index - 1] not in (".", "->", "::") and cpp[index] == word:
             cpp[index] = f"shim::dynamic<shim_type_of_{word}>()"
     if uses_warps:
         count_turns(tokens, cpp)
+    # Such a function is often named only in a branch that this instance never takes.
+    for each in declarations:
+        body = range(each.body + 1, each.end - 1) if each.body and words[each.end - 1] == "}" else range(0)
+        if any(words[index].startswith(TINY_FLOATS) for index in body):
+            cpp[body.start : body.stop] = ['shim::needs_gpu("an 8-bit float");', *[""] * (len(body) - 1)]
     return cpp
 
 
@@ -129,7 +135,14 @@ def _rewrite_shared(tokens: Tokens, cpp: list[str], qualifier: int, is_outside: 
         if words[index] in ("extern", "static", "__device__"):
             cpp[index] = ""
     if "extern" not in words[start:end]:
-        cpp[qualifier], cpp[start] = "", "static " + cpp[start].removeprefix("__shared__")
+        cpp[qualifier] = ""
+        # Attributes must come before it.
+        first = next(
+            index
+            for index in tokens.outer(start, end)
+            if cpp[index] not in ("", "(", "alignas", "__attribute__") and not is_attribute(words[index])
+        )
+        cpp[first] = f"static {cpp[first]}"
         cpp[end] += "".join(f' shim::share({name}, "{name}");' for name in names if not is_outside)
         return
     for index in tokens.outer(start, end):

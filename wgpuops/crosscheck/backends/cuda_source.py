@@ -25,6 +25,8 @@ _TYPE_WORDS = frozenset({"class", "enum", "struct", "typedef", "union", "using",
 _NO_NAMES = KEYWORDS | _DEVICE_VARIABLE | _TYPE_WORDS
 # nvcc compiles C++17, where these are free to use as names.
 _LATER_KEYWORDS = frozenset({"concept", "requires", "consteval", "constinit", "char8_t"})
+_PREPROCESS = "-E", "-xc++", "-std=c++17", "-nostdinc", "-undef"
+_DEFINITION = re.compile(r"^#(?:define|undef) .*", re.MULTILINE)
 _LINE_MARKER = re.compile(r'^# (\d+) "(?:[^"\n]*/)?([^"\n]*)".*$', re.MULTILINE)
 _DOUBLE = re.compile(r"(?:\d*\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+|0x[\da-f.]+p[-+]?\d+)(?<!^\.)", re.IGNORECASE)
 _KERNELS_NAMED = 12
@@ -54,24 +56,25 @@ class Sources:
     """Reads each program once."""
 
     def __init__(self, compiler: Compiler) -> None:
-        @functools.lru_cache(4)
-        def read(program: Program) -> _CudaFile:
-            return _CudaFile(program.name, _preprocessed(program, compiler))
+        self._compiler = compiler
+        self._read = functools.lru_cache(4)(self._preprocess)
+        self.device_code = functools.lru_cache(64)(self._device_code)
 
-        @functools.lru_cache(64)
-        def device_code(program: Program, kernel: str, variables: tuple[str, ...]) -> DeviceCode:
-            return read(program).device_code(kernel, variables)
+    def _device_code(self, program: Program, kernel: str, variables: tuple[str, ...]) -> DeviceCode:
+        file, macros = self._read(program)
+        if any(re.search(rf"define {word}\b", macros) for word in re.findall(r"\w+", kernel.partition("<")[2])):
+            kernel = self._compiler.run(kernel, *_PREPROCESS, "-P", "-", text=f"{macros}\n{kernel}\n").strip()
+        return file.device_code(kernel, variables)
 
-        self.device_code = device_code
-
-
-def _preprocessed(program: Program, compiler: Compiler) -> str:
-    with tempfile.TemporaryDirectory(dir=compiler.scratch) as folder:
-        text = copied(program.text_with_defines(), program.include_dirs, Path(folder), {}, drops_missing=True)
-        flags = "-E", "-xc++", "-std=c++17", "-nostdinc", "-undef", "-include", SHIM / "macros.h"
-        includes = [f"-I{each}" for each in program.include_dirs]
-        text = compiler.run(program.name, *flags, *includes, "-", text=text)
-    return _LINE_MARKER.sub(lambda mark: f'#line {max(int(mark[1]), 1)} "{mark[2]}"', without_pragmas(text))
+    def _preprocess(self, program: Program) -> "tuple[_CudaFile, str]":
+        """With its macros' definitions, since an instance's name may use them."""
+        with tempfile.TemporaryDirectory(dir=self._compiler.scratch) as folder:
+            text = copied(program.text_with_defines(), program.include_dirs, Path(folder), {}, drops_missing=True)
+            flags = "-dD", "-include", str(SHIM / "macros.h"), *(f"-I{each}" for each in program.include_dirs)
+            text = self._compiler.run(program.name, *_PREPROCESS, *flags, "-", text=text)
+        code = without_pragmas(_DEFINITION.sub("", text))
+        code = _LINE_MARKER.sub(lambda mark: f'#line {max(int(mark[1]), 1)} "{mark[2]}"', code)
+        return _CudaFile(program.name, code), "\n".join(_DEFINITION.findall(text))
 
 
 class _CudaFile:

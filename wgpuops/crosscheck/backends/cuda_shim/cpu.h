@@ -8,6 +8,7 @@
 #define __grid_constant__
 #define __noinline__
 #define __launch_bounds__(...)
+#define __maxnreg__(...)
 #define SHIM_ENTRY __attribute__((visibility("default")))
 
 #include "intrinsics.h"
@@ -27,6 +28,7 @@
 extern "C" {
 SHIM_ENTRY void* shim_dynamic_shared;
 int printf(const char* format, ...);
+int dprintf(int file, const char* format, ...);
 }
 
 // NVRTC has these built in.
@@ -56,8 +58,8 @@ template <class T> T& dynamic() { return *(T*)shim_dynamic_shared; }
 // Follows the declaration of each other shared variable, which has become a static one.
 template <class T> void share(T& variable, const char* name) { shim_share((void*)&variable, sizeof(T), name); }
 
-inline void inline_ptx() {
-    printf("it has inline PTX, which needs an NVIDIA GPU\n");
+[[noreturn]] inline void needs_gpu(const char* what) {
+    dprintf(2, "it has %s, which needs an NVIDIA GPU\n", what);
     __builtin_trap();
 }
 

@@ -4,6 +4,9 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #endif
+#ifdef SHIM_TINY_FLOATS
+#include <cuda_fp8.h>
+#endif
 #ifdef SHIM_GROUPS
 // Under NVRTC these headers would make each of these a `long long`, which nvcc does not.
 #define int64_t shim_int64_t

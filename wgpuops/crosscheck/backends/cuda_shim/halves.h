@@ -43,9 +43,9 @@ template <class H> struct alignas(4) Two {
 
 }  // namespace shim
 
-typedef shim::Narrow<11, -14> __half, half, __nv_half;
+typedef shim::Narrow<11, -14> __half, half, __nv_half, nv_half;
 typedef shim::Narrow<8, -126> __nv_bfloat16, nv_bfloat16;
-typedef shim::Two<half> __half2, half2, __nv_half2;
+typedef shim::Two<half> __half2, half2, __nv_half2, nv_half2;
 typedef shim::Two<nv_bfloat16> __nv_bfloat162, nv_bfloat162;
 typedef half::Raw __half_raw;
 typedef half2::Raw __half2_raw;

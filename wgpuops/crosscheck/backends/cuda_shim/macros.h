@@ -4,8 +4,12 @@
 #define __CUDACC_VER_MAJOR__ 12
 #define __CUDACC_VER_MINOR__ 8
 #define CUDART_VERSION 12080
+#define CUDA_VERSION 12080
+#define __linux__ 1
+#define __LP64__ 1
 // The translation takes the branches for this architecture, so the original must too, whatever it runs on.
 #define __CUDA_ARCH__ 610
+#define __CUDA_ARCH_LIST__ __CUDA_ARCH__
 
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_align__(bytes) __align__(bytes)
@@ -15,6 +19,8 @@
 #define assert(...) ((void)0)
 #define offsetof(type, member) ((size_t)&((type*)0)->member)
 #define NULL 0
+#define CUtexObject cudaTextureObject_t
+#define CUsurfObject cudaSurfaceObject_t
 
 #define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #define NAN __builtin_bit_cast(float, 0x7fc00000)
@@ -25,6 +31,8 @@
 #define FLT_MIN 0x1p-126f
 #define FLT_TRUE_MIN 0x1p-149f
 #define FLT_EPSILON 0x1p-23f
+#define FLT_RADIX 2
+#define FLT_DIG 6
 #define FLT_MANT_DIG 24
 #define FLT_MAX_EXP 128
 #define FLT_MIN_EXP (-125)
