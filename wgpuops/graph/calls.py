@@ -26,6 +26,7 @@ class Call:
     """Each argument is an input of its own, and dense, so that slices of one shape share a trace."""
 
     arrays: Sequence[Argument | Array] | None = None
+    _plain_for: Executable | None = None
 
     def __init__(self, given: list[Any]) -> None:
         self.given = given
@@ -40,8 +41,25 @@ class Call:
         """For each input, a storage or the elements to upload."""
         return list(map(_buffer, self.operands))
 
+    def _are_plain(self, executable: Executable) -> bool:
+        """Whether each argument that is written is a whole array of its own, so that the plan has only to run."""
+        if self._plain_for is not executable:
+            storages = [each._storage for each in self.operands if type(each) is Array]
+            written = [self.operands[position] for position in executable.written]
+            is_plain = (
+                not executable.returned_inputs
+                and all(type(each) is Array and not each._is_read_only and _fills_storage(each) for each in written)
+                and len(held := set(storages)) == len(storages)
+                and held.isdisjoint(executable.state)
+                and not any(each._storage in executable.closed_over for each in written)
+            )
+            self._plain_for = executable if is_plain else None
+        return self._plain_for is executable
+
     def suits(self, executable: Executable) -> bool:
         """Whether the function would do the same to separate, dense arrays as to these."""
+        if self._are_plain(executable):
+            return True
         on_device = {position: each for position, each in enumerate(self.operands) if isinstance(each, Array)}
         holders = Counter(each._storage for each in on_device.values())
         written = [on_device[position] for position in executable.written if position in on_device]
@@ -57,6 +75,8 @@ class Call:
 
     def run(self, executable: Executable, run: Callable[[list[Any]], list[Storage | None]]) -> Any:
         """Run a plan that writes to its inputs or returns them."""
+        if self._plain_for is executable:
+            return executable.result(run(self.buffers()))
         targets = {position: self._target(position, executable) for position in executable.written}
         inputs: list[Array | None] = [None] * len(self.operands)
         buffers = self.buffers()
@@ -156,7 +176,12 @@ def _can_be_copied(x: Array) -> bool:
 
 
 def _fills_storage(x: Array) -> bool:
-    return _as_dense(x._view) is not None and x.nbytes == x._storage.nbytes
+    return bool(_dense_bytes(x._view) == x._storage.nbytes)
+
+
+@functools.lru_cache(maxsize=1024)
+def _dense_bytes(view: View) -> int | None:
+    return _as_dense(view) and view.nbytes
 
 
 _dense = functools.lru_cache(maxsize=1024)(dense)

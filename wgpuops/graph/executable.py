@@ -74,7 +74,8 @@ class Executable:
         self.sizes, self.scratch, self.formulas = planned.sizes, planned.scratch, planned.formulas
         self.traced_at = planned.traced_at
         self.inputs = [view.slot for view in planned.inputs]
-        self._input_views = [view._replace(slot=0) for view in planned.inputs]
+        given_back = {each.input for each in planned.returned if each.input is not None}
+        self._input_views = {position: planned.inputs[position]._replace(slot=0) for position in given_back}
 
         self.changed = planned.changed
         self.closed_over = weakref.WeakSet([*fixed, *held.values()])

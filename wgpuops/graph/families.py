@@ -75,11 +75,6 @@ class Family:
 
     def choose(self, shapes: Shapes) -> tuple[Stretch, list[Any]] | Pattern | None:
         """A plan and its values at these sizes; or the pattern for a new plan; or None, for a plan of these alone."""
-        self.declared.values(shapes)
-        for position, (shape, first) in enumerate(zip(shapes, self._first, strict=True)):
-            for axis, (size, old) in enumerate(zip(shape, first, strict=True)):
-                if size != old:
-                    self._divisors[position, axis] = math.gcd(self._divisors.get((position, axis), old), size)
         if shapes in self._favourites:
             return None
         scale = _scale(shapes)
@@ -89,6 +84,12 @@ class Family:
             sizes = pattern.sizes_of(shapes)
             if sizes and (values := stretch.formulas.values(sizes)):
                 return stretch, values
+        # Sizes that a plan serves keep to the rules, and vary in no new way.
+        self.declared.values(shapes)
+        for position, (shape, first) in enumerate(zip(shapes, self._first, strict=True)):
+            for axis, (size, old) in enumerate(zip(shape, first, strict=True)):
+                if size != old:
+                    self._divisors[position, axis] = math.gcd(self._divisors.get((position, axis), old), size)
         is_new = self.declared.sizes or shapes != self._first
         if self.failures >= _FEW_FAILURES and self.failures % _RETRY_EVERY:
             self.failures += 1

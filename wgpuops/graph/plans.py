@@ -1,5 +1,6 @@
 """The plans that one compiled function keeps, and how a call finds or makes its own."""
 
+import functools
 import threading
 import warnings
 import weakref
@@ -144,7 +145,7 @@ class Plans:
 
     def _choose(self, key: Hashable, device: Device, arguments: Any, call: Call) -> _Choice | Executable | None:
         shapes = tuple(view.shape for view in call.views)
-        kind = (device, arguments, tuple((view.dtype, view.order) for view in call.views))
+        kind = (device, arguments, tuple(map(_layout, call.views)))
         if (family := self._families.get(kind)) is None:
             declared = declare(self._function, arguments, self._sizes) if self._sizes else Declared()
             family = Family(shapes, declared)
@@ -208,6 +209,11 @@ class Plans:
         loaded = self.loaded.setdefault(device, weakref.WeakValueDictionary())
         with _thawed_on_failure(snapshot):
             return Executable(graph, device, loaded, self._tune, snapshot, fast=self._fast)
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(view: View) -> Hashable:
+    return view.dtype, view.order
 
 
 @contextmanager

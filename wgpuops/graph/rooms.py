@@ -46,8 +46,7 @@ class Stretch:
         assert plan.formulas is not None
         self.plan, self.formulas = plan, plan.formulas
         # An input that is written, such as a cache, is likely to come again and keep its size while others change.
-        self.written = [slot for slot in plan.inputs if slot in plan.changed]
-        launches, ends = plan.launches, {*plan.inputs, *(slot for slot, _ in plan.outputs)}.difference(self.written)
+        launches, ends = plan.launches, {*plan.inputs, *(slot for slot, _ in plan.outputs)}.difference(plan.changed)
         # A user's kernel can see its grid and the lengths of its arrays.
         self.rigid = [
             index
@@ -149,22 +148,24 @@ class Room(Replay):
         inputs, outputs = ({slot: sizes[slot] for slot in slots} for slots in (plan.inputs, fit.outputs))
         super().__init__(device, launches, [*storages, self._uniform], inputs, outputs, plan.changed)
         self._can_prepare &= not stretch.rigid
-        self._cut: tuple[dict[int, int], Sequence[Launch]] = {}, launches
+        self._roomy, self._cut_at = self._launches, list[int]()
 
-    def _cut_to(self, sizes: dict[int, int]) -> Sequence[Launch]:
-        """The launches, binding no more of these slots than they hold. While those last, so do the bind groups."""
+    def _cut_to(self, inputs: Sequence[Any]) -> None:
+        """Bind no more of the inputs that are written than they hold. While their sizes last, so do the bind groups."""
+        if (sizes := [inputs[place].nbytes for place, _ in self._written_inputs]) == self._cut_at:
+            return
+        ends = {slot: round_up(size, 16) for (_, slot), size in zip(self._written_inputs, sizes, strict=True)}
 
-        def cut(binding: Binding) -> Binding:
-            most = round_up(sizes[binding.slot], 16) - binding.offset if binding.slot in sizes else binding.size
-            return binding._replace(size=min(binding.size, max(most, 0)))
+        def cut(each: Binding) -> Binding:
+            return each._replace(size=min(each.size, ends[each.slot] - each.offset)) if each.slot in ends else each
 
-        if sizes != self._cut[0]:
-            self._cut = sizes, [replace(each, bindings=tuple(map(cut, each.bindings))) for each in self._launches]
-        return self._cut[1]
+        launches = tuple([replace(each, bindings=tuple(map(cut, each.bindings))) for each in self._roomy])
+        self._launches, self._commands, self._cut_at = launches, [], sizes
 
     def run_at(self, fit: Fit, inputs: Sequence[Any]) -> list[Storage | None]:
         live = self._device.open()
         with live.lock:
+            self._cut_to(inputs)
             is_prepared = self._is_worth_preparing(inputs)
             if self._written is not fit.words and (is_prepared or len(fit.exact) < len(self._launches)):
                 self._written = None
@@ -172,11 +173,10 @@ class Room(Replay):
                 live.stream.write(self._uniform.buffer, as_bytes(self._words))
                 self._written = fit.words
             if not is_prepared:
-                storages = self.storages(inputs, fit.outputs)
-                launches = list(self._cut_to({slot: storages[slot].nbytes for slot in fit.stretch.written}))  # type: ignore[union-attr]
+                launches = list(self._launches)
                 for index, launch in fit.exact.items():
                     launches[index] = launch
-                return self._run_directly(launches, storages)
+                return self._run_directly(launches, self.storages(inputs, fit.outputs))
             storages = self._run_prepared(live, inputs)
             for slot, nbytes in fit.outputs.items():
                 storages[slot].nbytes = nbytes  # type: ignore[union-attr]

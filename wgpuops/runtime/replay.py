@@ -63,11 +63,15 @@ class Replay:
         self._results = [*outputs, *changed]
         self._reports = any(launch.fault for launch in launches)
         self._state = [storage for slot in changed if (storage := storages[slot])]
+        # Inputs that are written are bound where they lie. The others are copied to buffers that stay bound.
+        self._written_inputs = [(place, slot) for place, slot in enumerate(inputs) if slot in changed]
+        self._copied_inputs = [(place, slot) for place, slot in enumerate(inputs) if slot not in changed]
+        self._bound_to: list[Handle] = []
         self._can_prepare = (
-            (not changed or (len(launches) >= MIN_LAUNCHES_WITH_STATE and inputs.keys().isdisjoint(changed)))
+            (not changed or len(launches) >= MIN_LAUNCHES_WITH_STATE)
             and not any(each and each.shared for each in storages)
             and sum(launch.work for launch in launches) <= device.capabilities.max_work
-            and sum(inputs.values()) + sum(outputs.values()) <= MAX_PREPARED_BYTES
+            and sum(inputs[slot] for _, slot in self._copied_inputs) + sum(outputs.values()) <= MAX_PREPARED_BYTES
             and not any(map(device.must_watch, launches))
         )
         self._own_inputs: list[Storage] = []
@@ -87,11 +91,16 @@ class Replay:
         self, inputs: Sequence[Storage | NDArray[Any]], outputs: Mapping[int, int] | None = None
     ) -> list[Storage | None]:
         """Every slot for one call, with new outputs."""
-        device, storages = self._device, self._storages.copy()
-        for slot, each in zip(self._inputs, inputs, strict=True):
-            storages[slot] = each if isinstance(each, Storage) else device.upload(each)
-        for slot, nbytes in (outputs or self._outputs).items():
-            storages[slot] = device.allocate(nbytes)
+        given = [each if isinstance(each, Storage) else self._device.upload(each) for each in inputs]
+        storages = self._with_outputs(outputs or self._outputs)
+        for slot, each in zip(self._inputs, given, strict=True):
+            storages[slot] = each
+        return storages
+
+    def _with_outputs(self, outputs: Mapping[int, int]) -> list[Storage | None]:
+        storages = self._storages.copy()
+        for slot, nbytes in outputs.items():
+            storages[slot] = self._device.allocate(nbytes)
         return storages
 
     def run(self, inputs: Sequence[Storage | NDArray[Any]]) -> list[Storage | None]:
@@ -103,7 +112,7 @@ class Replay:
             return self._run_directly(self._launches, self.storages(inputs))
 
     def _is_worth_preparing(self, inputs: Sequence[Any]) -> bool:
-        copies_left = len(self._launches) // LAUNCHES_PER_COPY
+        copies_left = len(self._launches) // LAUNCHES_PER_COPY + len(self._written_inputs)
         for each in inputs:
             if type(each) is Storage:
                 copies_left -= 1
@@ -121,10 +130,11 @@ class Replay:
     def _run_prepared(self, live: "OpenDevice", inputs: Sequence[Any]) -> list[Storage | None]:
         stream, is_repeat = live.stream, bool(self._own_inputs)
         if not is_repeat:
-            self._own_inputs = [self._device.allocate(nbytes) for nbytes in self._inputs.values()]
-        if not self._next:
-            self._next.append(self._prepare(live))
-        pairs = list(zip(self._own_inputs, inputs, strict=True))
+            self._own_inputs = [self._device.allocate(self._inputs[slot]) for _, slot in self._copied_inputs]
+        written = [inputs[place] for place, _ in self._written_inputs]
+        if written or not self._next:
+            self._next[:] = [self._prepare(live, written)]
+        pairs = [(own, inputs[place]) for own, (place, _) in zip(self._own_inputs, self._copied_inputs, strict=True)]
         copies = [
             (each.buffer, 0, own.buffer, 0, round_up(min(own.nbytes, each.nbytes), 4))
             for own, each in pairs
@@ -138,7 +148,7 @@ class Replay:
         encoded, storages, readbacks = self._next[0]
         if encoded is None:
             self._next.clear()
-            for storage in self._state:
+            for storage in (*self._state, *written):
                 storage.changed()
             submission = stream.submit_in_parts(self._commands, stream.copies_for(readbacks))
         else:
@@ -149,13 +159,19 @@ class Replay:
             record = self._device.expect_faults(last) if self._reports and (last := storages[-1]) else None
             read = [*storages, *(each for each in inputs if type(each) is Storage)]
             live.faults.follow(read, [storages[slot] for slot in self._results], record)
-        if is_repeat:
+        if is_repeat and not written:
             # While the GPU is busy with this call.
             self._next.append(self._prepare(live))
         return storages
 
-    def _prepare(self, live: "OpenDevice") -> _Prepared:
-        storages = self.storages(self._own_inputs)
+    def _prepare(self, live: "OpenDevice", written: Sequence[Storage] = ()) -> _Prepared:
+        storages = self._with_outputs(self._outputs)
+        for (_, slot), each in zip(
+            self._copied_inputs + self._written_inputs, [*self._own_inputs, *written], strict=True
+        ):
+            storages[slot] = each
+        if (buffers := [each.buffer for each in written]) != self._bound_to:
+            self._commands, self._bound_to = [], buffers
         outputs = [storage for slot in self._outputs if (storage := storages[slot]) and storage.nbytes]
         small = len(outputs) <= MAX_READBACKS and sum(each.nbytes for each in outputs) <= self.max_readback_bytes
         outputs = outputs if small else []
