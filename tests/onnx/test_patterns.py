@@ -66,6 +66,20 @@ def test_rms_norm():
     assert ops_of(text, {"x": normal(2, 3, 8)}, opset=18, last=i64(-1)) == ["rms_norm"]
 
 
+@pytest.mark.parametrize(
+    ("gain", "names"), [(normal(8), ["rms_norm"]), (normal(3, 1), ["rms_norm", "multiply"])], ids=["rows", "columns"]
+)
+def test_an_rms_norm_takes_in_a_gain_for_its_rows(gain, names):
+    text = "p = Pow(x, two) v = ReduceMean(p, last) e = Add(v, eps) r = Sqrt(e) n = Div(x, r) y = Mul(gain, n)"
+    assert ops_of(text, {"x": normal(2, 3, 8)}, opset=18, last=i64(-1), gain=gain) == names
+
+
+@pytest.mark.parametrize(("joined", "is_turn"), [("n, a", True), ("n, b", False), ("m, b", False), ("a, n", False)])
+def test_the_turn_of_rotary_embedding(joined, is_turn):
+    text = f"a, b = Split <axis = -1> (x) n = Neg(b) m = Neg(a) y = Concat <axis = 2> ({joined})"
+    assert ("concatenate" not in ops_of(text, {"x": normal(2, 3, 8)})) == is_turn
+
+
 @pytest.mark.parametrize("change", [("[-1]", "[1]"), ("Div(d, r)", "Div(x, r)"), ("Sub(x, m)", "Sub(m, x)")])
 def test_near_misses_of_layer_norm(change):
     assert "layer_norm" not in ops_of(LAYER_NORM.replace(*change), {"x": normal(2, 3, 8) + 2})
@@ -119,6 +133,28 @@ def test_attention_even_where_a_row_is_wholly_masked(text):
 )
 def test_near_misses_of_attention(text):
     assert ATTENTION not in ops_of(text, attention_inputs())
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        "t = Transpose <perm = [0, 1, 3, 2]> (k4) h = Mul(t, half) s = MatMul(q, h)",
+        "s = com.microsoft.FusedMatMul <transB = 1, alpha = 0.5> (q, k4)",
+    ],
+)
+@pytest.mark.parametrize(("keys_at", "values_at"), [(2, 2), (1, 1), (2, 1)])
+def test_heads_that_are_repeated_in_runs_are_shared(scores, keys_at, values_at):
+    text = f"""k2 = Unsqueeze(k, keys_at) k3 = Expand(k2, apart) k4 = Reshape(k3, merged)
+        v2 = Unsqueeze(v1, values_at) v3 = Expand(v2, apart) v = Reshape(v3, merged) {scores} {WEIGHTED}"""
+    inputs = {"q": normal(1, 4, 3, 8), "k": normal(1, 2, 5, 8), "v1": normal(1, 2, 5, 8, seed=1)}
+    axes = {
+        "keys_at": i64(keys_at),
+        "values_at": i64(values_at),
+        "apart": i64(1, 2, 2, 5, 8),
+        "merged": i64(1, 4, 5, 8),
+    }
+    names = ops_of(text, inputs, **axes)
+    assert (names[-1], len(names) == 1) == (ATTENTION, keys_at == values_at == 2)
 
 
 @pytest.mark.parametrize("masking", ["s = Where(keep, p, lowest)", "s = Add(p, mask)"])

@@ -198,6 +198,25 @@ def test_grouped_query_attention_on_the_device(sizes, attributes):
     check(GROUPED, inputs, "y k v", 1e-4, num_heads=4, kv_num_heads=2, **attributes)
 
 
+@given(st.data())
+def test_a_sliding_cache(data):
+    window, size = one_of(data, (1, 1), (3, 3), (3, 5))
+    past, count, batch = data.draw(st.integers(0, 12)), *one_of(data, (1, 2), (1, 1), (2, 1), (7, 1))
+    inputs = grouped_inputs(past, count, batch=batch)
+    inputs[3:5] = normal(2, batch, 2, size, 16)
+    inputs[5][1:] -= min(past, 2)
+    inputs += [*normal(2, 20, 8), None, maybe(data, normal(1, 4, count, past + count))]
+    settings = {"sliding_window_cache": 1, "local_window_size": window, "softcap": one_of(data, 0.0, 3.0)}
+    proto, named = node_model(GROUPED, inputs, "y k v", num_heads=4, kv_num_heads=2, do_rotary=1, **settings)
+    (y, *caches), (expected, *theirs) = by_definition(proto, named), runtime_results(proto, named)
+    assert_near(y, expected, 1e-4)
+    for sample, held in enumerate(inputs[5] + 1):
+        while held > size:
+            held -= size - window + 1
+        for actual, wanted in zip(caches, theirs, strict=True):
+            assert_near(actual[sample, :, :held], wanted[sample, :, :held])
+
+
 def test_a_first_prompt_is_padded_on_the_right():
     inputs = grouped_inputs(0, 4, batch=2)
     inputs[5][0] = 1
@@ -290,7 +309,6 @@ def test_attention_with_its_own_product(data):
         (GROUPED, [*[None] * 9, np.int32([1])], {}, "the input query_seqlens"),
         (GROUPED, [*[None] * 10, normal(1)], {}, "more than 17 inputs"),
         (GROUPED, [], {"k_quant_type": "PER_TENSOR"}, "k_quant_type='PER_TENSOR'"),
-        (GROUPED, [], {"sliding_window_cache": 1}, "sliding_window_cache=1"),
         (GROUPED, [], {"qk_output": 1}, "qk_output=1"),
         (MULTI_HEAD, [None, np.int32([1])], {}, "the input past_sequence_length"),
         (PROJECTED, [], {"do_rotary": 1}, "do_rotary=1"),

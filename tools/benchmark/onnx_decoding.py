@@ -35,27 +35,31 @@ def ours(path: Path) -> Step:
     return step
 
 
-def peer(path: Path) -> Step:
+def peer(path: Path, shared: Shape | None = None) -> Step:
+    """GroupQueryAttention can write in place, in buffers that are `shared` by the past and the present."""
     from tools.benchmark.contenders import ort
 
     session = ort._session(str(path), capture=False)  # A captured graph has one size.
-    names, (logits, *presents) = (
-        [each.name for each in ports] for ports in (session.get_inputs(), session.get_outputs())
-    )
-    memory, small = session.create_ortvalue_from_shape_and_type([1], np.float32, "webgpu"), names[:3]
+    names = [each.name for each in session.get_inputs()]
+    logits, *presents = (each.name for each in session.get_outputs())
+    pasts, kept = names[-len(presents) :], session.io_binding()
+    for past, present in zip(pasts, presents, strict=True) if shared else ():
+        assert shared is not None
+        sizes = [1, shared.key_heads, PROMPT + TOKENS, shared.head_size]
+        buffer = session.create_ortvalue_from_shape_and_type(sizes, np.float32, "webgpu")
+        kept.bind_ortvalue_input(past, buffer)
+        kept.bind_ortvalue_output(present, buffer)
 
     def step(tokens: Any, length: int, cache: list[Any]) -> tuple[Tensor, list[Any]]:
-        binding = session.io_binding()
-        for name, value in [
-            *step_inputs(small, tokens, length).items(),
-            *zip(names[-len(cache) :], cache, strict=True),
-        ]:
-            (binding.bind_cpu_input if isinstance(value, np.ndarray) else binding.bind_ortvalue_input)(name, value)
+        binding = kept if shared else session.io_binding()
+        for name, value in step_inputs(names[:3], tokens, length).items():
+            binding.bind_cpu_input(name, value)
+        for past, present, value in () if shared else zip(pasts, presents, cache, strict=True):
+            (binding.bind_ortvalue_input if length else binding.bind_cpu_input)(past, value)
+            binding.bind_output(present, "webgpu")
         binding.bind_output(logits)
-        for name in presents:
-            binding.bind_output(name, memory.device_name())
         session.run_with_iobinding(binding)
-        result, *cache = binding.get_outputs()
+        *cache, result = binding.get_outputs()
         return result.numpy(), cache
 
     return step
@@ -82,8 +86,10 @@ def _write(folder: Path) -> None:
 
 def _run(path: Path, contender: str) -> tuple[list[int], float]:
     os.environ.update(CONTENDERS[contender].environment)
-    step = (ours if contender == OURS else peer)(path)
-    return min((decode(step, SMOLLM2_135M) for _ in range(REPEATS)), key=lambda run: run[1])
+    steps = [ours(path)] if contender == OURS else [peer(path)]
+    if contender != OURS and path.stem == "built":
+        steps.append(peer(path, SMOLLM2_135M))
+    return min((decode(step, SMOLLM2_135M) for step in steps for _ in range(REPEATS)), key=lambda run: run[1])
 
 
 def measure(scratch: Path) -> dict[str, float]:

@@ -68,7 +68,8 @@ class _Finder:
 
     def caches(self, step: Step) -> Iterator[tuple[int, Cache]]:
         """Each with its place among the step's inputs."""
-        places: tuple[tuple[int, int, int], ...] = _PASTS.get(step.op, ())
+        is_sliding = step.attributes.get("sliding_window_cache")
+        places: tuple[tuple[int, int, int], ...] = () if is_sliding else _PASTS.get(step.op, ())
         if step.op == "Concat" and len(step.inputs) == len(self._parts(step)) == 2:
             # Nothing but attention is likely to read a cache too, and other results should stay writable.
             is_read = any(each.op not in ("Identity", "If") for each in self._links.readers[step.outputs[0]])

@@ -29,6 +29,8 @@ from wgpuops.sizes.ranges import MAX_SIZE
 
 # Moving to larger buffers costs as much as several tokens do.
 LEAST_ROOM = 256
+# Tokens, their embeddings and masks have at most this many axes. Inputs with more are mostly caches of a fixed size.
+_TOKEN_AXES = 3
 # An empty array, whose first axis is that much longer than the past: sizes of 0 and 1 would get plans of their own.
 _LENGTH, _MARGIN = "\0length", 2
 
@@ -161,7 +163,7 @@ class Decoder:
         kind = tuple(
             (port.name, axis, labels.setdefault((label or (port.name, axis), size), len(labels)))
             for port in self._others
-            if not isinstance(others[port.name], Setting)
+            if not isinstance(others[port.name], Setting) and others[port.name].ndim <= _TOKEN_AXES
             for axis, (label, size) in enumerate(zip(port.shape or (), others[port.name].shape, strict=False))
             if axis and size > 1 and type(label) is not int
         )

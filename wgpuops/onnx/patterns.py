@@ -118,6 +118,22 @@ class _Formulas(Matcher):
                     return self._instead(root, _NORMALIZE, (dividend,), axes=axes, epsilon=epsilon, centred=False)
         return None
 
+    def scaled_norm(self, root: Step) -> list[Step] | None:
+        """An RMS norm of rows and its gain. As one op, they can join the product that follows."""
+        for normed, gain in self.either_way(root.outputs[0], "Mul"):
+            step = self.made_by(normed, "Mul", "Div")
+            for found in (step and self.norm(step)) or ():
+                name, settings = found.inputs[0], found.attributes
+                x, factors = self._values[name], self._values[gain]
+                if settings.get("centred", True) or settings["axes"] != (x.ndim - 1,) or factors.shape != x.shape[-1:]:
+                    continue
+                # The op sums in float32 by itself.
+                name = self.source(name) if self._values[self.source(name)].dtype == np.float16 else name
+                rows = {"axis": -1, "epsilon": settings["epsilon"], "stash_type": 1}
+                if self._values[name].dtype == self._values[root.outputs[0]].dtype:
+                    return [self._typed(root, OPERATORS["RMSNormalization"], (name, gain), **rows)]
+        return None
+
     def _instead(self, root: Step, operator: Operator, inputs: tuple[str], **attributes: Any) -> list[Step] | None:
         """For an op that keeps its input's shape, which a number with more axes might not have."""
         x, result = self._values[inputs[0]], self._values[root.outputs[0]]
@@ -129,7 +145,11 @@ class _Formulas(Matcher):
 def fused(steps: Sequence[Step], values: Mapping[str, Any]) -> list[Step]:
     """The last step of each pattern is replaced. The others stay, for whatever else may read them."""
     formulas, heads = _Formulas(steps, values), AttentionMatcher(steps, values)
-    rules = {"Mul": (formulas.gelu, formulas.norm), "Div": (formulas.norm,), "Concat": (heads.turn,)}
+    rules = {
+        "Mul": (formulas.gelu, formulas.norm, formulas.scaled_norm),
+        "Div": (formulas.norm,),
+        "Concat": (heads.turn,),
+    }
     rules |= dict.fromkeys(PRODUCTS, (heads.attention,))
     result = []
     for step in steps:

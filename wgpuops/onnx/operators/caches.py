@@ -1,4 +1,4 @@
-"""Adding to a model's cache of keys or values, in place where it has room."""
+"""Adding to a model's cache of keys or values, in place where it has room, or sliding it along."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -51,3 +51,36 @@ def appended(past: Past, new: Array, axis: int) -> Array:
     present = past.first(past.length + new.shape[axis])
     present[along(past.axis, slice(past.length, None))] = new
     return present
+
+
+class SlidingWindow:
+    """A cache of a fixed length, whose first rows hold the latest positions. When full, it keeps just one window.
+
+    `starts` and `ends` are [batch, 1]: each sample's length before and after `count` new positions.
+    """
+
+    def __init__(self, past: Past, window: int, starts: Array, ends: Array, count: int) -> None:
+        size = length_of(past, 2)
+        if not 0 < window <= size:
+            raise ValueError(f"a sliding cache must hold its window of {window} positions, and has room for {size}")
+
+        def first_held(length: Array) -> Array:
+            dropped = size - window + 1
+            return -(ops.minimum(size - length, 0) // dropped) * dropped
+
+        def rows(positions: Array) -> Array:
+            return ops.where(positions < starts, positions - first_held(starts), positions - starts + size)
+
+        self._seen = starts + ops.arange(1 - window, count)
+        # A row that has no position repeats one that has, since the rest of the past may hold anything.
+        self._rows = rows(ops.maximum(self._seen, 0)), rows(ops.minimum(first_held(ends) + ops.arange(size), ends - 1))
+
+    def advanced(self, past: Past, new: Array) -> list[Array]:
+        """What the new positions may see, with their own last; and the present."""
+        joined = appended(past, new, 2)
+        return [ops.take_along_axis(joined, each[:, None, :, None], 2) for each in self._rows]
+
+    def masks(self, bias: Array | None) -> tuple[Array | None, Array]:
+        """The columns of a bias over all positions for those that may be seen, and which of them exist."""
+        seen = self._seen[:, None, None]
+        return None if bias is None else ops.take_along_axis(bias, ops.maximum(seen, 0), 3), seen >= 0

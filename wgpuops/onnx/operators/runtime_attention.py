@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from wgpuops import ops
 from wgpuops.onnx.operators.attention import attend, merged_heads, rotated, split_heads
-from wgpuops.onnx.operators.caches import Growing, Past, appended
+from wgpuops.onnx.operators.caches import Growing, Past, SlidingWindow, appended
 from wgpuops.onnx.operators.products import affine
 from wgpuops.onnx.operators.registry import Refused, Static, integers, operator
 from wgpuops.onnx.operators.scattering import written_at
@@ -85,7 +85,7 @@ def group_query_attention(
     qk_output: Literal[0] = 0,
     rotary_interleaved: Literal[0, 1] = 0,
     scale: float = 0.0,
-    sliding_window_cache: Literal[0] = 0,
+    sliding_window_cache: Literal[0, 1] = 0,
     smooth_softmax: Literal[-1, 0, 1] = 0,
     softcap: float = 0.0,
     v_quant_type: Literal["NONE"] = "NONE",
@@ -120,19 +120,21 @@ def group_query_attention(
         cosines, sines = _angles(cosines, sines, places, count)
         q, k = (rotated(x, cosines, sines, rotary_interleaved, 2 * cosines.shape[-1]) for x in (q, k))
 
-    k, v = _written(past_key, k, starts, total), _written(past_value, v, starts, total)
-    result = attend(
-        q,
-        k[:, :, :total],
-        v[:, :, :total],
-        None if bias is None else bias[..., :total],
-        lengths=ends,
-        behind=behind,
-        window=(local_window_size - 1 if local_window_size > 0 else -1, 0 if causal else -1),
-        scale=scale or None,
-        softcap=max(softcap, 0.0),
-        sinks=ops.zeros(num_heads) if sinks is None and smooth_softmax == 1 else sinks,
-    )[0]
+    settings: dict[str, Any] = {
+        "window": (local_window_size - 1 if local_window_size > 0 else -1, 0 if causal else -1),
+        "scale": scale or None,
+        "softcap": max(softcap, 0.0),
+        "sinks": ops.zeros(num_heads) if sinks is None and smooth_softmax == 1 else sinks,
+    }
+    if sliding_window_cache:
+        assert ends is not None
+        window = SlidingWindow(past_key, local_window_size, starts + ends[:, None] * 0, ends[:, None], count)
+        (seen_keys, k), (seen_values, v) = window.advanced(past_key, k), window.advanced(past_value, v)
+        result = attend(q, seen_keys, seen_values, *window.masks(bias), **settings)[0]
+    else:
+        k, v = _written(past_key, k, starts, total), _written(past_value, v, starts, total)
+        bias = None if bias is None else bias[..., :total]
+        result = attend(q, k[:, :, :total], v[:, :, :total], bias, lengths=ends, behind=behind, **settings)[0]
     return merged_heads(result).astype(query.dtype), k, v
 
 

@@ -21,7 +21,7 @@ _FEW_ROUNDS = 4
 # A longer run in one thread costs accuracy.
 _MOST_ROUNDS = 256
 _MOST_PARTS = 64
-_ROOM = 4
+_ROOM, _LEAST_ROOM = 4, 512
 _REGISTERS_FOR_FOUR = 160
 
 
@@ -128,22 +128,20 @@ def _workgroup_bytes(limits: Capabilities, layout: Layout, members: int) -> int:
 def _layout(limits: Capabilities, heads: int, rows: int, keys: int, sizes: tuple[int, int]) -> Layout:
     members, most = _members(sizes), 4 if limits.registers >= _REGISTERS_FOR_FOUR else 2
     # A length that varies is planned for with room to grow.
-    roomy = min(_ROOM * typical(keys), bounds(keys)[1])
+    roomy = min(max(_ROOM * typical(keys), _LEAST_ROOM), bounds(keys)[1])
     needed = max(members * next_power_of_two(ceil_div(roomy, most)), 64)
     widest = min(2 * THREADS, limits.library_invocations, needed)
-    short = _FEW_ROUNDS * most * widest // members
-    if not exceeds(keys, short) and heads * rows * widest <= limits.parallel_threads:
+    is_short = typical(keys) <= _FEW_ROUNDS * most * widest // members
+    if is_short and heads * rows * widest <= limits.parallel_threads:
         options = [Layout(threads, 1, most, 1) for threads in (widest, widest // 2)]
     else:
         even = ceil_div(rows, ceil_div(rows, most))
         counts = (min(THREADS, widest), min(THREADS // 2, widest))
         options = [Layout(threads, at_once, most, 1) for at_once in range(even, 0, -1) for threads in counts]
     layout = next(each for each in options if _workgroup_bytes(limits, each, members) <= limits.workgroup_bytes)
-    if not exceeds(keys, short):
-        return layout
     rounds = ceil_div(roomy * members, layout.threads * layout.keys)
     filling = limits.parallel_threads // (heads * ceil_div(rows, layout.rows) * layout.threads)
-    parts = max(min(filling, rounds, _MOST_PARTS), ceil_div(rounds, _MOST_ROUNDS))
+    parts = 1 if is_short else max(min(filling, rounds, _MOST_PARTS), ceil_div(rounds, _MOST_ROUNDS))
     while keys > parts * _MOST_ROUNDS * layout.threads * layout.keys // members:
         parts *= 2
     return layout._replace(parts=parts)
