@@ -13,6 +13,7 @@ import wgpuops as wo
 from support.running import checked_device
 from support.sized_programs import plans_for, weights
 from wgpuops.graph import families, rooms
+from wgpuops.runtime.replay import MIN_LAUNCHES_WITH_STATE
 from wgpuops.runtime.selection import reopen
 
 W = weights(0, 8, 8)
@@ -383,3 +384,21 @@ def test_the_plans_of_an_export_share_their_constants():
     for n in range(10):
         served = next(found for each in (first, *others) if (found := each.at([n])))
         assert (served.outputs[0].shape, served.inputs[0].slot) == ((n, 8), first.inputs[0].slot)
+
+
+@pytest.mark.parametrize("steps", [1, MIN_LAUNCHES_WITH_STATE])
+def test_arguments_that_are_written_take_turns_and_change_size(steps):
+    def append(cache, x, filled):
+        for _ in range(steps):
+            x = wo.softmax(x[::-1]) + np.arange(8, dtype=np.float32) * x / 8
+        cache[filled.shape[0] : filled.shape[0] + 8] = x
+        return cache[: filled.shape[0] + 8].sum()
+
+    with wo.use(checked_device()):
+        compiled = wo.compile(append)
+        pairs = [(wo.ones(size), wo.ones(size)) for size in (64, 64, 72)]
+        for call, turn in enumerate((0, 0, 1, 0, 2, 2, 1, 1, 0)):
+            inputs = weights(call, 8), np.zeros(2 + 5 * call)
+            assert_allclose(compiled(pairs[turn][0], *inputs), append(pairs[turn][1], *inputs), rtol=1e-4)
+        for actual, expected in pairs:
+            assert_allclose(actual, expected, atol=1e-4)

@@ -45,7 +45,7 @@ class Call:
         """Whether each argument that is written is a whole array of its own, so that the plan has only to run."""
         if self._plain_for is not executable:
             storages = [each._storage for each in self.operands if type(each) is Array]
-            written = [self.operands[position] for position in executable.written]
+            written: list[Any] = [self.operands[position] for position in executable.written]
             is_plain = (
                 not executable.returned_inputs
                 and all(type(each) is Array and not each._is_read_only and _fills_storage(each) for each in written)
