@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 import wgpuops as wo
 from support.backends import ROOT, require_module
 from support.onnx_models import IR_VERSION, assert_near, normal, runtime_results, runtime_session
-from tools.benchmark.onnx_decoders import Shape, built_llama, step_inputs
+from tools.benchmark.onnx_decoders import built_llama, step_inputs
+from tools.benchmark.row import Shape
 from wgpuops.graph import trace
 from wgpuops.graph.executable import Executable
 from wgpuops.onnx.decoding import LEAST_ROOM

@@ -6,11 +6,12 @@ import sys
 import pytest
 
 from support.backends import ROOT, require_module
-from tools.benchmark import tables
+from tools.benchmark import language_models, tables
 from tools.benchmark.contenders.expected import expect
 from tools.benchmark.contenders.trial import Trial, samples_of, seconds_per_run
 from tools.benchmark.page import DOCS, generated_files
 from tools.benchmark.results import Results, fault, load
+from tools.benchmark.row import Shape
 from tools.benchmark.rows import all_rows
 from tools.benchmark.summary import lines_of
 from tools.benchmark.targets import verdicts
@@ -118,3 +119,11 @@ def test_a_peer_gives_right_answers(tmp_path, peer):
     require_module(peer)
     rows = "^(layer_norm|max_pool2d|conv2d 3x3|linear), small float32"
     assert counted_times(tmp_path, rows, "--peers", peer) == [{"wgpuops", peer}] * 4
+
+
+@pytest.mark.slow
+def test_the_random_llama_decodes_as_it_prefills():
+    shape = Shape(layers=1, heads=2, key_heads=1, head_size=32, hidden=96, vocabulary=128)
+    model = language_models.llama(shape, language_models.random_weights(shape), context=80)
+    assert language_models.check(model) < language_models.ERROR_LIMIT
+    assert len(language_models.decoding(model, 60, 11)()) == 11

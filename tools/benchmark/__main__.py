@@ -44,6 +44,7 @@ PROBES = (
     "changing_sizes",
     "first_onnx_results",
     "onnx_decoding",
+    "language_models",
     "exported_chat",
 )
 

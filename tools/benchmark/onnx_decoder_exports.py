@@ -10,7 +10,8 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.optimizer import optimize_model
 from torch import Tensor, nn
 
-from tools.benchmark.onnx_decoders import BLOCK, Shape, step_inputs
+from tools.benchmark.onnx_decoders import BLOCK, step_inputs
+from tools.benchmark.row import Shape
 
 INPUTS = ("input_ids", "attention_mask", "position_ids")
 

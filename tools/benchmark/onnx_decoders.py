@@ -1,35 +1,15 @@
 """ONNX language models with a cache: their shapes, their inputs, and one laid out as ONNX Runtime's builder does it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from tools.benchmark.row import Tensor
+from tools.benchmark.row import Shape, Tensor
 
 BLOCK = 32
-
-
-class Shape(NamedTuple):
-    layers: int
-    heads: int
-    key_heads: int
-    head_size: int
-    hidden: int
-    vocabulary: int
-    positions: int = 2048
-
-    @property
-    def width(self) -> int:
-        return self.heads * self.head_size
-
-    def cache_names(self, prefix: str) -> list[str]:
-        return [f"{prefix}.{layer}.{part}" for layer in range(self.layers) for part in ("key", "value")]
-
-    def empty_cache(self, batch: int = 1) -> list[Tensor]:
-        return [np.zeros((batch, self.key_heads, 0, self.head_size), np.float32)] * (2 * self.layers)
 
 
 SMOLLM2_135M = Shape(30, 9, 3, 64, 1536, 49152)

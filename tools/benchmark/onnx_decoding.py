@@ -13,8 +13,8 @@ import onnx
 
 from tools.benchmark.contenders import CONTENDERS, OURS
 from tools.benchmark.contenders.trial import Unsupported
-from tools.benchmark.onnx_decoders import SMOLLM2_135M, Shape, built_llama, step_inputs
-from tools.benchmark.row import DECODERS, Tensor
+from tools.benchmark.onnx_decoders import SMOLLM2_135M, built_llama, step_inputs
+from tools.benchmark.row import DECODERS, Shape, Tensor
 
 PROMPT, TOKENS, REPEATS = 16, 128, 3
 

@@ -155,6 +155,12 @@ def exported_chat(scratch: Path) -> Figures:
     return measure(scratch)
 
 
+def language_models(scratch: Path) -> Figures:
+    from tools.benchmark.language_models import measure
+
+    return measure(scratch)
+
+
 def translated(_: Path) -> Figures:
     if not find_spec("pyopencl"):
         raise Unsupported("needs pyopencl")

@@ -25,6 +25,36 @@ DECODERS = {
 }
 
 
+class Shape(NamedTuple):
+    """Of a Llama."""
+
+    layers: int
+    heads: int
+    key_heads: int
+    head_size: int
+    hidden: int
+    vocabulary: int
+    positions: int = 2048
+
+    @property
+    def width(self) -> int:
+        return self.heads * self.head_size
+
+    def cache_names(self, prefix: str) -> list[str]:
+        return [f"{prefix}.{layer}.{part}" for layer in range(self.layers) for part in ("key", "value")]
+
+    def empty_cache(self, batch: int = 1) -> list[Tensor]:
+        return [np.zeros((batch, self.key_heads, 0, self.head_size), np.float32)] * (2 * self.layers)
+
+
+# Those of SmolLM2-135M, Llama 3.2 1B and Llama 3 8B, by layers and width.
+LLAMAS = {
+    "30 x 576": Shape(30, 9, 3, 64, 1536, 49_152),
+    "16 x 2048": Shape(16, 32, 8, 64, 8192, 128_256),
+    "32 x 4096": Shape(32, 32, 8, 128, 14_336, 128_256),
+}
+
+
 class Sampling(NamedTuple):
     samples: int
     seconds: float

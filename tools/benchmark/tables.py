@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from tools.benchmark.contenders import CONTENDERS, EXPECTED, EXPORTED, OURS, PEERS, PORTABLE, WEB_PEER
 from tools.benchmark.results import Json, fault
-from tools.benchmark.row import DECODERS
+from tools.benchmark.row import DECODERS, LLAMAS
 from tools.benchmark.summary import Line, geometric_mean, known, lines_of
 from tools.benchmark.targets import NOISE, verdicts, wide
 
@@ -46,6 +46,12 @@ OTHER_FIGURES = (
         ("onnx_decoding", f"{file} {name}", f"Decoding from ONNX, {title}: {CONTENDERS[name].title}", "tokens/s", 1)
         for file, title in DECODERS.items()
         for name in (OURS, "ort")
+    ),
+    *(
+        ("language_models", f"{title} {name} {work}", f"A {title} Llama in 4 bits, {work}: {name}", "k tokens/s", 1e3)
+        for title in LLAMAS
+        for work in ("decode", "long decode", "prefill")
+        for name in (OURS, "llama.cpp")
     ),
 )
 

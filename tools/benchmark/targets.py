@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tools.benchmark.contenders import EXPORTED, OURS, PORTABLE, WEB_PEER
 from tools.benchmark.results import Json
-from tools.benchmark.row import DECODERS
+from tools.benchmark.row import DECODERS, LLAMAS
 from tools.benchmark.summary import Line, geometric_mean, known, lines_of
 
 # Timing noise: two runs of the same work differ by up to this.
@@ -149,6 +149,12 @@ def _of_probes(probes: Json) -> Iterator[Verdict]:
         yield _bound(f"Decoding 30 layers from ONNX, {title}", ours / peer, 2, "{:.1f}x", "ONNX Runtime")
     slower = figure("exported_chat", "exported") / figure("exported_chat", "python")
     yield _bound("The chat's decoding, exported", slower, 1.5, "{:.2f}x", "Python's time", most=True)
+    for title, lead in zip(LLAMAS, (2, 2, 1.5), strict=True):
+        for work, wanted, what in (("decode", lead, "llama.cpp"), ("prefill", 1, "llama.cpp without tensor cores")):
+            ours, peer = (figure("language_models", f"{title} {name} {work}") for name in ("wgpuops", "llama.cpp"))
+            yield _bound(f"A {title} Llama in 4 bits, {work}", ours / peer, wanted, "{:.2f}x", what)
+        long, short = (figure("language_models", f"{title} wgpuops {work}") for work in ("long decode", "decode"))
+        yield _bound(f"A {title} Llama in 4 bits, after 4,096 tokens", long / short, 0.7, "{:.0%}", "of its speed")
     speed = figure("translated", "speed")
     yield _bound("Translated OpenCL kernels, geometric mean", speed, 0.8, "{:.0%}", "of the originals' speed")
     speed = figure("translated_cuda", "speed")
