@@ -163,6 +163,40 @@ def test_the_hosts_variables_follow_the_parameters_and_shared_memory_comes_last(
     assert out.tolist() == [248, 141] and calls[0] == 12
 
 
+@pytest.mark.parametrize(
+    ("use", "is_argument"),
+    [
+        ("out[0] = table[1] * 2; out[1] += table[0];", False),
+        ("int own = table[1];", False),
+        ("table[1] += 1;", True),
+        ("int &same = table[1];", True),
+        ("change(table[1]);", True),
+        ("atomicAdd(table + 1, 1);", True),
+        ("atomicAdd(&table[0] + 1, 1);", True),
+    ],
+)
+def test_a_variable_keeps_its_initialiser_only_if_no_kernel_can_change_it(use, is_argument):
+    source = f"""__device__ int table[] = {{3, 4}};
+        __global__ void other(int *out) {{ {use} }}
+        __global__ void k(int *out) {{ *out = table[threadIdx.x + 1]; }}"""
+    assert ints(source, *[[0, 9]] * is_argument) == [9 if is_argument else 4]
+
+
+def test_idioms_that_cpp_leaves_to_the_hardware():
+    source = """
+        __device__ void raise(float *p, float v) {
+            v >= 0 ? atomicMax((int *)p, __float_as_int(v)) : atomicMin((unsigned *)p, __float_as_uint(v));
+        }
+        __global__ void k(int *out, float *largest, int n) {
+            const int found[] = {(1 << n) - 1, (int)(~0u >> n), -8 >> n, 1 << (n - 30),
+                                 (int)((size_t)(out + 5) & 15), reinterpret_cast<uintptr_t>(out + 4) % 16 == 0};
+            out[threadIdx.x] = found[threadIdx.x];
+            raise(largest, threadIdx.x - 9.0f); raise(largest + 1, threadIdx.x - 2.0f);
+        }"""
+    largest = np.full(2, -np.inf, np.float32)
+    assert ints(source, largest, 32, count=6) == [-1, 0, -1, 4, 4, 1] and largest.tolist() == [-4, 3]
+
+
 def test_a_functions_shared_variable_is_one_however_it_is_called():
     source = """
         __device__ int exchange(const int *p) { __shared__ int kept; int old = kept; kept = *p; return old; }
@@ -291,6 +325,9 @@ def test_compiled_functions_call_cuda_kernels():
         ("nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> c;", "tensor cores"),
         ("k<<<1, 1>>>(x, n - 1);", "cannot launch another"),
         ('printf("%d", n);', "cannot print"),
+        ("while (atomicCAS((int *)x, 0, 1) != 0) {}", "waits for another thread"),
+        ("x[0] = (size_t)x % 64;", "no addresses"),
+        ("cub::WarpReduce<float, 8> sum(n);", "unknown template 'cub::WarpReduce'"),
         ("__threadfence();", "between workgroups"),
         ("cooperative_groups::this_grid().sync();", "whole grid"),
         ("cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block()).thread_rank();", "one warp"),

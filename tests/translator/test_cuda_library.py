@@ -249,3 +249,20 @@ def test_surfaces_and_fetches():
     surface = np.full((2, 3), -1, np.int32)
     wo.translate(source=source)["k"](surface, wo.asarray(np.arange(1, 6, dtype=np.int32)), grid=(4, 3))
     assert surface.tolist() == [[0, 1, 2], [4, 5, 0]]
+
+
+def test_texture_references_follow_the_parameters():
+    source = """texture<uchar4, 2, cudaReadModeNormalizedFloat> colours; texture<int> numbers;
+        __global__ void k(float *out) { *out = tex1Dfetch(numbers, 1) + tex2D(colours, 1, 0).z; }"""
+    colours, out = np.arange(8, dtype=np.uint8).reshape(1, 2, 4), np.zeros(1, np.float32)
+    wo.translate(source=source)["k"](out, colours, np.array([5, 7], np.int32), grid=1)
+    assert out[0] == pytest.approx(7 + 6 / 255)
+
+
+def test_complex_numbers_and_arrays():
+    a, b = RANDOM.uniform(1, 4, (2, THREADS)).astype(np.float32)
+    z = (a + 1j * b) ** 2 / (b - 1j) + (a - 1j * b)
+    before = """cuComplex p = make_cuComplex(a, b), z = cuCaddf(cuCdivf(cuCmulf(p, p), {b, -1}), cuConjf(p));
+        std::array<float, 2> parts{cuCrealf(z), 0}; parts[1] = cuCimagf(z); std::swap(parts[0], parts[1]);"""
+    found = computed(["parts[0]", "parts[1]", "cuCabsf(z)"], "float", a, b, before=before)
+    np.testing.assert_allclose(list(found.values()), [z.imag, z.real, abs(z)], atol=1e-5)

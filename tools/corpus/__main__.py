@@ -90,6 +90,8 @@ def summary(rows: Sequence[Row]) -> Iterator[str]:
     if apart := sum(row.status == "refused" and bool(instances.OUT_OF_SCOPE.search(row.cause)) for row in rows):
         share = f" ({valid / (len(rows) - apart):.1%})" if valid else ""
         yield f"{apart} need double, PTX, tensor cores or launches; of the other {len(rows) - apart}, {valid}{share}"
+    if lacking := sum(row.status == "refused" and "missing header" in row.detail.partition("\n")[0] for row in rows):
+        yield f"{lacking} of those refused need something from a missing header"
     if not counts["valid"]:
         yield ", ".join(f"{status}: {count}" for status, count in sorted(counts.items()) if "valid" not in status)
     causes = defaultdict(list)

@@ -192,8 +192,6 @@ CUDA_REFUSED = _refused(
         "a shader has no heap": "malloc free alloca new delete",
         "a texture is a plain array here": """texCubemap texCubemapLayered tex1DLod tex2DLod tex3DLod tex1DGrad
             tex2DGrad tex3DGrad tex2Dgather""",
-        "CUDA 12 has no texture references; pass a cudaTextureObject_t": """cudaReadModeElementType
-            cudaReadModeNormalizedFloat cudaTextureType1D cudaTextureType2D cudaTextureType3D""",
         "WGSL has no clusters of workgroups": "this_cluster cluster_group",
         "WGSL has no asynchronous copies": "memcpy_async __pipeline_memcpy_async __pipeline_commit",
     }

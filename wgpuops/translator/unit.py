@@ -175,8 +175,7 @@ class Unit:
             tokens = _numbered(preprocessor.tokens, source)
             declarations = Parser(tokens, self.dialect, self._names).declarations()
         if self.dialect.has_host_code:
-            named_by_host = {token.text for token in host.host_tokens(tokens, self.dialect.qualifiers)}
-            declarations = host.device_code(declarations, names.kinds, named_by_host)
+            declarations = host.device_code(declarations, names.kinds, host.Uses(tokens, self.dialect.qualifiers))
             kernel_names.name_kernels(declarations, tokens)
         scope.declare(declarations)
         found = list(_flattened(declarations, scope))
@@ -262,8 +261,7 @@ class Unit:
         return is_defined and is_named
 
     def _fresh(self) -> Known:
-        missing = self._missing.hint()
-        return Known(results={"extensions": self._extensions, "outside": self._outside, "missing": missing})
+        return Known(results={"extensions": self._extensions, "outside": self._outside})
 
     def _known(self) -> Known:
         """GLSL's constants can size its types, so nothing about those holds from one translation to the next."""
@@ -283,7 +281,7 @@ class Unit:
         request = entry.Request(
             kernel, name, self._library, self._globals, constants, aliases, self._known, self._is_precise, native_size
         )
-        with _LOCK, _deep_stack(kernel.declaration.at):
+        with _LOCK, _deep_stack(kernel.declaration.at), self._missing.blamed():
             lowering = entry.lower(request)
             module = lowering.module()
             for function in module.functions:

@@ -5,8 +5,10 @@ nothing, so the code that depends on such a conditional is marked, and a kernel 
 """
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 
+from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front.tokens import Token
 
 # What kernels use of these is in the library.
@@ -15,17 +17,18 @@ _SUPPLIED = re.compile(
     | ( assert | ctype | errno | fcntl | float | inttypes | limits | locale | malloc | math | memory | omp | pthread
       | dirent | dlfcn | getopt | glob | io | direct | netdb | sched | semaphore | wchar | winsock2
       | signal | stdarg | stdbool | stddef | stdint | stdio | stdlib | string | strings | time | unistd | [wW]indows
-      | cuda | cuda_runtime | cuda_runtime_api | cuda_fp16 | cuda_bf16 | cooperative_groups | builtin_types
+      | cuda | cuda_runtime | cuda_runtime_api | cuda_fp16 | cuda_bf16 | cuComplex | cooperative_groups | builtin_types
       | device_\w+ | vector_types | vector_functions | math_constants | math_functions | sm_\d+_\w+ ) \.h""",
     re.VERBOSE,
 )
 # Well-known libraries, which define no macro that a program would test unless it names them.
 _KNOWN = re.compile(
     r"""(cub | cuda | thrust | torch | ATen | c10 | pybind11 | GL | opencv2 | nvtx3 | crt)/.*
-    | (cu(da|blas|dnn|fft|rand|solver|sparse|file|Complex)\w* | nv\w+ | nccl | mma | mpi
+    | (cu(da|blas|dnn|fft|rand|solver|sparse|file)\w* | nv\w+ | nccl | mma | mpi
       | helper_(cuda|functions|timer|string|image|gl|math))\.h""",
     re.VERBOSE,
 )
+_NOT_FOUND = re.compile(r"unknown |no '|no operator |'\w+' has no ")
 # The compiler's and the platform's.
 _RESERVED = re.compile(r"_[_A-Z]\w*|WIN32|WIN64|NDEBUG|defined|true|false")
 
@@ -53,9 +56,15 @@ class MissingHeaders:
                 )
         return ""
 
-    def hint(self) -> str:
-        """For the error about an unknown name."""
-        return f"; it may be in {_listed(self.names)}" if self.names else ""
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Names them in any error about something that was not found."""
+        try:
+            yield
+        except TranslationError as error:
+            if not self.names or not _NOT_FOUND.match(error.reason):
+                raise
+            raise TranslationError(f"{error.reason}; it may be in {_listed(self.names)}", *error.args[1:]) from None
 
 
 def _listed(names: list[str]) -> str:

@@ -1,6 +1,6 @@
 """Tells the device's code from the host's, in a language that keeps both in one file."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise
 
 from wgpuops.translator.front import syntax
@@ -11,6 +11,8 @@ _ON_DEVICE = frozenset(("kernel", "on_device", "host_constant", "shared"))
 # The host's constexpr functions may work out a kernel's constants.
 _CALLABLE = _ON_DEVICE | {"constexpr", "defaulted", "deleted"}
 _NO_FUNCTION = frozenset(("struct", "class", "union", "enum", "namespace", "using", "typedef", "template"))
+_OPERATORS = ("+", "-", "*", "/", "%", "<<", ">>", "|", "^", "<", ">", "<=", ">=", "==", "!=")
+_ENDS = (")", "]", ",", ";", "?", ":")
 _NO_NAME = ("__attribute__", "alignas", "decltype", "noexcept", "throw")
 
 
@@ -37,22 +39,44 @@ def skip(stream: TokenStream) -> list[syntax.Declaration] | None:
     return None
 
 
-def host_tokens(tokens: Sequence[Token], qualifiers: Mapping[str, str]) -> Iterator[Token]:
-    """Those outside the declarations that are marked as the device's alone."""
-    depth, is_device = 0, False
-    for token, following in pairwise(tokens):
-        if qualifiers.get(token.text) in _ON_DEVICE and not is_device:
-            depth, is_device = 0, True
-        if not is_device:
-            yield token
-        depth += (token.text == "{") - (token.text == "}")
-        is_device &= not (depth <= 0 and (token.text == ";" or (token.text == "}" and following.text != ",")))
+class Uses:
+    """What a file does with its variables, as far as its tokens show."""
+
+    def __init__(self, tokens: Sequence[Token], qualifiers: Mapping[str, str]) -> None:
+        self._tokens = tokens
+        # The names outside the declarations that are marked as the device's.
+        self.by_host: set[str] = set()
+        depth, is_device = 0, False
+        for token, following in pairwise(tokens):
+            if qualifiers.get(token.text) in _ON_DEVICE and not is_device:
+                depth, is_device = 0, True
+            if not is_device:
+                self.by_host.add(token.text)
+            depth += (token.text == "{") - (token.text == "}")
+            is_device &= not (depth <= 0 and (token.text == ";" or (token.text == "}" and following.text != ",")))
+
+    def only_reads(self, variable: syntax.Variable, axes: int) -> bool:
+        """Whether every use takes one element's value, where no reference or pointer could be bound to it."""
+        tokens = self._tokens
+        for start in (each.index for each in tokens if each.text == variable.name and each is not variable.at):
+            end, depth, subscripts = start + 1, 0, 0
+            while tokens[end].text and (depth or tokens[end].text == "["):
+                depth += (tokens[end].text == "[") - (tokens[end].text == "]")
+                end, subscripts = end + 1, subscripts + (depth == 0)
+            before, after = tokens[start - 1].text, tokens[end].text
+            is_operand = (before in (*_OPERATORS, "+=", "-=", "*=", "/=", "[") and after in (*_OPERATORS, *_ENDS)) or (
+                before != "&" and after in _OPERATORS
+            )
+            is_copied = before == "=" and after == ";" and tokens[start - 3].text not in ("&", "&&")
+            if subscripts != axes or before in ("++", "--") or not (is_operand or is_copied):
+                return False
+        return True
 
 
 def device_code(
     declarations: Sequence[syntax.Declaration],
     standard: Container[str],
-    named_by_host: Container[str],
+    uses: Uses,
     prefix: str = "",
 ) -> list[syntax.Declaration]:
     """Without the host's functions. A variable that the host may set gets the attribute "symbol": its full name."""
@@ -65,11 +89,13 @@ def device_code(
                 kept.append(syntax.Broken(each.at, each.name, error))
             continue
         if isinstance(each, syntax.Namespace):
-            each.members = device_code(each.members, standard, named_by_host, f"{prefix}{each.name}::")
+            each.members = device_code(each.members, standard, uses, f"{prefix}{each.name}::")
         elif isinstance(each, syntax.Record) and each.members:
             each.members = [member for member in each.members if not _is_host_function(member)]
-        elif isinstance(each, syntax.Variable) and _is_symbol(each, named_by_host):
+        elif isinstance(each, syntax.Variable) and _is_symbol(each, uses):
             each.attributes = {**each.attributes, "symbol": [syntax.Text(each.at, prefix + each.name)]}
+        elif isinstance(each, syntax.Variable) and "on_device" in each.qualifiers and "shared" not in each.qualifiers:
+            each.qualifiers |= {"host_constant"}
         kept.append(each)
     return kept
 
@@ -78,14 +104,17 @@ def _is_host_function(declaration: syntax.Declaration) -> bool:
     return isinstance(declaration, syntax.Function) and declaration.qualifiers.isdisjoint(_CALLABLE)
 
 
-def _is_symbol(variable: syntax.Variable, named_by_host: Container[str]) -> bool:
+def _is_symbol(variable: syntax.Variable, uses: Uses) -> bool:
+    element, axes = variable.type, 0
+    while isinstance(element, syntax.ArrayOf):
+        element, axes = element.element, axes + 1
+    if isinstance(element, syntax.NamedType) and element.name.text == "texture" and element.name.arguments:
+        return True
     if variable.qualifiers.isdisjoint(("on_device", "host_constant")) or variable.qualifiers & {"shared", "constexpr"}:
         return False
-    element = variable.type
-    while isinstance(element, syntax.ArrayOf):
-        element = element.element
     if variable.initial is None:
         return True
     if isinstance(element, syntax.QualifiedType) and element.qualifiers.const:
         return False
-    return "host_constant" not in variable.qualifiers or variable.name in named_by_host
+    is_unwritten = "host_constant" in variable.qualifiers or uses.only_reads(variable, axes)
+    return variable.name in uses.by_host or not is_unwritten

@@ -53,10 +53,17 @@ class TokenStream:
         return self.token.error(f"expected {wanted}, but found {found}")
 
     def explained(self, error: TranslationError, start: int) -> TranslationError:
-        """What is refused by name is also unknown to the parser, and then that is the better thing to report."""
-        for token in self.tokens[start : self.position + 1] if self.dialect.has_host_code else ():
+        """A name that is refused, or in a missing header, trips the parser, and is the better thing to report."""
+        if not self.dialect.has_host_code or not error.reason.startswith(("expected", "unexpected")):
+            return error
+        read = self.tokens[start : self.position + 1]
+        statement = read[max((i for i, token in enumerate(read) if token.text == ";"), default=0) :]
+        for token in statement:
             if token.text in self.dialect.refused:
                 return token.error(self.dialect.refused[token.text])
+        for owner, colons, token, angle in zip(statement, statement[1:], statement[2:], statement[3:], strict=False):
+            if (colons.text, angle.text) == ("::", "<") and not self.names.kind(token.text)[1]:
+                return token.error(f"unknown template '{owner.text}::{token.text}'")
         return error
 
     def identifier(self) -> str:

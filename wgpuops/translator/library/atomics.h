@@ -7,17 +7,20 @@ template <class M> M compare_exchange(M *place, __scalar<M> expected, __scalar<M
     }
 }
 
-#define FLOAT_ATOMIC(name, update) \
-    template <class M> M name##_float(M *place, M value) { \
+#define BY_EXCHANGE(name, update) \
+    template <class M> M name(M *place, M value) { \
         while (true) { \
             M old = __atomicLoad(place); \
             if (__atomicCompareExchangeWeak(place, old, update).y != 0) return old; \
         } \
     }
-FLOAT_ATOMIC(fetch_add, old + value)
-FLOAT_ATOMIC(fetch_sub, old - value)
-FLOAT_ATOMIC(fetch_min, fmin(old, value))
-FLOAT_ATOMIC(fetch_max, fmax(old, value))
+BY_EXCHANGE(fetch_add_float, old + value)
+BY_EXCHANGE(fetch_sub_float, old - value)
+BY_EXCHANGE(fetch_min_float, fmin(old, value))
+BY_EXCHANGE(fetch_max_float, fmax(old, value))
+// For memory that WGSL holds with the other sign.
+BY_EXCHANGE(atomicMin_by_exchange, min(old, value))
+BY_EXCHANGE(atomicMax_by_exchange, max(old, value))
 
 #define ATOMIC(name, wgsl) \
     template <class M> inline M name(M *place, __scalar<M> value) { \

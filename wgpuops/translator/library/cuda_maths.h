@@ -6,6 +6,10 @@ FLOATS inline F reciprocal_hypot(F a, F b) { return 1.0f / hypot(a, b); }
 template <class S> inline S to_integer(float x) { return saturated<S>(x, lowest<S>(), highest<S>()); }
 inline float clamp_to_unit(float x) { return fmin(fmax(x, 0.0f), 1.0f); }
 
+// NVIDIA's GPUs shift every bit out where others wrap the count, and masks such as `(1 << n) - 1` count on that.
+INTEGERS I shift_left(I x, uint count) { return count < 32 ? x << count : I(0); }
+INTEGERS I shift_right(I x, uint count) { return count < 32 || __is_signed(I) ? x >> min(count, 31u) : I(0); }
+
 uint permute_bytes(uint low, uint high, uint selector) {
     uint4 picks = uint4(selector) >> uint4(0u, 4u, 8u, 12u);
     uint4 bytes = select(uint4(low), uint4(high), (picks & 4u) != 0u) >> (picks & 3u) * 8u & 0xffu;
@@ -139,6 +143,24 @@ inline uint __float_as_uint(float x) { return as_type<uint>(x); }
     inline float __##name##2float_ru(S x) { return directed_float<2>(x); } \
     inline float __##name##2float_rd(S x) { return directed_float<3>(x); }
 WITH_FLOAT(int, int) WITH_FLOAT(uint, uint) WITH_FLOAT(ll, long long) WITH_FLOAT(ull, unsigned long long)
+
+typedef float2 cuFloatComplex;
+typedef float2 cuComplex;
+typedef float2 cufftComplex;
+SAME2(make_cuFloatComplex, make_float2) SAME2(make_cuComplex, make_float2)
+inline float cuCrealf(float2 z) { return z.x; }
+inline float cuCimagf(float2 z) { return z.y; }
+inline float cuCabsf(float2 z) { return ::hypot(z.x, z.y); }
+inline float2 cuConjf(float2 z) { return {z.x, -z.y}; }
+float2 cuCaddf(float2 a, float2 b) { return {a.x + b.x, a.y + b.y}; }
+float2 cuCsubf(float2 a, float2 b) { return {a.x - b.x, a.y - b.y}; }
+float2 cuCmulf(float2 a, float2 b) { return {a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x}; }
+float2 cuCdivf(float2 a, float2 b) {
+    float size = ::abs(b.x) + ::abs(b.y);  // whose square might overflow
+    float2 unit = {b.x / size, b.y / size}, product = cuCmulf(make_float2(a.x / size, a.y / size), cuConjf(unit));
+    float squares = unit.x * unit.x + unit.y * unit.y;
+    return {product.x / squares, product.y / squares};
+}
 
 inline int __popc(uint x) { return popcount(x); }
 inline int __popcll(ulong x) { return popcount(x); }

@@ -1,17 +1,14 @@
 // CUDA's loads and stores with cache hints, memcpy and atomics.
 
-template <class M> M wrapping_increment(M *place, M limit) {
+template <class M> M fetch_step(M *place, M limit, bool is_up [[specialised]]) {
     while (true) {
         M old = __atomicLoad(place);
-        if (__atomicCompareExchangeWeak(place, old, old >= limit ? 0u : old + 1u).y != 0) return old;
+        M next = is_up ? (old >= limit ? 0u : old + 1u) : (old == 0u || old > limit ? limit : old - 1u);
+        if (__atomicCompareExchangeWeak(place, old, next).y != 0) return old;
     }
 }
-template <class M> M wrapping_decrement(M *place, M limit) {
-    while (true) {
-        M old = __atomicLoad(place);
-        if (__atomicCompareExchangeWeak(place, old, old == 0u || old > limit ? limit : old - 1u).y != 0) return old;
-    }
-}
+template <class M> inline M wrapping_increment(M *place, M limit) { return fetch_step(place, limit, true); }
+template <class M> inline M wrapping_decrement(M *place, M limit) { return fetch_step(place, limit, false); }
 // Adds to both 16-bit floats of a word, or with `kept` the bits of the other, to one.
 template <class S> vec<S, 2> fetch_add_pair(uint *word, vec<S, 2> value, uint kept) {
     while (true) {

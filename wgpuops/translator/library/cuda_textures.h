@@ -8,17 +8,17 @@ int addressed_texel(int i, int size, int mode) {
     int turned = modulo(i, (mode - 1) * size);
     return turned < size ? turned : 2 * size - 1 - turned;
 }
-template <class X, int D, class G> X texel_at(G texture, int3 at) {
-    int4 size = __size(texture);
+template <class X, int D, class G> X texel_at(G image, int3 at) {
+    int4 size = __size(image);
     int x = addressed_texel(at.x, size.x, size.w >> 2 & 3);
     int y = D > 1 ? addressed_texel(at.y, size.y, size.w >> 4 & 3) : 0;
     int z = D > 2 ? addressed_texel(at.z, size.z, size.w >> 6 & 3) : 0;
     if ((x | y | z) < 0) return X();
-    return __texture<X, D>(texture)[(z * size.y + y) * size.x + x];
+    return __texture<X, D>(image)[(z * size.y + y) * size.x + x];
 }
 // Filters along the first N of its D axes. The hardware keeps eight bits of each weight.
-template <class X, int D, int N, class G> X sample_texture(G texture, float3 at) {
-    int4 size = __size(texture);
+template <class X, int D, int N, class G> X sample_texture(G image, float3 at) {
+    int4 size = __size(image);
     if (size.w & 2) at *= float3(size.x, N > 1 ? size.y : 1, N > 2 ? size.z : 1);
     at = clamp(at, -0x1p30f, 0x1p30f);
     if (N < D) at[N] = clamp(at[N], 0.0f, float(size[N] - 1));
@@ -32,12 +32,12 @@ template <class X, int D, int N, class G> X sample_texture(G texture, float3 at)
                 int3 step = int3(corner, corner >> 1, corner >> 2) & 1;
                 float3 weights = select(1.0f - share, share, step != 0);
                 float weight = weights.x * weights.y * weights.z;
-                if (weight > 0.0f) sum += weight * as_type<Lanes>(texel_at<X, D>(texture, int3(floor(from)) + step));
+                if (weight > 0.0f) sum += weight * as_type<Lanes>(texel_at<X, D>(image, int3(floor(from)) + step));
             }
             return as_type<X>(sum);
         }
     }
-    return texel_at<X, D>(texture, int3(floor(at)));
+    return texel_at<X, D>(image, int3(floor(at)));
 }
 // A surface's x counts bytes. Outside it, mode 1 clamps; otherwise a read gives zero and a write is dropped.
 template <class X, class G> int surface_index(G surface, int3 at, int mode) {
@@ -49,15 +49,29 @@ template <class X, class G> int surface_index(G surface, int3 at, int mode) {
 
 namespace cuda_api {
 
-template <class X, class G> inline X tex1Dfetch(G texture, uint i) {
-    return i < uint(__size(texture).x) ? __texture<X, 1>(texture)[i] : X();
+template <class X, class G> inline X tex1Dfetch(G image, uint i) {
+    return i < uint(__size(image).x) ? __texture<X, 1>(image)[i] : X();
 }
-#define SAMPLED(D, N, ...) sample_texture<X, D, N>(texture, vec<float, 3>(__VA_ARGS__))
-template <class X, class G> inline X tex1D(G texture, float x) { return SAMPLED(1, 1, x, 0, 0); }
-template <class X, class G> inline X tex2D(G texture, float x, float y) { return SAMPLED(2, 2, x, y, 0); }
-template <class X, class G> inline X tex3D(G texture, float x, float y, float z) { return SAMPLED(3, 3, x, y, z); }
-template <class X, class G> inline X tex1DLayered(G texture, float x, int layer) { return SAMPLED(2, 1, x, layer, 0); }
-template <class X, class G> inline X tex2DLayered(G texture, float x, float y, int layer) { return SAMPLED(3, 2, x, y, layer); }
+#define SAMPLED(D, N, ...) sample_texture<X, D, N>(image, vec<float, 3>(__VA_ARGS__))
+template <class X, class G> inline X tex1D(G image, float x) { return SAMPLED(1, 1, x, 0, 0); }
+template <class X, class G> inline X tex2D(G image, float x, float y) { return SAMPLED(2, 2, x, y, 0); }
+template <class X, class G> inline X tex3D(G image, float x, float y, float z) { return SAMPLED(3, 3, x, y, z); }
+template <class X, class G> inline X tex1DLayered(G image, float x, int layer) { return SAMPLED(2, 1, x, layer, 0); }
+template <class X, class G> inline X tex2DLayered(G image, float x, float y, int layer) { return SAMPLED(3, 2, x, y, layer); }
+
+// Before CUDA 12, a texture could be a global variable whose type says what its texels are.
+enum cudaTextureReadMode { cudaReadModeElementType, cudaReadModeNormalizedFloat };
+enum { cudaTextureType1D = 1, cudaTextureType2D, cudaTextureType3D };
+template <class X, int D> struct texture_reference {};
+template <class X> struct as_floats { using type = std::conditional_t<sizeof(X) == 2 * sizeof(X().x), float2, float4>; };
+template <class X> struct as_float { using type = float; };
+template <class X, int D = 1, int Mode = 0> using texture = texture_reference<
+    std::conditional_t<Mode == 0, X, typename std::conditional_t<__is_class(X), as_floats<X>, as_float<X>>::type>, D>;
+#define TEXEL decltype(__texel(named))
+template <class G> inline auto tex1Dfetch(G named, uint i) { return tex1Dfetch<TEXEL>(named, i); }
+template <class G> inline auto tex1D(G named, float x) { return tex1D<TEXEL>(named, x); }
+template <class G> inline auto tex2D(G named, float x, float y) { return tex2D<TEXEL>(named, x, y); }
+template <class G> inline auto tex3D(G named, float x, float y, float z) { return tex3D<TEXEL>(named, x, y, z); }
 
 enum cudaSurfaceBoundaryMode { cudaBoundaryModeZero, cudaBoundaryModeClamp, cudaBoundaryModeTrap };
 #define SURFACE(D, at, ...) \

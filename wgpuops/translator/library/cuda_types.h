@@ -52,6 +52,12 @@ template <class X> struct decay { using type = remove_cvref_t<X>; };
 template <class X, ulong N> struct decay<X[N]> { using type = X *; };
 template <class X> using decay_t = typename decay<remove_reference_t<X>>::type;
 template <class... X> using void_t = void;
+template <class X> inline X move(X x) { return x; }
+template <class X, ulong N> struct array {
+    X elements[N];
+    inline X &operator[](uint i) { return elements[i]; }
+    static inline ulong size() { return N; }
+};
 template <class X> void swap(X &a, X &b) {
     X kept = a;
     a = b;

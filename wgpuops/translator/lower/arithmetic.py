@@ -195,6 +195,15 @@ def _extends_sign(value: ir.Expression) -> bool:
     )
 
 
+def _is_below(count: ir.Expression, limit: int) -> bool:
+    """Whether its own form shows that."""
+    while isinstance(count, ir.Convert) and count.operands[0].type in (I32, U32):
+        count = count.operands[0]
+    symbol = count.symbol if isinstance(count, ir.Operator) and len(count.operands) == 2 else ""
+    bound = constants.known(count.operands[1] if isinstance(count, ir.Operator) and symbol in ("&", "%") else count)
+    return bound is not None and 0 <= bound < limit + (symbol == "%")
+
+
 def _shift(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
     scalar = scalar_in(cx, left)
     if not scalar.is_integer or scalar_in(cx, right).kind == "float":
@@ -203,6 +212,8 @@ def _shift(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) 
         raise cx.mismatch(f"cannot apply '{symbol}' to {left.type} and {right.type}")
     left = vectors.splat(cx, left, types.width_of(right.type))
     right = convert(cx, right, types.with_scalar(left.type, U32))
+    if cx.dialect.clamps_shifts and scalar.bits == 32 and not _is_below(right, 32):
+        return cx.call("shift_left" if symbol == "<<" else "shift_right", left, right)
     if (counts := constants.known_lanes(right)) is not None:
         counts = [int(count) % scalar.bits for count in counts]
         if (values := constants.known_lanes(left)) is not None:

@@ -59,7 +59,7 @@ def call(
         converted = [_arithmetic_operand(cx, x, F32) if isinstance(x.type, Struct) else x for x in arguments]
         match, arguments = selection.choose(cx, candidates, converted, given, this), converted
     if match is None:
-        raise cx.mismatch(f"no '{name.lstrip('#')}' takes {selection.listing(arguments)}{cx.missing_headers}")
+        raise cx.mismatch(f"no '{name.lstrip('#')}' takes {selection.listing(arguments)}")
     if this is None and selection.is_method(match.declared) and not cx.unevaluated:
         raise cx.mismatch(f"'{name}' needs an object")
     return functions.invoke(cx, match, arguments, this)
@@ -202,7 +202,7 @@ def _arithmetic_operand(cx: Context, value: Value, other: Type) -> Value:
     if len(results) > 1:
         raise cx.mismatch(f"a {value.type} converts to more than one kind of number, so this is ambiguous")
     if not results and isinstance(other, Struct):
-        raise cx.mismatch(f"no operator takes a {value.type} here{cx.missing_headers}")
+        raise cx.mismatch(f"no operator takes a {value.type} here")
     return construction.coerce(cx, value, results.pop() if results else other)
 
 
@@ -294,9 +294,7 @@ def _named_call(
         if (result := intrinsics.call(cx, name.text, given or [], arguments)) is not None:
             return result
         has_classes = any(isinstance(each.type, Struct | Enum) for each in arguments)
-        if has_classes and not cx.missing_headers:
-            raise cx.mismatch(f"unknown function '{name.text}'")
-        raise resolve.unknown(cx, name, "function")
+        raise cx.mismatch(f"unknown function '{name.text}'") if has_classes else resolve.unknown(cx, name, "function")
     this, owner = cx.scope.this, candidates[0].scope.struct
     is_member = this is not None and owner is not None and classes.distance(cx, this.type, owner) is not None
     result = call(cx, name.text, candidates, arguments, given, this if is_member else None)

@@ -197,12 +197,6 @@ class Context(ABC):
     def dialect(self) -> Dialect:
         return self.scope.dialect
 
-    @property
-    def missing_headers(self) -> str:
-        """For the end of an error about something that was not found."""
-        hint: str = self.known.results["missing"]
-        return hint
-
     def in_type(self, qualifiers: Qualifiers) -> Qualifiers:
         """Those of a place that show in the type of a pointer or reference to it."""
         return qualifiers if self.language.has_address_spaces else replace(qualifiers, space="")

@@ -363,7 +363,7 @@ def assign(cx: Context, symbol: str, target: Value, value: Value, discarded: boo
 
 
 def _is_in_lockstep(cx: Context, place: Place) -> bool:
-    is_shared = isinstance(place, Typed | Raw) and place.region.variable.space == "workgroup"
+    is_shared = isinstance(place, Typed | Raw) and place.region.variable.space in ("workgroup", "storage")
     return cx.dialect.has_lockstep_volatiles and is_shared and place.qualifiers.volatile
 
 
@@ -398,7 +398,7 @@ def _chain(cx: Context, node: syntax.Binary, discarded: bool) -> Value:
     chain = [node]
     while isinstance(chain[-1].left, syntax.Binary):
         chain.append(chain[-1].left)
-    left = evaluate(cx, chain[-1].left, discarded=chain[-1].operator == ",")
+    left = _low_address_bits(cx, chain[-1]) or evaluate(cx, chain[-1].left, discarded=chain[-1].operator == ",")
     for count, link in enumerate(reversed(chain), 1):
         if link.operator == "," and isinstance(left.type, Struct | Enum):
             right = evaluate(cx, link.right)
@@ -429,6 +429,21 @@ def _chain(cx: Context, node: syntax.Binary, discarded: bool) -> Value:
         cx.block += steps
         left = binary(cx, link.operator, left, right)
     return left
+
+
+def _low_address_bits(cx: Context, test: syntax.Binary) -> ir.Expression | None:
+    """The left of `(size_t)pointer % 16` or `(size_t)pointer & 15`. Every array starts on 16 bytes."""
+    cast = test.left
+    if not (cx.dialect.takes_host_pointers and test.operator in ("%", "&") and isinstance(cast, syntax.Cast)):
+        return None
+    with cx.pretending():
+        if len(cast.arguments) != 1 or not isinstance(evaluate(cx, cast.arguments[0]).type, Pointer | Array):
+            return None
+    type_, number = resolve.type_of(cx, cast.type), cx.integer(test.right, "what an address is tested with")
+    if not isinstance(type_, Scalar) or number not in (range(16) if test.operator == "&" else (1, 2, 4, 8, 16)):
+        return None
+    address = pointers.convert(cx, evaluate(cx, cast.arguments[0]), pointers.ANY)
+    return arithmetic.convert(cx, arithmetic.convert(cx, pointers.byte_offset(cx, address), U32), type_)
 
 
 def _right_operand(cx: Context, link: syntax.Binary, left: Value) -> Value:

@@ -186,7 +186,7 @@ def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Valu
         region = pointers.convert(cx, arguments[0], pointers.ANY).region
         return constants.literal(BOOL, region is not None and region.variable.space == "workgroup")
     if name == "byte_offset":
-        return _byte_offset(cx, pointers.convert(cx, arguments[0], pointers.ANY))
+        return pointers.byte_offset(cx, pointers.convert(cx, arguments[0], pointers.ANY))
     if name == "is_known":
         return constants.literal(BOOL, constants.known(memory.read(cx, arguments[0])) is not None)
     if given and resolve.is_dependent(given[0]):
@@ -199,11 +199,6 @@ def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Valu
     if isinstance(image := arguments[0], Texture):
         return _image_primitive(cx, name, image, given)
     return _atomic(cx, name, pointers.convert(cx, arguments[0], pointers.ANY), arguments[1:])
-
-
-def _byte_offset(cx: Context, address: Address) -> ir.Expression:
-    grain = constants.integer(address.region.grain if address.region else 1)
-    return arithmetic.binary(cx, "*", pointers.offset_of(cx, address), grain)
 
 
 def _exchange_memory(cx: Context) -> Value:
@@ -229,6 +224,8 @@ def _image_primitive(cx: Context, name: str, image: Texture, given: list[Entity]
         if cx.facts.textures.setdefault(image.key, use) != use:
             raise cx.fail(f"'{image.name}' is used with two types of texel, or two numbers of axes")
         return Address(Pointer(use[0]), image.texels.region, image.texels.offset)
+    if name == "texel":
+        return constants.zero(cx.facts.textures.get(image.key, (F32,))[0])
     if name == "layered":
         return constants.literal(BOOL, image.type.layered)
     if name in ("channels", "encoding"):
@@ -253,7 +250,7 @@ def _atomic(cx: Context, function: str, address: Address, values: list[Value]) -
         region.form.atomic = I32 if type_ == I32 else U32
         cx.revise()
     if function in ("atomicMin", "atomicMax") and region.form.atomic != type_:
-        raise cx.fail(f"'{region.variable.name}' is used both as signed and as unsigned atomics")
+        return cx.call(f"{function}_by_exchange", address, *values)
     word = words.word_at(cx, region, words.first_word(cx, place))
     operands = [words.bitcast(arithmetic.convert(cx, memory.read(cx, each), type_), word.type) for each in values]
     arguments = (ir.Operator(word.type, (word,), "&"), *operands)

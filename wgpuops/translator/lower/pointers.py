@@ -30,6 +30,11 @@ def offset_of(cx: Context, address: Address) -> ir.Expression:
     return arithmetic.convert(cx, address.offset, I32)
 
 
+def byte_offset(cx: Context, address: Address) -> ir.Expression:
+    grain = constants.integer(address.region.grain if address.region else 1)
+    return arithmetic.binary(cx, "*", offset_of(cx, address), grain)
+
+
 def is_present(cx: Context, value: Value) -> ir.Expression:
     address = convert(cx, value, ANY)
     presence = address.region.presence if address.region else None

@@ -75,7 +75,7 @@ def unknown(cx: Context, name: syntax.Name, what: str) -> Exception:
         is_standard = scope.is_namespace and (scope.in_library or scope in cx.known.results["extensions"])
         return (cx.fail if is_standard else cx.mismatch)(f"'{name.qualifier.text}' has no {what} '{name.text}'")
     hint = "; if the host defines it, pass it with -D or defines, or choose a profile" if name.text.isupper() else ""
-    return cx.fail(f"unknown {what} '{name.text}'{cx.missing_headers or hint}")
+    return cx.fail(f"unknown {what} '{name.text}'{hint}")
 
 
 def _scope_named(cx: Context, name: syntax.Name) -> Scope:

@@ -109,6 +109,9 @@ def _loop(cx: Context, node: syntax.Loop) -> None:
     with cx.within(), cx.writing() as step:
         if node.step:
             expressions.evaluate(cx, node.step, discarded=True)
+    if cx.dialect.has_lockstep_volatiles and known is None and not (body or step or _changes_own(test)):
+        cx.visit(node)
+        raise cx.fail("this loop waits for another thread, which WGSL does not promise to run")
     leave = [] if known else [ir.If([arithmetic.negation(cx, condition)], [[ir.Break()], []])]
     if node.tests_last and known == 0 and not ir.escapes(body, (ir.Break, ir.Continue)):
         cx.block += body + test * ir.falls_through(body)
@@ -121,6 +124,13 @@ def _loop(cx: Context, node: syntax.Loop) -> None:
     if known and not ir.escapes(body, (ir.Break, ir.Return)):
         cx.visit(node)
         raise cx.fail("this loop never ends, which WGSL does not allow")
+
+
+def _changes_own(steps: list[ir.Statement]) -> bool:
+    """Whether they may change any of the thread's own variables."""
+    assigned = [each.values[0] for each in ir.statements(steps) if isinstance(each, ir.Assign)]
+    passed = [x.operands[0] for x in ir.expressions_in(steps) if isinstance(x, ir.Operator) and ir.is_address(x)]
+    return any((root := ir.root(each)) and root.space not in ("storage", "workgroup") for each in assigned + passed)
 
 
 def _switch(cx: Context, node: syntax.Switch) -> None:

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from wgpuops.translator import types
+from wgpuops.translator import ir, types
 from wgpuops.translator.front import syntax
 from wgpuops.translator.lower import memory, resolve
 from wgpuops.translator.lower.arguments import Argument
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.scopes import Declared
 from wgpuops.translator.lower.values import Address, Raw, Typed, Value
-from wgpuops.translator.types import Array, Image, Pointer, Qualifiers, Reference, Written
+from wgpuops.translator.types import Array, Image, Pointer, Qualifiers, Reference, Struct, Type, Written
 
 
 def add_known(cx: Context) -> None:
@@ -35,6 +35,10 @@ def symbol(cx: Context, declared: Declared) -> Value:
             cx.revise()
         (name,) = declaration.attributes["symbol"]
         assert isinstance(name, syntax.Text)
+        if isinstance(type_, Struct) and type_.name == "texture_reference":
+            texel, axes = cx.known.classes[type_].arguments
+            assert isinstance(texel, Type) and isinstance(axes, ir.Literal)
+            cx.facts.textures[declaration], type_ = (resolve.complete(cx, texel), int(axes.value)), types.TEXTURE
         if isinstance(type_, Image) or (is_constant and not isinstance(type_, Array | Pointer)):
             place = cx.arguments.add(Argument(declaration, declaration.name, type_, "constant", symbol=name.value))
         else:
