@@ -14,13 +14,14 @@ from hypothesis import strategies as st
 import wgpuops as wo
 from support.backends import ROOT, require_module
 from support.onnx_models import IR_VERSION, assert_near, normal, runtime_results, runtime_session
+from support.running import checked_device
 from tools.benchmark.onnx_decoders import built_llama, step_inputs
 from tools.benchmark.row import Shape
 from wgpuops.graph import trace
 from wgpuops.graph.executable import Executable
-from wgpuops.onnx.decoding import LEAST_ROOM
+from wgpuops.onnx.decoding import FIRST_ROOM
 
-LLAMA = Shape(layers=2, heads=4, key_heads=2, head_size=16, hidden=96, vocabulary=80, positions=2 * LEAST_ROOM)
+LLAMA = Shape(layers=2, heads=4, key_heads=2, head_size=16, hidden=96, vocabulary=80, positions=2 * FIRST_ROOM)
 GPT2 = LLAMA._replace(key_heads=4)
 
 
@@ -85,11 +86,11 @@ def assert_decodes_without_compiling(pair, plans):
 def test_a_model_from_onnx_runtimes_builder(plans):
     pair = Pair(built_llama(LLAMA), LLAMA)
     assert_decodes_without_compiling(pair, plans)
-    while pair.length < LEAST_ROOM - 3:
-        tokens = pair.step(np.ones((1, min(60, LEAST_ROOM - 3 - pair.length)), int))
+    while pair.length < FIRST_ROOM - 3:
+        tokens = pair.step(np.ones((1, min(60, FIRST_ROOM - 3 - pair.length)), int))
     count = len(plans)
     pair.decode(tokens, 6)
-    assert (len(plans), pair.ours[0]._storage.nbytes) == (count, 2 * LEAST_ROOM * pair.ours[0][:, :, 0].nbytes)
+    assert (len(plans), pair.ours[0]._storage.nbytes) == (count, 2 * FIRST_ROOM * pair.ours[0][:, :, 0].nbytes)
 
 
 def test_the_loop_in_the_docs():
@@ -123,8 +124,9 @@ def parsed(text):
     return onnx.parser.parse_model(f'<ir_version: {IR_VERSION}, opset_import: ["": 23, "com.microsoft": 1]> {text}')
 
 
-SUMS = parsed("""g (float[1, count, 4] x, float[1, past, 4] cache) => (float[1, 1, 4] y, float[1, total, 4] present) {
-    present = Concat <axis = 1> (cache, x) axes = Constant <value_ints = [1]> () y = ReduceSum(present, axes) }""")
+SUMS_TEXT = """g (float[1, count, 4] x, float[1, past, 4] cache) => (float[1, 1, 4] y, float[1, total, 4] present) {
+    present = Concat <axis = 1> (cache, x) axes = Constant <value_ints = [1]> () y = ReduceSum(present, axes) }"""
+SUMS = parsed(SUMS_TEXT)
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +135,7 @@ def sums():
 
 
 @settings(max_examples=15)
-@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([1, 1, 3, LEAST_ROOM]), st.integers(0, 5)), max_size=8))
+@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([1, 1, 3, FIRST_ROOM]), st.integers(0, 5)), max_size=8))
 def test_no_cache_that_was_given_out_ever_changes(sums, calls):
     """Each call goes on from one of the last caches: whole, cut short, or read to the host."""
     held = [(np.zeros((1, 0, 4), np.float32),) * 2]
@@ -163,13 +165,42 @@ def test_a_cache_is_read_only_and_works_anywhere_else(sums):
 
 
 def test_more_new_positions_than_the_inputs_suggest():
-    repeats = 2 * LEAST_ROOM
+    repeats = 2 * FIRST_ROOM
     proto = parsed(f"""g (float[1, 1, 4] x, float[1, past, 4] cache) => (float[1, n, 4] y, float[1, n, 4] z) {{
         times = Constant <value_ints = [1, {repeats}, 1]> () new = Tile(x, times)
         z = Concat <axis = -2> (cache, new) y = Neg(z) }}""")
     inputs = {"x": normal(1, 1, 4), "cache": normal(1, 2, 4)}
     for pair in zip(wo.load_onnx(proto)(**inputs), runtime_results(proto, inputs), strict=True):
         assert_near(*pair)
+
+
+def test_a_large_batch_gets_no_more_room_than_it_needs():
+    model = wo.load_onnx(parsed(SUMS_TEXT.replace("float[1,", "float[batch,")))
+    x = normal(1 << 17, 9, 4)
+    _, present = model(x, x[:, :0])
+    assert present._storage.nbytes <= 2 * x.nbytes
+    np.testing.assert_array_equal(present, x)
+
+
+def test_caches_larger_than_a_binding():
+    shape = LLAMA._replace(layers=1)
+    with wo.use(checked_device(max_binding_bytes=shape.head_size * 4 * FIRST_ROOM)):
+        Pair(built_llama(shape._replace(positions=16)), shape).decode([[3]], 3)
+
+
+def test_a_model_with_and_without_a_past_in_two_branches():
+    proto = parsed("""g (float[1, count, 4] x, float[1, past, 4] cache, bool[1] has_past)
+        => (float[1, total, 4] y, float[1, total, 4] present) {
+        y, present = If(has_past) <
+            then_branch = with () => (a, b) { b = Concat <axis = 1> (cache, x) a = Neg(b) },
+            else_branch = without () => (c, d) { d = Identity(x) c = Neg(d) }> }""")
+    model, parts, cache = wo.load_onnx(proto), normal(4, 1, 1, 4), normal(1, 1, 4)
+    caches = []
+    for count, x in enumerate(parts, 1):
+        y, cache = model(x, cache, np.array([count > 1]))
+        caches.append(cache._storage)
+        np.testing.assert_array_equal(y, -parts[:count].reshape(1, count, 4))
+    assert len(set(caches[1:])) == 1
 
 
 PASTS = "float[1, 2, past, 16] a, float[1, 2, past, 16] b"

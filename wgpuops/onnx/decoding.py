@@ -27,8 +27,9 @@ from wgpuops.runtime import Device, Storage, on_device
 from wgpuops.sizes import Size, next_power_of_two, same, typical, varies
 from wgpuops.sizes.ranges import MAX_SIZE
 
-# Moving to larger buffers costs as much as several tokens do.
-LEAST_ROOM = 256
+# Moving to larger buffers costs as much as several tokens do, so they start with this many positions, or bytes in all.
+FIRST_ROOM, _FIRST_BYTES = 256, 64 << 20
+_LEAST_ROOM = 16
 # Tokens, their embeddings and masks have at most this many axes. Inputs with more are mostly caches of a fixed size.
 _TOKEN_AXES = 3
 # An empty array, whose first axis is that much longer than the past: sizes of 0 and 1 would get plans of their own.
@@ -115,7 +116,10 @@ class Decoder:
         total = self._stated_total(given) if self._caching.counts else length + _likely_count(self._others, given)
         if differing or total is None or total <= length:
             return None
-        device, size = device_of("model", list(given.values())), next_power_of_two(max(total, LEAST_ROOM))
+        first = given[caches[0].past]
+        position_bytes = len(caches) * resized(dense(first.shape, first.dtype), caches[0].axis, 1).nbytes
+        size = next_power_of_two(max(total, min(FIRST_ROOM, _FIRST_BYTES // 2 // max(position_bytes, 1)), _LEAST_ROOM))
+        device = device_of("model", list(given.values()))
         rooms = {cache.past: self._room(cache, given[cache.past], newest, size, device) for cache in caches}
         others = {port.name: given[port.name] for port in self._others}
         inputs = {**others, **rooms, _LENGTH: np.empty((length + _MARGIN, 0), bool)}
@@ -169,7 +173,7 @@ class Decoder:
         )
         if kind not in self._compiled:
             rules: dict[str, list[Size | None]] = {name: [None] * others[name].ndim for name, _, _ in kind}
-            lengths, room = [Size(2, MAX_SIZE) for _ in labels], Size(LEAST_ROOM, MAX_SIZE, LEAST_ROOM)
+            lengths, room = [Size(2, MAX_SIZE) for _ in labels], Size(_LEAST_ROOM, MAX_SIZE, _LEAST_ROOM)
             for name, axis, index in kind:
                 rules[name][axis] = lengths[index]
             for cache in self._caching.caches:

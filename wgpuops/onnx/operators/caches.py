@@ -7,7 +7,7 @@ from wgpuops import ops
 from wgpuops.onnx.operators.registry import along
 from wgpuops.ops import Array
 from wgpuops.ops.dtypes import DType
-from wgpuops.ops.view import View
+from wgpuops.ops.view import View, dense
 
 
 def resized(view: View, axis: int, length: int) -> View:
@@ -32,7 +32,7 @@ class Growing:
 
     def takes(self, new: Array) -> bool:
         room, axis = self.room, self.axis
-        is_alike = new.ndim == room.ndim and resized(new._view, axis, 0).shape == self.first(0).shape
+        is_alike = new.ndim == room.ndim and resized(dense(new.shape, new.dtype), axis, 0).shape == self.first(0).shape
         return is_alike and self.length + new.shape[axis] <= room.shape[axis]
 
 
