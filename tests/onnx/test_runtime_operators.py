@@ -217,6 +217,15 @@ def test_a_sliding_cache(data):
             assert_near(actual[sample, :, :held], wanted[sample, :, :held])
 
 
+@pytest.mark.parametrize("last", [-1, 5])
+def test_a_last_position_outside_the_cache_raises(last):
+    inputs = grouped_inputs(4, 1)
+    inputs[5][0] = last
+    proto, named = node_model(GROUPED, inputs, "y k v", num_heads=4, kv_num_heads=2)
+    with pytest.raises(IndexError, match=r"GroupQueryAttention node .* is out of range"):
+        wo.load_onnx(proto)(**named)[0].numpy()
+
+
 def test_a_first_prompt_is_padded_on_the_right():
     inputs = grouped_inputs(0, 4, batch=2)
     inputs[5][0] = 1

@@ -49,7 +49,8 @@ def _written(past: Past, new: Array, starts: Any, total: int) -> Array:
     if isinstance(past, Growing):
         return appended(past, new, 2)
     past = new[:, :, :0] if past is None else past
-    return written_at(ops.pad(past, (0, 0, 0, max(total - past.shape[2], 0))), new, starts, 2)
+    roomy = ops.pad(past, (0, 0, 0, total - past.shape[2])) if total > past.shape[2] else past
+    return written_at(roomy, new, starts, 2)
 
 
 @operator("com.microsoft.GroupQueryAttention")

@@ -6,11 +6,13 @@ import numpy as np
 
 from wgpuops import ops
 from wgpuops.onnx.operators.indexing import element_key, row_key
-from wgpuops.onnx.operators.registry import Value, operator, widened
+from wgpuops.onnx.operators.registry import Value, laid_along, operator, widened
 from wgpuops.ops import Array
 from wgpuops.ops.arguments import axis_index
 from wgpuops.ops.dtypes import summed_dtype
+from wgpuops.ops.positions import below
 from wgpuops.ops.scattering import combine_at
+from wgpuops.sizes import same
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
@@ -58,6 +60,10 @@ def scatter_elements(
 def written_at(cache: Array, update: Array, starts: Any, axis: int, wraps: bool = False) -> Array:
     """A copy with each sample's update along `axis`, from that sample's own start on."""
     places = ops.arange(update.shape[axis]) + ops.reshape(starts, (-1, 1))
+    if same(update.shape, (*cache.shape[:axis], 1, *cache.shape[axis + 1 :])) and not wraps:
+        # One position is chosen as the cache is copied, with no dispatch of its own.
+        place = ops.reshape(below("scatter", places, cache.shape[axis]), laid_along(0, cache.ndim))
+        return ops.where(ops.arange(cache.shape[axis]).reshape(laid_along(axis, cache.ndim)) == place, update, cache)
     # A negative start must not count from the end.
     places = places % cache.shape[axis] if wraps else ops.where(places < 0, places - cache.shape[axis], places)
     result = ops.array(cache)
