@@ -66,6 +66,7 @@ _CUDA_LAUNCHES = (
     (128, 2, 128, (32, 4)),
     (32, 1, 32, (32, 8)),
     (256, 1, 256, (16, 16)),
+    (64, 1, 64, (32, 16)),
     (4, 1, 32, (32, 1)),
     (1024, 1, 1024, (32, 32)),
     (512, 1, 512, (16, 4)),
@@ -77,6 +78,7 @@ _CUDA_LAUNCHES = (
 _DIVISOR = [(axis, "uint32") for axis in "xyz"]
 # By name, the integers that are not plain sizes, as functions of the size.
 _ROLES = (
+    (r"^n\w+_pad$|padded", lambda size: size),
     (r"offset|^off|pad|left|right|^top|bottom|front|behind|start|begin|split", lambda size: 0),
     (r"type|mode|term|flag|trans|affine|^has_|^use_", lambda size: size % 3),
     (r"dilat|group$|delta", lambda size: 1),
@@ -174,7 +176,9 @@ def _argument(argument: Argument, guess: Guess, rng: np.random.Generator) -> Any
     assert isinstance(argument, Buffer)
     scalars = scalars_in(argument.element)
     if argument.dimensions:
-        return _numbers(min(scalars), guess, rng, (*TEXTURE_SHAPES[argument.dimensions], channels_of(argument)))
+        texels = _numbers(min(scalars), guess, rng, (*TEXTURE_SHAPES[argument.dimensions], channels_of(argument)))
+        # Colours run from 0 to 1.
+        return texels % 1 if texels.dtype.kind == "f" else texels
     if argument.by_value or _holds_settings(argument):
         return _value(argument.name, argument.element, guess, rng)
     count = max(BUFFER_SCALARS, size_of(argument.element))

@@ -96,7 +96,8 @@ def judge(
     def disagrees(probe: backends.Probe | None) -> bool:
         """Whether another run of the original changes a value in dispute."""
         if (arrays := run(call, probe)) is None:
-            return False
+            # This probe changes nothing but those bytes, so they are what made it crash or hang.
+            return probe == "surroundings"
         pairs = zip(verdict.differences, differences(arrays), strict=True)
         return any((np.minimum(ours.errors, theirs.errors) > ours.tolerance).any() for ours, theirs in pairs)
 

@@ -37,6 +37,7 @@ from wgpuops.crosscheck.backends.interface import (
 
 # A GPU cannot be watched or made to run backwards, so calls up to this size are probed on the CPU.
 _PROBED_THREADS = 1 << 16
+_CPU_PATIENCE = 4
 
 
 class Compiled(NamedTuple):
@@ -96,11 +97,12 @@ class NvidiaGpu:
     def run(self, program: Program, call: Call) -> Outcome:
         if call.probe not in ("watch", "order", "memory") or np.prod(call.grid, dtype=float) > _PROBED_THREADS:
             return self._run(program, call)
-        probed = self._cpu.run(program, call)
+        on_cpu = dataclasses.replace(call, patience=call.patience and _CPU_PATIENCE * call.patience)
+        probed = self._cpu.run(program, on_cpu)
         if call.probe == "watch":
             return probed
         # Only what the probe changes on the CPU is its doing; the rest of the difference is rounding.
-        plain, outcome = self._cpu.run(program, dataclasses.replace(call, probe=None)), self._run(program, call)
+        plain, outcome = self._cpu.run(program, dataclasses.replace(on_cpu, probe=None)), self._run(program, call)
         for position, array in outcome.arrays.items():
             bits = np.dtype((np.void, array.itemsize))
             changed = probed.arrays[position].view(bits) != plain.arrays[position].view(bits)
