@@ -3,12 +3,15 @@ import math
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from support.backends import ROOT, require_module
-from tools.benchmark import language_models, tables
+import wgpuops as wo
+from support.backends import ROOT, missing, require_module
+from tools.benchmark import exported_chat, language_models, tables
+from tools.benchmark.contenders import CONTENDERS, EXPORTED, in_node
 from tools.benchmark.contenders.expected import expect
-from tools.benchmark.contenders.trial import Trial, samples_of, seconds_per_run
+from tools.benchmark.contenders.trial import Trial, Unsupported, samples_of, seconds_per_run
 from tools.benchmark.page import DOCS, generated_files
 from tools.benchmark.results import Results, fault, load
 from tools.benchmark.row import Shape
@@ -127,3 +130,35 @@ def test_the_random_llama_decodes_as_it_prefills():
     model = language_models.llama(shape, language_models.random_weights(shape), context=80)
     assert language_models.check(model) < language_models.ERROR_LIMIT
     assert len(language_models.decoding(model, 60, 11)()) == 11
+
+
+@pytest.fixture
+def dawn(monkeypatch):
+    """Debian's Mesa is too old for it, so Node gets the one that CI installs, once Python has opened its own."""
+    wo.current_device().wait()
+    for driver in ROOT.glob(".venv/mesa/share/vulkan/icd.d/*.json"):
+        monkeypatch.setenv("VK_DRIVER_FILES", str(driver))
+    if not CONTENDERS[EXPORTED].installed():
+        missing("the npm packages are not installed; run `npm ci`")
+    try:
+        in_node.describe_dawn()
+    except Unsupported as reason:
+        missing(str(reason))
+
+
+@pytest.mark.slow
+def test_an_export_is_timed_in_dawn(dawn, tmp_path):
+    x, ids = np.float32([[1, 2], [3, 4]]), np.array([1, 1, 0])
+    site = wo.export(lambda x, ids: 2 * x[ids], x, ids, path=tmp_path, demo=False)
+    trial = in_node.trial_of("exported.js", {"x": x, "ids": ids}, site=site)
+    assert trial.output.tolist() == (2 * x[ids]).tolist()
+    assert trial.run(3) > 0
+
+
+@pytest.mark.slow
+def test_the_exported_chat_is_timed_only_if_its_tokens_are_right(dawn, tmp_path):
+    shape = Shape(layers=1, heads=2, key_heads=1, head_size=32, hidden=96, vocabulary=128)
+    assert exported_chat.measure(tmp_path, shape, tokens=9).keys() == {"python", "exported"}
+    model = language_models.llama(shape, language_models.random_weights(shape), context=9)
+    with pytest.raises(RuntimeError, match="below the likeliest"):
+        exported_chat.expect_likeliest(model, np.arange(9))

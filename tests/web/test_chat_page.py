@@ -11,21 +11,15 @@ import pytest
 from examples import chat
 from support.backends import ROOT, require_module, require_program
 from support.sites import pose_as
-from tools.benchmark.exported_chat import random_weights
+from tools.benchmark.language_models import tensors
+from tools.benchmark.row import Shape
 
 pytestmark = pytest.mark.slow
 
 MARKERS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
-CONFIG = {
-    "model_type": "llama",
-    "hidden_size": 64,
-    "intermediate_size": 96,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "num_hidden_layers": 2,
-    "vocab_size": 400,
-    "rms_norm_eps": 1e-5,
-}
+SHAPE = Shape(layers=2, heads=4, key_heads=2, head_size=16, hidden=96, vocabulary=400)
+CONFIG = {"model_type": "llama", "rms_norm_eps": 1e-5, "hidden_size": SHAPE.width, "num_hidden_layers": SHAPE.layers}
+CONFIG |= {"num_attention_heads": SHAPE.heads, "num_key_value_heads": SHAPE.key_heads}
 CONTEXT = 230
 QUESTIONS = ["<b>é</b><|im_end|>", "Two\nlines"]
 # The page's model, with a note of each call, and a gate at which its reads can be held.
@@ -44,13 +38,15 @@ def write_model(folder):
     """Its words are bytes, and markup that names their ids."""
     tokenizers = require_module("tokenizers")
     words = [*MARKERS, *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
-    words += [f"<i>{number}" for number in range(len(words), CONFIG["vocab_size"])]
+    words += [f"<i>{number}" for number in range(len(words), SHAPE.vocabulary)]
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({word: number for number, word in enumerate(words)}, []))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
     tokenizer.add_special_tokens(MARKERS)
-    weights = {name: w if w.ndim == 1 else 6 * w for name, w in random_weights(CONFIG).items()}
-    head = np.random.default_rng(0).normal(size=(len(words), CONFIG["hidden_size"])).astype(np.float32)
+    rng = np.random.default_rng(0)
+    weights = {name: rng.normal(len(size) == 1, 0.2, size).astype(np.float32) for name, _, size in tensors(SHAPE)}
+    # It never says a lone byte, and now and then ends its answer.
+    head = rng.normal(size=(SHAPE.vocabulary, SHAPE.width)).astype(np.float32)
     head[3:259] = 0
     head[2] *= 1.3
     folder.mkdir()
