@@ -226,6 +226,13 @@ def test_a_last_position_outside_the_cache_raises(last):
         wo.load_onnx(proto)(**named)[0].numpy()
 
 
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_a_layer_that_shares_anothers_cache(count):
+    inputs = grouped_inputs(5 - count, count)
+    inputs[1:5] = *normal(2, 1, 0, 32), *normal(2, 1, 2, 5, 16)
+    agree(GROUPED, [*inputs, *normal(2, 9, 8)], "y k v", num_heads=4, kv_num_heads=2, do_rotary=1)
+
+
 def test_a_first_prompt_is_padded_on_the_right():
     inputs = grouped_inputs(0, 4, batch=2)
     inputs[5][0] = 1
@@ -318,6 +325,7 @@ def test_attention_with_its_own_product(data):
         (GROUPED, [*[None] * 9, np.int32([1])], {}, "the input query_seqlens"),
         (GROUPED, [*[None] * 10, normal(1)], {}, "more than 17 inputs"),
         (GROUPED, [], {"k_quant_type": "PER_TENSOR"}, "k_quant_type='PER_TENSOR'"),
+        (GROUPED, [], {"local_window_size": 0}, "local_window_size=0"),
         (GROUPED, [], {"qk_output": 1}, "qk_output=1"),
         (MULTI_HEAD, [None, np.int32([1])], {}, "the input past_sequence_length"),
         (PROJECTED, [], {"do_rotary": 1}, "do_rotary=1"),

@@ -1,6 +1,6 @@
 """ONNX Runtime's own operators of attention, which its optimiser and its builder of language models leave in files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
@@ -50,10 +50,14 @@ def _written(past: Past, new: Array, starts: Any, total: int) -> Array:
         return appended(past, new, 2)
     past = new[:, :, :0] if past is None else past
     roomy = ops.pad(past, (0, 0, 0, total - past.shape[2])) if total > past.shape[2] else past
-    return written_at(roomy, new, starts, 2)
+    return written_at(roomy, new, starts, 2) if new.size else roomy
 
 
-@operator("com.microsoft.GroupQueryAttention")
+def _refuse_empty_window(attributes: Mapping[str, Any], _: Sequence[Any]) -> str | None:
+    return "local_window_size=0" if attributes.get("local_window_size") == 0 else None
+
+
+@operator("com.microsoft.GroupQueryAttention", refusal=_refuse_empty_window)
 def group_query_attention(
     query: Array,
     key: Array | None,
@@ -99,7 +103,8 @@ def group_query_attention(
         q, k, v = split_heads(query, num_heads), split_heads(key, kv_num_heads), split_heads(value, kv_num_heads)
     starts: Any
     count, ends, behind = q.shape[2], None, None
-    if k.shape[2] != count:
+    # A layer that shares an earlier one's cache has no keys of its own.
+    if k.shape[2] != count and (k.shape[2] or past_key is None or sliding_window_cache):
         raise ValueError(f"query and key must have one length, got shapes {query.shape} and {k.shape}")
     if isinstance(past_key, Growing):
         starts, total = past_key.length, past_key.length + count
@@ -119,7 +124,7 @@ def group_query_attention(
         if positions is not None:  # Of a first prompt's, ONNX Runtime reads only the first.
             places = positions[0, 0] if count == total else positions[:, :count]
         cosines, sines = _angles(cosines, sines, places, count)
-        q, k = (rotated(x, cosines, sines, rotary_interleaved, 2 * cosines.shape[-1]) for x in (q, k))
+        q, k = (rotated(x, cosines, sines, rotary_interleaved, 2 * cosines.shape[-1]) if x.size else x for x in (q, k))
 
     settings: dict[str, Any] = {
         "window": (local_window_size - 1 if local_window_size > 0 else -1, 0 if causal else -1),
