@@ -133,7 +133,8 @@ class PairedCall:
         forgotten = {key for each in unread for key in (each.name, each.id)}
         constants = {key: value for key, value in self.constants.items() if key not in forgotten}
         keywords: dict[str, Any] = {"grid": self.grid, "workgroup": self.workgroup, "constants": constants}
-        arguments, variables, members = list(self.arguments), [], {}
+        arguments, variables = list(self.arguments), []
+        members: dict[int, str] = {}
         for position, argument in enumerate(kernel.interface.arguments):
             if isinstance(argument, Buffer | Value):
                 variables += [argument.symbol] if argument.symbol else []

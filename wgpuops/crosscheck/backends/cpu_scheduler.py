@@ -27,7 +27,6 @@ _FLAGS = (
 )  # fmt: skip
 _CLANG_FLAGS = (
     "-fdeclspec", "-fno-strict-return", "-Wno-c++11-narrowing", "-Wno-invalid-constexpr", "-fno-sanitize-link-runtime",
-    "-fno-sanitize=local-bounds",  # It would stop the kernel instead of reporting.
     "-fno-strict-float-cast-overflow",  # Saturates, as GPUs do.
     "-fexcess-precision=16",  # From clang 16, half expressions are otherwise computed in float.
 )  # fmt: skip
@@ -112,13 +111,13 @@ class Scheduler:
         """A header that many libraries can include without parsing it again."""
         source = self._new_file(".h")
         source.write_text(text, encoding="utf-8")
-        self._compiler.run(subject, *flags, *self._flags, "-xc++-header", source, "-o", source.with_suffix(".pch"))
+        self._compiler.run(subject, *self._with(flags), "-xc++-header", source, "-o", source.with_suffix(".pch"))
         return source.with_suffix(".pch")
 
     def library(self, subject: str, text: str, flags: Sequence[str | Path]) -> Path:
         binary = self._new_file(".so")
         inputs = ["-xc++", "-", "-xnone", str(self._binary), "-lm", *["-lc", "-lgcc"] * (not self._compiler.is_clang)]
-        self._compiler.run(subject, *flags, *self._flags, "-shared", *inputs, "-o", binary, text=text)
+        self._compiler.run(subject, *self._with(flags), "-shared", *inputs, "-o", binary, text=text)
         return binary
 
     def dispatch(self, kernel: Any, slots: Sequence[int], memory: Arena, call: Call) -> str | None:
@@ -140,6 +139,10 @@ class Scheduler:
         with ending_after(call.patience):
             self.runtime.shim_dispatch(ctypes.byref(dispatch))
         return finding.value.decode(errors="replace") if call.probe == "watch" else None
+
+    def _with(self, flags: Sequence[str | Path]) -> list[str | Path]:
+        # That check of clang's would stop the kernel instead of reporting.
+        return [*self._flags, *flags, *["-fno-sanitize=local-bounds"] * self._compiler.is_clang]
 
     def _new_file(self, suffix: str) -> Path:
         return self._compiler.scratch / f"library{next(self._numbers)}{suffix}"

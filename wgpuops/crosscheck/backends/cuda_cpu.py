@@ -41,7 +41,7 @@ _ASSEMBLY = frozenset({"asm", "__asm", "__asm__"})
 class _HostMemory:
     def __init__(self, arena: Arena, library: ctypes.CDLL, call: Call) -> None:
         self._arena, self._names = arena, call.variables
-        self._places = (ctypes.c_void_p * len(call.variables)).in_dll(library, "shim_variables")
+        self._places = (ctypes.c_size_t * len(call.variables)).in_dll(library, "shim_variables")
 
     def place(self, guarded: Guarded) -> int:
         return self._arena.place(guarded)
