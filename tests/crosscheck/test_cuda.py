@@ -5,9 +5,12 @@ Where there is an NVIDIA GPU these run on it, and so hold NVIDIA's compiler to t
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 import wgpuops as wo
-from support.backends import require_program
+from support.backends import require_module, require_program
 from support.original_backends import require_backend
 from wgpuops.crosscheck import backends
 from wgpuops.crosscheck.backends.cuda_cpu import CudaOnCpu
@@ -126,6 +129,21 @@ def test_numbers_and_intrinsics():
     assert dict(zip(NUMBERS, outcome.arrays[0].tolist(), strict=True)) == NUMBERS
 
 
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(arrays(np.float32, 64, elements=st.floats(width=32, allow_nan=False) | st.floats(-7e4, 7e4, width=32)))
+def test_narrow_floats_round_as_numpys_do(x):
+    source = """__global__ void k(const float* x, half* halves, float* back, nv_bfloat16* brains, float* down) {
+        int i = threadIdx.x;
+        back[i] = halves[i] = x[i], brains[i] = x[i], down[i] = __float2half_rd(x[i]);
+    }"""
+    results = run(source, "k", x, np.zeros(64, np.float16), x.copy(), np.zeros(64, np.uint16), x.copy(), grid=64).arrays
+    with np.errstate(over="ignore"):
+        nearest, brains = x.astype(np.float16), x.astype(require_module("ml_dtypes").bfloat16)
+        down = np.where(nearest > x, np.nextafter(nearest, np.float16(-np.inf)), nearest)
+    for position, expected in enumerate((nearest, nearest.astype(np.float32), brains, down.astype(np.float32)), 1):
+        assert results[position].tobytes() == expected.tobytes()
+
+
 def shared_source():
     lines = "".join(f"y[{row} * 64 + i] = {expression};\n" for row, expression in enumerate(SHARED))
     return f"""namespace cg = cooperative_groups;
@@ -146,6 +164,7 @@ def test_warps_and_groups():
     check_shared(run(shared_source(), "k", np.zeros((len(SHARED), 64), np.int32), grid=(16, 4)).arrays[0])
 
 
+@pytest.mark.slow
 def test_gcc_serves_where_there_is_no_clang(tmp_path, monkeypatch):
     compiler = require_program("g++-14", "g++-13", "g++-12")
     monkeypatch.setattr("shutil.which", lambda name: compiler if name == "g++" else None)
@@ -204,8 +223,8 @@ def test_textures_and_surfaces():
         backends.Texture(np.int32([[1], [2], [3]])),
         backends.Texture(square),
     )
-    arrays = run(source, "k", np.zeros(5, np.float32), *textures).arrays
-    assert arrays[0].tolist() == [17.5, 4, 0, 1, 3] and arrays[4].ravel().tolist() == [4, 8, 9, 32]
+    results = run(source, "k", np.zeros(5, np.float32), *textures).arrays
+    assert results[0].tolist() == [17.5, 4, 0, 1, 3] and results[4].ravel().tolist() == [4, 8, 9, 32]
 
 
 def test_a_stray_write_is_reported_and_a_crash_or_a_hang_is_survived():
