@@ -169,6 +169,25 @@ def test_warp_functions():
     assert_words(expected, A, SMALL)
 
 
+@pytest.mark.parametrize("block", [(8, 8, 1), (5, 3, 3), (64, 2, 1)])
+def test_a_warp_is_32_threads_in_the_order_of_their_indices(block):
+    source = """__global__ void k(uint2 *out) {
+        int t = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+        unsigned present = __activemask();
+        out[t] = make_uint2(__shfl_sync(present, t, 1), __popc(present)); }"""
+    count = math.prod(block)
+    wo.translate(source=source)["k"](out := np.zeros((count, 2), np.uint32), grid=block, workgroup=block)
+    first = np.arange(count) // 32 * 32
+    assert (out == np.stack([first + 1, np.minimum(count - first, 32)], 1)).all()
+
+
+def test_a_compensated_sum_survives_in_a_struct():
+    before = "float2 sum = make_float2(a + b, a), parts[1] = {sum}; struct { float2 inner; } outer = {sum};"
+    a, b = np.full(THREADS, 1e8, np.float32), np.ones(THREADS, np.float32)
+    found = computed(["sum.x - a", "parts[0].x - a", "outer.inner.x - a"], "float", a, b, before=before)
+    assert not np.any(list(found.values()))
+
+
 def test_cooperative_groups():
     t, eights, odd = np.arange(THREADS), SMALL.reshape(-1, 8), SMALL % 2
     peers = (t[:, None] // 32 == t // 32) & (odd[:, None] == odd)
@@ -249,6 +268,19 @@ def test_surfaces_and_fetches():
     surface = np.full((2, 3), -1, np.int32)
     wo.translate(source=source)["k"](surface, wo.asarray(np.arange(1, 6, dtype=np.int32)), grid=(4, 3))
     assert surface.tolist() == [[0, 1, 2], [4, 5, 0]]
+
+
+def test_layers_are_not_filtered_together():
+    source = """__global__ void k(cudaSurfaceObject_t to, cudaTextureObject_t from) {
+        surf2DLayeredwrite(tex2DLayered<float>(from, 0.5f, 0.25f, threadIdx.x), to, 0, 0, threadIdx.x); }"""
+    k, layers = wo.translate(source=source)["k"], np.arange(8, dtype=np.float32).reshape(2, 2, 2)
+
+    @wo.compile
+    def first_rows(layers):
+        k(means := wo.zeros((3, 1, 1)), wo.Texture(layers * 2, "linear", normalized=True), grid=3)
+        return means
+
+    assert first_rows(layers).numpy().ravel().tolist() == [1, 9, 9]
 
 
 def test_texture_references_follow_the_parameters():

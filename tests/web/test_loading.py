@@ -93,3 +93,21 @@ def test_a_translated_kernel_gets_native_subgroups_of_just_its_width(page, tmp_p
     )
     assert uses_subgroups(page) == (widths == [width, width])
     assert run_in_browser(page, x)[0].tolist() == x.reshape(-1, width).sum(axis=1).repeat(width).tolist()
+
+
+def test_a_cuda_kernel_runs_in_the_browser(page, tmp_path):
+    source = """__constant__ float by;
+        template <class T> __global__ void k(cudaTextureObject_t x, T *y, const T *bias) {
+            extern __shared__ T s[];
+            s[threadIdx.x] = tex1D<T>(x, threadIdx.x + 1.0) + (bias ? *bias : 0);
+            __syncthreads();
+            if (threadIdx.x < 32) atomicAdd(y + threadIdx.x % 2, __shfl_xor_sync(~0u, s[threadIdx.x], 1) * by);
+        }"""
+    k, x = wo.translate(source=source)["k<float>"], np.arange(64, dtype=np.float32)
+
+    def function(x):
+        k(wo.Texture(x, "linear"), y := wo.zeros(2), None, 2.0, wo.Local(256), grid=64, workgroup=64)
+        return y
+
+    wo.export(function, x, path=tmp_path / "site", demo=False)
+    assert run_in_browser(page, x)[0].tolist() == [2 * (x[start:32:2] + 0.5).sum() for start in (1, 0)]

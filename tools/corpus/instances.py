@@ -21,12 +21,12 @@ def kernel_names(translation: Translation, seen: Seen) -> Iterator[str]:
     """
     for unit in translation.units:
         for name in sorted(unit.kernels, key=lambda each: "double" in each):
-            template = unit.templates.get(re.split(r"[<(]", name)[0])
+            template = unit.templates.named.get(re.split(r"[<(]", name)[0])
             kernel = (template or unit.kernels[name]).declaration
             place = (Path(kernel.at.source.path).resolve(), kernel.at.offset, kernel.name)
             if place not in seen:
                 seen.add(place)
-                yield _instance(name, kernel) if name in unit.templates and kernel.template else name
+                yield _instance(name, kernel) if name in unit.templates.named and kernel.template else name
 
 
 def _instance(name: str, kernel: syntax.Declaration) -> str:

@@ -13,13 +13,13 @@ from pathlib import Path
 from wgpuops.kernels.interface import Buffer, Interface
 from wgpuops.translator import dialects, ir, limits
 from wgpuops.translator.dialects import Dialect
-from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import host, kernel_names, syntax
 from wgpuops.translator.front.declarations import host_name
 from wgpuops.translator.front.headers import MissingHeaders
 from wgpuops.translator.front.parser import Parser
 from wgpuops.translator.front.preprocess import Macro, Preprocessor
-from wgpuops.translator.front.tokens import Token, comment_text, spelled, start_of
+from wgpuops.translator.front.tokens import Token, comment_text, numbered, spelled, start_of
+from wgpuops.translator.instances import Templates
 from wgpuops.translator.lower import entry
 from wgpuops.translator.lower.context import Known
 from wgpuops.translator.lower.scopes import Declared, Scope
@@ -47,7 +47,6 @@ _COMMON_FILES = (
 _LEADING_COMMENTS = re.compile(r"(?>(?:\s*+(?://[^\n]*|/\*.*?\*/|#version[^\n]*))*)", re.DOTALL)
 _LICENCE_WORDS = re.compile(r"copyright|licen[cs]e|\(c\)|©|SPDX", re.IGNORECASE)
 _ARCHITECTURE = "__CUDA_ARCH__"
-_KEYWORDS = frozenset(("true", "false", "const", "sizeof", *dialects.INTEGER_WORDS))
 # Python frames for source nested up to the limits.
 _STACK_DEPTH = 12_000
 # Each lambda and local struct adds to what is known, and is of no use to the next kernel.
@@ -79,13 +78,6 @@ def _builtin_names(dialect: Dialect) -> syntax.Names:
     return names
 
 
-def _numbered(tokens: list[Token], source: Source, first: int = 0) -> list[Token]:
-    tokens = [*tokens, tokens[-1].but("end", "") if tokens else start_of(source)]
-    for index, token in enumerate(tokens, first):
-        token.index = index
-    return tokens
-
-
 def _library_source(name: str) -> Source:
     path = _LIBRARY / f"{name}.h"
     return Source(str(path), name, "metal", read_text(path))
@@ -95,7 +87,7 @@ def _library_scope(files: Sequence[str], names: syntax.Names, scope: Scope) -> S
     preprocessor = Preprocessor()
     for name in ("macros", "shorthand", *files):
         preprocessor.read(source := _library_source(name))
-    scope.declare(Parser(_numbered(preprocessor.tokens, source), dialects.LIBRARY, names).declarations())
+    scope.declare(Parser(numbered(preprocessor.tokens, source), dialects.LIBRARY, names).declarations())
     return scope
 
 
@@ -164,16 +156,16 @@ class Unit:
         self._library, names, macros = _library(self.dialect)
         self._missing = MissingHeaders()
         preprocessor = Preprocessor(include_dirs, macros, self._missing if self.dialect.has_host_code else None)
-        self._scope, self._extensions = scope, _ = _global_scope(self.dialect, self._library)
-        self._names, self._macros = syntax.Names(names), preprocessor.macros
+        scope, self._extensions = _global_scope(self.dialect, self._library)
+        own_names, macros = syntax.Names(names), preprocessor.macros
         with _deep_stack(start_of(source)):
             for each in (_definitions(defines), *preludes, source):
                 preprocessor.read(each)
             for token in preprocessor.tokens if self.dialect.is_cpp else ():
                 if token.text in dialects.OPERATOR_WORDS:
                     token.kind, token.text = "symbol", dialects.OPERATOR_WORDS[token.text]
-            tokens = _numbered(preprocessor.tokens, source)
-            declarations = Parser(tokens, self.dialect, self._names).declarations()
+            tokens = numbered(preprocessor.tokens, source)
+            declarations = Parser(tokens, self.dialect, own_names).declarations()
         if self.dialect.has_host_code:
             declarations = host.device_code(declarations, names.kinds, host.Uses(tokens, self.dialect.qualifiers))
             kernel_names.name_kernels(declarations, tokens)
@@ -182,8 +174,8 @@ class Unit:
         self._is_precise = preprocessor.is_precise or (
             "precise" in self.dialect.qualifiers and any(token.text == "precise" for token in preprocessor.tokens)
         )
-        is_tested = _ARCHITECTURE in preprocessor.tested and _ARCHITECTURE in self._macros
-        self._architecture = spelled(self._macros[_ARCHITECTURE].body) if is_tested else ""
+        is_tested = _ARCHITECTURE in preprocessor.tested and _ARCHITECTURE in macros
+        self._architecture = spelled(macros[_ARCHITECTURE].body) if is_tested else ""
         self._outside: dict[str, list[Declared]] = {}
         for declared in found:
             if declared.declaration.owner is not None:
@@ -197,56 +189,21 @@ class Unit:
             if self._is_kernel(each.declaration, templates)
         }
         broken = [each.declaration for each in found if isinstance(each.declaration, syntax.Broken)]
-        # By name, the kernels that are templates, of which a caller may name any instance.
-        self.templates: dict[str, Declared] = {}
+        self.templates = Templates(found if self.dialect.has_host_code else [], scope, own_names, preprocessor.macros)
         if self.dialect.has_host_code:
-            self._add_templates(found, tokens)
+            with _deep_stack(start_of(source)):
+                self.templates.list_among(self.kernels, tokens)
         elif broken and not self.kernels:
             raise broken[0].error
 
-    def _add_templates(self, found: Sequence[Declared], tokens: Sequence[Token]) -> None:
-        """Lists the instances that the file names, or failing that the template itself, with what to do about it."""
-        for each in found:
-            kernel = each.declaration
-            is_defined = getattr(kernel, "parse_body", None) and kernel.template
-            if "kernel" in kernel.qualifiers and (is_defined or "template" in kernel.qualifiers):
-                self.templates[host_name(kernel.attributes) or kernel.name] = each
-        for name, each in self.templates.items():
-            kernel = each.declaration
-            needed = sum(x.default is None and not x.is_pack for x in kernel.template or ())
-            for given in kernel_names.launched(tokens, kernel.name) if kernel.template else ():
-                # Any other name is a parameter of the host's own template, or one of its variables.
-                words = [x.text for x in given if x.kind == "name" and tokens[x.index - 1].text != "::"]
-                if all(x in _KEYWORDS or x in self.dialect.types or each.scope.find(x) for x in words):
-                    self.instance(name + spelled(given), needed)
-            if kernel.template and not needed:
-                self.instance(f"{name}<>")
-            if not any(listed.startswith((f"{name}<", f"{name}(")) for listed in self.kernels):
-                example = f"{name}<{', '.join(x.name.replace('#', 'unnamed') for x in kernel.template or ())}>"
-                error = kernel.at.error(f"'{name}' is a template; ask for an instance by name, as {example}")
-                broken = kernel if isinstance(kernel, syntax.Broken) else syntax.Broken(kernel.at, name, error)
-                self.kernels.setdefault(name, Declared(broken, each.scope))
-
-    def instance(self, text: str, least_arguments: int = 0) -> str | None:
+    def instance(self, text: str) -> str | None:
         """Adds the instance of a template that the text names, and gives its name among the kernels."""
-        if not self.templates or "<" not in text:
+        with _LOCK, _deep_stack(start_of(self.source)):
+            found = self.templates.instance(text)
+        if found is None:
             return None
-        preprocessor, source = Preprocessor(macros=self._macros), Source("<name>", "name", None, " ".join(text.split()))
-        try:
-            with _LOCK, _deep_stack(start_of(source)):
-                preprocessor.read(source)
-                tokens = _numbered(preprocessor.tokens, source, first=sys.maxsize // 2)
-                parser = Parser(tokens, self.dialect, self._names)
-                function = parser.name()
-                parser.expect("")
-        except TranslationError:
-            return None
-        name = spelled(tokens[:-1])
-        if name.partition("<")[0] not in self.templates or len(function.arguments or ()) < least_arguments:
-            return None
-        void = syntax.NamedType(function.at, syntax.Name(function.at, "void"))
-        self.kernels.setdefault(name, Declared(syntax.Instance(function.at, name, function, void), self._scope))
-        return name
+        self.kernels.setdefault(found.declaration.name, found)
+        return found.declaration.name
 
     def _is_kernel(self, declaration: syntax.Declaration, templates: set[str]) -> bool:
         if isinstance(declaration, syntax.Instance):
@@ -303,9 +260,9 @@ class Unit:
         """A kernel for a later architecture is often empty on an earlier one."""
         buffers = [each for each in interface.arguments if isinstance(each, Buffer)]
         if self._architecture and buffers and all(each.binding is None for each in buffers):
-            definition = self.templates.get(interface.name.partition("<")[0], kernel).declaration
+            definition = self.templates.named.get(interface.name.partition("<")[0], kernel).declaration
             raise definition.at.error(
-                f"this kernel does nothing where {_ARCHITECTURE} is {self._architecture}; define that as its own"
+                f"this kernel does nothing where {_ARCHITECTURE} is {self._architecture}; define it as a later one"
             )
 
     def _header(self, name: str, stray_doubles: set[Token]) -> str:

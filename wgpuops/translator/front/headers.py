@@ -64,7 +64,9 @@ class MissingHeaders:
         except TranslationError as error:
             if not self.names or not _NOT_FOUND.match(error.reason):
                 raise
-            raise TranslationError(f"{error.reason}; it may be in {_listed(self.names)}", *error.args[1:]) from None
+            raise TranslationError(
+                f"{error.reason.partition(';')[0]}; it may be in {_listed(self.names)}", *error.args[1:]
+            ) from None
 
 
 def _listed(names: list[str]) -> str:

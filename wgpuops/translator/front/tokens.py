@@ -64,6 +64,14 @@ def start_of(source: Source) -> Token:
     return Token("end", "", source, 0)
 
 
+def numbered(tokens: list[Token], source: Source, first: int = 0) -> list[Token]:
+    """As a parser takes them: each with its index, and an end after them."""
+    tokens = [*tokens, tokens[-1].but("end", "") if tokens else start_of(source)]
+    for index, token in enumerate(tokens, first):
+        token.index = index
+    return tokens
+
+
 def comment_text(comments: str) -> str:
     """Without their marks. WGSL ends a line at more characters than C does; splitlines knows them all."""
     first, *rest = [_COMMENT_MARKS.sub("", line).rstrip() for line in comments.splitlines()] or [""]

@@ -9,10 +9,10 @@ template <class M> M compare_exchange(M *place, __scalar<M> expected, __scalar<M
 
 #define BY_EXCHANGE(name, update) \
     template <class M> M name(M *place, M value) { \
-        while (true) { \
-            M old = __atomicLoad(place); \
-            if (__atomicCompareExchangeWeak(place, old, update).y != 0) return old; \
-        } \
+        M old; \
+        do old = __atomicLoad(place); \
+        while (__atomicCompareExchangeWeak(place, old, update).y == 0); \
+        return old; \
     }
 BY_EXCHANGE(fetch_add_float, old + value)
 BY_EXCHANGE(fetch_sub_float, old - value)

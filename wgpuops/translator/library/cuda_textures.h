@@ -74,19 +74,20 @@ template <class G> inline auto tex2D(G named, float x, float y) { return tex2D<T
 template <class G> inline auto tex3D(G named, float x, float y, float z) { return tex3D<TEXEL>(named, x, y, z); }
 
 enum cudaSurfaceBoundaryMode { cudaBoundaryModeZero, cudaBoundaryModeClamp, cudaBoundaryModeTrap };
-#define SURFACE(D, at, ...) \
-    template <class X, class G> inline X surf##D##Dread(G surface, __VA_ARGS__, int mode = 2) { \
+#define SURFACE(kind, D, at, ...) \
+    template <class X, class G> inline X surf##kind##read(G surface, __VA_ARGS__, int mode = 2) { \
         int i = surface_index<X>(surface, vec<int, 3> at, mode); \
         return i < 0 ? X() : __texture<X, D>(surface)[i]; \
     } \
-    template <class X, class G> inline void surf##D##Dread(X *texel, G surface, __VA_ARGS__, int mode = 2) { \
+    template <class X, class G> inline void surf##kind##read(X *texel, G surface, __VA_ARGS__, int mode = 2) { \
         int i = surface_index<X>(surface, vec<int, 3> at, mode); \
         *texel = i < 0 ? X() : __texture<X, D>(surface)[i]; \
     } \
-    template <class X, class G> inline void surf##D##Dwrite(X texel, G surface, __VA_ARGS__, int mode = 2) { \
+    template <class X, class G> inline void surf##kind##write(X texel, G surface, __VA_ARGS__, int mode = 2) { \
         int i = surface_index<X>(surface, vec<int, 3> at, mode); \
         if (i >= 0) __texture<X, D>(surface)[i] = texel; \
     }
-SURFACE(1, (x, 0, 0), int x) SURFACE(2, (x, y, 0), int x, int y) SURFACE(3, (x, y, z), int x, int y, int z)
+SURFACE(1D, 1, (x, 0, 0), int x) SURFACE(2D, 2, (x, y, 0), int x, int y) SURFACE(3D, 3, (x, y, z), int x, int y, int z)
+SURFACE(1DLayered, 2, (x, layer, 0), int x, int layer) SURFACE(2DLayered, 3, (x, y, layer), int x, int y, int layer)
 
 }
