@@ -30,7 +30,7 @@ class Llama:
         is_plain = rope.get("rope_type", "default") == "default" and not config.get("rope_scaling")
         if config.get("model_type") != "llama" or config.get("hidden_act", "silu") != "silu" or not is_plain:
             raise ValueError("this example runs Llama models with silu and an unscaled rotary embedding")
-        self.weights = {name: stored(weight, bits) for name, weight in weights.items()}
+        self.weights = {name: stored(name, weight, bits) for name, weight in weights.items()}
         self.eps, self.context = config["rms_norm_eps"], context
         self.head_size = size = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
         angles = np.outer(np.arange(context), rope["rope_theta"] ** -(np.arange(0, size, 2) / size))
@@ -95,13 +95,15 @@ class Llama:
             left, at_once = left - at_once, AHEAD
 
 
-def stored(weight: Any, bits: int) -> Any:
+def stored(name: str, weight: Any, bits: int) -> Any:
     if isinstance(weight, wo.Quantized):
         return weight
     if weight.ndim == 1:
         return weight.astype(np.float32)
     if bits == 16:
         return weight.astype(np.float16)
+    # Every logit is one row of these, so their rounding is not averaged away.
+    bits = 8 if name in ("model.embed_tokens.weight", "lm_head.weight") else bits
     return wo.quantize(weight.astype(np.float32), bits, symmetric=True, scale_dtype=np.float16)
 
 

@@ -80,6 +80,7 @@ def llama(shape: Shape, weights: dict[str, Any], context: int) -> Any:
 
 
 def _least_time(work: Callable[[], object]) -> float:
+    work()
     times = []
     for _ in range(REPEATS):
         start = time.perf_counter()
@@ -110,17 +111,11 @@ def check(model: Any) -> float:
 
 
 def ours(shape: Shape) -> dict[str, float]:
-    weights, figures = random_weights(shape), {}
-    check(llama(shape, weights, CONTEXT))
-    for context, jobs in (
-        (CONTEXT, {"prefill": (PROMPT, prefill), "decode": (TOKENS, lambda model: decoding(model, 0))}),
-        (LONG_CONTEXT + TOKENS, {"long decode": (TOKENS, lambda model: decoding(model, LONG_CONTEXT))}),
-    ):
-        model = llama(shape, weights, context)
-        for name, (tokens, job) in jobs.items():
-            (work := job(model))()
-            figures[name] = tokens / _least_time(work)
-    return figures
+    model = llama(shape, weights := random_weights(shape), CONTEXT)
+    check(model)
+    figures = {"prefill": PROMPT / _least_time(prefill(model)), "decode": TOKENS / _least_time(decoding(model, 0))}
+    model = llama(shape, weights, LONG_CONTEXT + TOKENS)
+    return figures | {"long decode": TOKENS / _least_time(decoding(model, LONG_CONTEXT))}
 
 
 def write_gguf(shape: Shape, path: Path) -> None:
@@ -159,8 +154,8 @@ def llama_bench(path: Path, prompt: int, tokens: int, *, tensor_cores: bool) -> 
         ["llama-bench", "-m", path, *options], env=os.environ | hidden, capture_output=True, check=True
     )
     (result,) = json.loads(run.stdout)
-    if "Vulkan" not in result["backends"]:
-        raise RuntimeError(f"llama-bench ran on {result['backends']}, not on Vulkan")
+    if "Vulkan" not in result["backends"] or not result["gpu_info"]:
+        raise RuntimeError(f"llama-bench found no GPU through Vulkan; its backends are {result['backends']}")
     return float(max(result["samples_ts"]))
 
 
@@ -172,7 +167,7 @@ def peer(shape: Shape, scratch: Path) -> dict[str, float]:
 
 
 def measure(scratch: Path) -> dict[str, float]:
-    figures = {}
+    figures: dict[str, float] = {}
     for title, shape in LLAMAS.items():
         figures |= {f"{title} wgpuops {name}": speed for name, speed in ours(shape).items()}
         wo.current_device().trim()
