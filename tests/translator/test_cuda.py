@@ -40,6 +40,7 @@ struct Scale {
 };
 struct Offset {
     int by;
+    Offset(int by) : by(by) {}
     ~Offset() { cudaFree(nullptr); }
     std::string describe() const { return "offset"; }
     __device__ int apply(int v) const { return v + by; }
@@ -333,6 +334,7 @@ def test_compiled_functions_call_cuda_kernels():
         ("cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block()).thread_rank();", "one warp"),
         ("atomicAdd((unsigned long long *)x, 1);", "32-bit"),
         ("x[0] = on_host(n);", "'on_host' is the host's"),
+        ("Sum sum; x[0] = sum.v;", "constructors of 'Sum' are the host's"),
         ("x[0] = host_value;", "outlive a dispatch"),
         ("x[0] = length(make_float2(1, 2));", "unknown function 'length'.*helper_math.h"),
         ("x[0] = clamp(x[0], 0.f, 1.f);", "unknown function 'clamp'.*helper_math.h"),
@@ -342,6 +344,7 @@ def test_compiled_functions_call_cuda_kernels():
 )
 def test_refusals_name_their_cause(body, reason):
     before = "#include <helper_math.h>\nint host_value; int on_host(int v) { return v; }\n"
+    before += "struct Sum { float v; Sum() { v = 1; } };"
     with pytest.raises(wo.TranslationError, match=reason):
         kernel(f"{before}__global__ void k(float *x, int n) {{ {body} }}")
 

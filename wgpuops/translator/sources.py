@@ -23,9 +23,9 @@ MAX_FILE_BYTES = 16 * 2**20
 
 _ENTRY_POINTS: dict[Language, re.Pattern[str]] = {
     "glsl": re.compile(r"^[ \t]*#[ \t]*version[ \t]+\d+|\blayout\s*\(\s*(?:local_size|binding|std4|set)", re.MULTILINE),
-    "cuda": re.compile(r"\b__global__\b"),
     "opencl": re.compile(r"\b__kernel\b|\bget_(?:global|local|group)_id\b"),
     "metal": re.compile(r"\bkernel\s+void\b|\[\[\s*kernel\s*\]\]"),
+    "cuda": re.compile(r"\b__global__\b"),
 }
 # Every branch also accepts an unterminated token, so that scanning stays linear in the size of the file.
 _HOST_TOKENS = re.compile(

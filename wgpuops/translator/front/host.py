@@ -10,7 +10,7 @@ from wgpuops.translator.front.tokens import Token
 _ON_DEVICE = frozenset(("kernel", "on_device", "host_constant", "shared"))
 # The host's constexpr functions may work out a kernel's constants.
 _CALLABLE = _ON_DEVICE | {"constexpr", "defaulted", "deleted"}
-_NO_FUNCTION = frozenset(("struct", "class", "union", "enum", "namespace", "using", "typedef", "template"))
+_NO_FUNCTION = frozenset(("struct", "class", "union", "enum", "namespace", "using", "typedef", "template", "virtual"))
 _OPERATORS = ("+", "-", "*", "/", "%", "<<", ">>", "|", "^", "<", ">", "<=", ">=", "==", "!=")
 _ENDS = (")", "]", ",", ";", "?", ":")
 _NO_NAME = ("__attribute__", "alignas", "decltype", "noexcept", "throw")
@@ -34,7 +34,8 @@ def skip(stream: TokenStream) -> list[syntax.Declaration] | None:
         if text == "(" and name is None and previous.text not in _NO_NAME:
             name = previous
         if text == "{" and name and stream.peek() not in (",", "{"):  # or else those braces initialised a member
-            return [syntax.Function(name, name.text, syntax.NamedType(name, syntax.Name(name, "void")), [], None)]
+            text = "#destructor" if stream.tokens[name.index - 1].text == "~" else name.text
+            return [syntax.Function(name, text, syntax.NamedType(name, syntax.Name(name, "void")), [], None)]
     stream.position = start
     return None
 
@@ -91,12 +92,26 @@ def device_code(
         if isinstance(each, syntax.Namespace):
             each.members = device_code(each.members, standard, uses, f"{prefix}{each.name}::")
         elif isinstance(each, syntax.Record) and each.members:
-            each.members = [member for member in each.members if not _is_host_function(member)]
+            each.members = _device_members(each, each.members)
         elif isinstance(each, syntax.Variable) and _is_symbol(each, uses):
             each.attributes = {**each.attributes, "symbol": [syntax.Text(each.at, prefix + each.name)]}
         elif isinstance(each, syntax.Variable) and "on_device" in each.qualifiers and "shared" not in each.qualifiers:
             each.qualifiers |= {"host_constant"}
         kept.append(each)
+    return kept
+
+
+def _device_members(record: syntax.Record, members: list[syntax.Declaration]) -> list[syntax.Declaration]:
+    kept = [each for each in members if not _is_host_function(each)]
+    constructors = [each for each in members if each.name in ("#constructor", record.name)]
+    if constructors and not any(each in kept for each in constructors):
+        at = constructors[0].at
+        reason = syntax.Text(at, f"the constructors of '{record.name}' are the host's; mark one __device__")
+        void = syntax.NamedType(at, syntax.Name(at, "void"))
+        kept.append(syntax.Function(at, "#constructor", void, [], None, attributes={"refused": [reason]}))
+    for each in kept:
+        if isinstance(each, syntax.Record) and each.members:
+            each.members = _device_members(each, each.members)
     return kept
 
 
