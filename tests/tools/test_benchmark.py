@@ -108,8 +108,9 @@ def counted_times(tmp_path, *arguments):
     """For each row, the contenders whose output was right."""
     result = benchmark(*arguments, "--out", tmp_path / "run.json")
     assert result.returncode == 0, result.stdout + result.stderr
-    lines = lines_of(load(tmp_path / "run.json")).values()
-    return [{name for name in line.row["times"] if line.best(name).seconds > 0} for line in lines]
+    # Floors measured on a busy CPU can be slower than a row, so here they rule nothing out.
+    record = load(tmp_path / "run.json") | {"floors": dict.fromkeys(FLOORS, math.inf)}
+    return [{name for name in line.row["times"] if line.best(name).seconds > 0} for line in lines_of(record).values()]
 
 
 def test_a_run(tmp_path):

@@ -12,9 +12,12 @@ from wgpuops.ops.lowering.windows import windows
 from wgpuops.ops.view import View
 from wgpuops.sizes import ceil_div, next_power_of_two
 
-# An odd share spreads a tile over the banks of workgroup memory, and a long one repays the search that starts it.
-_THREADS, _ITEMS = 128, 9
-_TILE = _THREADS * _ITEMS
+_THREADS = 128
+
+
+def _items(builder: Builder) -> int:
+    """Keys for each thread. An odd share spreads a tile over the banks, and a long one repays the search before it."""
+    return 5 if builder.capabilities.slow_to_clear else 9
 
 
 class _Keys(NamedTuple):
@@ -35,7 +38,7 @@ class _Target(NamedTuple):
 
 def sort(builder: Builder, sink: Sink, keys: Term, *, places: bool) -> None:
     """The sink gets the least keys of each line in order, as many as it holds, or else their int32 `places`."""
-    source, wanted = _Keys(keys), sink.view.shape[-1]
+    source, wanted, tile = _Keys(keys), sink.view.shape[-1], _THREADS * _items(builder)
     result = _Target(None, sink) if places else _Target(sink, None)
 
     def scratch(length: int) -> tuple[_Keys, _Target]:
@@ -44,19 +47,19 @@ def sort(builder: Builder, sink: Sink, keys: Term, *, places: bool) -> None:
         return _Keys(held, beside), _Target(Sink.into(held), beside and Sink.into(beside))
 
     # Only the least of each tile can be among the least of all.
-    while wanted <= _TILE // 4 and source.shape[-1] > _TILE:
-        tiles, rest = divmod(source.shape[-1], _TILE)
+    while wanted <= tile // 4 and source.shape[-1] > tile:
+        tiles, rest = divmod(source.shape[-1], tile)
         fewer, target = scratch(tiles * wanted + min(rest, wanted))
         _sort_tiles(builder, target, source, wanted)
         source = fewer
     length = source.shape[-1]
-    if length <= _TILE:
+    if length <= tile:
         _sort_tiles(builder, result, source, wanted)
         return
     runs, target = scratch(length)
-    _sort_tiles(builder, target, source, _TILE)
-    cuts, run = builder.scratch((*source.shape[:-1], ceil_div(length, _TILE)), INT32), _TILE
-    spare = scratch(length) if length > 2 * _TILE else None
+    _sort_tiles(builder, target, source, tile)
+    cuts, run = builder.scratch((*source.shape[:-1], ceil_div(length, tile)), INT32), tile
+    spare = scratch(length) if length > 2 * tile else None
     while spare and 2 * run < length:
         _merge(builder, spare[1], runs, cuts, run)
         (runs, target), spare, run = spare, (runs, target), 2 * run
@@ -74,7 +77,9 @@ def _operands(**items: tuple[Term | Sink | None, str]) -> Operands:
     ).merged()
 
 
-def _moving(target: _Target, source: _Keys, cuts: View | None = None) -> tuple[Operands, dict[str, Any]]:
+def _moving(
+    builder: Builder, target: _Target, source: _Keys, cuts: View | None = None
+) -> tuple[Operands, dict[str, Any]]:
     operands = _operands(
         keys=(source.keys, "r"),
         places=(source.places, "r"),
@@ -85,16 +90,17 @@ def _moving(target: _Target, source: _Keys, cuts: View | None = None) -> tuple[O
     return operands, {
         "threads": _THREADS,
         "type": wgsl_type(source.keys.dtype),
-        "items": _ITEMS,
+        "items": _items(builder),
         "paired": target.places is not None,
         "sinks": tuple(name for name in operands if name.startswith("out")),
     }
 
 
 def _sort_tiles(builder: Builder, target: _Target, source: _Keys, kept: int) -> None:
-    operands, settings = _moving(target, source)
-    length = source.shape[-1]
-    team, pieces = next_power_of_two(ceil_div(min(length, _TILE), _ITEMS)), ceil_div(length, _TILE)
+    operands, settings = _moving(builder, target, source)
+    length, items = source.shape[-1], _items(builder)
+    tile = _THREADS * items
+    team, pieces = next_power_of_two(ceil_div(min(length, tile), items)), ceil_div(length, tile)
     for part in windows(builder, operands, "o"):
         launch(
             builder,
@@ -108,10 +114,10 @@ def _sort_tiles(builder: Builder, target: _Target, source: _Keys, kept: int) -> 
 
 
 def _merge(builder: Builder, target: _Target, source: _Keys, cuts: View, run: int) -> None:
-    operands, settings = _moving(target, source, cuts)
+    operands, settings = _moving(builder, target, source, cuts)
     for part in windows(builder, _operands(keys=(source.keys, "r"), cuts=(Sink.into(cuts), "t")), "o"):
         groups = ceil_div(part.view("cuts").size, _THREADS)
-        finding = {"threads": _THREADS, "type": settings["type"], "tile": _TILE}
+        finding = {"threads": _THREADS, "type": settings["type"], "tile": _THREADS * _items(builder)}
         launch(builder, "sort/cuts", part, groups=groups, params={"length": run}, **finding)
     for part in windows(builder, operands, "o"):
         launch(builder, "sort/merge", part, groups=part.view("cuts").size, params={"length": run}, **settings)
