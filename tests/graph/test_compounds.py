@@ -46,11 +46,13 @@ def gated_rows(draw):
     gate, up = (weight(kind, outputs, inputs, seed) for seed in (1, 2))
     x = sample(draw(st.sampled_from([(1, inputs), (inputs,), (1, 1, inputs)])))
 
+    shift, mean = draw(st.sampled_from([(None, None), (sample((inputs,), seed=6), 1000), (None, 0)]))
+
     def function(x):
-        normal = wo.rms_norm(x, inputs, gain, 1e-3)
+        normal = wo.rms_norm(x, inputs, gain, 1e-3) if mean is None else wo.layer_norm(x, inputs, gain, shift)
         return wo.silu(wo.linear(normal, gate, bias)) * wo.linear(normal, up)
 
-    return function, x
+    return function, x + (mean or 0)
 
 
 def check_gated_row(data):

@@ -1,14 +1,14 @@
-"""A product of one row takes in the RMS norm before it, and another product of that row which it gates."""
+"""A product of one row takes in the norm before it, and another product of that row which it gates."""
 
 from typing import NamedTuple
 
 from wgpuops.graph.compounds import Schedule
 from wgpuops.graph.products import Product
-from wgpuops.ops.expression import RESULT, Scalar, Sink, Term, as_stored, plus, substitute, views
+from wgpuops.ops.expression import RESULT, Sink, Term, as_stored, plus, substitute, views
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.row_product import PARTNER, Norm, Streamed, multiply_rows
-from wgpuops.ops.normalization import RMS_NORM
+from wgpuops.ops.normalization import LAYER_NORM, RMS_NORM
 from wgpuops.ops.view import View
 from wgpuops.sizes import exceeds, same, varies
 
@@ -23,9 +23,8 @@ class RowProduct(NamedTuple):
     norm: Norm | None = None
 
     def fits(self, schedule: Schedule) -> bool:
-        weights = [each.item for weight in self.weights for each in weight.arrays.values()]
-        read = [each for each in (self.x, self.norm and self.norm.gain, *weights) if isinstance(each, View)]
-        read += views(self.sink.value)
+        arrays = [each.arrays for each in (*self.weights, self.norm) if each]
+        read = [self.x, *(group.view(name) for group in arrays for name in group), *views(self.sink.value)]
         fits = len(read) < schedule.limits.max_storage_buffers and schedule.can_bind(read, [self.sink.view])
         return fits and schedule.can_move(self.positions)
 
@@ -58,7 +57,8 @@ def _input_slot(schedule: Schedule, position: int) -> int:
 
 
 def _last_axis(view: View) -> View:
-    return view.transpose([view.ndim - 1])
+    """Without a stride if its size is 1, so that equal views compare equal."""
+    return view.transpose([view.ndim - 1]).broadcast_to(view.shape[-1:])
 
 
 def _row(schedule: Schedule, position: int) -> RowProduct | None:
@@ -93,11 +93,14 @@ def _paired(schedule: Schedule, row: RowProduct, rows: dict[int, RowProduct]) ->
 
 def _normed(schedule: Schedule, row: RowProduct) -> RowProduct | None:
     position = schedule.maker(row.x)
-    if position is None or len((step := schedule.steps[position]).nodes) != 1 or step.nodes[0].op is not RMS_NORM:
+    if position is None or len((step := schedule.steps[position]).nodes) != 1:
         return None
-    (x, gain), settings = step.nodes[0].inputs, step.nodes[0].attributes
-    assert isinstance(x, View) and not isinstance(gain, Scalar)
+    if (node := step.nodes[0]).op not in (RMS_NORM, LAYER_NORM):
+        return None
+    (x, *others), settings = (each if isinstance(each, View) else None for each in node.inputs), node.attributes
+    assert x is not None
     is_whole = same((settings["normalized_shape"], x.size, _last_axis(step.output)), (row.x.shape, row.x.size, row.x))
     if not is_whole or row.x.slot in [view.slot for view in views(row.sink.value)]:
         return None
-    return row._replace(positions=(position, *row.positions), x=_last_axis(x), norm=Norm(gain, settings["eps"]))
+    norm = Norm(node.op.name, settings["eps"], *others)
+    return row._replace(positions=(position, *row.positions), x=_last_axis(x), norm=norm)

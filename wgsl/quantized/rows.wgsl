@@ -1,7 +1,8 @@
 {#
 Variables: tile (lowering/row_product.py); quantization, or none for floats, whose vectors lie `along_k` or not; sets (the
-suffixes of the weights' names: one, or two for a pair); normed (the input is divided by its root mean square), with
-has_gain; ragged (the last step runs past the inputs); folded (the threads that add up their sums by shuffles).
+suffixes of the weights' names: one, or two for a pair); norm (rms_norm, layer_norm or none); inputs (a, and the
+norm's gain and shift if it has them); ragged (the last step runs past the inputs); folded (the threads
+that add up their sums by shuffles).
 Labels: m, the input's rows; k, the summed axis; n, the outputs; N and K, the same two of a weight of floats.
 #}
 {% set rows, span = range(tile.rows), tile.span %}
@@ -68,30 +69,41 @@ fn plus_step(before: Sums, weights: Fetched, inputs: Inputs, counts: bool) -> Su
     return Sums({% for row in rows %}select(before.row{{ row }}, before.row{{ row }} + sums.row{{ row }}{{ " * weights.scales" if quantization and not has_offsets }}, counts), {% endfor %});
 }
 
-{% for name in ["a"] + ["gain"] * has_gain %}
+{% for name in inputs %}
 fn four_of_{{ name }}(row: Offsets, k: u32) -> vec4<f32> {
 {% if ragged %}
     let last = p.k - 1u;
-    let inputs = vec4({% for lane in range(4) %}read_{{ name }}(along_k(row, min(k + {{ lane }}u, last))){{ ", " if not loop.last }}{% endfor %});
-    return select(vec4<f32>(), inputs, k + vec4(0u, 1u, 2u, 3u) <= vec4(last));
+    return present(vec4({% for lane in range(4) %}read_{{ name }}(along_k(row, min(k + {{ lane }}u, last))){{ ", " if not loop.last }}{% endfor %}), k);
 {% else %}
     return read_{{ name }}(along_k(row, k));
 {% endif %}
 }
 
 {% endfor %}
-fn four_inputs(row: Offsets, k: u32) -> vec4<f32> { return four_of_a(row, k){{ " * four_of_gain(row, k)" if has_gain }}; }
+fn present(four: vec4<f32>, k: u32) -> vec4<f32> { return {{ "select(vec4<f32>(), four, k + vec4(0u, 1u, 2u, 3u) < vec4(p.k))" if ragged else "four" }}; }
+
+{% if norm == "layer_norm" %}
+// Measuring from the first element removes a large mean before anything is rounded.
+var<private> pivot: f32;
+var<private> mean: f32;
+var<private> factor: f32;
+
+fn deviations(row: Offsets, k: u32) -> vec4<f32> { return present(hidden_four(four_of_a(row, k) - pivot) - mean, k); }
+
+fn hidden_four(x: vec4<f32>) -> vec4<f32> { return bitcast<vec4<f32>>(bitcast<vec4<u32>>(x) | vec4(bitcast<u32>(hidden_zero()))); }
+{% else %}
+fn deviations(row: Offsets, k: u32) -> vec4<f32> { return four_of_a(row, k); }
+{% endif %}
+
+fn four_inputs(row: Offsets, k: u32) -> vec4<f32> { return deviations(row, k){{ " * factor" if norm == "layer_norm" }}{{ " * four_of_gain(row, k)" if "gain" in inputs }}{{ " + four_of_shift(row, k)" if "shift" in inputs }}; }
 
 var<workgroup> partial_sums: array<vec4<f32>, {{ sets | length * tile.rows * parts * 4 }}>;
-{% if normed %}
-var<workgroup> partial_squares: array<f32, {{ parts * 4 }}>;
-{% endif %}
 {% if sets | length > 1 %}
 // The second weight's result, which the sink's term names.
 var<private> partner: f32;
 {% endif %}
 
-{% for name, type in [("folded_sums", "vec4<f32>"), ("folded_squares", "f32")] %}
+{% for name, type in [("folded_sums", "vec4<f32>"), ("folded_moments", "f32")] %}
 fn {{ name }}(own: {{ type }}) -> {{ type }} {
     var sum = own;
 {% for bit in range(2, folded.bit_length() - 1) %}
@@ -101,6 +113,29 @@ fn {{ name }}(own: {{ type }}) -> {{ type }} {
 }
 
 {% endfor %}
+{% if norm %}
+var<workgroup> partial_moments: array<f32, {{ parts * (8 if norm == "layer_norm" else 4) }}>;
+
+// This thread's share of the mean deviation (0) or the mean square (1), to be read after a barrier.
+fn share_moment(which: u32, row: Offsets, thread: u32) {
+    var sum = 0.0;
+    for (var k = thread * 4u; k < p.k; k += {{ threads * 4 }}u) {
+        let four = deviations(row, k);
+        sum += dot(four, select(vec4(1.0), four, which == 1u));
+    }
+    sum = folded_moments(sum);
+    if thread % {{ folded }}u < 4u { partial_moments[{{ "which * %du + " % (parts * 4) if norm == "layer_norm" }}thread / {{ folded }}u * 4u + thread % 4u] = sum; }
+}
+
+fn moment(which: u32) -> f32 {
+    var sum = 0.0;
+    for (var part = 0u; part < {{ parts * 4 }}u; part++) { sum += partial_moments[{{ "which * %du + " % (parts * 4) if norm == "layer_norm" }}part]; }
+    return sum / f32(p.k);
+}
+
+fn inverse_deviation() -> f32 { return inverseSqrt(moment(1u) + from_bits(p.eps)); }
+
+{% endif %}
 fn total(which: u32, column: u32) -> f32 {
     var sum = 0.0;
     for (var part = 0u; part < {{ parts }}u; part++) { sum += partial_sums[(which * {{ parts }}u + part) * 4u + column / 4u][column % 4u]; }
@@ -115,6 +150,15 @@ fn run(group: u32, thread: u32) {
 {% for row in rows %}
     let row{{ row }} = along_m(origin(), min(first_row + {{ row }}u, p.m - 1u));
 {% endfor %}
+{% if norm == "layer_norm" %}
+    pivot = four_of_a(row0, 0u).x;
+    share_moment(0u, row0, thread);
+    workgroupBarrier();
+    mean = moment(0u);
+    share_moment(1u, row0, thread);
+    workgroupBarrier();
+    factor = inverse_deviation();
+{% endif %}
 {% for suffix in sets %}
     var sums{{ suffix }} = Sums();
 {% endfor %}
@@ -142,11 +186,9 @@ fn run(group: u32, thread: u32) {
 
     let place = thread / {{ folded }}u * 4u + thread % 4u;
     let is_first = thread % {{ folded }}u < 4u;
-{% if normed %}
-    var squares = 0.0;
-    for (var k = thread * 4u; k < p.k; k += {{ threads * 4 }}u) { squares += dot(four_of_a(row0, k), four_of_a(row0, k)); }
-    squares = folded_squares(squares);
-    if is_first { partial_squares[place] = squares; }
+{% if norm == "rms_norm" %}
+    // Its factor can wait for the sums, so it holds up no load.
+    share_moment(1u, row0, thread);
 {% endif %}
 {% for suffix in sets %}
 {% set set_index = loop.index0 %}
@@ -160,13 +202,11 @@ fn run(group: u32, thread: u32) {
     let row = thread / 16u;
     let column = thread % 16u;
     if (row >= {{ tile.rows }}u) | (first_row + row >= p.m) | (first_output + column >= p.n) { return; }
-{% if normed %}
-    squares = 0.0;
-    for (var part = 0u; part < {{ parts * 4 }}u; part++) { squares += partial_squares[part]; }
-    let scale = inverseSqrt(squares / f32(p.k) + from_bits(p.eps));
+{% if norm == "rms_norm" %}
+    let scale = inverse_deviation();
 {% endif %}
 {% if sets | length > 1 %}
-    partner = total({{ tile.rows }}u + row, column){{ " * scale" if normed }};
+    partner = total({{ tile.rows }}u + row, column){{ " * scale" if norm == "rms_norm" }};
 {% endif %}
-    emit_out(along_n(along_m(origin(), first_row + row), first_output + column), total(row, column){{ " * scale" if normed }});
+    emit_out(along_n(along_m(origin(), first_row + row), first_output + column), total(row, column){{ " * scale" if norm == "rms_norm" }});
 }

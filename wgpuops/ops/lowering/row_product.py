@@ -7,7 +7,7 @@ from wgpuops.ops.dtypes import FLOAT32
 from wgpuops.ops.expression import Expr
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.gemm import product_work
-from wgpuops.ops.lowering.operands import Labelled, Operands
+from wgpuops.ops.lowering.operands import Operands
 from wgpuops.ops.lowering.shader import THREADS, launch
 from wgpuops.ops.view import View
 from wgpuops.runtime.capabilities import Capabilities
@@ -52,10 +52,16 @@ class Streamed(NamedTuple):
 
 
 class Norm(NamedTuple):
-    """The input is divided by its root mean square, and multiplied by the gain."""
+    """What the input passes through first: "rms_norm" or "layer_norm"."""
 
-    gain: View | None
+    name: str
     eps: float
+    gain: View | None
+    shift: View | None = None
+
+    @property
+    def arrays(self) -> Operands:
+        return Operands.of(gain=(self.gain, "k"), shift=(self.shift, "k"))
 
 
 class RowTile(NamedTuple):
@@ -88,9 +94,8 @@ def multiply_rows(builder: Builder, operands: Operands, weights: Sequence[Stream
     arrays = {
         name + suffix: each for suffix, one in zip(sets, weights, strict=True) for name, each in one.arrays.items()
     }
-    operands = Operands(operands | arrays)
-    if norm and norm.gain:
-        operands["gain"] = Labelled(norm.gain, "k")
+    inputs = ("a", *(norm.arrays if norm else ()))
+    operands = Operands(operands | arrays | (norm.arrays if norm else {}))
     is_ragged = k % tile.span != 0
     folded = min(limits.subgroup_size, tile.threads) if limits.fixed_subgroups else 4
     launch(
@@ -99,16 +104,16 @@ def multiply_rows(builder: Builder, operands: Operands, weights: Sequence[Stream
         operands,
         groups=ceil_div(n, PANEL) * ceil_div(m, tile.rows),
         threads=tile.threads,
-        lanes=dict.fromkeys(arrays, weight.lane_label) | ({} if is_ragged else {"a": "k", "gain": "k"}),
+        lanes=dict.fromkeys(arrays, weight.lane_label) | ({} if is_ragged else dict.fromkeys(inputs, "k")),
         params={"block_size": weight.block_size, "eps": norm.eps if norm else 0.0},
         flops=product_work(operands) * len(weights),
-        trips=ceil_div(4 * k, tile.threads * tile.span) + ceil_div(k, 4 * tile.threads) + 2 * tile.threads,
+        trips=ceil_div(4 * k, tile.threads * tile.span) + ceil_div(k, 2 * tile.threads) + 3 * tile.threads,
         tile=tile,
         quantization=weight.quantization,
         along_k=weight.lane_label == "K",
         sets=sets,
-        normed=norm is not None,
-        has_gain="gain" in operands,
+        norm=norm and norm.name,
+        inputs=inputs,
         ragged=is_ragged,
         folded=folded,
     )
