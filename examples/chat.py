@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -78,21 +79,25 @@ class Llama:
         after = position + tokens.shape[0]
         return wo.sample_logits(self(tokens, position), seed=seed * self.context + after, **sampling), after
 
-    def generate(
+    def generate(self, *args: Any, **kwargs: Any) -> Iterator[int]:
+        """The tokens of `batches`, one by one."""
+        return chain.from_iterable(self.batches(*args, **kwargs))
+
+    def batches(
         self, prompt: Sequence[int], most: int, start: int = 0, seed: int = 0, **sampling: Any
-    ) -> Iterator[int]:
-        """Up to `most` tokens that follow the prompt. The caches already hold its first `start` tokens."""
-        if not start < len(prompt) <= self.context:
-            raise ValueError(f"a prompt needs from {start + 1} to {self.context} tokens, got {len(prompt)}")
+    ) -> Iterator[list[int]]:
+        """Up to `most` tokens after the prompt, a few at a time. The caches already hold its first `start` tokens."""
+        if len(prompt) > self.context:
+            raise ValueError(f"the conversation has {len(prompt)} tokens, and the context holds {self.context}")
         token, position, seeds = wo.array(prompt[start:]), wo.array(start), wo.array(seed)
-        left, at_once = min(most, self.context - len(prompt) + 1), 1
-        while left > 0:
-            queued = []
-            for _ in range(min(left, at_once)):
-                token, position = self.step(token, position, seeds, **sampling)
-                queued.append(token)
-            yield from wo.stack(queued).tolist()
-            left, at_once = left - at_once, AHEAD
+        queued, count = [], min(most, self.context - len(prompt) + 1)
+        for done in range(1, count + 1):
+            token, position = self.step(token, position, seeds, **sampling)
+            queued.append(token)
+            # The first two steps may have been compiled, so they are shown at once.
+            if done <= 2 or len(queued) == AHEAD or done == count:
+                yield [each.item() for each in queued]
+                queued = []
 
 
 def stored(name: str, weight: Any, bits: int) -> Any:
@@ -116,10 +121,14 @@ def fetch(name: str, model: str = REPOSITORY) -> Path:
 
 def load(model: str = REPOSITORY, bits: int = 16, context: int = 1024) -> Llama:
     import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16.
+    from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
-    config = json.loads(fetch("config.json", model).read_bytes())
-    return Llama(config, load_file(fetch("model.safetensors", model)), bits, context)
+    config, path = json.loads(fetch("config.json", model).read_bytes()), fetch("model.safetensors", model)
+    try:
+        return Llama(config, load_file(path), bits, context)
+    except SafetensorError as error:
+        raise ValueError(f"{path} cannot be read: {error}") from None
 
 
 class Conversation:
@@ -146,17 +155,17 @@ class Conversation:
 def answer(model: Llama, chat: Conversation, known: int, most: int, **sampling: Any) -> None:
     from tokenizers.decoders import DecodeStream
 
-    stream, times = DecodeStream(skip_special_tokens=True), []
-    for token in model.generate(list(chat.tokens), most, known, **sampling):
-        times.append(time.perf_counter())
-        if token == chat.end:
+    stream, marks = DecodeStream(skip_special_tokens=True), []
+    for tokens in model.batches(list(chat.tokens), most, known, **sampling):
+        marks.append((time.perf_counter(), len(tokens)))
+        for token in takewhile(lambda token: token != chat.end, tokens):
+            chat.tokens.append(token)
+            print(stream.step(chat.tokenizer, token) or "", end="", flush=True)
+        if chat.end in tokens:
             break
-        chat.tokens.append(token)
-        print(stream.step(chat.tokenizer, token) or "", end="", flush=True)
     print()
-    # Whole batches only, and not the first, which may have been compiled.
-    if len(ends := times[1::AHEAD]) > 1:
-        speed = AHEAD * (len(ends) - 1) / (ends[-1] - ends[0])
+    if len(marks) > 2:
+        speed = sum(count for _, count in marks[2:]) / (marks[-1][0] - marks[1][0])
         print(f"[{speed:.1f} tokens a second on {wo.current_device().name}]", file=sys.stderr)
 
 
@@ -190,6 +199,8 @@ def main() -> None:
             known = len(chat.tokens) - 1
     except (OSError, ValueError) as error:
         parser.error(str(error))
+    except KeyError as name:
+        parser.error(f"{args.model} has no {name}")
     except KeyboardInterrupt:
         print()
 

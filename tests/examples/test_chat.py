@@ -1,12 +1,14 @@
 """examples/chat.py against transformers, on a small Llama with random weights."""
 
 import importlib.util
+import json
+import sys
 
 import numpy as np
 import pytest
 
 import wgpuops as wo
-from support.backends import ROOT, missing
+from support.backends import ROOT, require_module
 from support.running import checked_device
 from wgpuops.graph import plan, trace
 from wgpuops.reference import max_error
@@ -47,8 +49,7 @@ def random_weights(layers=2):
 
 def oracle_for(model):
     """The same weights, as they are after quantising, in transformers."""
-    if not importlib.util.find_spec("transformers"):
-        missing("transformers is not installed")
+    require_module("transformers")
     import torch
     import transformers
 
@@ -98,3 +99,30 @@ def test_several_sampled_steps_in_one_call_are_those_of_separate_calls():
 
     first, *later = model.generate(PROMPT, 4, seed=5, **sampling)
     assert three_steps(np.array(first), np.array(len(PROMPT)), np.array(5)).tolist() == later
+
+
+@pytest.mark.slow
+def test_a_second_question_reuses_the_cache_and_gets_the_answer_that_a_fresh_model_gives(tmp_path, monkeypatch, capsys):
+    for module in ("tokenizers", "safetensors", "huggingface_hub"):
+        require_module(module)
+    from safetensors.numpy import save_file
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    (folder := tmp_path / "a modèl").mkdir()
+    tokenizer = Tokenizer(models.WordLevel({f"w{number}": number for number in range(73)}, "w0"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.add_special_tokens(["<|im_start|>", "<|im_end|>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "config.json").write_text(json.dumps(CONFIG), "utf-8-sig")
+    save_file(random_weights(), folder / "model.safetensors")
+    monkeypatch.setattr(sys, "argv", ["chat.py", "--model", str(folder), "--tokens", "5", "--context", "64"])
+    monkeypatch.setattr(chat, "questions", lambda: iter(["w3 w9", "w4"]))
+    chat.main()
+    printed = capsys.readouterr()
+
+    talk = chat.Conversation(str(folder))
+    for question in ("w3 w9", "w4"):
+        talk.ask(question)
+        chat.answer(chat.load(str(folder), context=64), talk, 0, 5, temperature=0)
+    assert (printed.out, len(printed.out.split())) == (capsys.readouterr().out, 10)
+    assert printed.err.count("tokens a second") == 2
