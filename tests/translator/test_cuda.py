@@ -183,6 +183,13 @@ def test_a_variable_keeps_its_initialiser_only_if_no_kernel_can_change_it(use, i
     assert ints(source, *[[0, 9]] * is_argument) == [9 if is_argument else 4]
 
 
+def test_a_table_that_is_read_through_a_cast_starts_with_its_words():
+    source = """static const __device__ uint64_t table[] = {0x0807060504030201, 0x100f0e0d0c0b0a09};
+        __global__ void k(int *out) { out[threadIdx.x] = ((const uint8_t *)(table + 1))[threadIdx.x]; }"""
+    assert ints(source, count=8) == list(range(9, 17))
+    assert not re.search(r"table\[\d\] =", kernel(source).wgsl)
+
+
 def test_idioms_that_cpp_leaves_to_the_hardware():
     source = """
         __device__ void raise(float *p, float v) {

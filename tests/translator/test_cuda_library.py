@@ -102,6 +102,7 @@ def test_maths():
         "(sincospif(x, &s, &c), s + 2 * c)": np.sin(np.pi * x) + 2 * np.cos(np.pi * x),
         "max(x, b)": np.fmax(x, b),
         "std::max(b, x)": np.where(b < x, x, b),
+        "x < b ? x : b": np.where(x < b, x, b),
         "__saturatef(b)": np.clip(np.nan_to_num(b), 0, 1),
         "__float2int_rn(a)": np.minimum(np.rint(a), 2**31),
         "__float2uint_ru(b)": np.maximum(np.ceil(np.nan_to_num(b)), 0),

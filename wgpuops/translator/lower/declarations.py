@@ -18,6 +18,7 @@ from wgpuops.translator.lower import (
     resolve,
     symbols,
     templates,
+    words,
 )
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.scopes import Declared, Entity, NotYetKnown
@@ -302,6 +303,16 @@ def _global_variable(cx: Context, declaration: syntax.Variable, key: Hashable) -
         return place
     if space == "private" and not steps and isinstance(place, Typed) and _is_const(value):
         place.region.variable.initial = value
+        return place
+    is_alone = isinstance(place, Raw) and declaration not in cx.facts.pools
+    if (
+        space == "private"
+        and not steps
+        and is_alone
+        and _is_const(value)
+        and (start := words.constant(cx, value, place.region))
+    ):
+        place.region.variable.initial = start
         return place
     with cx.within(cx.scope, cx.entry), cx.writing() as steps:
         _, value = _start(cx, declaration, declared)

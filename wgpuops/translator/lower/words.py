@@ -179,6 +179,20 @@ def encode(cx: Context, value: ir.Expression, type_: Type, rule: layout.Rule) ->
     return {i: _joined(cx, items) for i, items in sorted(grouped.items())}
 
 
+def constant(cx: Context, value: ir.Expression, region: Region) -> ir.Expression | None:
+    """A flat region's words when it holds this value, if they are all known and finite."""
+    held = region.variable.type
+    if not isinstance(held, Array):
+        return None
+    with cx.pretending(unevaluated=False):
+        encoded = encode(cx, value, region.type, region.rule)
+    found = tuple(
+        bitcast(encoded[i][0] if i in encoded else unsigned(0), held.element) for i in range(held.length or 0)
+    )
+    is_known = all(isinstance(each, ir.Literal) and constants.is_static(each) for each in found)
+    return ir.Construct(held, found) if is_known else None
+
+
 def _joined(cx: Context, items: list[tuple[int, ir.Expression]]) -> tuple[ir.Expression, int]:
     taken = sum(((1 << arithmetic.scalar_in(cx, item).bits) - 1) << shift for shift, item in items)
     if arithmetic.scalar_in(cx, items[0][1]).bits == 32:

@@ -44,6 +44,13 @@ def _is_scaled(value: ir.Expression) -> bool:
     return isinstance(value, ir.Operator) and value.symbol in "*/" and any(map(constants.known_lanes, value.operands))
 
 
+def _is_extreme(otherwise: ir.Expression, then: ir.Expression, test: ir.Expression) -> bool:
+    """NVIDIA's driver takes `a < b ? b : a` for `max`, which drops a NaN in `a` that the original keeps."""
+    is_order = isinstance(test, ir.Operator) and test.symbol in ("<", "<=", ">", ">=")
+    is_open = _is_float(otherwise) and constants.known_lanes(otherwise) is None
+    return is_open and is_order and getattr(test, "operands", ()) in ((otherwise, then), (then, otherwise))
+
+
 def _structs_in(type_: types.Type) -> set[types.Struct]:
     if isinstance(type_, types.Struct):
         return {type_}.union(*(_structs_in(each.type) for each in type_.fields))
@@ -133,6 +140,8 @@ class _Keeper:
                 self.hidden(x) if i in factors and self._may_be_zero(value.operands[i]) else x
                 for i, x in enumerate(operands)
             ]
+        if name == "select" and _is_extreme(*value.operands):
+            operands[0] = self.hidden(operands[0])
         if name in _INVERTIBLE and self._is_result_of(value.operands[0], _INVERTIBLE):
             operands[0] = self.hidden(operands[0])
         if isinstance(value, ir.Operator) and len(operands) == 2 and _is_float(value):
