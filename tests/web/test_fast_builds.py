@@ -48,7 +48,7 @@ def test_from_the_command_line(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(("vendor", "least", "most"), [("intel", 1e-3, 1e-2), ("apple", 0, 1e-5)])
 def test_only_makers_with_byte_products_get_them(page, tmp_path, vendor, least, most):
-    x = sample((256, 512))
+    x = sample((128, 512))
     wo.export(quantized, x, path=tmp_path / "site", precision="fast")
     pose_as(page, vendor)
     assert visit(page, "site/") == "passed"

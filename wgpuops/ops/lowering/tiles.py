@@ -89,18 +89,23 @@ TILES = {
     Tile(16, 32, 64, 4, 4, slices=4): Entry(0.47, Use.RAGGED, 88),
     Tile(64, 24, 16, 4, 4): Entry(0.47, Use.PLANNED, 64),
 }
-# In these, depths and speeds count words. A slice takes a whole number of stages to reach a carry.
+# Depths and speeds count words. A slice's share of the depth divides what halves carry, and equals what bytes do.
+# AMD's compiler spills a tile of 255 registers, which only NVIDIA's GPUs are given.
 TABLES = {
     FLOATS: TILES,
     HALVES: {
-        Tile(128, 64, 16, 8, 8): Entry(0.70, Use.PLANNED, 208),
-        Tile(64, 64, 16, 8, 4): Entry(0.62, Use.PLANNED, 128),
-        Tile(32, 32, 16, 4, 4): Entry(0.45, Use.PLANNED, 88),
+        Tile(64, 128, 16, 8, 8): Entry(0.70, Use.PLANNED, 255),
+        Tile(64, 64, 16, 8, 4): Entry(0.63, Use.PLANNED, 128),
+        Tile(32, 64, 32, 8, 4, slices=2): Entry(0.60, Use.PLANNED, 144),
+        Tile(64, 64, 16, 4, 4): Entry(0.45, Use.PLANNED, 72),
+        Tile(16, 32, 64, 4, 4, slices=4): Entry(0.40, Use.PLANNED, 96),
     },
     BYTES: {
-        Tile(128, 64, 8, 8, 8, stages=2): Entry(0.35, Use.PLANNED, 208),
+        Tile(64, 128, 8, 8, 8, stages=2): Entry(0.35, Use.PLANNED, 224),
         Tile(64, 64, 8, 8, 4, stages=2): Entry(0.33, Use.PLANNED, 128),
-        Tile(32, 32, 8, 4, 4, stages=2): Entry(0.25, Use.PLANNED, 88),
+        Tile(32, 64, 16, 8, 4, stages=2, slices=2): Entry(0.31, Use.PLANNED, 112),
+        Tile(64, 64, 8, 4, 4, stages=2): Entry(0.27, Use.PLANNED, 64),
+        Tile(16, 32, 32, 4, 4, stages=2, slices=4): Entry(0.24, Use.PLANNED, 72),
     },
 }
 SOFTWARE_TILE = Tile(32, 32, 8, 4, 4)
