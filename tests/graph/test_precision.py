@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 import wgpuops as wo
 from support.calls import Call, assert_close, sample
 from support.image_strategies import convolutions, transposed_convolutions
+from support.lowering import prefer_packed_arithmetic
 from support.running import checked_device, layouts, place
 from wgpuops.graph import plan, trace
 from wgpuops.graph.planning import recipe
 from wgpuops.ops.lowering.arithmetics import BYTES, HALVES
-from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.tiles import TABLES, Tiling, workgroup_bytes
 from wgpuops.runtime import Capabilities
 
@@ -26,16 +26,8 @@ HALF_ROUNDING = 2.0**-11
 
 @pytest.fixture(scope="module", autouse=True)
 def _packed_at_any_size():
-    """Products as small as these are otherwise left exact."""
-    choose = Builder.choose
-
-    def packed_first(builder, decision, candidates):
-        if decision == "arithmetic":
-            candidates = sorted(candidates, key=lambda each: not each.carried)
-        return choose(builder, decision, candidates)
-
     with pytest.MonkeyPatch.context() as patch, wo.use(checked_device(byte_products=True)):
-        patch.setattr(Builder, "choose", packed_first)
+        prefer_packed_arithmetic(patch)
         yield
 
 

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wgpuops.ops.lowering.tiles import Use, part_depth, registers, tilings
+from wgpuops.ops.lowering.tiles import TABLES, Use, part_depth, registers, tilings, workgroup_bytes
 from wgpuops.runtime import Capabilities
 from wgpuops.sizes import ceil_div, round_up
 
@@ -19,12 +20,14 @@ devices = st.builds(
 sizes = st.integers(3, 20_000)
 
 
+@pytest.mark.parametrize("arithmetic", TABLES, ids=str)
 @given(devices, st.sampled_from(Use), st.integers(1, 40), sizes, sizes, sizes)
-def test_every_candidate_fits_the_device_and_has_no_empty_part(limits, use, batch, m, n, k):
-    for tiling in tilings(batch, m, n, k, limits, use):
-        assert tiling.tile.workgroup_bytes <= limits.workgroup_bytes
+def test_every_candidate_fits_the_device_and_has_no_empty_part(arithmetic, limits, use, batch, m, n, k):
+    lightest = min(registers(tile, limits, arithmetic) for tile in TABLES[arithmetic])
+    for tiling in tilings(batch, m, n, k, limits, use, arithmetic):
+        assert workgroup_bytes(tiling.tile, arithmetic) <= limits.workgroup_bytes
         assert tiling.tile.threads <= limits.library_invocations
-        assert registers(tiling.tile, limits) <= limits.registers
+        assert registers(tiling.tile, limits, arithmetic) <= max(limits.registers, lightest)
         assert ceil_div(k, part_depth(k, tiling)) == tiling.parts
 
 

@@ -3,6 +3,7 @@
 import wgpuops as wo
 from wgpuops.ops import dispatch
 from wgpuops.ops.interception import interceptor
+from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.node import lower_alone, lower_in_place
 from wgpuops.ops.view import View
 from wgpuops.runtime import Capabilities
@@ -34,3 +35,15 @@ def lower(call, capabilities=None):
         return call.apply(getattr(wo, call.op)), lowerer.launches
     finally:
         interceptor.reset(token)
+
+
+def prefer_packed_arithmetic(monkeypatch):
+    """With `precision="fast"`, products as small as a test's are otherwise left exact."""
+    choose = Builder.choose
+
+    def packed_first(builder, decision, candidates):
+        if decision == "arithmetic":
+            candidates = sorted(candidates, key=lambda each: not each.carried)
+        return choose(builder, decision, candidates)
+
+    monkeypatch.setattr(Builder, "choose", packed_first)

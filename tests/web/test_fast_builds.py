@@ -5,14 +5,20 @@ import pytest
 
 import wgpuops as wo
 from support.calls import sample
+from support.lowering import prefer_packed_arithmetic
 from support.sites import npm_program, pose_as, read_plan, run_in_browser, visit
 from tools.browser.__main__ import in_dawn
 from wgpuops.cli import main
 from wgpuops.reference import max_error
 from wgpuops.web.pipelines import SHADER_SEPARATOR
 
-WEIGHT = wo.quantize(sample((512, 512), seed=1), 4)
-HALVES = sample((512, 512), np.float16)
+WEIGHT = wo.quantize(sample((96, 96), seed=1), 4)
+HALVES = sample((96, 96), np.float16)
+
+
+@pytest.fixture(autouse=True)
+def _packed_at_any_size(monkeypatch):
+    prefer_packed_arithmetic(monkeypatch)
 
 
 def quantized(x):
@@ -28,10 +34,10 @@ def test_a_build_asks_only_for_what_it_uses(tmp_path):
     dots, halves = ["packed_4x8_integer_dot_product"], ["shader-f16"]
     compiled = wo.compile(quantized, precision="fast")
     for function, x, precision, expected in [
-        (compiled, sample((512, 512)), None, {"amd nvidia": dots, "intel": dots}),
-        (compiled, sample((512, 512)), "exact", {}),
+        (compiled, sample((96, 96)), None, {"amd nvidia": dots, "intel": dots}),
+        (compiled, sample((96, 96)), "exact", {}),
         (lambda x: x @ x, HALVES, "fast", {"amd nvidia": halves, "apple": halves, "intel": halves}),
-        (lambda x: x @ x, sample((512, 512)), "fast", {}),
+        (lambda x: x @ x, sample((96, 96)), "fast", {}),
     ]:
         site = wo.export(function, x, path=tmp_path, precision=precision, demo=False)
         assert (needs_of(site), read_plan(site)["features"]) == (expected, [])
@@ -40,7 +46,7 @@ def test_a_build_asks_only_for_what_it_uses(tmp_path):
 
 
 def test_from_the_command_line(tmp_path):
-    shapes = ["512x512:float16"] * 2
+    shapes = ["96x96:float16"] * 2
     assert main(["export", "wgpuops:matmul", *shapes, "--precision", "fast", "--no-demo", "-o", str(tmp_path)]) == 0
     assert "apple" in needs_of(tmp_path)
 
@@ -48,7 +54,7 @@ def test_from_the_command_line(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(("vendor", "least", "most"), [("intel", 1e-3, 1e-2), ("apple", 0, 1e-5)])
 def test_only_makers_with_byte_products_get_them(page, tmp_path, vendor, least, most):
-    x = sample((128, 512))
+    x = sample((72, 96))
     wo.export(quantized, x, path=tmp_path / "site", precision="fast")
     pose_as(page, vendor)
     assert visit(page, "site/") == "passed"
@@ -69,7 +75,7 @@ def test_without_float16_the_exact_build_runs(page, tmp_path):
 @pytest.mark.slow
 def test_dawn_accepts_every_build(tmp_path):
     npm_program("vite")
-    wo.export(lambda x: quantized(x @ x)[:, 1:-1] @ x[2:, 1:], HALVES, path=tmp_path, precision="fast", demo=False)
+    wo.export(lambda x: quantized(x @ x) @ x[1:].T, HALVES, path=tmp_path, precision="fast", demo=False)
     texts = [path.read_text("utf-8") for path in tmp_path.glob("shaders/*.wgsl")]
     shaders = [source for text in texts for source in text.split(SHADER_SEPARATOR)]
     assert any("vec2<f16>" in source for source in shaders) and any("dot4I8Packed" in source for source in shaders)

@@ -126,7 +126,7 @@ def _fast_products() -> Iterator[Case]:
         _case("fast", "matmul in halves", rows, Data((1028, 388), "float16")),
         _case("fast", "linear in halves", rows, Data((387, 1028), "float16")),
         _case("fast", "conv2d in halves", image, Data((96, 64, 3, 3), "float16"), stride=2, padding=1),
-        *(_quantized(bits, 515, 1000)._replace(family="fast", name=f"int{bits} linear in bytes") for bits in (4, 8)),
+        *(_quantized(bits, 1027, 2000)._replace(family="fast", name=f"int{bits} linear in bytes") for bits in (4, 8)),
     ):
         yield case._replace(fast=True)
 

@@ -97,15 +97,15 @@ TABLES = {
         Tile(64, 128, 16, 8, 8): Entry(0.70, Use.PLANNED, 255),
         Tile(64, 64, 16, 8, 4): Entry(0.63, Use.PLANNED, 128),
         Tile(32, 64, 32, 8, 4, slices=2): Entry(0.60, Use.PLANNED, 144),
-        Tile(64, 64, 16, 4, 4): Entry(0.45, Use.PLANNED, 72),
+        Tile(32, 32, 16, 4, 4): Entry(0.43, Use.PLANNED, 80),
         Tile(16, 32, 64, 4, 4, slices=4): Entry(0.40, Use.PLANNED, 96),
     },
     BYTES: {
         Tile(64, 128, 8, 8, 8, stages=2): Entry(0.35, Use.PLANNED, 224),
         Tile(64, 64, 8, 8, 4, stages=2): Entry(0.33, Use.PLANNED, 128),
         Tile(32, 64, 16, 8, 4, stages=2, slices=2): Entry(0.31, Use.PLANNED, 112),
-        Tile(64, 64, 8, 4, 4, stages=2): Entry(0.27, Use.PLANNED, 64),
-        Tile(16, 32, 32, 4, 4, stages=2, slices=4): Entry(0.24, Use.PLANNED, 72),
+        Tile(32, 32, 8, 4, 4, stages=2): Entry(0.25, Use.PLANNED, 80),
+        Tile(16, 32, 32, 4, 4, stages=2, slices=4): Entry(0.24, Use.PLANNED, 80),
     },
 }
 SOFTWARE_TILE = Tile(32, 32, 8, 4, 4)
