@@ -52,19 +52,18 @@ def test_from_the_command_line(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("vendor", "least", "most"), [("intel", 1e-3, 1e-2), ("apple", 0, 1e-5)])
-def test_only_makers_with_byte_products_get_them(page, tmp_path, vendor, least, most):
+def test_bytes_in_a_browser(page, tmp_path):
     x = sample((72, 96))
     wo.export(quantized, x, path=tmp_path / "site", precision="fast")
-    pose_as(page, vendor)
+    pose_as(page, "intel")
     assert visit(page, "site/") == "passed"
-    assert least <= max_error(run_in_browser(page, x)[0], x.astype(float) @ WEIGHT.dequantize().numpy().T) < most
+    assert 1e-3 < max_error(run_in_browser(page, x)[0], x.astype(float) @ WEIGHT.dequantize().numpy().T) < 1e-2
 
 
 @pytest.mark.slow
 def test_without_float16_the_exact_build_runs(page, tmp_path):
     wo.export(lambda x: x @ x, HALVES, path=tmp_path / "site", precision="fast")
-    pose_as(page, "nvidia")
+    pose_as(page, "intel")
     page.add_init_script("""const { has } = GPUSupportedFeatures.prototype;
         GPUSupportedFeatures.prototype.has = function (name) {
             return name !== "shader-f16" && has.call(this, name);

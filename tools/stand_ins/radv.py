@@ -96,12 +96,12 @@ def faults(family: str, launch: Launch, compiled: Compiled) -> Iterator[str]:
 
 def check(family: str, compile_shader: Callable[..., Compiled]) -> int:
     limits = Capabilities() if family == "export" else capabilities_of(*ADAPTERS[family])
-    calls = [(case.name, case.run, case.inputs) for case in cases(limits)] + PRODUCTS
-    planned = [(call, limits) for call in calls]
-    if family != "export":
-        planned += [
-            (call, replace(limits, fast=True, f16=True)) for call in BY_ARITHMETIC[HALVES] + BY_ARITHMETIC[BYTES]
-        ]
+    exact, fast = [*PRODUCTS], BY_ARITHMETIC[HALVES] + BY_ARITHMETIC[BYTES]
+    for case in cases(limits):
+        (fast if case.fast else exact).append((case.name, case.run, case.inputs))
+    planned = [(call, limits) for call in exact]
+    # The build that every browser can run has no packed arithmetic.
+    planned += [(call, replace(limits, fast=True, f16=True)) for call in fast if family != "export"]
     results, wrong = {}, 0
     for call, own_limits in planned:
         for launch in map(specialised, launches_of(call, own_limits)):
