@@ -34,7 +34,7 @@ def backend(tmp_path_factory):
     require_backend("cuda")
     scheduler = CudaOnCpu(tmp_path_factory.mktemp("stand_in"))._scheduler
 
-    def compile_for(capability, subject, text, variables):
+    def compile_for(capability, scratch, subject, text, variables):
         exports = "void shim_run(void** slots) { shim::call(shim_kernel, slots); }"
         exports += "".join(f"SHIM_ENTRY void* at_{name} = &{name};" for name in variables)
         text = f'{text.replace("gpu.h", "cpu.h")} extern "C" {{ SHIM_ENTRY {exports} }}'

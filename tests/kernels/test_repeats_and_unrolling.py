@@ -58,6 +58,42 @@ def test_an_unrolled_loop_counts_as_the_plain_one_does(start, test, limit, data)
     assert run(loop(0, limit)) == run(loop(0, f"({limit})"))
 
 
+def in_part(loop):
+    """What the loop gives when it is unrolled as in a translation, and whether that changed it."""
+    shader = SHADER.replace("LOOP", loop)
+    faster, y = unrolled(Module(shader), in_part=True), np.zeros(2, np.int32)
+    wo.kernel(faster)(y, grid=1)
+    return y.tolist(), faster != shader
+
+
+@given(
+    st.integers(-3, 9), st.integers(0, 70), st.sampled_from(["i++", "i += 3", "i = i32(u32(i) + 2u)"]), st.booleans()
+)
+def test_a_loop_unrolled_in_part_counts_as_the_plain_one_does(start, limit, step, is_known):
+    bound = f"u32(i) < {limit}u" if is_known else "i <= n"
+    loop = f"let n = {limit} + y[1]; for (var i = {start}; {bound}; {step}) {{ y[0] = y[0] * 31 + i + 1; }}"
+    expected = 0
+    for i in range(start, limit + (not is_known), {"i++": 1, "i += 3": 3}.get(step, 2)):
+        expected = (expected * 31 + i + 1) * (start >= 0 or not is_known)
+    results, is_changed = in_part(loop)
+    assert results[0] % 2**32 == expected % 2**32 and (is_changed or is_known)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "var n = 9; for (var i = 0; i < n; i++) { y[0] += 1; n = 2; }",
+        "var<function> n = 9; for (var i = 0; i < n; i++) { y[0] += 1; n = 2; }",
+        "y[1] = 9; for (var i = 0; i < y[1]; i++) { y[0] += 1; y[1] = 2; }",
+        "var n = vec2(9); let p = &n; for (var i = 0; i < p.x; i++) { y[0] += 1; n.x = 2; }",
+        "let n = 9; for (var i = 0; i < n; i++) { y[0] += 1; i += 4; }",
+        "var by = 1; for (var i = 0; i < 9; i += by) { y[0] += 1; by = 5; }",
+    ],
+)
+def test_a_loop_whose_body_changes_its_count_is_left_whole(loop):
+    assert in_part(loop) == ([2, 2 * ("y[1]" in loop)], False)
+
+
 def test_an_error_keeps_its_line():
     with pytest.raises(Exception, match=r":7:\d+"):
         run("for (var i = 0;\n i < 3; i++) {\n y[0] += 1; }\n y[0] = missing;")

@@ -7,7 +7,7 @@ is defined. Several guesses are tried, and only a run in which the original stay
 import dataclasses
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,8 @@ class Guess(NamedTuple):
     workgroup: tuple[int, int] | None = None
     # The axes that have more than one workgroup.
     axes: str = "xyz"
+    # As in _ROLES, and before those.
+    roles: tuple[tuple[str, Callable[[int], int]], ...] = ()
 
     @property
     def grid(self) -> tuple[int, int, int]:
@@ -74,12 +76,14 @@ _CUDA_LAUNCHES = (
     (32, 1, 1, (1, 1)),
     (1, 1, 1, (1, 1)),
 )
+# In CUDA these are more often a tensor's strides than a convolution's.
+_CUDA_ROLES = tuple((f"^s{axis}$", lambda size, axis=axis: size**axis) for axis in (1, 2, 3))
 # CUDA's uint3 often holds a multiplier, a shift and the divisor that those two stand for.
 _DIVISOR = [(axis, "uint32") for axis in "xyz"]
 # By name, the integers that are not plain sizes, as functions of the size.
 _ROLES = (
     (r"^n\w+_pad$|padded", lambda size: size),
-    (r"offset|^off|pad|left|right|^top|bottom|front|behind|start|begin|split", lambda size: 0),
+    (r"offset|^off|_offs$|pad|left|right|^top|bottom|front|behind|start|begin|split", lambda size: 0),
     (r"type|mode|term|flag|trans|affine|^has_|^use_", lambda size: size % 3),
     (r"dilat|group$|delta", lambda size: 1),
     (r"^(kernel_?)?strides?_?[xyzwhd]?$|stride_?(shape|size|width|height)|^[sd][0-2]$", lambda size: 1),
@@ -138,7 +142,7 @@ def _cuda_guesses(kernel: Kernel) -> list[Guess]:
     if not re.search(r"\blocal_i(?:d|ndex)", kernel.wgsl):
         return [Guess(size, blocks, False, (1, 1), axes) for size in (32, 4, 1) for blocks in (8, 1)]
     guesses = [
-        Guess(size, blocks, False, (line, 1) if is_flat else rectangle, axes)
+        Guess(size, blocks, False, (line, 1) if is_flat else rectangle, axes, _CUDA_ROLES)
         for size, blocks, line, rectangle in _CUDA_LAUNCHES
     ]
     bound = kernel.interface.default_workgroup
@@ -226,6 +230,6 @@ def _value(name: str, layout: Layout, guess: Guess, rng: np.random.Generator) ->
     if axis := re.fullmatch(r"global_(?:size_)?dim([012])", name):
         return guess.grid[int(axis[1])]
     name = name.rpartition(".")[2].lower()
-    role = next((role for pattern, role in _ROLES if re.search(pattern, name)), None)
+    role = next((role for pattern, role in (*guess.roles, *_ROLES) if re.search(pattern, name)), None)
     value = role(guess.size) if role else guess.size
     return bool(value) if layout == "bool" else min(value, np.iinfo(layout).max)

@@ -174,7 +174,7 @@ def specialise(
         workgroup_bytes = module.workgroup_bytes(entry_point)
     except ValueError:
         workgroup_bytes = 0
-    faster = unrolled(module)
+    faster = unrolled(module, in_part=is_translation)
     source = module.text if faster == module.code else faster
     shader = Shader(entry_point, source, entry_point, custom_layout=module.has_custom_layout())
     return shader, workgroup, workgroup_bytes

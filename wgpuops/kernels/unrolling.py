@@ -1,4 +1,4 @@
-"""Unrolls short counted loops in WGSL text.
+"""Unrolls short counted loops in WGSL text, and in a translation several turns at a time of the other small ones.
 
 wgpu guards each loop of an untrusted shader with a counter of its own, which keeps drivers from unrolling it as the
 original's compiler would. That costs a tiled matmul or a small filter more than half of its speed.
@@ -8,18 +8,23 @@ import operator
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from wgpuops.kernels.module import Module
+from wgpuops.kernels.module import Declaration, Module
 from wgpuops.kernels.tokens import Token, closing, spelling
 
 MAX_TRIPS = 32
 # Longer than this, a loop's own cost hardly shows, and the shader would only be slower to compile.
 MAX_UNROLLED_CHARACTERS = 8000
+# A loop that stays is unrolled in part if its body is this small: by up to this much if its trips are known, and
+# otherwise by this much if it uses a buffer, so that several loads are under way at once.
+_SMALL_CHARACTERS, _KNOWN_TURNS, _UNKNOWN_TURNS = 500, 16, 4
+_MOST_COUNTED = 4096
 
 # Of a loop's head with one space between its tokens.
 _HEAD = re.compile(
     r"""var \s (?P<name>\w+) \s (?: :\s [iu]32 \s)? = \s (?P<start>[^;]+) \s;
-        \s (?P=name) \s (?P<test><=?|>(?:\s=)?|!=) \s (?P<limit>[^;]+) \s;
+        \s (?: (?P=name) | u32 \s \( \s (?P=name) \s \) ) \s (?P<test><=?|>(?:\s=)?|!=) \s (?P<limit>[^;]+) \s;
         \s (?P=name) \s (?: (?P<count>\+\+|--) | (?P<change>[-+*/]|<<|>\s>\s)= \s (?P<by>[^;]+) )""",
     re.VERBOSE,
 )
@@ -33,25 +38,51 @@ _STEPS = {
     ">>": operator.rshift,
 }
 _WRITES = frozenset(("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", "++", "--"))
+_PURE = frozenset(("i32", "u32", "min", "max"))
+_POINTER = re.compile(r"\bptr\b|=[\s(]*&")
 
 
-def unrolled(module: Module) -> str:
+class _Names(NamedTuple):
+    """What one function's names stand for."""
+
+    own: set[str]
+    """Its parameters and locals, which may hide one of the module's constants."""
+    steady: set[str] | None
+    """Those whose values nothing can change. None if no loop is to be unrolled in part."""
+
+
+def unrolled(module: Module, in_part: bool = False) -> str:
     """The module's code. Its lines keep their numbers, and a counter stays a variable, so that nothing which was
     worked out at run time becomes a constant expression that WGSL might reject.
     """
     pieces, position = [], 0
     for function in module.declarations.values():
         if function.keyword == "fn" and "for" in function.words:
-            # A parameter or a local may hide one of the module's constants.
-            pairs = pairwise(token.text for token in function.tokens)
-            own = {after for word, after in pairs if word in ("var", "let", "const")}
-            own |= {name for _, name, _ in function.fields}
-            pieces += [module.code[position : function.start], _within(module, function.tokens, own)]
+            names = _names(module, function, in_part)
+            pieces += [module.code[position : function.start], _within(module, function.tokens, names)]
             position = function.end
     return "".join([*pieces, module.code[position:]])
 
 
-def _within(module: Module, tokens: Sequence[Token], own: set[str]) -> str:
+def _names(module: Module, function: Declaration, in_part: bool) -> _Names:
+    pairs = list(pairwise(token.text for token in function.tokens))
+    own = {after for word, after in pairs if word in ("var", "let", "const")} | {name for _, name, _ in function.fields}
+    declared = module.declarations.values()
+    # Through a pointer, what a `let` names could change.
+    if (
+        not in_part
+        or _POINTER.search(function.rest)
+        or ("var", "<") in pairs
+        or any(each.keyword == "alias" for each in declared)
+    ):
+        return _Names(own, None)
+    fixed = ((), ("uniform",), ("storage",), ("storage", "read"))
+    changing = {after for word, after in pairs if word == "var"}
+    changing |= {each.name for each in declared if each.keyword == "fn" or each.space not in fixed}
+    return _Names(own, (own | module.declarations.keys() | _PURE) - changing)
+
+
+def _within(module: Module, tokens: Sequence[Token], names: _Names) -> str:
     """The text from the first of these tokens to the last, with inner loops unrolled before those around them."""
     code, pieces, copied, position = module.code, [], tokens[0].start, 0
     while position < len(tokens) - 1:
@@ -60,12 +91,17 @@ def _within(module: Module, tokens: Sequence[Token], own: set[str]) -> str:
             continue
         opening = closing(tokens, position) + 1
         head = tokens[position + 1 : opening - 1]
-        trips = _trips(module, head, own)
-        if not trips or opening >= len(tokens) or tokens[opening].text != "{":
+        if opening >= len(tokens) or tokens[opening].text != "{":
             continue
-        position = closing(tokens, opening) + 1
-        block = tokens[opening:position]
-        first = _within(module, block, own)
+        trips, block = _trips(module, head, names.own), tokens[opening : closing(tokens, opening) + 1]
+        if not trips or trips > MAX_TRIPS:
+            if several := _in_part(module, head, block, trips, names):
+                lines = "\n" * code.count("\n", tokens[start].start, block[-1].start)
+                pieces += [code[copied : tokens[start].start], several, lines]
+                copied = block[-1].end
+            continue
+        position = opening + len(block)
+        first = _within(module, block, names)
         body = " ".join(first[1:-1].split())
         if trips * len(body) > MAX_UNROLLED_CHARACTERS or _may_change_course(block, head[1].text):
             pieces += [code[copied : block[0].start], first]
@@ -76,6 +112,31 @@ def _within(module: Module, tokens: Sequence[Token], own: set[str]) -> str:
             pieces += [code[copied : tokens[start].start], f"{{ {declaration}; {{{lines}{first[1:]}{rest} }}"]
         copied = block[-1].end
     return "".join([*pieces, code[copied : tokens[-1].end]])
+
+
+def _in_part(
+    module: Module, head: Sequence[Token], block: Sequence[Token], trips: int | None, names: _Names
+) -> str | None:
+    """The loop on one line, taking several turns at a time. None if that is unsafe or not worth it."""
+    if names.steady is None or trips == 0 or len(head) < 2 or head[0].text != "var":
+        return None
+    name, body, words = head[1].text, spelling(block), {token.text for token in block}
+    has_more = any(word in ("for", "while", "loop") or word.endswith("Barrier") for word in words)
+    if len(body) > _SMALL_CHARACTERS or has_more or _may_change_course(block, name):
+        return None
+    declaration, test, step = (part.strip() for part in spelling(head).split(";"))
+    if trips:
+        turns = max(count for count in range(1, _KNOWN_TURNS + 1) if trips % count == 0)
+        return f"for ({spelling(head)}) {{ {f' {step}; '.join([body] * turns)} }}"
+    read = set(re.findall(r"(?<![.\w])[^\W\d]\w*", f"{test} {step}")) - {name}
+    uses_buffer = any(found.space[:1] == ("storage",) for word in words if (found := module.declarations.get(word)))
+    saved = f"{name}_before_look"
+    if not (test and re.match(rf"{name}\b", step) and read <= names.steady and uses_buffer) or saved in module.code:
+        return None
+    # Nothing but the counter decides whether the next few turns will run, so they can be counted ahead.
+    look = f"if !({test}) {{ {name} = {saved}; break; }} {step}; " * _UNKNOWN_TURNS
+    several = f"loop {{ let {saved} = {name}; {look}{name} = {saved}; {f'{body} {step}; ' * _UNKNOWN_TURNS}}}"
+    return f"{{ {declaration}; {several} for (; {test}; {step}) {body} }}"
 
 
 def _trips(module: Module, tokens: Sequence[Token], own: set[str]) -> int | None:
@@ -91,7 +152,7 @@ def _trips(module: Module, tokens: Sequence[Token], own: set[str]) -> int | None
     if (change == "/" and by <= 0) or (change in ("<<", ">>") and not 0 <= by < 32):
         return None
     is_signed = change != "/" and "u32" not in head[0] and re.fullmatch(r"(- )?\d+i?", head["start"])
-    for trips in range(MAX_TRIPS + 1):
+    for trips in range(_MOST_COUNTED + 1):
         if not (-(1 << 31) if is_signed else 0) <= value < 1 << 31:
             break
         if not _TESTS[head["test"].replace(" ", "")](value, limit):

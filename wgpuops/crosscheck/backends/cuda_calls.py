@@ -29,6 +29,7 @@ MAX_EVENTS = 1 << 16
 ADDRESS_MODES = ("wrap", "clamp", "mirror", "border")
 # How the names in cuda_fp8.h start.
 TINY_FLOATS = ("__nv_fp8", "__nv_cvt")
+_COMPLEX = re.compile(r"(make_)?cu(C|FloatComplex)")
 _HALF_TYPES = frozenset({"half", "half2", "nv_half", "nv_half2", "nv_bfloat16", "nv_bfloat162"})
 
 
@@ -73,6 +74,7 @@ def translation_unit(code: DeviceCode, words: Sequence[str], variables: Sequence
         "HALVES": any(word in _HALF_TYPES or (word[:2] == "__" and ("half" in word or "bf" in word)) for word in used),
         "TEXTURES": not used.isdisjoint(("cudaTextureObject_t", "cudaSurfaceObject_t")),
         "TINY_FLOATS": any(word.startswith(TINY_FLOATS) for word in used),
+        "COMPLEX": any(map(_COMPLEX.match, used)),
         "GROUPS": "cooperative_groups" in used,
     }
     members = "".join(

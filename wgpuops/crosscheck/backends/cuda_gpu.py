@@ -38,6 +38,7 @@ from wgpuops.crosscheck.backends.interface import (
 # A GPU cannot be watched or made to run backwards, so calls up to this size are probed on the CPU.
 _PROBED_THREADS = 1 << 16
 _CPU_PATIENCE = 4
+_FIRST_WITH_PCH = (12, 8)
 
 
 class Compiled(NamedTuple):
@@ -53,7 +54,7 @@ def gpu_or_cpu(scratch: Path) -> Backend:
         return CudaOnCpu(scratch)
 
 
-def compile_for(capability: int, subject: str, text: str, variables: Sequence[str]) -> Compiled:
+def compile_for(capability: int, scratch: Path, subject: str, text: str, variables: Sequence[str]) -> Compiled:
     """As nvcc would by default. CuPy's own `RawModule` would flush tiny floats to zero."""
     from cupy._core.core import assemble_cupy_compiler_options
     from cupy.cuda import nvrtc
@@ -62,6 +63,9 @@ def compile_for(capability: int, subject: str, text: str, variables: Sequence[st
     # The driver finishes the job for a GPU that is newer than NVRTC.
     target = f"sm_{capability}" if capability in known else f"compute_{min(capability, max(known))}"
     options = assemble_cupy_compiler_options(("-std=c++20", f"-arch={target}", "-default-device", "-w", f"-I{SHIM}"))
+    # The headers of cooperative groups take ten times as long as a kernel, so they are compiled once.
+    if "SHIM_GROUPS" in text and nvrtc.getVersion() >= _FIRST_WITH_PCH:
+        options += ("--pch", f"--pch-dir={scratch}")
     names = ["shim_kernel", *(f"&{name}" for name in variables)]
     program = nvrtc.createProgram(text, "kernel.cu", (), ())
     try:
@@ -92,7 +96,9 @@ class NvidiaGpu:
             ) from None
         self._cuda, self._cpu = cuda, CudaOnCpu(scratch)
         self.name = f"CUDA on {gpu['name'].decode()} (NVRTC {version})"
-        self._compiled = functools.lru_cache(256)(functools.partial(compile_for, 10 * gpu["major"] + gpu["minor"]))
+        self._compiled = functools.lru_cache(256)(
+            functools.partial(compile_for, 10 * gpu["major"] + gpu["minor"], scratch)
+        )
 
     def run(self, program: Program, call: Call) -> Outcome:
         if call.probe not in ("watch", "order", "memory") or np.prod(call.grid, dtype=float) > _PROBED_THREADS:

@@ -30,6 +30,8 @@ _DEFINITION = re.compile(r"^#(?:define|undef) .*", re.MULTILINE)
 _LINE_MARKER = re.compile(r'^# (\d+) "(?:[^"\n]*/)?([^"\n]*)".*$', re.MULTILINE)
 _DOUBLE = re.compile(r"(?:\d*\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+|0x[\da-f.]+p[-+]?\d+)(?<!^\.)", re.IGNORECASE)
 _KERNELS_NAMED = 12
+# Of CUDA's own structs.
+_MEMBERS = (*"xyzw", "width", "height", "depth", "ptr", "pitch", "xsize", "ysize")
 
 
 class DeviceCode(NamedTuple):
@@ -111,7 +113,7 @@ class _CudaFile:
             tokens,
             f"static_cast<void (*){types}>(&{function})" if types else f"&{function}",
             tuple(self._parameter_names(self._kernels[name][-1])),
-            tuple(dict.fromkeys([*"xyzw", *member_names(tokens, tokens.declarations(), ())])),
+            tuple(dict.fromkeys([*_MEMBERS, *member_names(tokens, tokens.declarations(), ())])),
         )
 
     def _head(self, declaration: Declaration) -> list[int]:

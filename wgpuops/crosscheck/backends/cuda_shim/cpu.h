@@ -16,6 +16,9 @@
 #ifdef SHIM_HALVES
 #include "halves.h"
 #endif
+#ifdef SHIM_COMPLEX
+#include "complex.h"
+#endif
 #ifdef SHIM_TEXTURES
 #include "textures.h"
 #endif

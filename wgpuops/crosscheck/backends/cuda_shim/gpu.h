@@ -4,6 +4,9 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #endif
+#ifdef SHIM_COMPLEX
+#include <cuComplex.h>
+#endif
 #ifdef SHIM_TINY_FLOATS
 #include <cuda_fp8.h>
 #endif

@@ -19,6 +19,7 @@
 #define assert(...) ((void)0)
 #define offsetof(type, member) ((size_t)&((type*)0)->member)
 #define NULL 0
+#define cufftComplex float2
 #define CUtexObject cudaTextureObject_t
 #define CUsurfObject cudaSurfaceObject_t
 

@@ -16,6 +16,9 @@ SHIM_VECTORS(int, int) SHIM_VECTORS(uint, uint) SHIM_VECTORS(long, long) SHIM_VE
 SHIM_VECTORS(longlong, long long) SHIM_VECTORS(ulonglong, unsigned long long)
 SHIM_VECTORS(float, float) SHIM_VECTORS(double, double)
 
+struct cudaExtent { size_t width, height, depth; };
+struct cudaPitchedPtr { void* ptr; size_t pitch, xsize, ysize; };
+
 struct dim3 {
     uint x, y, z;
     constexpr dim3(uint x = 1, uint y = 1, uint z = 1) : x(x), y(y), z(z) {}
