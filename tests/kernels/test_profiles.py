@@ -33,7 +33,7 @@ def test_a_profile_supplies_macros_and_preludes_and_the_caller_overrides_it(tmp_
         (PROFILE.replace("version = 1", ""), "it has no 'version'"),
         (PROFILE.replace("preludes", "prelude"), "is not a profile.*prelude"),
         (PROFILE.replace('["common"]', '"common"'), "preludes must be a list"),
-        (PROFILE.replace('"opencl"', '"cuda"'), "unknown language 'cuda'"),
+        (PROFILE.replace('"opencl"', '"hlsl"'), "unknown language 'hlsl'"),
         ("[[", "is not a profile"),
     ],
 )
