@@ -56,7 +56,7 @@ PRODUCTS: list[Call] = [
     ("conv 3x3/2", partial(wo.conv2d, stride=2, padding=1), (Data((8, 64, 56, 56)), Data((128, 64, 3, 3)))),
     ("conv from RGB", partial(wo.conv2d, stride=2, padding=3), (Data((8, 3, 224, 224)), Data((64, 3, 7, 7)))),
 ]
-_QUANTIZED = wo.Quantized(np.zeros((1024, 1024), np.int8), *np.ones((2, 1024, 32), np.float32), bits=4)
+_QUANTIZED = wo.Quantized(np.zeros((1024, 1024), np.int8), np.ones((1024, 32)), np.ones((1024, 32)), bits=4)
 BY_ARITHMETIC: dict[Arithmetic, list[Call]] = {
     FLOATS: PRODUCTS,
     HALVES: [
