@@ -1,6 +1,6 @@
 {#
 Variables: layout, members, key_quads and value_quads (lowering/attend_few.py); shuffles (a team lies within a subgroup);
-appends (a new key and value go into the cache); result ("output", or "share" for one part of the keys); merges (the
+held (the type that keys and values are fetched as); appends (a new key and value go into the cache); result ("output", or "share" for one part of the keys); merges (the
 values are such shares, and there are no queries or keys); masks, causal and zero_rows (see scoring.wgsl).
 Labels: b, the heads of the keys; i, the rows that share them, in runs of p.queries; j, keys; s, the parts that the keys are
 split into; D, the head size of what is read, and e that of the output; q, k and v, all of the query, new key and new value.
@@ -9,6 +9,7 @@ split into; D, the head size of what is read, and e that of the output; q, k and
 {% set in_teams = true %}
 {% set queries_in_all, whole_rounds = "p.queries", none %}
 {% set rows, team_count = range(layout.rows), threads // members %}
+{% set fetched = [("value", value_quads)] if merges else [("key", key_quads), ("value", value_quads)] %}
 {% set key_width, value_width = 4 * members * key_quads, 4 * members * value_quads %}
 // Attention for a few queries, where the time goes to reading the keys. A workgroup takes ROWS rows that share them.
 // Each team of MEMBERS threads keeps a running softmax over keys of its own, and at the end the teams' are merged.
@@ -56,25 +57,35 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
     let stop = p.j;
 {% else %}
     let stop = start_scoring(head, p.queries);
-{% if appends %}
-    let place = u32(read_place(head));
 {% endif %}
+    let place = {{ "u32(read_place(head))" if appends else "0u" }};
+{% if result == "share" %}
+    if (part != 0u) & (part * ROUND >= stop) {
+        if (team < ROWS) & (first_row + team < p.i) { finish(along_s(along_i(head, first_row + team), part), column, empty()); }
+        return;
+    }
+{% endif %}
+    // Loads that a later round uses are the only ones that NVIDIA's compiler starts together.
+    var ahead = fetch_round(head, part * ROUND + team, stop, place, column);
+{% if not merges %}
     stage(head_index, first_row, thread);
 {% for row in rows %}
     let query{{ row }} = staged_key({{ row * key_width }}u + column);
 {% endfor %}
 {% endif %}
 {% for row in rows %}
-    var running{{ row }} = Running(lowest_float(), 0.0, Value());
+    var running{{ row }} = empty();
 {% endfor %}
 
     // The parts take turns, so they have equal work however many keys are valid.
     for (var first = part * ROUND; first < stop; first += p.s * ROUND) {
+        let now = ahead;
+        if first + p.s * ROUND < stop { ahead = fetch_round(head, first + p.s * ROUND + team, stop, place, column); }
 {% for n in range(layout.keys) %}
         let index{{ n }} = first + {{ n }}u * TEAMS + team;
         let is_mine{{ n }} = (index{{ n }} < stop){{ " & (index%d != place)" % n if appends }};
-        let key{{ n }} = fetch_key(along_j(head, index{{ n }}), column, is_mine{{ n }});
-        let value{{ n }} = fetch_value(along_j(head, index{{ n }}), column, is_mine{{ n }});
+        let key{{ n }} = {{ "select(vec4<f32>(), now.key%d[0], is_mine%d)" % (n, n) if merges else "widened_key(now.key%d, column, true)" % n }};
+        let value{{ n }} = widened_value(now.value{{ n }}, column, is_mine{{ n }});
 {% endfor %}
 {{ absorb(layout.keys) }}
     }
@@ -105,6 +116,8 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
 }
 
 // ---- The running softmax. ----
+
+fn empty() -> Running { return Running(lowest_float(), 0.0, Value()); }
 
 fn raised(old: Running, score: f32) -> Running {
     let top = max(old.top, score);
@@ -158,24 +171,41 @@ fn finish(row: Offsets, first_column: u32, running: Running) {
 
 // ---- Reading and writing the cache. ----
 
-{% for name, quads in ([("value", value_quads)] if merges else [("key", key_quads), ("value", value_quads)]) %}
-fn fetch_{{ name }}(at: Offsets, first_column: u32, is_wanted: bool) -> {{ name | title }} {
-    var quads = {{ name | title }}();
-{% for quad in range(quads) %}
-    let column{{ quad }} = first_column + {{ 4 * quad }}u * MEMBERS;
-    if is_wanted & (column{{ quad }} < p.{{ "e" if merges else name ~ "_size_D" }}) { quads[{{ quad }}] = load_{{ name }}(at.{{ name }} + column{{ quad }} * p.{{ name }}_D); }
+// A team's keys and values for one round. They are widened only when used, since a conversion would wait for its load.
+struct Round {
+{% for n in range(layout.keys) %}
+    key{{ n }}: array<vec4<{{ held }}>, {{ 1 if merges else key_quads }}>, value{{ n }}: array<vec4<{{ held }}>, {{ value_quads }}>,
 {% endfor %}
-    return quads;
+}
+
+// A branch around a load would wait for it too, so what is not wanted is read from a place that is safe to read.
+fn fetch_round(head: Offsets, first: u32, stop: u32, place: u32, column: u32) -> Round {
+{% for n in range(layout.keys) %}
+    let index{{ n }} = min(first + {{ n }}u * TEAMS, max(stop, 1u) - 1u);
+    let at{{ n }} = along_j(head, {{ "select(index%d, min(u32(place == 0u), p.j - 1u), index%d == place)" % (n, n) if appends else "index%d" % n }});
+{% endfor %}
+    return Round(
+{% for n in range(layout.keys) %}
+{% if merges %}
+        // A share's top and total follow its sums.
+        array(load_value(at{{ n }}.value + p.e)),
+{% endif %}
+{% for name, quads in fetched %}
+        array({% for quad in range(quads) %}vec4<{{ held }}>(load_{{ name }}(at{{ n }}.{{ name }} + min(column + {{ 4 * quad }}u * MEMBERS, p.{{ name }}_size_D - 4u) * p.{{ name }}_D)), {% endfor %}),
+{% endfor %}
+{% endfor %}
+    );
+}
+
+{% for name, quads in fetched %}
+fn widened_{{ name }}(quads: array<vec4<{{ held }}>, {{ quads }}>, column: u32, is_wanted: bool) -> {{ name | title }} {
+    // A plan knows this, and then drops the test.
+    let is_full = p.{{ name }}_size_D >= {{ 4 * quads }}u * MEMBERS;
+    return {{ name | title }}({% for quad in range(quads) %}select(vec4<f32>(), vec4<f32>(quads[{{ quad }}]), is_wanted & (is_full | (column + {{ 4 * quad }}u * MEMBERS < p.{{ name }}_size_D))), {% endfor %});
 }
 
 {% endfor %}
-{% if merges %}
-// A share's top and total follow its sums.
-fn fetch_key(at: Offsets, first_column: u32, is_wanted: bool) -> vec4<f32> {
-    if is_wanted { return load_value(at.value + p.e); }
-    return vec4<f32>();
-}
-{% else %}
+{% if not merges %}
 {% if appends %}
 fn append(at: Offsets, first_column: u32, key: Key, value: Value) {
 {% for name, quads in [("key", key_quads), ("value", value_quads)] %}

@@ -1,44 +1,50 @@
 {#
 Variables: tile (lowering/row_product.py); quantization, or none for floats, whose vectors lie `along_k` or not; sets (the
 suffixes of the weights' names: one, or two for a pair); norm (rms_norm, layer_norm or none); inputs (a, and the
-norm's gain and shift if it has them); ragged (the last step runs past the inputs); folded (the threads
+norm's gain and shift if it has them); ragged (the last step runs past the inputs); held (the type that floats are
+fetched as); folded (the threads
 that add up their sums by shuffles).
 Labels: m, the input's rows; k, the summed axis; n, the outputs; N and K, the same two of a weight of floats.
 #}
 {% set rows, span = range(tile.rows), tile.span %}
 {% set team, parts = threads // 4, threads // folded %}
+{% set shares = range((span * tile.steps + 15) // 16 if tile.staged else 0) %}
 {% set has_offsets = accesses | selectattr("name", "in", ["offsets", "offsets2"]) | list | length > 0 %}
 // A few rows times a weight, where the time goes to reading the weight. A workgroup streams 16 outputs.
-// A thread takes four of them, and {{ span }} inputs at a step. It starts {{ tile.steps }} steps' loads before it uses any.
+// A thread takes four of them, and {{ span }} inputs at a step. A round is {{ tile.steps }} of those for each thread.
+const ROUND = {{ team * span * tile.steps }}u;
+
 {% if quantization %}
 {% set per_word = 32 // quantization.bits %}
 {% for suffix in sets %}
 {% include "quantized/weights.wgsl" %}
 
 {% endfor %}
-struct Fetched { words: array<vec4<u32>, {{ span // per_word }}>, scales: vec4<f32>, offsets: vec4<f32> }
+struct Fetched { words: array<vec4<u32>, {{ span // per_word }}>, scales: vec4<{{ held }}>, offsets: vec4<{{ held }}> }
 
 {% for suffix in sets %}
 fn fetch{{ suffix }}(output: u32, k: u32) -> Fetched {
     let at = outputs_at{{ suffix }}(origin(), output);
     let words = array({% for word in range(span // per_word) %}words_of{{ suffix }}(at, k / {{ per_word }}u + {{ word }}u), {% endfor %});
-    return Fetched(words, scales_of{{ suffix }}(at, k / p.block_size), offsets_of{{ suffix }}(at, k / p.block_size));
+    return Fetched(words, vec4<{{ held }}>(scales_of{{ suffix }}(at, k / p.block_size)), vec4<{{ held }}>(offsets_of{{ suffix }}(at, k / p.block_size)));
 }
 
 {% endfor %}
 {% else %}
-alias Fetched = array<mat4x4<f32>, {{ span // 4 }}>;
+alias Fetched = array<vec4<{{ held }}>, {{ span }}>;
 
 {% for suffix in sets %}
 {% set b = "b" ~ suffix %}
 fn fetch{{ suffix }}(output: u32, k: u32) -> Fetched {
     return Fetched(
 {% for first in range(0, span, 4) %}
+{% for lane in range(4) %}
 {% if along_k %}
-        transpose(mat4x4({% for lane in range(4) %}load_{{ b }}(p.{{ b }}_offset + min(output + {{ lane }}u, p.n - 1u) * p.{{ b }}_N + k + {{ first }}u), {% endfor %})),
+        vec4<{{ held }}>(load_{{ b }}(p.{{ b }}_offset + min(output + {{ lane }}u, p.n - 1u) * p.{{ b }}_N + k + {{ first }}u)),
 {% else %}
-        mat4x4({% for lane in range(4) %}load_{{ b }}(p.{{ b }}_offset + min(output, (p.n - 1u) & ~3u) + (k + {{ first + lane }}u) * p.{{ b }}_K), {% endfor %}),
+        vec4<{{ held }}>(load_{{ b }}(p.{{ b }}_offset + min(output, (p.n - 1u) & ~3u) + (k + {{ first + lane }}u) * p.{{ b }}_K)),
 {% endif %}
+{% endfor %}
 {% endfor %}
     );
 }
@@ -56,17 +62,17 @@ fn plus_step(before: Sums, weights: Fetched, inputs: Inputs, counts: bool) -> Su
 {% for position in range(first, first + 4) %}
 {% set shift = position % per_word * quantization.bits %}
 {# With offsets, scaling the sums instead would make a NaN of an infinite input. #}
-        values_of(weights.words[{{ position // per_word }}]{{ " >> vec4(16u)" if shift >= 16 }}, {{ shift % 16 }}u){{ " * weights.scales + weights.offsets" if has_offsets }},
+        values_of(weights.words[{{ position // per_word }}]{{ " >> vec4(16u)" if shift >= 16 }}, {{ shift % 16 }}u){{ " * vec4<f32>(weights.scales) + vec4<f32>(weights.offsets)" if has_offsets }},
 {% endfor %}
     );
 {% else %}
-    let values{{ first }} = weights[{{ first // 4 }}];
+    let values{{ first }} = {{ "transpose" if along_k }}(mat4x4({% for lane in range(4) %}vec4<f32>(weights[{{ first + lane }}]), {% endfor %}));
 {% endif %}
 {% for row in rows %}
     sums.row{{ row }} = {{ "sums.row%d + " % row if first }}{% for lane in range(4) %}{{ " + " if lane }}values{{ first }}[{{ lane }}] * inputs[{{ (row * span + first) // 4 }}][{{ lane }}]{% endfor %};
 {% endfor %}
 {% endfor %}
-    return Sums({% for row in rows %}select(before.row{{ row }}, before.row{{ row }} + sums.row{{ row }}{{ " * weights.scales" if quantization and not has_offsets }}, counts), {% endfor %});
+    return Sums({% for row in rows %}select(before.row{{ row }}, before.row{{ row }} + sums.row{{ row }}{{ " * vec4<f32>(weights.scales)" if quantization and not has_offsets }}, counts), {% endfor %});
 }
 
 {% for name in inputs %}
@@ -88,14 +94,54 @@ var<private> pivot: f32;
 var<private> mean: f32;
 var<private> factor: f32;
 
-fn deviations(row: Offsets, k: u32) -> vec4<f32> { return present(hidden_four(four_of_a(row, k) - pivot) - mean, k); }
+fn deviations(four: vec4<f32>, k: u32) -> vec4<f32> { return present(hidden_four(four - pivot) - mean, k); }
 
 fn hidden_four(x: vec4<f32>) -> vec4<f32> { return bitcast<vec4<f32>>(bitcast<vec4<u32>>(x) | vec4(bitcast<u32>(hidden_zero()))); }
 {% else %}
-fn deviations(row: Offsets, k: u32) -> vec4<f32> { return four_of_a(row, k); }
+fn deviations(four: vec4<f32>, k: u32) -> vec4<f32> { return four; }
 {% endif %}
 
-fn four_inputs(row: Offsets, k: u32) -> vec4<f32> { return deviations(row, k){{ " * factor" if norm == "layer_norm" }}{{ " * four_of_gain(row, k)" if "gain" in inputs }}{{ " + four_of_shift(row, k)" if "shift" in inputs }}; }
+struct Loaded { {% for name in inputs %}{{ name }}: vec4<f32>, {% endfor %}}
+
+fn loaded(row: Offsets, k: u32) -> Loaded { return Loaded({% for name in inputs %}four_of_{{ name }}(row, k), {% endfor %}); }
+
+fn normal(four: Loaded, k: u32) -> vec4<f32> { return deviations(four.a, k){{ " * factor" if norm == "layer_norm" }}{{ " * four.gain" if "gain" in inputs }}{{ " + four.shift" if "shift" in inputs }}; }
+{% if tile.staged %}
+
+var<workgroup> staged: array<vec4<f32>, ROUND / 4u>;
+{% endif %}
+
+// All that a thread loads for one round. Past the last input it loads earlier ones again.
+struct Round {
+{% for step in range(tile.steps) %}
+   {%+ for suffix in sets %} weights{{ suffix }}_{{ step }}: Fetched,{% endfor +%}
+{% endfor %}
+{% for share in shares %}
+    inputs{{ share }}: Loaded,
+{% endfor %}
+}
+
+// A plan knows the first of these, and then drops the test.
+fn exists(k: u32) -> bool { return (p.k % ROUND == 0u) | (k < p.k); }
+
+fn or_first(k: u32) -> u32 { return select(0u, k, exists(k)); }
+
+fn step_start(first: u32, step: u32, thread: u32) -> u32 { return first + (step * {{ team }}u + thread / 4u) * {{ span }}u; }
+
+fn share_start(first: u32, share: u32, thread: u32) -> u32 { return first + (share * {{ threads }}u + thread) * 4u % ROUND; }
+
+fn fetch_round(row: Offsets, output: u32, first: u32, thread: u32) -> Round {
+    return Round(
+{% for step in range(tile.steps) %}
+{% for suffix in sets %}
+        fetch{{ suffix }}(output, or_first(step_start(first, {{ step }}u, thread))),
+{% endfor %}
+{% endfor %}
+{% for share in shares %}
+        loaded(row, or_first(share_start(first, {{ share }}u, thread))),
+{% endfor %}
+    );
+}
 
 var<workgroup> partial_sums: array<vec4<f32>, {{ sets | length * tile.rows * parts * 4 }}>;
 {% if sets | length > 1 %}
@@ -116,14 +162,18 @@ fn {{ name }}(own: {{ type }}) -> {{ type }} {
 {% if norm %}
 var<workgroup> partial_moments: array<f32, {{ parts * (8 if norm == "layer_norm" else 4) }}>;
 
-// This thread's share of the mean deviation (0) or the mean square (1), to be read after a barrier.
-fn share_moment(which: u32, row: Offsets, thread: u32) {
+// This thread's share of the sum of the deviations (0) or of their squares (1).
+fn own_moment(which: u32, row: Offsets, thread: u32) -> f32 {
     var sum = 0.0;
     for (var k = thread * 4u; k < p.k; k += {{ threads * 4 }}u) {
-        let four = deviations(row, k);
+        let four = deviations(four_of_a(row, k), k);
         sum += dot(four, select(vec4(1.0), four, which == 1u));
     }
-    sum = folded_moments(sum);
+    return sum;
+}
+
+fn share_moment(which: u32, own: f32, thread: u32) {
+    let sum = folded_moments(own);
     if thread % {{ folded }}u < 4u { partial_moments[{{ "which * %du + " % (parts * 4) if norm == "layer_norm" }}thread / {{ folded }}u * 4u + thread % 4u] = sum; }
 }
 
@@ -150,36 +200,54 @@ fn run(group: u32, thread: u32) {
 {% for row in rows %}
     let row{{ row }} = along_m(origin(), min(first_row + {{ row }}u, p.m - 1u));
 {% endfor %}
+{% if tile.ahead %}
+    // Loads that a later round uses are the only ones that NVIDIA's compiler starts together.
+    var ahead = fetch_round(row0, output, 0u, thread);
+{% endif %}
 {% if norm == "layer_norm" %}
     pivot = four_of_a(row0, 0u).x;
-    share_moment(0u, row0, thread);
+    share_moment(0u, own_moment(0u, row0, thread), thread);
     workgroupBarrier();
     mean = moment(0u);
-    share_moment(1u, row0, thread);
+    share_moment(1u, own_moment(1u, row0, thread), thread);
     workgroupBarrier();
     factor = inverse_deviation();
 {% endif %}
 {% for suffix in sets %}
     var sums{{ suffix }} = Sums();
 {% endfor %}
-{% set stride = team * span * tile.steps %}
-    for (var first = thread / 4u * {{ span }}u; first < p.k; first += {{ stride }}u) {
-{% for step in range(tile.steps) %}
-{% if step %}
-        // A plan knows the first of these, and then drops the test.
-        let counts{{ step }} = (p.k % {{ stride }}u == 0u) | (first + {{ step * team * span }}u < p.k);
-        let k{{ step }} = select(first, first + {{ step * team * span }}u, counts{{ step }});
+{% if tile.staged and norm == "rms_norm" %}
+    var squares = 0.0;
+{% endif %}
+    for (var first = 0u; first < p.k; first += ROUND) {
+{% if tile.ahead %}
+        let now = ahead;
+        if first + ROUND < p.k { ahead = fetch_round(row0, output, first + ROUND, thread); }
 {% else %}
-        let k0 = first;
+        let now = fetch_round(row0, output, first, thread);
+{% endif %}
+{% if tile.staged %}
+        if first != 0u { workgroupBarrier(); }
+{% for share in shares %}
+        if {{ share * threads }}u + thread < ROUND / 4u {
+            let k = share_start(first, {{ share }}u, thread);
+            staged[(k - first) / 4u] = present(normal(now.inputs{{ share }}, k), k);
+{% if norm == "rms_norm" %}
+            squares += select(0.0, dot(now.inputs{{ share }}.a, now.inputs{{ share }}.a), exists(k));
+{% endif %}
+        }
+{% endfor %}
+        workgroupBarrier();
+{% endif %}
+{% for step in range(tile.steps) %}
+        let k{{ step }} = step_start(first, {{ step }}u, thread);
+{% if tile.staged %}
+        let inputs{{ step }} = Inputs({% for quad in range(span // 4) %}staged[(k{{ step }} - first) / 4u + {{ quad }}u], {% endfor %});
+{% else %}
+        let inputs{{ step }} = Inputs({% for row in rows %}{% for offset in range(0, span, 4) %}normal(loaded(row{{ row }}, or_first(k{{ step }}) + {{ offset }}u), k{{ step }} + {{ offset }}u), {% endfor %}{% endfor %});
 {% endif %}
 {% for suffix in sets %}
-        let weights{{ suffix }}_{{ step }} = fetch{{ suffix }}(output, k{{ step }});
-{% endfor %}
-{% endfor %}
-{% for step in range(tile.steps) %}
-        let inputs{{ step }} = Inputs({% for row in rows %}{% for offset in range(0, span, 4) %}four_inputs(row{{ row }}, k{{ step }} + {{ offset }}u), {% endfor %}{% endfor %});
-{% for suffix in sets %}
-        sums{{ suffix }} = plus_step(sums{{ suffix }}, weights{{ suffix }}_{{ step }}, inputs{{ step }}, {{ "counts%d" % step if step else "true" }});
+        sums{{ suffix }} = plus_step(sums{{ suffix }}, now.weights{{ suffix }}_{{ step }}, inputs{{ step }}, exists(k{{ step }}));
 {% endfor %}
 {% endfor %}
     }
@@ -188,7 +256,7 @@ fn run(group: u32, thread: u32) {
     let is_first = thread % {{ folded }}u < 4u;
 {% if norm == "rms_norm" %}
     // Its factor can wait for the sums, so it holds up no load.
-    share_moment(1u, row0, thread);
+    share_moment(1u, {{ "squares" if tile.staged else "own_moment(1u, row0, thread)" }}, thread);
 {% endif %}
 {% for suffix in sets %}
 {% set set_index = loop.index0 %}

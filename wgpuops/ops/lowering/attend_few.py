@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from wgpuops.ops.dtypes import FLOAT32
+from wgpuops.ops.dtypes import FLOAT16, FLOAT32
 from wgpuops.ops.expression import RESULT, Expr, Sink, Term, rearrange, views
 from wgpuops.ops.lowering.attention_masks import Causal, Masks, ZeroRows
 from wgpuops.ops.lowering.builder import Builder
@@ -17,7 +17,7 @@ _LARGEST_HEAD = 256
 # The columns of a head that one thread holds.
 _COLUMNS = 8
 # Up to this many rounds, one workgroup for each row finishes sooner than parts and the dispatch that merges them.
-_FEW_ROUNDS = 4
+_FEW_ROUNDS = 8
 # A longer run in one thread costs accuracy.
 _MOST_ROUNDS = 256
 _MOST_PARTS = 64
@@ -137,10 +137,11 @@ def _layout(limits: Capabilities, heads: int, rows: int, keys: int, sizes: tuple
     else:
         even = ceil_div(rows, ceil_div(rows, most))
         counts = (min(THREADS, widest), min(THREADS // 2, widest))
-        options = [Layout(threads, at_once, most, 1) for at_once in range(even, 0, -1) for threads in counts]
+        shapes = [(at_once, most // 2 if 2 * at_once > most else most) for at_once in range(even, 0, -1)]
+        options = [Layout(threads, *shape, 1) for shape in shapes for threads in counts]
     layout = next(each for each in options if _workgroup_bytes(limits, each, members) <= limits.workgroup_bytes)
     rounds = ceil_div(roomy * members, layout.threads * layout.keys)
-    filling = limits.parallel_threads // (heads * ceil_div(rows, layout.rows) * layout.threads)
+    filling = limits.parallel_threads // (2 * heads * ceil_div(rows, layout.rows) * layout.threads)
     parts = 1 if is_short else max(min(filling, rounds, _MOST_PARTS), ceil_div(rounds, _MOST_ROUNDS))
     while keys > parts * _MOST_ROUNDS * layout.threads * layout.keys // members:
         parts *= 2
@@ -157,7 +158,7 @@ def _launch(
     zero_rows: ZeroRows,
     result: str,
 ) -> None:
-    members = _members(sizes)
+    members, dtypes = _members(sizes), {operands.view(name).dtype for name in ("key", "value") if name in operands}
     rounds = ceil_div(operands.size("j") * members, layout.threads * layout.keys * layout.parts)
     launch(
         builder,
@@ -174,6 +175,7 @@ def _launch(
         key_quads=ceil_div(sizes[0], 4 * members),
         value_quads=ceil_div(sizes[-1], 4 * members),
         shuffles=_shuffles(builder.capabilities, members),
+        held="f16" if builder.capabilities.f16 and dtypes == {FLOAT16} else "f32",
         appends="place" in operands,
         merges="key" not in operands,
         result=result,

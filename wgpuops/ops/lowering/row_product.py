@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wgpuops.ops.dtypes import FLOAT32
+from wgpuops.ops.dtypes import FLOAT16, FLOAT32
 from wgpuops.ops.expression import Expr
 from wgpuops.ops.lowering.builder import Builder
 from wgpuops.ops.lowering.gemm import product_work
@@ -19,7 +19,9 @@ PANEL = 16
 SPANS = (32, 16, 8)
 # In a sink's term, the result of the second weight of a pair.
 PARTNER = Expr("partner", (), FLOAT32)
-_REGISTERS_FOR_FOUR_ROWS = 128
+_REGISTERS_FOR_FOUR_ROWS, _AMPLE_REGISTERS = 128, 200
+# What a thread loads of each of its four outputs in a round, and the inputs that are worth the largest workgroup.
+_ROUND_BITS, _LONG_ROW = 128, 8192
 # A weight of floats with longer rows is better shared between several workgroups.
 _MOST_FLOAT_INPUTS = 1 << 15
 
@@ -67,23 +69,44 @@ class Norm(NamedTuple):
 class RowTile(NamedTuple):
     threads: int
     rows: int
-    # The inputs of a step, and the steps whose loads are in flight together.
+    # The inputs that a thread takes in a step, and the steps of a round.
     span: int
     steps: int
+    # Whether a round is loaded during the one before, and whether its inputs pass through workgroup memory.
+    ahead: bool = False
+    staged: bool = False
 
-    def __str__(self) -> str:
-        return "x".join(map(str, self))
+
+def _folded(limits: Capabilities, threads: int) -> int:
+    return min(limits.subgroup_size, threads) if limits.fixed_subgroups and limits.subgroup_size > 4 else 4
+
+
+def _workgroup_bytes(limits: Capabilities, tile: RowTile, weights: int) -> int:
+    parts = tile.threads // _folded(limits, tile.threads)
+    return tile.threads * tile.span * tile.steps + parts * (64 * weights + 32)
 
 
 def _tile(limits: Capabilities, weights: Sequence[Streamed], m: int, n: int, k: int) -> RowTile:
-    weight = weights[0]
+    weight, is_roomy = weights[0], limits.registers >= _AMPLE_REGISTERS
     if exceeds(m, 1):
-        return RowTile(THREADS, 4 if limits.registers >= _REGISTERS_FOR_FOUR_ROWS else 2, weight.spans[0], 1)
-    span = weight.spans[-1]
-    # With panels enough to fill the device, smaller workgroups all run at once and exchange less.
-    threads = THREADS // 2 if ceil_div(n, PANEL) * THREADS >= 3 * limits.parallel_threads else THREADS
-    threads = min(threads, max(4 * next_power_of_two(ceil_div(k, span)), 64))
-    return RowTile(threads, 1, span, min(ceil_div(4 * k, threads * span), 4 // len(weights)))
+        rows = 4 if limits.registers >= _REGISTERS_FOR_FOUR_ROWS else 2
+        return RowTile(THREADS, rows, weight.spans[0 if is_roomy else -1], 1)
+    # The fewer the panels, the more threads each needs to keep the memory busy, but none should be left idle.
+    filling = max(next_power_of_two(2 * limits.parallel_threads // ceil_div(n, PANEL)), THREADS // 2)
+    useful = max(4 * next_power_of_two(ceil_div(k, weight.spans[-1] * len(weights))), 64)
+    threads = min(filling, useful, limits.library_invocations, 4 * THREADS if k >= _LONG_ROW else 2 * THREADS)
+    bits = weight.quantization.bits if weight.quantization else 16
+    while True:
+        # The largest workgroup leaves each thread few registers.
+        round_bits = _ROUND_BITS if is_roomy and threads <= 2 * THREADS else _ROUND_BITS // 2
+        inputs = max(round_bits // (bits * len(weights)), weight.spans[-1])
+        needed = ceil_div(4 * k, threads)
+        span = next((each for each in weight.spans if each <= min(inputs, needed, 16)), weight.spans[-1])
+        ahead = is_roomy or inputs * bits * len(weights) <= round_bits or len(weights) == 1
+        tile = RowTile(threads, 1, span, min(inputs // span, ceil_div(needed, span)), ahead, staged=True)
+        if _workgroup_bytes(limits, tile, len(weights)) <= limits.workgroup_bytes:
+            return tile
+        threads //= 2
 
 
 def multiply_rows(builder: Builder, operands: Operands, weights: Sequence[Streamed], norm: Norm | None = None) -> None:
@@ -97,7 +120,7 @@ def multiply_rows(builder: Builder, operands: Operands, weights: Sequence[Stream
     inputs = ("a", *(norm.arrays if norm else ()))
     operands = Operands(operands | arrays | (norm.arrays if norm else {}))
     is_ragged = k % tile.span != 0
-    folded = min(limits.subgroup_size, tile.threads) if limits.fixed_subgroups else 4
+    floats = [operands.view(name).dtype for name in arrays if operands.view(name).dtype.kind == "f"]
     launch(
         builder,
         "quantized/rows",
@@ -115,5 +138,6 @@ def multiply_rows(builder: Builder, operands: Operands, weights: Sequence[Stream
         norm=norm and norm.name,
         inputs=inputs,
         ragged=is_ragged,
-        folded=folded,
+        folded=_folded(limits, tile.threads),
+        held="f16" if limits.f16 and set(floats) == {FLOAT16} else "f32",
     )
