@@ -23,9 +23,11 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
 
     for (var first = 0u; first < stop; first += KEYS) {
         scores = Scores();
+        workgroupBarrier();
         stage_chunk(thread);
         fetch_keys(head, first, 1u, thread);
         add_to_scores(0u, seat);
+        workgroupBarrier();
         stage_chunk(thread);
         fetch_values(head, first, 0u, thread);
         add_to_scores(1u, seat);
@@ -33,9 +35,11 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
         mask_scores(head, first_query + seat.team, first + seat.member);
         stage_weights(thread, subgroup_size, seat);
 
+        workgroupBarrier();
         stage_chunk(thread);
         fetch_values(head, first, 1u, thread);
         sums0 = with_weighted_values(sums0, seat);
+        workgroupBarrier();
         stage_chunk(thread);
         fetch_keys(head, first + KEYS, 0u, thread);
         sums1 = with_weighted_values(sums1, seat);
@@ -48,12 +52,15 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
 
 // ---- Staging: from the operands to workgroup memory. Odd pitches avoid bank conflicts. ----
 
-const QUERY_PITCH = 17u;
 const CHUNK_PITCH = 9u;
 const WEIGHT_PITCH = 9u;
-var<workgroup> staged_queries: array<vec4<f32>, QUERIES * QUERY_PITCH>;
 var<workgroup> staged_chunk: array<vec4<f32>, KEYS * CHUNK_PITCH>;
 var<workgroup> staged_weights: array<vec4<f32>, QUERIES * WEIGHT_PITCH>;
+
+const QUERY_PITCH = 17u;
+var<workgroup> staged_queries: array<vec4<f32>, QUERIES * QUERY_PITCH>;
+
+fn staged_query(row: u32, chunk: u32, quad: u32) -> vec4<f32> { return staged_queries[row * QUERY_PITCH + 8u * chunk + quad]; }
 
 fn stage_queries(head: Offsets, first_query: u32, seat: Seat) {
     let row0 = seat.team + 0u * TEAMS;
@@ -76,7 +83,6 @@ fn fetch_values(head: Offsets, first: u32, chunk: u32, thread: u32) {
 }
 
 fn stage_chunk(thread: u32) {
-    workgroupBarrier();
     staged_chunk[(thread / 8u + 0u * TEAMS) * CHUNK_PITCH + thread % 8u] = vec4<f32>(ahead0);
     staged_chunk[(thread / 8u + 1u * TEAMS) * CHUNK_PITCH + thread % 8u] = vec4<f32>(ahead1);
     workgroupBarrier();
@@ -124,7 +130,7 @@ var<private> sums1: Sums;
 
 fn add_to_scores(chunk: u32, seat: Seat) {
     for (var quad = 0u; quad < 8u; quad++) {
-        let q0 = staged_queries[(seat.team + 0u * TEAMS) * QUERY_PITCH + 8u * chunk + quad];
+        let q0 = staged_query(seat.team + 0u * TEAMS, chunk, quad);
         let k0 = staged_chunk[(seat.member + 0u) * CHUNK_PITCH + quad];
         scores.q0_k0 = plus_product(scores.q0_k0, q0, k0);
         let k1 = staged_chunk[(seat.member + 8u) * CHUNK_PITCH + quad];

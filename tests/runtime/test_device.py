@@ -1,6 +1,8 @@
 """The runtime on its own, with hand-written launches."""
 
+import gc
 import struct
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -177,6 +179,39 @@ def test_idle_memory_is_reused_bounded_and_can_be_given_back(monkeypatch):
     kept = device.allocate(4096)
     device.trim()
     assert device.memory == (kept.nbytes, kept.nbytes)
+
+
+def test_a_large_result_keeps_its_memory_while_any_view_of_it_lives(device):
+    def read(value):
+        return device.read(device.upload(np.full(1 << 20, value, np.uint8)), 0, 1 << 20)
+
+    def in_a_cycle(result):
+        cycle = [result]
+        cycle.append(cycle)
+        return result.ctypes.data
+
+    view, exported = read(1).view(np.uint32)[5:], memoryview(read(2))
+    address = in_a_cycle(read(3))
+    gc.collect()
+    reused, fresh = read(4), read(5)
+    assert reused.ctypes.data == address
+    device.trim()
+    reused += 2
+    assert [set(each[::999].tolist()) for each in (view, exported, reused, fresh)] == [{0x01010101}, {2}, {6}, {5}]
+
+
+def test_only_so_much_host_memory_is_kept_for_results(device, monkeypatch):
+    from wgpuops.runtime import results
+
+    monkeypatch.setattr(results, "MAX_KEPT_BYTES", 3 << 20)
+    pool = results.HostResults()
+    tracemalloc.start()
+    held = [pool.take(1 << 20) for _ in range(8)]
+    assert tracemalloc.get_traced_memory()[0] >> 20 == len(held)
+    del held
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept >> 20 == 3
 
 
 def test_prepared_shaders_are_built_once_and_dumped(device, tmp_path, monkeypatch):

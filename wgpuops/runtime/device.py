@@ -257,7 +257,8 @@ class Device:
             return result
 
     def _read(self, storage: Storage, offset: int, nbytes: int) -> NDArray[np.uint8]:
-        live, result = self._live or self.open(), np.empty(nbytes, np.uint8)
+        live = self._live or self.open()
+        result = live.results.take(nbytes)
         if nbytes:
             if storage.shared:
                 live.gpu.check_usable(storage.buffer)

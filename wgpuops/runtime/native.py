@@ -57,6 +57,15 @@ def _parse_type(text: str, parser: Any = ffi._parser) -> Any:
 ffi._parser.parse_type = _parse_type
 
 
+def host_block(nbytes: int) -> Handle:
+    return ffi.from_buffer(np.empty(nbytes, np.uint8))
+
+
+def bytes_of(block: Handle, nbytes: int) -> Any:
+    """The start of a host block as an array, which keeps this reference to it alive."""
+    return np.frombuffer(ffi.buffer(block, nbytes), np.uint8)
+
+
 def start_with_vulkan_only() -> bool:
     """Make wgpu-py's one instance without its other backends, unless other code has made it already."""
     if _helpers._the_instance is not None:

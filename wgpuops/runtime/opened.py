@@ -14,6 +14,7 @@ from wgpuops.runtime.errors import OutOfMemoryError
 from wgpuops.runtime.faults import Faults
 from wgpuops.runtime.memory import Pool
 from wgpuops.runtime.pipelines import Pipelines
+from wgpuops.runtime.results import HostResults
 from wgpuops.runtime.stream import Stream
 
 # wgpu aborts when a thread waits long for OpenGL's one context, so those devices take turns here.
@@ -33,6 +34,7 @@ class OpenDevice:
         self.binder = Binder(self.gpu, capabilities, self.pipelines)
         self.stream = Stream(self.gpu, capabilities.max_work)
         self.faults = Faults()
+        self.results = HostResults()
         self.on_drop = native.on_drop
 
     def new_buffer(self, capacity: int) -> Handle:
@@ -74,3 +76,4 @@ class OpenDevice:
         self.pipelines.forget_unused()
         self.binder.forget()
         self.pool.drop_idle()
+        self.results.clear()

@@ -32,6 +32,12 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
     for (var first = 0u; first < stop; first += KEYS) {
         scores = Scores();
 {% for chunk in range(geometry.key_chunks) %}
+        workgroupBarrier();
+{% if tile.lean %}
+{% for query in queries %}
+        staged_weights[(seat.team + {{ query }}u * TEAMS) * WEIGHT_PITCH + seat.member] = query{{ query }}_{{ chunk }};
+{% endfor %}
+{% endif %}
         stage_chunk(thread);
 {% if loop.last %}
         fetch_values(head, first, 0u, thread);
@@ -42,9 +48,15 @@ fn run(group: u32, thread: u32, subgroup_size: u32) {
 {% endfor %}
 
         mask_scores(head, first_query + seat.team, first + seat.member);
+{% if tile.lean %}
+        workgroupBarrier();
+{% endif %}
         stage_weights(thread, subgroup_size, seat);
 
 {% for chunk in range(geometry.value_chunks) %}
+{% if not (tile.lean and loop.first) %}
+        workgroupBarrier();
+{% endif %}
         stage_chunk(thread);
 {% if loop.last %}
         fetch_keys(head, first + KEYS, 0u, thread);

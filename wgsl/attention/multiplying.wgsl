@@ -22,7 +22,7 @@ var<private> sums{{ chunk }}: Sums;
 fn add_to_scores(chunk: u32, seat: Seat) {
     for (var quad = 0u; quad < 8u; quad++) {
 {% for query in queries %}
-        let q{{ query }} = staged_queries[(seat.team + {{ query }}u * TEAMS) * QUERY_PITCH + 8u * chunk + quad];
+        let q{{ query }} = staged_query(seat.team + {{ query }}u * TEAMS, chunk, quad);
 {% endfor %}
 {% for key in keys %}
         let k{{ key }} = staged_chunk[(seat.member + {{ 8 * key }}u) * CHUNK_PITCH + quad];

@@ -1,17 +1,32 @@
 // ---- Staging: from the operands to workgroup memory. Odd pitches avoid bank conflicts. ----
 
-const QUERY_PITCH = {{ geometry.query_pitch }}u;
 const CHUNK_PITCH = {{ geometry.chunk_pitch }}u;
 const WEIGHT_PITCH = {{ geometry.weight_pitch }}u;
-var<workgroup> staged_queries: array<vec4<f32>, QUERIES * QUERY_PITCH>;
 var<workgroup> staged_chunk: array<vec4<f32>, KEYS * CHUNK_PITCH>;
 var<workgroup> staged_weights: array<vec4<f32>, QUERIES * WEIGHT_PITCH>;
+
+{% if tile.lean %}
+// A thread's part of its queries. Each chunk is staged again for every round of keys, where the weights go later.
+{% for query in queries %}
+{% for chunk in range(geometry.key_chunks) %}
+var<private> query{{ query }}_{{ chunk }}: vec4<f32>;
+{% endfor %}
+{% endfor %}
+
+fn staged_query(row: u32, chunk: u32, quad: u32) -> vec4<f32> { return staged_weights[row * WEIGHT_PITCH + quad]; }
+{% else %}
+const QUERY_PITCH = {{ geometry.query_pitch }}u;
+var<workgroup> staged_queries: array<vec4<f32>, QUERIES * QUERY_PITCH>;
+
+fn staged_query(row: u32, chunk: u32, quad: u32) -> vec4<f32> { return staged_queries[row * QUERY_PITCH + 8u * chunk + quad]; }
+{% endif %}
 
 fn stage_queries(head: Offsets, first_query: u32, seat: Seat) {
 {% for query in queries %}
     let row{{ query }} = seat.team + {{ query }}u * TEAMS;
 {% for chunk in range(geometry.key_chunks) %}
-    staged_queries[row{{ query }} * QUERY_PITCH + {{ 8 * chunk }}u + seat.member] = query_quad(head, first_query + row{{ query }}, {{ 32 * chunk }}u + 4u * seat.member);
+{% set place = "query%d_%d" % (query, chunk) if tile.lean else "staged_queries[row%d * QUERY_PITCH + %du + seat.member]" % (query, 8 * chunk) %}
+    {{ place }} = query_quad(head, first_query + row{{ query }}, {{ 32 * chunk }}u + 4u * seat.member);
 {% endfor %}
 {% endfor %}
 }
@@ -30,7 +45,6 @@ fn fetch_{{ name }}s(head: Offsets, first: u32, chunk: u32, thread: u32) {
 
 {% endfor %}
 fn stage_chunk(thread: u32) {
-    workgroupBarrier();
 {% for load in range(geometry.loads) %}
     staged_chunk[(thread / 8u + {{ load }}u * TEAMS) * CHUNK_PITCH + thread % 8u] = vec4<f32>(ahead{{ load }});
 {% endfor %}

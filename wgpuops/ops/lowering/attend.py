@@ -26,7 +26,7 @@ _FEW_KEYS = 256
 _FEW_QUERIES = 4
 _SCORE_BYTES = 64 << 20
 # The first is quickest once it gives the device enough workgroups, and the second until then.
-TILES = (ScoreTile(2, 4), ScoreTile(1, 4), ScoreTile(4, 8), ScoreTile(1, 8))
+TILES = (ScoreTile(2, 4), ScoreTile(1, 4), ScoreTile(4, 8), ScoreTile(1, 8), ScoreTile(2, 4, lean=True))
 
 
 def attend(

@@ -6,6 +6,8 @@ from typing import NamedTuple
 TEAM, CHUNK = 8, 32
 # What a thread needs beside its sums and its scores, by AMD's compiler.
 _OTHER_REGISTERS = 72
+# Lean tiles have not been counted there, so this keeps them to devices with registers to spare.
+_LEAN_MARGIN = 32
 
 
 class ScoreTile(NamedTuple):
@@ -14,6 +16,8 @@ class ScoreTile(NamedTuple):
     queries: int
     keys: int
     threads: int = 128
+    # Its queries wait in registers, and take turns with the weights in workgroup memory, so more workgroups fit.
+    lean: bool = False
 
     @property
     def teams(self) -> int:
@@ -28,7 +32,7 @@ class ScoreTile(NamedTuple):
         return self.keys * TEAM
 
     def __str__(self) -> str:
-        return "x".join(map(str, self))
+        return "x".join(map(str, self[:3])) + " lean" * self.lean
 
 
 class Geometry(NamedTuple):
@@ -59,9 +63,12 @@ class Geometry(NamedTuple):
     @property
     def workgroup_bytes(self) -> int:
         tile = self.tile
-        vectors = tile.all_queries * (self.query_pitch + self.weight_pitch) + tile.all_keys * self.chunk_pitch
+        pitch = self.weight_pitch + self.query_pitch * (not tile.lean)
+        vectors = tile.all_queries * pitch + tile.all_keys * self.chunk_pitch
         return 16 * vectors + 4 * tile.threads * tile.queries
 
     @property
     def registers(self) -> int:
-        return self.tile.queries * (4 * self.value_chunks + 2 * self.tile.keys) + 4 * self.loads + _OTHER_REGISTERS
+        tile = self.tile
+        waiting = (4 * tile.queries * self.key_chunks + _LEAN_MARGIN) * tile.lean
+        return tile.queries * (4 * self.value_chunks + 2 * tile.keys) + 4 * self.loads + waiting + _OTHER_REGISTERS
