@@ -4,8 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
+from support.lowering import prefer_packed_arithmetic
 from support.onnx_models import assert_near, model_of, normal
 from wgpuops.cli import main
+from wgpuops.runtime import current_device
 
 A, B = normal(3, 4), normal(3, 4, seed=1)
 
@@ -40,6 +42,14 @@ def test_random_inputs_with_profile_and_verify(capsys):
     assert report["random_inputs"] and report["verify"]["ok"] and report["seconds"] > 0
     assert [each["shape"] for each in report["outputs"]] == [[5, 4], [1, 4]]
     assert [row["ops"] for row in report["profile"]] == ["subtract", "argmax"]
+
+
+def test_the_fast_precision_is_profiled_and_verified(monkeypatch, capsys):
+    prefer_packed_arithmetic(monkeypatch)
+    onnx.save(model_of("y = MatMul(x, x)", {"x": normal(32, 32).astype(np.float16)}), "square.onnx")
+    assert main(["run", "square.onnx", "--precision", "fast", "--profile", "--verify", "--json"]) == 0
+    (row,) = json.loads(capsys.readouterr().out)["profile"]
+    assert row["shader"].endswith("in halves") == current_device().capabilities.f16
 
 
 def test_random_inputs_take_their_sizes_from_those_given(capsys):
