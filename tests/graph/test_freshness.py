@@ -413,3 +413,16 @@ def test_arguments_that_are_equal_only_by_their_own_account():
 
     compiled = wo.compile(lambda x, options: x * options.gain)
     assert [compiled(X, Options(gain))[0].item() for gain in (1.0, 2.0)] == [1, 2]
+
+
+shadowed = np.zeros(10_000)
+
+
+def test_a_local_that_a_lambda_shares_is_not_the_global_of_its_name():
+    @wo.compile
+    def doubled(x):
+        shadowed = x * 2
+        return (lambda: shadowed)()
+
+    assert doubled(np.ones(2)).tolist() == [2, 2]
+    assert shadowed.flags.writeable

@@ -48,6 +48,8 @@ def names_in(code: CodeType) -> Names:
         steps = [step for step in dis.get_instructions(each) if step.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
         for position, step in enumerate(steps):
             operation, name, following = step.opname, step.argval, steps[position + 1 : position + 12]
+            if operation.endswith("_DEREF") and name not in code.co_freevars:
+                continue  # A local that a nested function shares, and not the global of that name.
             if operation in _VARIABLE_LOADS or operation in _ATTRIBUTE_LOADS:
                 (variables if operation in _VARIABLE_LOADS else attributes)[_use(following)].add(name)
                 is_reflective |= name in _REFLECTIVE and not (name in _BY_NAME and _spells_its_name(following))
