@@ -269,6 +269,37 @@ def test_a_stray_double_is_computed_in_float_and_listed():
     assert "computes in float what the original computes in double at <source>:4." in k.wgsl
 
 
+def test_comparisons_with_doubles_and_quotients_of_integers_are_exact():
+    n = np.array([0, 1, -7, 6, 96, -96, 16777217, -16777217, 2**31 - 1, -(2**31)], np.int32)
+    x = np.array([0.1, -0.1, np.nextafter(np.float32(0.1), 0), 0.5, np.nan, np.inf, 3e9, -3e9, 1e10, 0.7], np.float32)
+    wide, real = n.astype(float), x.astype(float)
+    expected = {
+        "n == 16777216.0": wide == 16777216,
+        "n > 16777216.5": wide > 16777216.5,
+        "-6.5 >= n": wide <= -6.5,
+        "(unsigned)n < 3e9": n.view(np.uint32) < 3e9,
+        "n / 2.0 > n - 3": wide / 2 > n - np.int32(3),
+        "n / 4.0 == 1.5": wide / 4 == 1.5,
+        "n * 0.5": np.trunc(wide / 2),
+        "ceil(n / 32.0)": np.ceil(wide / 32),
+        "floor(n / 3.0)": np.floor(wide / 3),
+        "pow(2, n & 30)": 2.0 ** (n & 30),
+        "x > 0.1": real > 0.1,
+        "0.1 <= x": real >= 0.1,
+        "x <= -0.1": real <= -0.1,
+        "x < 0.7": real < 0.7,
+        "(x == 0.1) + 2 * (x != 0.1) + 4 * (x == 0.5)": 2 + 4 * (real == 0.5),
+        "x < 1e300": real < 1e300,
+        "x": np.trunc(np.nan_to_num(real).clip(-(2**31), 2**31 - 1)),
+        "(unsigned)x >> 1": np.nan_to_num(real).clip(0, 2**32 - 1) // 2,
+        "(int)1e10f - (int)NAN + (unsigned char)-1.0f": np.full(10, 2**31 - 1),
+    }
+    stores = "".join(f"out[{10 * i} + t] = {each};" for i, each in enumerate(expected))
+    source = f"__global__ void k(int *out, int *ns, float *xs) {{ int t = threadIdx.x, n = ns[t]; float x = xs[t]; {stores} }}"  # noqa: E501
+    kernel(source)(out := np.zeros((len(expected), 10), np.int32), n, x, grid=10)
+    assert [name for row, (name, value) in zip(out, expected.items(), strict=True) if (row != value).any()] == []
+
+
 def test_a_warp_that_counts_on_volatile_runs_in_lockstep():
     source = """
         __device__ void finish(volatile int *s, int t) { for (int by = 32; by > 0; by /= 2) s[t] += s[t + by]; }
@@ -325,10 +356,11 @@ def test_compiled_functions_call_cuda_kernels():
         ("x[0] = *(double *)x;", "no double"),
         ("extern __shared__ double s[]; x[0] = s[0];", "no double"),
         ("x[0] = x[1] * 1e300 / 1e299;", "a float cannot hold 1e\\+300"),
-        ("n = ceil(n / 3.0);", "arithmetic on integers may not be exact"),
-        ("x[0] = floor(n / 3.0);", "arithmetic on integers may not be exact"),
+        ("n = ceil(n * 0.1);", "arithmetic on integers may not be exact"),
+        ("x[0] = 3 <= sqrt(n);", "arithmetic on integers may not be exact"),
+        ("x[0] = floor(n / 1.5);", "arithmetic on integers may not be exact"),
         ("n = log10(n);", "arithmetic on integers may not be exact"),
-        ("n = pow(2, n);", "arithmetic on integers may not be exact"),
+        ("n = pow(3, n);", "arithmetic on integers may not be exact"),
         ('asm volatile("mov.u32 %0, %%laneid;" : "=r"(n));', "inline PTX"),
         ("nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> c;", "tensor cores"),
         ("k<<<1, 1>>>(x, n - 1);", "cannot launch another"),

@@ -85,6 +85,7 @@ def test_integer_intrinsics():
             f"__vcmpgts{n}(a, b)": packed(-1 * (lanes(A, s) > lanes(B, s)), s),
             f"__vsetne{n}(a, b)": packed(lanes(A, u) != lanes(B, u), u),
             f"__vavgu{n}(a, b)": packed(lanes(A, u) + lanes(B, u) + 1 >> 1, u),
+            f"__vavgs{n}(a, b)": packed((total := lanes(A, s) + lanes(B, s)) + (total >= 0) >> 1, s),
             f"__vsadu{n}(a, b)": np.abs(lanes(A, u) - lanes(B, u)).sum(1),
         }
     assert_words(expected, A, B, C)
@@ -103,6 +104,7 @@ def test_maths():
         "max(x, b)": np.fmax(x, b),
         "std::max(b, x)": np.where(b < x, x, b),
         "x < b ? x : b": np.where(x < b, x, b),
+        "(s = __fmul_rn(x, x), __fmaf_rn(x, x, -s)) * 1e7f": (x * x - np.float32(x * x)) * 1e7,
         "__saturatef(b)": np.clip(np.nan_to_num(b), 0, 1),
         "__float2int_rn(a)": np.minimum(np.rint(a), 2**31),
         "__float2uint_ru(b)": np.maximum(np.ceil(np.nan_to_num(b)), 0),
@@ -133,6 +135,10 @@ def test_narrow_floats_round_after_each_step(kind, name, narrow):
         "__hadd(x, y)": narrow(x + y),
         "__hmax(x, y)": np.maximum(x, y),
         "__hlt(x, y)": x < y,
+        "__hgtu(x, y) + 2 * __hleu(x, NAN)": (x > y) + 2,
+        f"(float)__float2{name}_rd(a) < a && (float)__float2{name}_ru(a) > a && fabsf(__float2{name}_rz(a)) < fabsf(a)": a
+        != x,
+        f"(float)__int2{name}_ru(2049) - (float)__int2{name}_rd(2049)": np.full(THREADS, 2 if name == "half" else 16),
         "hfloor(x)": np.floor(x),
         "sqrtf(fabsf(x)) == sqrtf(fabsf((float)x))": x == x,
         "__high2float(__hmul2(p, __lowhigh2highlow(p)))": narrow(x * y),

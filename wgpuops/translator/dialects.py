@@ -240,8 +240,8 @@ class Dialect:
     has_host_code: bool = False
     # A kernel may be given a null pointer, and a struct that holds pointers.
     takes_host_pointers: bool = False
-    # Shifting a 32-bit integer by 32 or more leaves none of its bits.
-    clamps_shifts: bool = False
+    # A float too large for an integer becomes its largest, and a shift of 32 bits by 32 or more leaves none.
+    saturates: bool = False
     # Every barrier orders buffer memory, without being asked to.
     barriers_are_fences: bool = False
     # A subgroup's threads see each other's stores to volatile memory at once, and any thread may wait for another's.
@@ -327,7 +327,7 @@ CUDA = Dialect(
     has_address_spaces=False,
     has_host_code=True,
     takes_host_pointers=True,
-    clamps_shifts=True,
+    saturates=True,
     barriers_are_fences=True,
     has_lockstep_volatiles=True,
 )

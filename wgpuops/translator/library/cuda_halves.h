@@ -1,5 +1,11 @@
 // What cuda_fp16.h and cuda_bf16.h have. Each step is computed in float and then rounded.
 
+// Toward zero (1), up (2) or down (3).
+template <int D> float directed_bfloat(float x) {
+    uint outward = D != 1 && is_negative(x) == (D == 3) ? 0xffffu : 0u;
+    return is_nan(x) ? x : as_type<float>(as_type<uint>(x) + outward & 0xffff0000u);
+}
+
 namespace cuda_api {
 
 #define PAIR_OPERATOR(P, symbol) \
@@ -45,10 +51,15 @@ namespace cuda_api {
     inline P __lowhigh2highlow(P a) { return {a.y, a.x}; }
 NARROW_FLOAT(half, half2, half) NARROW_FLOAT(bfloat, nv_bfloat162, bfloat16)
 
-inline half __float2half_rz(float x) { return directed_half<1>(x); }
-inline half __float2half_ru(float x) { return directed_half<2>(x); }
-inline half __float2half_rd(float x) { return directed_half<3>(x); }
-inline bfloat __float2bfloat16_rz(float x) { return is_nan(x) ? x : as_type<float>(as_type<uint>(x) & 0xffff0000u); }
+#define DIRECTED_FROM(from, S, suffix, D) \
+    inline half __##from##2half##suffix(S x) { return directed_half<D>(directed_float<D>(x)); } \
+    inline bfloat __##from##2bfloat16##suffix(S x) { return directed_bfloat<D>(directed_float<D>(x)); }
+#define DIRECTED(suffix, D) \
+    inline half __float2half##suffix(float x) { return directed_half<D>(x); } \
+    inline bfloat __float2bfloat16##suffix(float x) { return directed_bfloat<D>(x); } \
+    DIRECTED_FROM(int, int, suffix, D) DIRECTED_FROM(uint, uint, suffix, D) \
+    DIRECTED_FROM(short, short, suffix, D) DIRECTED_FROM(ushort, ushort, suffix, D)
+DIRECTED(_rz, 1) DIRECTED(_ru, 2) DIRECTED(_rd, 3)
 // A power of two, given as a float's exponent.
 inline bfloat __nv_cvt_e8m0_to_bf16raw(uchar x) { return as_type<float>(x == 0 ? 0x400000u : x == 255 ? 0x7fff0000u : uint(x) << 23); }
 
@@ -88,6 +99,12 @@ SAME2(__hsub_rn, __hsub) SAME2(__hmul_rn, __hmul) SAME2(__hadd2_rn, __hadd2) SAM
 HALVES3(__hfma, __hfma2, sum) HALVES3(__hfma_sat, __hfma2_sat, clamp_to_unit(sum)) HALVES3(__hfma_relu, __hfma2_relu, sum < 0.0f ? 0.0f : sum)
 HALF_TEST(eq, a == b) HALF_TEST(ne, a < b || a > b) HALF_TEST(neu, a != b)
 HALF_TEST(lt, a < b) HALF_TEST(le, a <= b) HALF_TEST(gt, a > b) HALF_TEST(ge, a >= b)
+HALF_TEST(ltu, a < b || is_nan(a) || is_nan(b)) HALF_TEST(leu, a <= b || is_nan(a) || is_nan(b))
+HALF_TEST(gtu, a > b || is_nan(a) || is_nan(b)) HALF_TEST(geu, a >= b || is_nan(a) || is_nan(b))
+HALF_TEST(equ, a == b || is_nan(a) || is_nan(b))
+HALVES2(__hmax_nan, __hmax2_nan, S, is_nan(a) || is_nan(b) ? NAN : ::max(a, b))
+HALVES2(__hmin_nan, __hmin2_nan, S, is_nan(a) || is_nan(b) ? NAN : ::min(a, b))
+template <class P> inline P __hisnan2(P a) { return {is_nan(a.x), is_nan(a.y)}; }
 inline bool __hisnan(float x) { return is_nan(x); }
 inline int __hisinf(float x) { return is_infinite(x) * (x < 0.0f ? -1 : 1); }
 // Of two ints, this is their mean.

@@ -3,7 +3,9 @@
 FLOATS F normal_distribution(F x) { return 0.5f * erfc(x * -M_SQRT1_2_F); }
 FLOATS inline F reciprocal_cbrt(F x) { return 1.0f / cbrt(x); }
 FLOATS inline F reciprocal_hypot(F a, F b) { return 1.0f / hypot(a, b); }
-template <class S> inline S to_integer(float x) { return saturated<S>(x, lowest<S>(), highest<S>()); }
+template <class S> S truncated(float x) { return saturated<S>(x, lowest<S>(), highest<S>()); }
+INTEGERS I floor_quotient(I a, I b) { return a / b - I(a / b * b > a); }
+INTEGERS I ceil_quotient(I a, I b) { return a / b + I(a / b * b < a); }
 inline float clamp_to_unit(float x) { return fmin(fmax(x, 0.0f), 1.0f); }
 
 // NVIDIA's GPUs shift every bit out where others wrap the count, and masks such as `(1 << n) - 1` count on that.
@@ -45,10 +47,9 @@ namespace cuda_api {
 #define OWN1(name, as) \
     inline float name##f(float x) { return as(x); } \
     template <class A> inline auto name(A x) { return (REAL(IS_SINGLE(A)))as(float(x)); }
-// A double is refused here wherever its conversion to an integer would be.
 #define WHOLE(name) \
     inline float name##f(float x) { return ::name(x); } \
-    template <class A> inline auto name(A x) { return (void)int(x), (REAL(IS_SINGLE(A)))::name(SINGLE(A, x)); }
+    template <class A> inline auto name(A x) { return IS_SINGLE(A) ? name##f(x) : __##name(x); }
 WHOLE(ceil) WHOLE(floor) WHOLE(trunc)
 #define MATHS1(name) MATHS1_AS(name, name)
 #define MATHS2(name) MATHS2_AS(name, name)
@@ -57,9 +58,13 @@ MATHS1(cosh) MATHS1(cospi) MATHS1(erf) MATHS1(erfc) MATHS1(exp) MATHS1(exp10) MA
 MATHS1(lgamma) MATHS1(log) MATHS1(log10) MATHS1(log1p) MATHS1(log2) MATHS1(logb) MATHS1(rint) MATHS1(round)
 MATHS1(rsqrt) MATHS1(sin) MATHS1(sinh) MATHS1(sinpi) MATHS1(sqrt) MATHS1(tan) MATHS1(tanh) MATHS1(tgamma)
 MATHS1_AS(nearbyint, rint) OWN1(normcdf, normal_distribution) OWN1(rcbrt, reciprocal_cbrt)
-MATHS2(atan2) MATHS2(copysign) MATHS2(fdim) MATHS2(fmax) MATHS2(fmin) MATHS2(fmod) MATHS2(hypot) MATHS2(pow)
+MATHS2(atan2) MATHS2(copysign) MATHS2(fdim) MATHS2(fmax) MATHS2(fmin) MATHS2(fmod) MATHS2(hypot)
 MATHS2(remainder)
 
+// A whole power of two is exact.
+#define POWER(x, y) (__is_known(x) && x == 2 && !__is_float<C>() ? ::ldexp(1.0f, y) : ::pow(SINGLE(A, x), SINGLE(C, y)))
+inline float powf(float x, float y) { return ::pow(x, y); }
+template <class A, class C> inline auto pow(A x, C y) { return (REAL(IS_SINGLE(A) && IS_SINGLE(C)))POWER(x, y); }
 inline float fmaf(float a, float b, float c) { return ::fma(a, b, c); }
 template <class A, class C, class D> inline auto fma(A a, C b, D c) {
     return (REAL(IS_SINGLE(A) && IS_SINGLE(C) && IS_SINGLE(D)))fmaf(a, b, c);
@@ -74,7 +79,7 @@ inline float fdividef(float a, float b) { return a / b; }
 inline float ldexpf(float x, int exponent) { return ::ldexp(x, exponent); }
 template <class A> inline auto ldexp(A x, int exponent) { return (REAL(IS_SINGLE(A)))ldexpf(x, exponent); }
 SAME2(scalbnf, ldexpf) SAME2(scalbn, ldexp)
-inline int ilogbf(float x) { return ::ilogb(x); }
+inline int ilogbf(float x) { return is_nan(x) ? INT_MIN : ::ilogb(x); }
 inline float frexpf(float x, int *exponent) { return frexp_into(x, *exponent); }
 inline float modff(float x, float *whole) { return modf_into(x, *whole); }
 inline float remquof(float x, float y, int *quotient) { return remquo_into(x, y, *quotient); }
@@ -88,7 +93,7 @@ inline float nanf(const char *tag) { return NAN; }
     }
 SINE_AND_COSINE(sincosf, cosine_and_sine(x)) SINE_AND_COSINE(sincos, cosine_and_sine(x))
 SINE_AND_COSINE(sincospif, cosine_and_sine_pi(x)) SINE_AND_COSINE(__sincosf, (vec<float, 2>(quick_cos(x), quick_sin(x))))
-#define TO_WHOLE(name, S, rounded) inline S name##f(float x) { return to_integer<S>(::rounded(x)); } SAME1(name, name##f)
+#define TO_WHOLE(name, S, rounded) inline S name##f(float x) { return truncated<S>(::rounded(x)); } SAME1(name, name##f)
 TO_WHOLE(lrint, long, rint) TO_WHOLE(llrint, long long, rint) TO_WHOLE(lround, long, round) TO_WHOLE(llround, long long, round)
 inline bool isnan(float x) { return is_nan(x); }
 inline bool isinf(float x) { return is_infinite(x); }
@@ -125,17 +130,17 @@ inline float __fadd_rn(float a, float b) { return __hidden(__hidden(a) + __hidde
 inline float __fsub_rn(float a, float b) { return __hidden(__hidden(a) - __hidden(b)); }
 inline float __fmul_rn(float a, float b) { return __hidden(a * b); }
 inline float __frcp_rn(float x) { return 1.0f / x; }
-SAME2(__fdividef, fdividef) SAME2(__fdiv_rn, fdividef) SAME3(__fmaf_rn, fmaf) SAME1(__fsqrt_rn, sqrtf) SAME1(__frsqrt_rn, rsqrtf)
+SAME2(__fdividef, fdividef) SAME2(__fdiv_rn, fdividef) SAME3(__fmaf_rn, fmaf) SAME3(__fmaf_ieee_rn, fmaf) SAME1(__fsqrt_rn, sqrtf) SAME1(__frsqrt_rn, rsqrtf)
 
 inline float __int_as_float(int x) { return as_type<float>(x); }
 inline float __uint_as_float(uint x) { return as_type<float>(x); }
 inline int __float_as_int(float x) { return as_type<int>(x); }
 inline uint __float_as_uint(float x) { return as_type<uint>(x); }
 #define FROM_FLOAT(name, From, S) \
-    inline S name##_rn(From x) { return to_integer<S>(::rint(float(x))); } \
-    inline S name##_rz(From x) { return to_integer<S>(float(x)); } \
-    inline S name##_ru(From x) { return to_integer<S>(::ceil(float(x))); } \
-    inline S name##_rd(From x) { return to_integer<S>(::floor(float(x))); }
+    inline S name##_rn(From x) { return truncated<S>(::rint(float(x))); } \
+    inline S name##_rz(From x) { return truncated<S>(float(x)); } \
+    inline S name##_ru(From x) { return truncated<S>(::ceil(float(x))); } \
+    inline S name##_rd(From x) { return truncated<S>(::floor(float(x))); }
 #define WITH_FLOAT(name, S) \
     FROM_FLOAT(__float2##name, float, S) \
     inline float __##name##2float_rn(S x) { return x; } \
@@ -214,6 +219,8 @@ template <class A, class C, class W = SIGNED_AS(A)> inline W __dp2a_hi(A a, C b,
 #define PACKED(S, U, N) \
     WITH_SIGN(s, S, N) WITH_SIGN(u, U, N) COMPARED(eq, U, N, ==) COMPARED(ne, U, N, !=) \
     IN_LANES(__vadd##N, U, N, a + b) IN_LANES(__vsub##N, U, N, a - b) IN_LANES(__vneg##N, S, N, -a) \
+    IN_LANES(__vavgs##N, S, N, (a + b + vec<int, N>(a + b >= 0) >> 1)) IN_LANES(__vnegss##N, S, N, SATURATED(S, -a)) \
+    IN_LANES(__vabsss##N, S, N, SATURATED(S, ::abs(a))) \
     IN_LANES(__vabs##N, S, N, ::abs(a)) IN_LANES(__vavgu##N, U, N, a + b + 1 >> 1) IN_LANES(__vhaddu##N, U, N, a + b >> 1)
 PACKED(char, uchar, 4) PACKED(short, ushort, 2)
 

@@ -29,13 +29,28 @@ def convert(cx: Context, value: ir.Expression, target: Type) -> ir.Expression:
         return vectors.splat(cx, convert(cx, value, scalar), target.width)
     if source is None or scalar is None or types.with_scalar(value.type, scalar) != target:
         raise cx.mismatch(f"cannot convert {value.type} to {target}")
+    if source is types.STRAY_DOUBLE and scalar.is_integer and constants.known(value) is None:
+        if (exact := doubles.whole(cx, value)) is not None:
+            return convert(cx, exact, target)
+    if source.kind == "float" and scalar.is_integer and cx.dialect.saturates:
+        return _saturated(cx, value, scalar)
     if (known := constants.known_lanes(value)) is not None:
         converted = vectors.constant(target, known)
         if isinstance(value, ir.Literal) and isinstance(converted, ir.Literal) and converted.value == value.value:
             converted.written = value.written
         return converted
-    doubles.check_conversion(cx, value, source, scalar)
+    if scalar is types.STRAY_DOUBLE:
+        doubles.note(cx)
     return vectors.piecewise(cx, target, lambda type_, each: _convert(cx, each, type_, source, scalar), value)
+
+
+def _saturated(cx: Context, value: ir.Expression, target: Scalar) -> ir.Expression:
+    """To an integer of at least 32 bits, with NaN as 0, and from there to a narrower one."""
+    held = types.integer(max(target.bits, 32), signed=target.kind == "int")
+    if (number := constants.known(value)) is None:
+        return convert(cx, cx.call("truncated", value, given=[held]), target)
+    low, high = types.range_of(held)
+    return constants.literal(target, min(max(number, low), high))
 
 
 def with_lanes(cx: Context, value: ir.Expression, scalar: Scalar) -> ir.Expression:
@@ -119,6 +134,8 @@ def _is_scoped(type_: Type) -> bool:
 
 
 def binary(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
+    if symbol in COMPARISONS and types.STRAY_DOUBLE in (left.type, right.type):
+        left, right = doubles.compared(cx, symbol, left, right)
     left_scalar, right_scalar = scalar_in(cx, left), scalar_in(cx, right)
     if isinstance(left.type, Matrix) or isinstance(right.type, Matrix):
         return _matrix_operator(cx, symbol, left, right)
@@ -212,7 +229,7 @@ def _shift(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) 
         raise cx.mismatch(f"cannot apply '{symbol}' to {left.type} and {right.type}")
     left = vectors.splat(cx, left, types.width_of(right.type))
     right = convert(cx, right, types.with_scalar(left.type, U32))
-    if cx.dialect.clamps_shifts and scalar.bits == 32 and not _is_below(right, 32):
+    if cx.dialect.saturates and scalar.bits == 32 and not _is_below(right, 32):
         return cx.call("shift_left" if symbol == "<<" else "shift_right", left, right)
     if (counts := constants.known_lanes(right)) is not None:
         counts = [int(count) % scalar.bits for count in counts]

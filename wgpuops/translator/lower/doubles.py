@@ -1,15 +1,22 @@
 """The rule for CUDA's doubles, which WGSL lacks.
 
 One that is only a step in an expression, as in `x * 0.5`, keeps its type for overloading but is computed in float, and
-the shader's heading lists the line. Arithmetic on constants alone is done in double. Any other double is refused.
+the shader's heading lists the line. Arithmetic on constants alone is done in double, and comparisons with constants
+and quotients of integers are exact. Any other double is refused.
 """
+
+import math
+from fractions import Fraction
+
+import numpy as np
 
 from wgpuops.translator import ir, layout
 from wgpuops.translator.lower import constants
 from wgpuops.translator.lower.context import Context
-from wgpuops.translator.types import F32, STRAY_DOUBLE, Scalar, Type
+from wgpuops.translator.types import BF16, F16, F32, I32, I64, STRAY_DOUBLE, U32, Scalar, Type
 
 REFUSAL = "WGSL has no double; use float"
+_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "==", "!=": "!="}
 
 
 def refuse_stored(cx: Context, type_: Type) -> None:
@@ -24,11 +31,92 @@ def check_constant(cx: Context, value: ir.Expression) -> None:
         raise cx.fail(f"WGSL has no double, and a float cannot hold {number:g}")
 
 
-def check_conversion(cx: Context, value: ir.Expression, source: Scalar, target: Scalar) -> None:
-    if target is STRAY_DOUBLE and not cx.unevaluated:
+def note(cx: Context) -> None:
+    """For the shader's heading."""
+    if not cx.unevaluated:
         cx.stray_doubles.add(cx.at)
-    if source is STRAY_DOUBLE and target.is_integer and _sources(cx, value) == {"integer"}:
-        # As in `int(ceil(n / 3.0))`, where an error in the last place would become one of a whole unit.
+
+
+def whole(cx: Context, value: ir.Expression, rounding: str = "trunc") -> ir.Expression | None:
+    """The integer that "trunc", "floor" or "ceil" makes of a quotient of integers. None if float is to stand in."""
+    if (found := _quotient(value)) is None:
+        _refuse_if_integers(cx, value)
+        return None
+    number, divisor = found[0], ir.Literal(found[0].type, found[1])
+    if divisor.value == 1:
+        return number
+    if rounding == "trunc":
+        return ir.Operator(number.type, (number, divisor), "/")
+    return cx.call(f"{rounding}_quotient", number, divisor)
+
+
+def compared(
+    cx: Context, symbol: str, left: ir.Expression, right: ir.Expression
+) -> tuple[ir.Expression, ir.Expression]:
+    """Operands that compare as these do in double, but without doubles wherever that can be exact."""
+    if constants.known(left) is not None:
+        return (
+            (left, right) if constants.known(right) is not None else compared(cx, _MIRRORED[symbol], right, left)[::-1]
+        )
+    first, second, bound = _quotient(left), _quotient(right), constants.known(right)
+    if first and second:
+        return _times(first[0], second[1]), _times(second[0], first[1])
+    if first and bound is not None and abs(bound) < 2**32:
+        limit = Fraction(bound) * first[1]
+        if limit.denominator == 1 or (first[1] == 1 and symbol not in ("==", "!=")):
+            number = math.ceil(limit) if symbol in ("<", ">=") else math.floor(limit)
+            is_small = first[0].type is I32 and abs(number) < 2**31
+            return first[0], ir.Literal(I32 if is_small else I64, number)
+    if left.type in (F32, F16, BF16) and bound is not None and abs(bound) >= 2**-126:
+        return left, ir.Literal(F32, _threshold(symbol, bound))
+    _refuse_if_integers(cx, left, right)
+    return left, right
+
+
+def _threshold(symbol: str, bound: float) -> float:
+    """The float with which every float compares as it does with the double."""
+    nearest = constants.literal(F32, bound).value
+    if nearest == bound:
+        return nearest
+    if symbol in ("==", "!="):
+        return math.nan
+    is_up = symbol in ("<", ">=")
+    return (
+        nearest
+        if (nearest > bound) == is_up
+        else float(np.nextafter(np.float32(nearest), np.float32(math.inf if is_up else -math.inf)))
+    )
+
+
+def _times(number: ir.Expression, factor: int) -> ir.Expression:
+    wide = ir.Convert(I64, (number,))
+    return wide if factor == 1 else ir.Operator(I64, (wide, ir.Literal(I64, factor)), "*")
+
+
+def _quotient(value: ir.Expression) -> tuple[ir.Expression, int] | None:
+    """As a run-time integer over a constant one: `n`, `n / 3.0` or `n * 0.25`."""
+    if isinstance(value, ir.Convert) and value.type is STRAY_DOUBLE:
+        value = value.operands[0]
+    if isinstance(value.type, Scalar) and value.type.is_integer and value.type.bits <= 32:
+        held = U32 if value.type is U32 else I32
+        return (
+            None if isinstance(value, ir.Literal) else (value if value.type is held else ir.Convert(held, (value,)), 1)
+        )
+    if not (isinstance(value, ir.Operator) and value.type is STRAY_DOUBLE and value.symbol in "*/"):
+        return None
+    first, second = value.operands
+    first, second = (second, first) if value.symbol == "*" and isinstance(first, ir.Literal) else (first, second)
+    inner, factor = _quotient(first), constants.known(second)
+    if inner is None or inner[1] != 1 or not factor or not math.isfinite(factor):
+        return None
+    divisor = Fraction(factor) ** (1 if value.symbol == "/" else -1)
+    return (inner[0], int(divisor)) if divisor.denominator == 1 and 0 < divisor < 2**20 else None
+
+
+def _refuse_if_integers(cx: Context, *values: ir.Expression) -> None:
+    """As in `int(log10(n))`, where an error in the last place would become one of a whole unit."""
+    is_float = any(each.type in (F32, F16, BF16) for each in values)
+    if not is_float and set[str]().union(*(_sources(cx, each) for each in values)) == {"integer"}:
         raise cx.fail("WGSL has no double, and this arithmetic on integers may not be exact in float; use float or int")
 
 

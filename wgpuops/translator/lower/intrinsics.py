@@ -5,7 +5,7 @@ from functools import reduce
 
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.front import syntax
-from wgpuops.translator.lower import arithmetic, constants, memory, pointers, regions, resolve, vectors, words
+from wgpuops.translator.lower import arithmetic, constants, doubles, memory, pointers, regions, resolve, vectors, words
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.scopes import Entity, Match, NotYetKnown
 from wgpuops.translator.lower.values import NOTHING, Address, Raw, Texture, Value
@@ -187,6 +187,11 @@ def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Valu
         return constants.literal(BOOL, region is not None and region.variable.space == "workgroup")
     if name == "byte_offset":
         return pointers.byte_offset(cx, pointers.convert(cx, arguments[0], pointers.ANY))
+    if name in ("trunc", "floor", "ceil"):  # of one of CUDA's doubles
+        value = arithmetic.convert(cx, memory.read(cx, arguments[0]), types.STRAY_DOUBLE)
+        if (number := constants.known(value)) is not None:
+            return constants.fold_call(name, types.STRAY_DOUBLE, [number]) or value
+        return arithmetic.convert(cx, doubles.whole(cx, value, name) or cx.call(name, value), types.STRAY_DOUBLE)
     if name == "is_known":
         return constants.literal(BOOL, constants.known(memory.read(cx, arguments[0])) is not None)
     if given and resolve.is_dependent(given[0]):

@@ -248,7 +248,8 @@ class _Keeper:
 
     def _is_residual(self, a: ir.Expression, b: ir.Expression, c: ir.Expression) -> bool:
         """Whether it is `fma(a, b, -(a * b))`, which is 0 on a device that does not fuse."""
-        products = (ir.Operator(c.type, pair, "*") for pair in ((a, b), (b, a)))
+        products: list[ir.Expression] = [ir.Operator(c.type, pair, "*") for pair in ((a, b), (b, a))]
+        products += [ir.Call(c.type, (each,), "as_computed") for each in products]
         return any((each, -1) in self._sum(c, _REACH) for each in products)
 
     def _exact_residual(self, a: ir.Expression, b: ir.Expression, c: ir.Expression) -> ir.Expression:
