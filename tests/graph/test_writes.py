@@ -232,3 +232,20 @@ def test_views_of_a_constant_result_share_storage_and_not_the_constant():
     whole, part = compiled()
     part += 1
     assert (whole.tolist(), compiled()[0].tolist()) == ([1, 3], [1, 2])
+
+
+def test_a_long_call_with_state_may_be_fed_its_own_results_without_waiting():
+    total = wo.zeros(4)
+
+    @wo.compile
+    def step(x):
+        for _ in range(40):
+            x = wo.cumsum(x) * 0 + x + 1
+        total[...] += x
+        return x
+
+    results = [wo.zeros(4)]
+    for _ in range(5):
+        results.append(step(results[-1]))
+    assert [each.tolist()[0] for each in results] == [0, 40, 80, 120, 160, 200]
+    assert total.tolist() == [600] * 4

@@ -278,12 +278,22 @@ class Gpu:
         descriptor = ffi.new("WGPUBindGroupDescriptor *", (_NULL, (_NULL, 0), layout, len(ranges), entries))
         return self.checked(_created, "BindGroup", self._device, descriptor)
 
-    def encode(self, commands: Sequence[Command], copies: Sequence[Copy] = (), clock: "Clock | None" = None) -> Handle:
-        """A command buffer that runs the commands in order, then the copies. It can be submitted once."""
-        return self.checked(self._encode, commands, copies, clock)
+    def encode(
+        self,
+        commands: Sequence[Command],
+        copies: Sequence[Copy] = (),
+        clock: "Clock | None" = None,
+        first: Sequence[Copy] = (),
+    ) -> Handle:
+        """A command buffer that runs the `first` copies, the commands, then the others. It can be submitted once."""
+        return self.checked(self._encode, commands, copies, clock, first)
 
-    def _encode(self, commands: Sequence[Command], copies: Sequence[Copy], clock: "Clock | None") -> Handle:
+    def _encode(
+        self, commands: Sequence[Command], copies: Sequence[Copy], clock: "Clock | None", first: Sequence[Copy]
+    ) -> Handle:
         encoder = on_drop(lib.wgpuDeviceCreateCommandEncoder(self._device, _NULL), lib.wgpuCommandEncoderRelease)
+        for each in first:
+            lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, *each)
         if commands:
             descriptor = clock.pass_descriptor if clock else _NULL
             pass_ = on_drop(

@@ -140,17 +140,19 @@ class Replay:
             for own, each in pairs
             if type(each) is Storage
         ]
-        if copies or stream.commands or stream.abandoned:
-            stream.flush(copies)
+        encoded, storages, readbacks = self._next[0]
+        # Commands that are yet to be encoded take the copies along.
+        early = [] if encoded is None else copies
+        if early or stream.commands or stream.abandoned:
+            stream.flush(early)
         for own, each in pairs:
             if type(each) is not Storage:
                 stream.write(own.buffer, as_bytes(each))
-        encoded, storages, readbacks = self._next[0]
         if encoded is None:
             self._next.clear()
             for storage in (*self._state, *written):
                 storage.changed()
-            submission = stream.submit_in_parts(self._commands, stream.copies_for(readbacks))
+            submission = stream.submit_in_parts(self._commands, copies, readbacks)
         else:
             submission = stream.submit(encoded, self._next)
         stream.expect(readbacks, submission)

@@ -19,7 +19,7 @@ BATCH_WORK = 1 << 32
 # Each submission leaves the GPU idle for some 10 us, so one that follows another this soon waits for twice the work.
 STILL_BUSY_SECONDS = 0.002
 # An idle GPU is given this many commands to start on, and then each time half as many more while it runs those.
-FIRST_PART_COMMANDS = 24
+FIRST_PART_COMMANDS, LONGEST_PART_COMMANDS = 24, 128
 # Bounds the memory that unfinished work holds, and how long Ctrl-C takes to act.
 MAX_IN_FLIGHT = 32
 # A submission counts once more for each this many bytes that it uploads.
@@ -50,6 +50,7 @@ class Stream:
         self._work = self._last_work = 0
         self._last_submitted = 0.0
         self._written = 0
+        self._last_readback: Staging | None = None
         self._in_flight: deque[int] = deque()
         self._stagings: defaultdict[int, deque[Handle]] = defaultdict(lambda: deque(maxlen=IDLE_STAGINGS))
         # Held here too, for the reason given at Pool.owned.
@@ -105,13 +106,16 @@ class Stream:
             self.gpu.wait(self._in_flight.popleft())
         return submission
 
-    def submit_in_parts(self, commands: Sequence[Command], copies: Sequence[Copy]) -> int:
+    def submit_in_parts(self, commands: Sequence[Command], first: Sequence[Copy], readbacks: Readbacks) -> int:
         """Encode all but the first part while the GPU works. No batch may be waiting."""
-        start, count = 0, FIRST_PART_COMMANDS
+        # A caller who has not waited for the last call is running ahead, and gains more from fewer submissions.
+        is_ahead = self._last_readback is not None and self._last_readback.is_awaited
+        self._last_readback = readbacks[-1][1] if readbacks else None
+        start, count = 0, LONGEST_PART_COMMANDS if is_ahead else FIRST_PART_COMMANDS
         while len(commands) - start >= 2 * count:
-            self.submit(self.gpu.encode(commands[start : start + count]), [])
-            start, count = start + count, count * 3 // 2
-        return self.submit(self.gpu.encode(commands[start:], copies), [])
+            self.submit(self.gpu.encode(commands[start : start + count], first=first), [])
+            start, count, first = start + count, min(count * 3 // 2, LONGEST_PART_COMMANDS), ()
+        return self.submit(self.gpu.encode(commands[start:], self.copies_for(readbacks), first=first), [])
 
     def _submit_batch(self, copies: Sequence[Copy] = ()) -> int:
         submission = self.submit(self.gpu.encode(self.commands, copies), self.commands)
@@ -171,6 +175,7 @@ class Stream:
     def drop_stagings(self) -> None:
         self._take_back_stagings()
         self._uploads.clear()
+        self._last_readback = None
         for idle in self._stagings.values():
             idle.clear()
 
