@@ -34,7 +34,7 @@ export async function load(options) {
 }"""
 
 
-def write_model(folder):
+def write_model(folder, seed):
     """Its words are bytes, and markup that names their ids."""
     tokenizers = require_module("tokenizers")
     words = [*MARKERS, *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
@@ -43,13 +43,13 @@ def write_model(folder):
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
     tokenizer.add_special_tokens(MARKERS)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     weights = {name: rng.normal(len(size) == 1, 0.2, size).astype(np.float32) for name, _, size in tensors(SHAPE)}
     # It never says a lone byte, and now and then ends its answer.
     head = rng.normal(size=(SHAPE.vocabulary, SHAPE.width)).astype(np.float32)
     head[3:259] = 0
     head[2] *= 1.3
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text("{}")
     (folder / "config.json").write_text(json.dumps(CONFIG))
@@ -66,14 +66,22 @@ def answers_in_python(folder):
         yield conversation.tokenizer.decode(tokens), len(conversation.tokens)
 
 
+def write_suitable_model(folder):
+    """One that ends its first answer soon, and fills the context with its second. Returns both."""
+    for seed in range(50):
+        write_model(folder, seed)
+        answers = answers_in_python(folder)
+        first, used = next(answers)
+        if first.count("<i>") > 3 and used < CONTEXT - 40 and (second := next(answers))[1] > CONTEXT:
+            return first, used, second[0]
+    pytest.fail("no seed gives such a model")
+
+
 def test_a_conversation(page, tmp_path):
     require_program("npm")
-    write_model(folder := tmp_path / "a model")
+    first, used, second = write_suitable_model(folder := tmp_path / "a model")
     options = "--model", folder, "--context", str(CONTEXT), "--temperature", "0"
     subprocess.run([sys.executable, ROOT / "examples/browser_chat.py", tmp_path / "site", *options], check=True)
-    (first, used), (second, all_used) = answers_in_python(folder)
-    assert first.count("<i>") > 3
-    assert all_used > CONTEXT
 
     message, status, answers = page.get_by_label("Message"), page.get_by_role("status"), page.locator(".answer")
 

@@ -77,6 +77,19 @@ def test_a_roomy_gpu_gets_subgroups_and_the_rest_do_without(page, tmp_path, vend
     page.problems.clear()
 
 
+def test_nvidia_alone_gets_the_largest_tiles(page, tmp_path):
+    a, b = sample((2048, 256)), sample((256, 2048))
+    site = wo.export(lambda a: wo.matmul(a, b), a, path=tmp_path / "site", demo=False)
+    vendors = [build.get("needs", {}).get("vendors") for build in read_plan(site)["builds"]]
+    assert vendors == [["nvidia"], ["amd", "apple", "nvidia"], None]
+    body = "return model.shaders.some(({ source }) => source.includes('TILE = vec2(128u, 128u)'));"
+    for vendor in ("amd", "nvidia"):
+        pose_as(page, vendor)
+        page.goto("site/package.json")
+        assert with_model(page, body) == (vendor == "nvidia")
+    page.problems.clear()
+
+
 @pytest.mark.parametrize("width", [4, 8])
 def test_a_translated_kernel_gets_native_subgroups_of_just_its_width(page, tmp_path, width):
     source = f"""__attribute__((intel_reqd_sub_group_size({width}))) __kernel void total(__global float* x) {{
