@@ -1,4 +1,4 @@
-"""Neural-network ops in WGSL for any GPU, a translator for Metal, OpenCL and GLSL kernels, and browser export."""
+"""Neural-network ops in WGSL for any GPU, a translator for CUDA, Metal, OpenCL and GLSL, and browser export."""
 
 import importlib
 from contextlib import suppress
