@@ -29,9 +29,9 @@ def convert(cx: Context, value: ir.Expression, target: Type) -> ir.Expression:
         return vectors.splat(cx, convert(cx, value, scalar), target.width)
     if source is None or scalar is None or types.with_scalar(value.type, scalar) != target:
         raise cx.mismatch(f"cannot convert {value.type} to {target}")
-    if source is types.STRAY_DOUBLE and scalar.is_integer and constants.known(value) is None:
-        if (exact := doubles.whole(cx, value)) is not None:
-            return convert(cx, exact, target)
+    is_made_whole = source is types.STRAY_DOUBLE and scalar.is_integer and constants.known(value) is None
+    if is_made_whole and (exact := doubles.whole(cx, value)) is not None:
+        return convert(cx, exact, target)
     if source.kind == "float" and scalar.is_integer and cx.dialect.saturates:
         return _saturated(cx, value, scalar)
     if (known := constants.known_lanes(value)) is not None:
