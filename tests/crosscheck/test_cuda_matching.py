@@ -93,6 +93,45 @@ def test_the_effect_of_doubles_is_shown(file, match):
     assert status == 1 and "The cause is double arithmetic" in printed
 
 
+def test_indices_that_are_stored_as_floats_must_be_equal(gpu, file):
+    file.write_text("""__global__ void k(float2* best, float* tiny) {
+        int t = threadIdx.x;
+        best[t] = make_float2(tiny[t], __int_as_float(t * 77 - 154));
+        tiny[t] = t < 4 ? 0.5f : expf(-90 - tiny[t]);
+    }""")
+    arguments = np.zeros(16, np.float32), np.arange(8, dtype=np.float32)
+    assert_matches_original(file, "k", *arguments, grid=8)
+    for right, wrong in (("154", "77"), ("77", "0")):
+        with pytest.raises(AssertionError, match=r"(?s)does not match the original.*the bits of"):
+            assert_matches_original(
+                file, "k", *arguments, grid=8, wgsl=wo.translate(file)["k"].wgsl.replace(right, wrong)
+            )
+
+
+def test_an_fma_that_rounds_twice_is_not_blamed_on_the_original(gpu, file):
+    file.write_text(
+        "__global__ void k(float* x, const float* y) { int t = threadIdx.x; x[t] = fmaf(x[t], x[t], y[t]); }"
+    )
+    x = np.random.default_rng(0).uniform(1, 2, 64).astype(np.float32)
+    unfused = wo.translate(file)["k"].wgsl.replace("fma(", "twice_fma(")
+    unfused += """fn twice_fma(a: f32, b: f32, c: f32) -> f32 {
+        return bitcast<f32>(bitcast<u32>(a * b) ^ u32(a > 9.0)) + c;
+    }"""
+    with pytest.raises(AssertionError, match=r"(?s)does not match the original.*The cause is fma"):
+        assert_matches_original(file, "k", x, -x * x, grid=64, wgsl=unfused)
+
+
+def test_both_sides_saturate(gpu, file):
+    file.write_text("""__global__ void k(int* out, const float* x) {
+        int t = threadIdx.x, *own = out + 5 * t;
+        own[0] = x[t]; own[1] = (unsigned)x[t]; own[2] = __vabsss4(0x80ff017f + t); own[3] = __vnegss2(0x80000001 + t);
+        own[4] = __fmaf_ieee_rn(t, 2, 1);
+    }""")
+    x = np.float32([3e9, -3e9, np.nan, -1])
+    out = assert_matches_original(file, "k", np.zeros((4, 5), np.int32), x, grid=4)["out"]
+    assert out[:, 0].tolist() == [2**31 - 1, -(2**31), 0, -1] and out[0, 2:4].tolist() == [0x7F01017F, 0x7FFFFFFF]
+
+
 def test_made_up_launches_keep_to_the_axes_that_the_kernel_reads(gpu, file, match):
     assert_matches_on_made_up_inputs(file, "in_place")
     assert ": match (" in match(file, "in_place")[1]

@@ -64,6 +64,11 @@ def test_host_code_and_missing_headers_are_passed_over(tmp_path, name, encoding,
     assert out.tolist() == [1, 7, 13, 19]
 
 
+UNDER = "\n#if TILE\n%s\n#endif"
+GENERAL = "template <class T> __device__ int f(T) { return 1; }"
+CLASS = "template <class T> struct S { __device__ int f() { return 1; } };"
+
+
 @pytest.mark.parametrize(
     ("before", "value"),
     [
@@ -73,6 +78,18 @@ def test_host_code_and_missing_headers_are_passed_over(tmp_path, name, encoding,
         ("#define N 1\n#ifdef TILE\n#undef N\n#define N 2\n#endif\n#define M (N + 1)", "M"),
         ("__device__ int f() { int v = 1;\n#ifdef TILE\nv = 2;\n#endif\nreturn v; }", "f()"),
         ("struct S { int a;\n#ifdef TILE\nint b;\n#endif\n};", "sizeof(S)"),
+        (f"__device__ int f(float) {{ return 1; }}{UNDER % '__device__ int f(int) { return 2; }'}", "f(1)"),
+        (f"{GENERAL}{UNDER % 'template <> __device__ int f<int>(int) { return 2; }'}", "f(1)"),
+        (f"{GENERAL}\n#ifndef TILE\ntemplate <> __device__ int f<int>(int) {{ return 2; }}\n#endif", "f(1)"),
+        (GENERAL + UNDER % "#define OWN(T) __device__ int f(T) { return 2; }\nOWN(int)", "f(1)"),
+        (f"namespace n {{ {GENERAL} }}{UNDER % 'namespace n { __device__ int f(int) { return 2; } }'}", "n::f(1)"),
+        (f"namespace n {{ {GENERAL} }}{UNDER % 'template <> __device__ int n::f(int) { return 2; }'}", "n::f(1)"),
+        (f"{CLASS}{UNDER % 'template <> struct S<int> { __device__ int f() { return 2; } };'}", "S<int>().f()"),
+        (f"{CLASS}{UNDER % 'template <> __device__ int S<int>::f() { return 2; }'}", "S<int>().f()"),
+        (UNDER % "__device__ int max(short, short) { return 2; }", "max(short(1), short(1))"),
+        (f"enum E {{ A }};{UNDER % '__device__ int operator+(E, E) { return 2; }'}", "A + A"),
+        (f"{GENERAL} namespace n {{ __device__ int f(int) {{ return 2; }} }}{UNDER % 'using namespace n;'}", "f(1)"),
+        (f"{GENERAL} namespace n {{ __device__ int f(int) {{ return 2; }} }}{UNDER % 'using n::f;'}", "f(1)"),
         ("#ifdef TILE\n#define MORE + 1\n#else\n#define MORE\n#endif", "1 MORE"),
     ],
 )
@@ -84,6 +101,18 @@ def test_what_a_missing_header_may_define_is_never_guessed(before, value):
     assert list(translation.kernels) == ["unaffected"]
     assert re.search("'TILE'.*config.h", translation.failures["k"].reason)
     assert ints(source, defines={"TILE": 16})[0] > 0
+
+
+def test_a_skipped_header_or_kernel_may_be_the_one_that_is_meant(tmp_path):
+    (tmp_path / "fast.h").write_text('#pragma once\n#include "fast.h"\n__device__ int f(int) { return 2; }')
+    source = f"""#include "config.h"\n{GENERAL}{UNDER % '#include "fast.h"'}
+        __global__ void k(int *out) {{ *out = f(1); }}
+        template <int N> __global__ void set(int *out) {{ *out = 1; }}
+        {UNDER % "template <> __global__ void set<4>(int *out) { *out = 2; }"}"""
+    for name in ("k", "set<4>"):
+        with pytest.raises(wo.TranslationError, match=r"'TILE'.*config.h"):
+            kernel(source, name, include_dirs=[tmp_path])
+        assert [ints(source, name=name, include_dirs=[tmp_path], defines={"TILE": x}) for x in (0, 1)] == [[1], [2]]
 
 
 def test_include_guards_and_standard_headers_leave_no_doubt():
@@ -280,6 +309,7 @@ def test_comparisons_with_doubles_and_quotients_of_integers_are_exact():
         "(unsigned)n < 3e9": n.view(np.uint32) < 3e9,
         "n / 2.0 > n - 3": wide / 2 > n - np.int32(3),
         "n / 4.0 == 1.5": wide / 4 == 1.5,
+        "(n | 1700000000) - 1.7e9": ((n | 1700000000) - 1.7e9).clip(-(2**31)),
         "n * 0.5": np.trunc(wide / 2),
         "ceil(n / 32.0)": np.ceil(wide / 32),
         "floor(n / 3.0)": np.floor(wide / 3),
@@ -298,6 +328,61 @@ def test_comparisons_with_doubles_and_quotients_of_integers_are_exact():
     source = f"__global__ void k(int *out, int *ns, float *xs) {{ int t = threadIdx.x, n = ns[t]; float x = xs[t]; {stores} }}"  # noqa: E501
     kernel(source)(out := np.zeros((len(expected), 10), np.int32), n, x, grid=10)
     assert [name for row, (name, value) in zip(out, expected.items(), strict=True) if (row != value).any()] == []
+
+
+def test_a_large_constant_cancels_an_integer_exactly():
+    source = """__global__ void k(float *x) {
+        int t = threadIdx.x + 1700000000;
+        x[t - 1700000000] = t - 1.7e9; x[threadIdx.x + 3] = 1700000000.25 - t; x[threadIdx.x + 6] = -1699999999.5 + t;
+    }"""
+    kernel(source)(x := np.zeros(9, np.float32), grid=3)
+    assert x.tolist() == [0, 1, 2, 0.25, -0.75, -1.75, 0.5, 1.5, 2.5]
+
+
+WARPS = """namespace cg = cooperative_groups;
+    __device__ int swapped(int v, unsigned mask = ~0u) { return __shfl_xor_sync(mask, v, 1); }
+    __device__ int count() { unsigned mask = __activemask(); return __popc(__ballot_sync(mask, 1)); }
+    __global__ void k(int *out) {
+        int t = blockIdx.x * blockDim.x + threadIdx.x, lane = t %% 32, warp = t / warpSize;
+        auto tile = cg::tiled_partition<16>(cg::this_thread_block());
+        %s
+    }"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if (lane < 16) out[t] = __shfl_sync(~0u, t, 20); else out[t] = __shfl_sync(0xffffffff, -t, 0);",
+        "out[t] = t & 1 ? swapped(t) : swapped(-t);",
+        "unsigned all = __activemask(); if (out[t]) out[t] = swapped(1, all); else out[t] = swapped(2, all);",
+        "if (t % 2) { out[t] = __any_sync(-1, t); return; } out[t] = __any_sync(-1, 0);",
+        "if (lane == 0) { out[0] = 1; __syncwarp(); } else { __syncwarp(); out[t] = out[0]; }",
+        "if (lane < 5) out[t] = swapped(1); if (lane >= 5) out[t] = swapped(2);",
+        "switch (t & 1) { case 0: out[t] = swapped(1); break; default: out[t] = swapped(2); }",
+        "bool odd = false; if (t & 1) odd = true; if (odd) out[t] = swapped(1); else out[t] = swapped(2);",
+        "if (lane < 8) out[t] = tile.shfl(t, 9); else out[t] = tile.shfl(t, 0);",
+        "if (t & 1) out[t] = __reduce_add_sync(~0u, 1); else out[t] = __reduce_add_sync(~0u, 2);",
+    ],
+)
+def test_lanes_that_would_meet_across_branches_are_refused(body):
+    with pytest.raises(wo.TranslationError, match="for others in another branch"):
+        kernel(WARPS % body)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("if (warp == 0) out[t] = swapped(t); else out[t] = swapped(-t);", lambda t: (t ^ 1) * (1 if t < 32 else -1)),
+        ("if (t >= 32) { out[t] = swapped(t); return; } out[t] = swapped(7);", lambda t: t ^ 1 if t >= 32 else 7),
+        ("out[t] = lane < 4 ? swapped(t, 15) : swapped(7, ~15u);", lambda t: t ^ 1 if t % 32 < 4 else 7),
+        ("out[t] = lane < 5 ? count() : -count();", lambda t: 5 if t % 32 < 5 else -27),
+        ("out[t] = lane < 16 ? tile.shfl(t, 0) : tile.shfl(7, 0);", lambda t: t & 32 if t % 32 < 16 else 7),
+        ("out[t] = __any_sync(~0u, t == 3) ? swapped(t) : swapped(7);", lambda t: t ^ 1 if t < 32 else 7),
+        ("out[t] = __shfl_sync(~0u, t, 0) ? swapped(7) : swapped(t);", lambda t: t ^ 1 if t < 32 else 7),
+    ],
+)
+def test_branches_that_keep_a_masks_lanes_together_may_each_shuffle(body, expected):
+    assert ints(WARPS % body, count=64) == [expected(t) for t in range(64)]
 
 
 def test_a_warp_that_counts_on_volatile_runs_in_lockstep():

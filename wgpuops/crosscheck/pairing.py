@@ -26,6 +26,8 @@ from wgpuops.translator.sources import Source
 _SENTINEL = 1e30
 # Two steps in the last bit, as for float16.
 _BFLOAT_TOLERANCE = 1.6e-2
+# The bits of the smallest normal float32, and a size that is close to it.
+_FIRST_NORMAL, _NEARLY_UNDERFLOWS = 1 << 23, 2.0**-100
 
 # Each array argument as a run left it, by its position.
 Arrays = Mapping[int, NDArray[Any]]
@@ -244,7 +246,8 @@ def difference(
     limit = tolerance if is_float and tolerance is not None else reference.tolerance(actual.dtype)
     with np.errstate(all="ignore"):
         unequal = (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
-        if not unequal.any():
+        other_integers = _other_integers(before, actual, expected, terms)
+        if not (unequal | other_integers).any():
             return Difference(0.0, limit, f"{name} is equal", np.broadcast_to(0.0, actual.shape))
         wanted = expected.astype(np.float64)
         results = np.abs(wanted[(expected != before) & (expected != 0)])
@@ -254,15 +257,44 @@ def difference(
         least = np.maximum(least, float(np.finfo(actual.dtype).tiny) if is_float else 1.0)
         errors = np.abs(actual - wanted) / np.maximum(np.abs(wanted), least)
     errors = np.where(unequal, np.where(np.isnan(errors) | (errors == 0), np.inf, errors), 0.0)
+    errors = np.where(other_integers, np.inf, errors)
     worst = tuple(map(int, np.unravel_index(np.argmax(errors), errors.shape)))
+    is_integer = bool(np.broadcast_to(other_integers, errors.shape)[worst])
+    ours, theirs = (
+        f"the bits of {x.view(np.int32)[worst]}" if is_integer else str(x[worst]) for x in (actual, expected)
+    )
     return Difference(
         float(errors[worst]),
         limit,
         f"{name}: {np.count_nonzero(errors > limit)} of {errors.size} values differ; at {list(worst)} the translation "
-        f"gives {actual[worst]!s} and the original {expected[worst]!s} "
+        f"gives {ours} and the original {theirs} "
         f"(error {errors[worst]:.2g}, tolerance {limit:g})",
         errors,
     )
+
+
+def _other_integers(
+    before: NDArray[Any], actual: NDArray[Any], expected: NDArray[Any], terms: ArrayLike
+) -> NDArray[np.bool_] | bool:
+    """Where small integers that are stored as floats' bits differ. They look like subnormal numbers, or NaNs.
+
+    Results that underflow look alike, and a device may flush those. But they move with the inputs, or have neighbours
+    that are only just normal.
+    """
+    if not before.dtype == actual.dtype == expected.dtype == np.float32:
+        return False
+    bits, sizes = expected.view(np.int32), np.abs(expected.astype(np.float64))
+    is_written = bits != before.view(np.int32)
+    is_positive = is_written & (bits > 0) & (bits < _FIRST_NORMAL)
+    if not is_positive.any() or (is_written & (sizes >= 2.0**-126) & (sizes < _NEARLY_UNDERFLOWS)).any():
+        return False
+    if np.mean(np.broadcast_to(terms, bits.shape)[is_positive] > 0) > 0.5:
+        return False
+    ours = actual.view(np.int32)
+    # The NaNs that arithmetic makes lie outside this range.
+    is_small, is_ours_small = ((each > -_FIRST_NORMAL // 2) & (each < _FIRST_NORMAL) for each in (bits, ours))
+    differs: NDArray[np.bool_] = (ours != bits) & ((is_small & is_ours_small) | is_positive)
+    return differs
 
 
 def _plain(argument: Argument, value: Any, where: str) -> Any:

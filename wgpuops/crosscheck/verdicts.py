@@ -32,7 +32,13 @@ _FROM_DOUBLES = (
     "The cause is double arithmetic, which WGSL does in float: with 0.5f in place of each number such as 0.5, "
     "the original gives what the translation gives."
 )
+_FROM_FMA = (
+    "The cause is fma, which WGSL lets a device round twice, as this one does: with its products rounded too, "
+    "the original gives what the translation gives."
+)
+_MAY_BE_FMA = "; the cause may be fma, which WGSL lets a device round twice"
 _CONFIRMATIONS = 3
+_TINY = 2.0**-149
 # Bytes may stand for anything, so their last bits can explain only an error below this.
 _SMALL_ERROR = 1e-3
 # The width of subgroups in a translation from GLSL.
@@ -53,8 +59,8 @@ class Verdict(NamedTuple):
     """How they were made up, if they were."""
     effect_of_doubles: float | None = None
     """For CUDA with numbers such as 0.5, the largest error that making them floats causes in the original itself."""
-    is_from_doubles: bool = False
-    """A mismatch that goes away if the original has floats too."""
+    cause: str = ""
+    """For a mismatch that goes away if the original computes as WGSL does, a sentence that says so."""
 
     @property
     def faults(self) -> list[str]:
@@ -119,11 +125,14 @@ def judge(
     if width not in (0, _TRANSLATED_WIDTH) and not agrees_at(_TRANSLATED_WIDTH) and agrees_at(width) is not False:
         detail = f"depends on the width of subgroups, which is {width} on its driver and {_TRANSLATED_WIDTH} in WGSL"
         return verdict._replace(status="undefined", detail=detail)
-    if in_floats and all(each.ok for each in call.differences(actual, in_floats, tolerance, terms)):
-        return verdict._replace(status="mismatch", detail=verdict.faults[0], is_from_doubles=True)
+    has_fma = "fma(" in (call.pair.port or call.pair.kernel).wgsl
+    unfused = run(call, "unfused") if has_fma and call.pair.program.language == "cuda" else None
+    for changed, cause in ((in_floats, _FROM_DOUBLES), (unfused, _FROM_FMA)):
+        if changed and all(each.ok for each in call.differences(actual, changed, tolerance, terms)):
+            return verdict._replace(status="mismatch", detail=verdict.faults[0], cause=cause)
     reach = reach_of_rounding(call, run, untyped_too=(verdict.error or 0) < _SMALL_ERROR)
     if _is_within(reach, verdict, gaps_between(call, actual, original.arrays)):
-        return verdict._replace(status="undefined", detail=_SENSITIVE)
+        return verdict._replace(status="undefined", detail=_SENSITIVE + _MAY_BE_FMA * has_fma)
     return verdict._replace(status="mismatch", detail=verdict.faults[0], may_race=finding is None and call.threads > 1)
 
 
@@ -162,6 +171,8 @@ def _compared(
     found, terms = call.differences(actual, original.arrays, tolerance), None
     if not all(each.ok for each in found):
         terms = term_sizes(call, run, results)
+        if results is actual:  # A zero of the translation's may be a tiny result that its device flushed.
+            terms = [x + _TINY * (at.values == 0) for x, at in zip(terms, call.fields(actual), strict=True)]
         found = call.differences(actual, original.arrays, tolerance, terms)
     return Verdict("match", "", original.backend, found), terms
 
@@ -204,8 +215,8 @@ def explain(name: str, device: str, verdict: Verdict) -> str:
         lines += [f"So the original ({verdict.backend}) cannot judge the translation on these inputs."]
     elif verdict.status == "mismatch":
         lines = [f"{name} on {device} does not match the original ({verdict.backend})", *verdict.faults]
-        if verdict.is_from_doubles:
-            lines += [_FROM_DOUBLES]
+        if verdict.cause:
+            lines += [verdict.cause]
         elif "recorded" not in (verdict.backend or ""):
             lines += ["The original agrees with itself when its threads' order and its unwritten memory change."]
         if verdict.may_race and (verdict.backend or "").startswith("OpenCL"):

@@ -176,6 +176,16 @@ class Barrier(Statement):
 
 
 @dataclass(eq=False)
+class Meeting(Statement):
+    """Marks a warp function, for passes/meetings.py, which removes it. Values: the mask."""
+
+    at: Token = field(kw_only=True)
+    # Only calls of one kind meet, and values pass only within each run of `width` lanes.
+    kind: str = field(kw_only=True)
+    width: int = field(kw_only=True)
+
+
+@dataclass(eq=False)
 class Function:
     name: str
     result: Type

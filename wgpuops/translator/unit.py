@@ -27,6 +27,7 @@ from wgpuops.translator.passes.barriers import make_uniform
 from wgpuops.translator.passes.chains import cut_chains
 from wgpuops.translator.passes.fences import place_fences
 from wgpuops.translator.passes.floats import keep_floats
+from wgpuops.translator.passes.meetings import check_meetings
 from wgpuops.translator.passes.tidy import tidy
 from wgpuops.translator.passes.widths import hold_longs
 from wgpuops.translator.printer import print_module
@@ -165,7 +166,9 @@ class Unit:
                 if token.text in dialects.OPERATOR_WORDS:
                     token.kind, token.text = "symbol", dialects.OPERATOR_WORDS[token.text]
             tokens = numbered(preprocessor.tokens, source)
-            declarations = Parser(tokens, self.dialect, own_names).declarations()
+            parser = Parser(tokens, self.dialect, own_names)
+            parser.left_out = preprocessor.left_out()
+            declarations = parser.declarations()
         if self.dialect.has_host_code:
             declarations = host.device_code(declarations, names.kinds, host.Uses(tokens, self.dialect.qualifiers))
             kernel_names.name_kernels(declarations, tokens)
@@ -241,6 +244,7 @@ class Unit:
         with _LOCK, _deep_stack(kernel.declaration.at), self._missing.blamed():
             lowering = entry.lower(request)
             module = lowering.module()
+            check_meetings(module)
             for function in module.functions:
                 cut_chains(function.body)
             make_uniform(module)

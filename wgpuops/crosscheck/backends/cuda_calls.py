@@ -62,6 +62,8 @@ class Memory(Protocol):
 
 
 def spelt_for(call: Call, words: Iterable[str]) -> list[str]:
+    if call.probe == "unfused":
+        return ["shim_unfused" if word in ("fma", "fmaf", "__fmaf_rn", "__fmaf_ieee_rn") else word for word in words]
     if call.probe != "floats":
         return list(words)
     return [f"{word}f" if is_double(word) else word for word in words]

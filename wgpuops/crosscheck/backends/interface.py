@@ -20,9 +20,10 @@ Extent = tuple[int, int, int]
 #   surroundings: other bytes lie around the arrays.
 #   conversions: a negative float becomes another unsigned integer.
 #   watch: a tool looks for races and undefined operations, and reports in `Outcome.finding`.
-# The last does change results, as the translation of CUDA does.
+# The last two do change results, as the translation of CUDA may.
 #   floats: every number that is written as a double is a float.
-Probe = Literal["order", "memory", "surroundings", "conversions", "watch", "floats"]
+#   unfused: `fma` rounds its product.
+Probe = Literal["order", "memory", "surroundings", "conversions", "watch", "floats", "unfused"]
 
 HUNG = "it did not finish in time"
 _MACRO_HEAD = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)

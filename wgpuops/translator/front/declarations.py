@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from types import MappingProxyType
 
 from wgpuops.translator import dialects
 from wgpuops.translator.errors import TranslationError
-from wgpuops.translator.front import host, syntax
+from wgpuops.translator.front import headers, host, syntax
 from wgpuops.translator.front.expressions import ExpressionParser
 from wgpuops.translator.front.syntax import Declaration, Expression, TypeSyntax
-from wgpuops.translator.front.tokens import Token, heading
+from wgpuops.translator.front.tokens import Token, heading, numbered
 
 _ACCESS = ("public", "private", "protected")
 
@@ -23,6 +24,9 @@ def host_name(attributes: syntax.Attributes) -> str | None:
 
 
 class DeclarationParser(ExpressionParser, ABC):
+    # By the position of the token after each.
+    left_out: Mapping[int, headers.LeftOut] = MappingProxyType({})
+
     @abstractmethod
     def _body_at(self, position: int, names: syntax.Names) -> syntax.Body:
         """Parses the function body that starts there."""
@@ -41,25 +45,38 @@ class DeclarationParser(ExpressionParser, ABC):
 
     def declarations(self, closer: str = "") -> list[Declaration]:
         """Everything up to `closer`. One that does not parse is kept as `Broken`."""
-        found: list[Declaration] = []
+        found = self._left_out()
         while self.peek() not in (closer, ""):
             start = self.position
             try:
-                found += self._commented(self._certain(self._declaration(), start), start)
+                parsed = self._declaration()
+                if doubted := self._doubted(parsed, start):
+                    found += headers.in_doubt(parsed, doubted.doubt)
+                    raise doubted.error(doubted.doubt)
+                found += self._commented(parsed, start)
             except TranslationError as error:
                 explained = self.explained(error, start)
                 self.position, self._half_of_shift_taken = start, False
                 found.append(self._skip_broken(explained))
+            found += self._left_out()
         return found
 
-    def _certain(self, found: list[Declaration], start: int) -> list[Declaration]:
+    def _left_out(self) -> list[Declaration]:
+        """Errors for the names that the code skipped just here would declare."""
+        skipped = self.left_out.get(self.position)
+        if skipped is None or not skipped.tokens:
+            return []
+        tokens = numbered(skipped.tokens, skipped.tokens[0].source)
+        parser = type(self)(tokens, self.dialect, syntax.Names(self.names))
+        return list(headers.in_doubt(parser.declarations(), skipped.reason))
+
+    def _doubted(self, found: list[Declaration], start: int) -> Token | None:
         """A doubt on the last token is about what follows the declaration."""
         opening = [token.text for token in self.tokens[start : start + 3]]
-        if found and self.dialect.has_host_code and "namespace" not in opening[:2] and opening[1:] != ['"C"', "{"]:
-            for token in self.tokens[start : self.position - 1]:
-                if token.doubt:
-                    raise token.error(token.doubt)
-        return found
+        holds_others = opening[1:] == ['"C"', "{"] or any(isinstance(each, syntax.Namespace) for each in found)
+        if not found or not self.dialect.has_host_code or holds_others:
+            return None
+        return next((token for token in self.tokens[start : self.position - 1] if token.doubt), None)
 
     def _commented(self, found: list[Declaration], start: int) -> list[Declaration]:
         for each in found[-1:]:
@@ -98,7 +115,7 @@ class DeclarationParser(ExpressionParser, ABC):
                 break
             if token.text == "{" and at.text != "typedef" and ";" not in (self.peek(), self.peek(1)):
                 break
-        name = "" if name in self.dialect.types else name
+        name = "" if name in self.dialect.types or self.peek(-3) == "namespace" else name
         return syntax.Broken(at, name, error, qualifiers=frozenset(qualifiers))
 
     def _declaration(self, owner: str = "", local: bool = False) -> list[Declaration]:

@@ -1,14 +1,17 @@
 """The headers that a file with host code may do without, and what their absence leaves in doubt.
 
 A name from a missing header is simply unknown. But a conditional would take a macro from one for undefined, and say
-nothing, so the code that depends on such a conditional is marked, and a kernel that needs it is refused.
+nothing, so the code that depends on such a conditional is marked, and a kernel that needs it is refused. So is
+one that uses a name which such code declares, even if it was skipped: it may be a better overload or a specialisation.
 """
 
 import re
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from wgpuops.translator.errors import TranslationError
+from wgpuops.translator.front import host, syntax
 from wgpuops.translator.front.tokens import Token
 
 # What kernels use of these is in the library.
@@ -35,6 +38,28 @@ _RESERVED = re.compile(r"_[_A-Z]\w*|WIN32|WIN64|NDEBUG|defined|true|false")
 
 def is_supplied(name: str) -> bool:
     return bool(_SUPPLIED.fullmatch(name))
+
+
+class LeftOut(NamedTuple):
+    """Code that a conditional in doubt skips, and why it is in doubt."""
+
+    tokens: list[Token]
+    reason: str
+
+
+def in_doubt(declarations: Iterable[syntax.Declaration], reason: str) -> Iterator[syntax.Declaration]:
+    """For each name that these declare, an error that the whole file sees."""
+    for each in declarations:
+        at, error = each.at.but("name", each.name), each.at.error(reason)
+        if isinstance(each, syntax.Namespace):
+            yield syntax.Namespace(at, each.name, list(in_doubt(each.members, reason)))
+        elif isinstance(each, syntax.Using) and not each.name:
+            yield syntax.Broken(at, "", error, opens=each.target)
+        elif each.name and not (host.is_host_function(each) or isinstance(each, syntax.Instance)):
+            name, owner = each.name, each.owner
+            while owner is not None and owner.text:
+                name, owner = owner.text, owner.qualifier
+            yield syntax.Broken(at, name, error)
 
 
 class MissingHeaders:

@@ -81,10 +81,10 @@ def device_code(
     prefix: str = "",
 ) -> list[syntax.Declaration]:
     """Without the host's functions. A variable that the host may set gets the attribute "symbol": its full name."""
-    callable_ = {each.name for each in declarations if not _is_host_function(each)}
+    callable_ = {each.name for each in declarations if not is_host_function(each)}
     kept: list[syntax.Declaration] = []
     for each in declarations:
-        if _is_host_function(each):
+        if is_host_function(each):
             if each.name not in callable_ and each.name not in standard and each.name.isidentifier():
                 error = each.at.error(f"'{each.name}' is the host's; a kernel can call it only if it is __device__")
                 kept.append(syntax.Broken(each.at, each.name, error))
@@ -102,7 +102,7 @@ def device_code(
 
 
 def _device_members(record: syntax.Record, members: list[syntax.Declaration]) -> list[syntax.Declaration]:
-    kept = [each for each in members if not _is_host_function(each)]
+    kept = [each for each in members if not is_host_function(each)]
     constructors = [each for each in members if each.name in ("#constructor", record.name)]
     if constructors and not any(each in kept for each in constructors):
         at = constructors[0].at
@@ -115,7 +115,7 @@ def _device_members(record: syntax.Record, members: list[syntax.Declaration]) ->
     return kept
 
 
-def _is_host_function(declaration: syntax.Declaration) -> bool:
+def is_host_function(declaration: syntax.Declaration) -> bool:
     return isinstance(declaration, syntax.Function) and declaration.qualifiers.isdisjoint(_CALLABLE)
 
 

@@ -3,12 +3,14 @@
 import operator
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from wgpuops.translator import dialects, limits
+from wgpuops.translator.errors import TranslationError
 from wgpuops.translator.front import headers, syntax
 from wgpuops.translator.front.expressions import ExpressionParser
 from wgpuops.translator.front.tokens import Token, heading, pasted, start_of, token_lines
@@ -66,6 +68,11 @@ class Preprocessor:
         # By position among the tokens; and the position that the expansion in hand will take.
         self._doubts: dict[int, str] = {}
         self._position = 0
+        # The lines that conditionals in doubt skip, by the tokens that stand for them; where those fall; their macros.
+        self._skipped_lines: dict[Token, list[Token]] = {}
+        self._skipped_at: dict[int, list[Token]] = {}
+        self._skipped_macros: dict[str, Macro] = {}
+        self._included: set[Path] = set()
         # Every name that a conditional has tested.
         self.tested: set[str] = set()
         # For each `#pragma pack` in force, why what follows is refused.
@@ -78,7 +85,7 @@ class Preprocessor:
         self._once: set[Path] = set()
         self._characters = self._expanded = 0
 
-    def read(self, source: Source, depth: int = 0, doubt: str = "") -> None:
+    def read(self, source: Source, depth: int = 0, doubt: str = "", is_live: bool = True) -> None:
         self._characters += len(source.text) + 100
         if self._characters > limits.SOURCE_CHARACTERS:
             raise start_of(source).error(
@@ -89,10 +96,12 @@ class Preprocessor:
         comment = ""
         lines, outer = token_lines(source), doubt
         for line, following in zip(lines, [*lines[1:], []], strict=False):
-            live, doubt = not open_ or open_[-1].live, (open_[-1].doubt if open_ else outer)
+            live, doubt = open_[-1].live if open_ else is_live, (open_[-1].doubt if open_ else outer)
             if line[0].text != "#":
                 if reason := doubt or (self._packing[-1] if self._packing and live else ""):
                     pending.append(Token("taken" if live else "skipped", _DOUBT, source, 0, comment=reason))
+                    if not live:
+                        self._skipped_lines[pending[-1]] = line
                 if live:
                     line[0].comment, comment = comment + line[0].comment, ""
                     pending += line
@@ -102,6 +111,13 @@ class Preprocessor:
             elif len(line) > 2 and not live and doubt and line[1].text in ("define", "undef"):
                 self.tokens += self._expand(pending)
                 pending, self._doubtful[line[2].text] = [], doubt
+                with suppress(TranslationError):
+                    self._skipped_macros |= {line[2].text: _macro(line[2:])} if line[1].text == "define" else {}
+            elif len(line) > 2 and not live and doubt and line[1].text == "include":
+                self.tokens += self._expand(pending)
+                pending = []
+                with suppress(TranslationError):
+                    self._include(line[1], line[2:], depth, doubt, is_live=False)
             elif len(line) > 1 and live:
                 self.tokens += self._expand(pending)
                 pending = []
@@ -118,6 +134,16 @@ class Preprocessor:
         for position, reason in self._doubts.items() if not depth else ():
             if 0 <= position < len(self.tokens):
                 self.tokens[position].doubt = reason
+
+    def left_out(self) -> dict[int, headers.LeftOut]:
+        """The code that conditionals in doubt skip, by the position of the token after it."""
+        found = {}
+        for position, markers in self._skipped_at.items():
+            tokens = [token for each in markers for token in self._skipped_lines[each]]
+            with suppress(TranslationError):
+                tokens = Preprocessor(macros=self.macros | self._skipped_macros)._expand(tokens)
+            found[position] = headers.LeftOut(tokens, markers[0].comment)
+        return found
 
     def _doubt(self, line: list[Token], following: list[Token], top: _Conditional, was_live: bool) -> str:
         """Why a missing header might change the condition on this line, if it was tested and is no include guard."""
@@ -187,7 +213,7 @@ class Preprocessor:
             raise at.error(f"#pragma {text} is not supported" + "; mark the struct packed" * text.startswith("pack"))
         self.is_precise |= bool(_PRECISE_PRAGMA.search(text))
 
-    def _include(self, at: Token, rest: list[Token], depth: int, doubt: str) -> None:
+    def _include(self, at: Token, rest: list[Token], depth: int, doubt: str, is_live: bool = True) -> None:
         written = _spelling(self._expand(rest) if rest and rest[0].kind == "name" else rest)
         if len(written) < 3 or written[0] + written[-1] not in ('""', "<>"):
             raise at.error('#include needs a "file" or a <file>')
@@ -202,10 +228,13 @@ class Preprocessor:
         except (OSError, ValueError) as error:
             raise rest[0].error(f"cannot read {written}: {error}") from error
         if path is not None:
-            self.read(Source(str(path), path.stem, at.source.language, text), depth + 1, doubt)
+            # No include guard is tested in skipped code.
+            if is_live or path.resolve() not in self._included:
+                self._included.add(path.resolve())
+                self.read(Source(str(path), path.stem, at.source.language, text), depth + 1, doubt, is_live)
         elif self._missing is None:
             raise rest[0].error(f"cannot find {written}; name its folder with -I or include_dirs")
-        elif not headers.is_supplied(name):
+        elif is_live and not headers.is_supplied(name):
             self._missing.names.append(name)
 
     def _find(self, at: Token, written: str) -> Path | None:
@@ -228,7 +257,8 @@ class Preprocessor:
             if reason := token.comment if token.text == _DOUBT else self._doubtful.get(token.text):
                 self._doubts[self._position - (token.kind == "skipped")] = reason
             if token.text == _DOUBT:
-                pass
+                if token in self._skipped_lines:
+                    self._skipped_at.setdefault(self._position, []).append(token)
             elif in_condition and token.text == "__has_include" and waiting and waiting[-1].text == "(":
                 written = _spelling(_arguments(token, waiting)[0][0])
                 is_there = self._find(token, written) or (self._missing and headers.is_supplied(written[1:-1]))

@@ -295,6 +295,8 @@ class Broken(Declaration):
     """A declaration that did not parse. Only the kernels that need it fail."""
 
     error: TranslationError
+    # For a `using namespace`, that namespace: all of its names are broken here.
+    opens: Name | None = None
 
 
 @dataclass(eq=False)

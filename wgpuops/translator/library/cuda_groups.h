@@ -51,17 +51,17 @@ template <uint N, class Parent = void> struct thread_block_tile {
     static inline uint thread_rank() { return __local_index() % size(); }
     inline uint meta_group_size() const { return count; }
     inline uint meta_group_rank() const { return __local_index() / N % count; }
-    static inline void sync() { __subgroup_barrier(); }
+    static inline void sync() { __meet_sync(~0u, N); __subgroup_barrier(); }
     static inline uint first_lane() { return subgroup_lane() & ~(size() - 1); }
     static inline uint own_bits(uint lanes) { return N == 32 ? lanes : lanes >> first_lane() & ~0u >> (32 - size()); }
-    template <class V> static inline V shfl(V x, uint rank) { return shuffle_from(x, rank, size()); }
-    template <class V> static inline V shfl_up(V x, uint by) { return shuffle_up(x, by, size()); }
-    template <class V> static inline V shfl_down(V x, uint by) { return shuffle_down(x, by, size()); }
-    template <class V> static inline V shfl_xor(V x, uint flipped) { return shuffle_xor(x, flipped, size()); }
-    static inline uint ballot(int yes) { return own_bits(warp_ballot(yes)); }
+    template <class V> static inline V shfl(V x, uint rank) { __meet_shuffle_from(~0u, N); return shuffle_from(x, rank, size()); }
+    template <class V> static inline V shfl_up(V x, uint by) { __meet_shuffle_up(~0u, N); return shuffle_up(x, by, size()); }
+    template <class V> static inline V shfl_down(V x, uint by) { __meet_shuffle_down(~0u, N); return shuffle_down(x, by, size()); }
+    template <class V> static inline V shfl_xor(V x, uint flipped) { __meet_shuffle_xor(~0u, N); return shuffle_xor(x, flipped, size()); }
+    static inline uint ballot(int yes) { __meet_vote(~0u, N); return own_bits(warp_ballot(yes)); }
     static inline int any(int yes) { return ballot(yes) != 0; }
     static inline int all(int yes) { return ballot(!yes) == 0; }
-    template <class V> static inline uint match_any(V x) { return own_bits(lanes_matching(x)); }
+    template <class V> static inline uint match_any(V x) { __meet_match(~0u, N); return own_bits(lanes_matching(x)); }
     inline operator thread_group() const { return {size()}; }
     template <class Other> inline operator thread_block_tile<N, Other>() const { return {count}; }
 };
@@ -96,13 +96,17 @@ template <class G> inline void sync(G group) { group.sync(); }
 template <class G> inline auto thread_rank(G group) { return group.thread_rank(); }
 template <class G> inline auto group_size(G group) { return group.size(); }
 
+inline uint mask_of(coalesced_group group) { return group.lanes; }
+template <class G> inline uint mask_of(G tile) { return ~0u; }
 #define IS_COALESCED __is_same(G, coalesced_group)
 #define IS_WHOLE_WARP(name) (__is_same(G, thread_block_tile<32>) && !__is_class(V) && __is_same(Op, name<V>))
 template <class G, class V, class Op> inline V reduce(G group, V x, Op combine) {
+    __meet_reduce(mask_of(group), group.size());
     return IS_WHOLE_WARP(plus) ? subgroup_add(x) : IS_WHOLE_WARP(less) ? subgroup_min(x) : IS_WHOLE_WARP(greater) ? subgroup_max(x)
         : IS_COALESCED ? fold_lanes(x, lanes_of(group), combine) : reduce_tile(x, group.size(), combine);
 }
 template <class G, class V, class Op> inline V inclusive_scan(G group, V x, Op combine) {
+    __meet_shuffle_up(mask_of(group), group.size());
     return IS_COALESCED ? fold_lanes(x, lanes_of(group) & ~0u >> (31 - subgroup_lane()), combine) : scan_tile(x, group.size(), combine);
 }
 template <class G, class V, class Op> inline V exclusive_scan(G group, V x, Op combine) {
@@ -116,6 +120,7 @@ template <class G, class V> inline V exclusive_scan(G group, V x) { return exclu
 
 #define WARP_REDUCTION(name, Op) \
     template <class V> inline auto __reduce_##name##_sync(uint mask, V x) { \
+        __meet_reduce(mask, 32); \
         return __is_known(mask) && mask == ~0u ? subgroup_##name(+x) \
             : fold_lanes(+x, mask & __activemask(), cooperative_groups::Op<decltype(+x)>()); \
     }

@@ -1,4 +1,5 @@
 // CUDA's thread indices, barriers and warp functions. A warp is a subgroup of 32.
+// `__meet_KIND(mask, width)` marks a call that waits for the lanes of its mask, wherever they make one of that kind.
 
 // A struct, such as a half2, travels as its words.
 template <class V> V shuffle_words(V x, uint lane) {
@@ -63,25 +64,32 @@ inline void __syncthreads() { __barrier(); }
 inline int __syncthreads_count(int yes) { return count_in_block(yes); }
 inline int __syncthreads_or(int yes) { return count_in_block(yes) != 0; }
 inline int __syncthreads_and(int yes) { return count_in_block(!yes) == 0; }
-inline void __syncwarp(uint mask = ~0u) { __subgroup_barrier(); }
+inline void __syncwarp(uint mask = ~0u) { __meet_sync(mask, 32); __subgroup_barrier(); }
 
-// A lane may read only from the lanes in its mask, so a shuffle has no use for it. A small integer comes back as an int.
+// A lane may read only from the lanes in its mask, so the result does not depend on it. A small integer comes back as an int.
 #define SHUFFLED(V) decltype(__is_integral(V) ? +V() : V())
 #define SHUFFLE(name, as) \
-    template <class V> inline auto name##_sync(uint mask, V x, uint lane, uint width = 32) { return as((SHUFFLED(V))x, lane, width); } \
-    template <class V> inline auto name(V x, uint lane, uint width = 32) { return name##_sync(~0u, x, lane, width); }
+    template <class V> inline auto name##_sync(uint mask, V x, uint lane, uint width = 32) { \
+        __meet_##as(mask, width); \
+        return as((SHUFFLED(V))x, lane, width); \
+    } \
+    template <class V> inline auto name(V x, uint lane, uint width = 32) { return as((SHUFFLED(V))x, lane, width); }
 SHUFFLE(__shfl, shuffle_from) SHUFFLE(__shfl_up, shuffle_up) SHUFFLE(__shfl_down, shuffle_down) SHUFFLE(__shfl_xor, shuffle_xor)
 
 inline uint __ballot(int yes) { return warp_ballot(yes); }
 inline int __any(int yes) { return __ballot(yes) != 0; }
 inline int __all(int yes) { return __ballot(!yes) == 0; }
 inline uint __activemask() { return warp_ballot(true); }
-inline uint __ballot_sync(uint mask, int yes) { return __ballot(yes) & mask; }
+inline uint __ballot_sync(uint mask, int yes) { __meet_vote(mask, 32); return __ballot(yes) & mask; }
 inline int __any_sync(uint mask, int yes) { return __ballot_sync(mask, yes) != 0; }
 inline int __all_sync(uint mask, int yes) { return __ballot_sync(mask, !yes) == 0; }
 inline int __uni_sync(uint mask, int yes) { return __any_sync(mask, yes) == __all_sync(mask, yes); }
-template <class V> inline uint __match_any_sync(uint mask, V x) { return lanes_matching(x) & mask & __activemask(); }
+template <class V> inline uint __match_any_sync(uint mask, V x) {
+    __meet_match(mask, 32);
+    return lanes_matching(x) & mask & __activemask();
+}
 template <class V> inline uint __match_all_sync(uint mask, V x, int *are_same) {
+    __meet_match(mask, 32);
     uint present = mask & __activemask();
     *are_same = (lanes_matching(x) & present) == present;
     return *are_same ? present : 0u;

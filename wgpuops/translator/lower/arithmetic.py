@@ -136,6 +136,10 @@ def _is_scoped(type_: Type) -> bool:
 def binary(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> ir.Expression:
     if symbol in COMPARISONS and types.STRAY_DOUBLE in (left.type, right.type):
         left, right = doubles.compared(cx, symbol, left, right)
+    is_double_sum = symbol in ("+", "-") and types.STRAY_DOUBLE in (left.type, right.type)
+    if is_double_sum and (parts := doubles.shifted(cx, symbol, left, right)):
+        whole = convert(cx, parts[0], types.STRAY_DOUBLE)
+        return binary(cx, "+", whole, ir.Literal(types.STRAY_DOUBLE, parts[1])) if parts[1] else whole
     left_scalar, right_scalar = scalar_in(cx, left), scalar_in(cx, right)
     if isinstance(left.type, Matrix) or isinstance(right.type, Matrix):
         return _matrix_operator(cx, symbol, left, right)

@@ -10,12 +10,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from wgpuops.translator import ir, layout
+from wgpuops.translator import ir, layout, types
 from wgpuops.translator.lower import constants
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.types import BF16, F16, F32, I32, I64, STRAY_DOUBLE, U32, Scalar, Type
 
 REFUSAL = "WGSL has no double; use float"
+# A smaller constant cannot cancel an integer that a float would round.
+_LARGE = 2**20
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "==", "!=": "!="}
 
 
@@ -39,7 +41,9 @@ def note(cx: Context) -> None:
 
 def whole(cx: Context, value: ir.Expression, rounding: str = "trunc") -> ir.Expression | None:
     """The integer that "trunc", "floor" or "ceil" makes of a quotient of integers. None if float is to stand in."""
-    if (found := _quotient(value)) is None:
+    if isinstance(value := _made_from(cx, value), ir.Convert) and types.is_long(value.operands[0].type):
+        return value.operands[0]
+    if (found := _quotient(cx, value)) is None:
         _refuse_if_integers(cx, value)
         return None
     number, divisor = found[0], ir.Literal(found[0].type, found[1])
@@ -58,7 +62,7 @@ def compared(
         return (
             (left, right) if constants.known(right) is not None else compared(cx, _MIRRORED[symbol], right, left)[::-1]
         )
-    first, second, bound = _quotient(left), _quotient(right), constants.known(right)
+    first, second, bound = _quotient(cx, left), _quotient(cx, right), constants.known(right)
     if first and second:
         return _times(first[0], second[1]), _times(second[0], first[1])
     if first and bound is not None and abs(bound) < 2**32:
@@ -88,13 +92,31 @@ def _threshold(symbol: str, bound: float) -> float:
     )
 
 
+def shifted(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> tuple[ir.Expression, float] | None:
+    """An integer plus or minus a large constant, as in `seconds - 1.7e9`: a 64-bit sum, and the fraction to add."""
+    for own, other in ((left, right), (right, left)):
+        number, constant = _quotient(cx, own), constants.known(other)
+        if number and number[1] == 1 and constant is not None and _LARGE <= abs(constant) < 2**53:
+            pair = _times(number[0], 1), ir.Literal(I64, int(constant))
+            fraction = (constant - int(constant)) * (-1 if symbol == "-" and other is right else 1)
+            return ir.Operator(I64, pair if own is left else pair[::-1], symbol), fraction
+    return None
+
+
+def _made_from(cx: Context, value: ir.Expression) -> ir.Expression:
+    while isinstance(value, ir.Name) and value.type is STRAY_DOUBLE and value.variable in cx.snapshots:
+        value = cx.snapshots[value.variable]
+    return value
+
+
 def _times(number: ir.Expression, factor: int) -> ir.Expression:
     wide = ir.Convert(I64, (number,))
     return wide if factor == 1 else ir.Operator(I64, (wide, ir.Literal(I64, factor)), "*")
 
 
-def _quotient(value: ir.Expression) -> tuple[ir.Expression, int] | None:
+def _quotient(cx: Context, value: ir.Expression) -> tuple[ir.Expression, int] | None:
     """As a run-time integer over a constant one: `n`, `n / 3.0` or `n * 0.25`."""
+    value = _made_from(cx, value)
     if isinstance(value, ir.Convert) and value.type is STRAY_DOUBLE:
         value = value.operands[0]
     if isinstance(value.type, Scalar) and value.type.is_integer and value.type.bits <= 32:
@@ -106,7 +128,7 @@ def _quotient(value: ir.Expression) -> tuple[ir.Expression, int] | None:
         return None
     first, second = value.operands
     first, second = (second, first) if value.symbol == "*" and isinstance(first, ir.Literal) else (first, second)
-    inner, factor = _quotient(first), constants.known(second)
+    inner, factor = _quotient(cx, first), constants.known(second)
     if inner is None or inner[1] != 1 or not factor or not math.isfinite(factor):
         return None
     divisor = Fraction(factor) ** (1 if value.symbol == "/" else -1)

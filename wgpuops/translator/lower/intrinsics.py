@@ -157,6 +157,11 @@ def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Valu
         cx.orders_buffers |= any(constants.known(memory.read(cx, each)) != 0 for each in arguments)
         cx.barrier(subgroup=name != "barrier")
         return NOTHING
+    if name.startswith("meet_"):
+        mask, width = (memory.read(cx, each) for each in arguments)
+        if not cx.is_native:  # The emulated form, which is always made first, decides for both.
+            cx.emit(ir.Meeting([mask], at=cx.at, kind=name, width=int(constants.known(width) or cx.subgroup_size)))
+        return NOTHING
     if name == "device_fence":
         if constants.known(memory.read(cx, arguments[0])) != 0:
             cx.device_fence, cx.orders_buffers = cx.at, True

@@ -168,6 +168,12 @@ class Scope:
                 self._use(each, position)
                 continue
             declared = Declared(each, self)
+            if isinstance(each, syntax.Broken) and each.opens:
+                opened = (
+                    x for x in self._through_namespaces(each.opens, END) if isinstance(x, Scope) and not x.extends
+                )
+                for name in [name for scope in opened for name in scope.names]:
+                    self.names.setdefault(name, []).append((position, declared))
             self.names.setdefault(listed_as(each), []).append((position, declared))
             self.records[each] = declared
             if isinstance(each, syntax.Enumeration) and "scoped" not in each.qualifiers:

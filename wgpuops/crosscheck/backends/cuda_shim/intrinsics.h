@@ -73,7 +73,8 @@ inline int __finitef(float x) { return isfinite(x); }
     inline float __fdiv_##mode(float a, float b) { return shim::rounded(double(a) / b, shim::mode); }        \
     inline float __frcp_##mode(float x) { return __fdiv_##mode(1, x); }                                      \
     inline float __fsqrt_##mode(float x) { return shim::rounded(sqrt(double(x)), shim::mode); }              \
-    inline float __fmaf_##mode(float a, float b, float c) { return shim::rounded(shim::sum(double(a) * b, c), shim::mode); }
+    inline float __fmaf_##mode(float a, float b, float c) { return shim::rounded(shim::sum(double(a) * b, c), shim::mode); } \
+    inline float __fmaf_ieee_##mode(float a, float b, float c) { return __fmaf_##mode(a, b, c); }
 SHIM_ROUNDED(rn) SHIM_ROUNDED(rz) SHIM_ROUNDED(rd) SHIM_ROUNDED(ru)
 
 #define SHIM_BITS(a, A, b, B)                                                  \
@@ -140,6 +141,8 @@ SHIM_DOTS(int, int8_t, int16_t, char4) SHIM_DOTS(uint, uint8_t, uint16_t, uchar4
     SHIM_PACKED(haddu##count, Unsigned, (a + b) >> 1)                                                             \
     SHIM_PACKED_TEST(eq##count, Unsigned, ==) SHIM_PACKED_TEST(ne##count, Unsigned, !=)                           \
     inline uint __vneg##count(uint x) { return __vsub##count(0, x); }                                             \
+    inline uint __vnegss##count(uint x) { return __vsubss##count(0, x); }                                         \
+    inline uint __vabsss##count(uint x) { return __vmaxs##count(x, __vnegss##count(x)); }                         \
     inline uint __vabs##count(uint x) { return __vabsdiffs##count(x, 0); }
 SHIM_PACKED_BY_COUNT(4, int8_t, uint8_t) SHIM_PACKED_BY_COUNT(2, int16_t, uint16_t)
 

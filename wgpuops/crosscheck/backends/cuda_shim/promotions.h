@@ -20,6 +20,10 @@ SHIM_PROMOTE_2(pow) SHIM_PROMOTE_2(fmin) SHIM_PROMOTE_2(fmax) SHIM_PROMOTE_2(fmo
 SHIM_PROMOTE_2(hypot) SHIM_PROMOTE_2(copysign)
 namespace std { using ::abs, ::fma, ::isnan, ::isinf, ::isfinite, ::signbit, ::ldexp, ::frexp, ::memcpy; }
 
+// What stands for each `fma` under the probe "unfused".
+__device__ inline float shim_unfused(float a, float b, float c) { return __fadd_rn(__fmul_rn(a, b), c); }
+namespace std { using ::shim_unfused; }
+
 // The architecture in macros.h still has the warp functions that take no mask.
 #define SHIM_UNMASKED(name)                                                                            \
     template <class... A> __device__ auto name(A... arguments) { return name##_sync(__activemask(), arguments...); }
