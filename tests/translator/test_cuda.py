@@ -285,6 +285,37 @@ def test_types_are_cudas_own():
     assert ints(source, count=13) == [1, 8, 1, 2, 2, 12, 16, 3, 0, 3, 12, 42, 1]
 
 
+def test_an_empty_base_can_be_cast_back_to_the_heir_that_it_names():
+    source = """
+        template <class D> struct Base {
+            __device__ int twice() const { return 2 * static_cast<const D *>(this)->value; }
+            __device__ D &self() { return static_cast<D &>(*this); }
+            __device__ void step() { self().value++; }
+        };
+        struct Heir : Base<Heir> { int first = 1, value = 3; };
+        template <class D> __device__ int peek(const Base<D> &base) { return static_cast<const D &>(base).value; }
+        __global__ void k(int *out) {
+            Heir all[2];
+            constexpr Heir fixed;
+            all[threadIdx.x].step();
+            out[threadIdx.x] = Heir().twice() + 10 * all[1].twice() + 100 * peek(all[0]) + 1000 * fixed.twice();
+        }"""
+    assert ints(source, count=2) == [6466, 6386]
+    with pytest.raises(wo.TranslationError, match="empty base class"):
+        kernel("""struct Base { template <class D> __device__ int get() { return static_cast<D *>(this)->value; } };
+            struct Heir : Base { int value = 3; };
+            __global__ void k(int *out) { *out = Heir().get<Heir>(); }""")
+
+
+def test_a_string_fills_an_array():
+    source = r"""__constant__ char text[] = "a\n" "\x41é";
+        __global__ void k(int *out) {
+            unsigned char own[8] = "\377b";
+            out[threadIdx.x] = text[threadIdx.x] + 1000 * own[threadIdx.x] + sizeof(text);
+        }"""
+    assert ints(source, count=6) == [255103, 98016, 71, -55, -81, 6]
+
+
 def test_a_stray_double_is_computed_in_float_and_listed():
     source = """const double third = 1.0 / 3;
         __global__ void k(float *x) {
@@ -334,9 +365,10 @@ def test_a_large_constant_cancels_an_integer_exactly():
     source = """__global__ void k(float *x) {
         int t = threadIdx.x + 1700000000;
         x[t - 1700000000] = t - 1.7e9; x[threadIdx.x + 3] = 1700000000.25 - t; x[threadIdx.x + 6] = -1699999999.5 + t;
+        x[threadIdx.x + 9] = t * 1000LL - 1.7e12; x[threadIdx.x + 12] = t * 1.0 - (t & ~1);
     }"""
-    kernel(source)(x := np.zeros(9, np.float32), grid=3)
-    assert x.tolist() == [0, 1, 2, 0.25, -0.75, -1.75, 0.5, 1.5, 2.5]
+    kernel(source)(x := np.zeros(15, np.float32), grid=3)
+    assert x.tolist() == [0, 1, 2, 0.25, -0.75, -1.75, 0.5, 1.5, 2.5, 0, 1000, 2000, 0, 1, 0]
 
 
 WARPS = """namespace cg = cooperative_groups;

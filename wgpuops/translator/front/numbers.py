@@ -10,6 +10,14 @@ _FLOAT = re.compile(r"(0x[0-9a-f]*\.?[0-9a-f]*p[-+]?\d{1,3}|(?:\d+\.?\d*|\.\d+)(
 _ESCAPES = {"n": 10, "t": 9, "r": 13, "0": 0, "\\": 92, "'": 39, '"': 34}
 
 
+def read_string(text: syntax.Text) -> list[int]:
+    """Its bytes, without the zero at the end."""
+    if not text.at.text.startswith('"'):
+        raise text.at.error("only a plain string can fill an array")
+    characters = re.findall(r"\\(?:x[0-9a-fA-F]+|[0-7]{1,3}|.)|.", text.value.encode().decode("latin-1"))
+    return [int(read_number(text.at.but("character", f"'{each}'")).value) for each in characters]
+
+
 def read_number(token: Token) -> syntax.Number:
     if token.kind == "character":
         inside = token.text[1:-1]

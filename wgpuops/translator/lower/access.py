@@ -107,6 +107,8 @@ def as_base(cx: Context, value: _Object, base: Type) -> _Object | Place:
         assert parent is not None
         if parent.fields:
             found = field_of(cx, found, found.type.fields[0])
+        elif isinstance(found, Place) and classes.stands_for_heir(cx, parent):
+            found = replace(memory.target_of(cx, memory.address_of(cx, found)), type=parent)
         elif isinstance(found, Place):
             found = Fixed(parent, constants.zero(parent), found.qualifiers)
         else:

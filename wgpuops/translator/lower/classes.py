@@ -182,6 +182,12 @@ def ordered(cx: Context, type_: Type, row_major: bool) -> Type:
     return variant
 
 
+def stands_for_heir(cx: Context, base: Type) -> bool:
+    """As in `struct D : B<D>`. Such a base keeps its address even if it is empty, since it is cast back to its heir."""
+    arguments = cx.known.classes[base].arguments if base in cx.known.classes and isinstance(base, Struct) else ()
+    return any(isinstance(each, Struct) and each.fields and distance(cx, each, base) for each in arguments)
+
+
 def lineage(cx: Context, type_: Struct) -> list[Struct]:
     """The struct, then its bases."""
     complete(cx, type_, is_needed=False)

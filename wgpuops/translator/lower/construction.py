@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from wgpuops.translator import ir, limits, types
 from wgpuops.translator.front import syntax
+from wgpuops.translator.front.numbers import read_string
 from wgpuops.translator.lower import (
     access,
     arithmetic,
@@ -529,6 +530,11 @@ def initial_value(cx: Context, node: syntax.Expression, type_: Type) -> Value:
     """What `T x = node`, `T x(node)` or `T x{node}` starts as."""
     if isinstance(node, syntax.Parenthesised):
         return construct(cx, type_, expressions.evaluate_all(cx, node.arguments))
+    if isinstance(node, syntax.Text) and isinstance(type_, Array) and isinstance(unit := type_.element, Scalar):
+        codes = read_string(node)
+        codes += [0] * (type_.length != len(codes))
+        items = tuple(constants.literal(unit, each) for each in codes)
+        return coerce(cx, Listed(types.BRACES, items, (None,) * len(items)), type_)
     return coerce(cx, cx.evaluate(node), type_)
 
 

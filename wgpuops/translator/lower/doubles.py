@@ -93,14 +93,26 @@ def _threshold(symbol: str, bound: float) -> float:
 
 
 def shifted(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) -> tuple[ir.Expression, float] | None:
-    """An integer plus or minus a large constant, as in `seconds - 1.7e9`: a 64-bit sum, and the fraction to add."""
-    for own, other in ((left, right), (right, left)):
-        number, constant = _quotient(cx, own), constants.known(other)
-        if number and number[1] == 1 and constant is not None and _LARGE <= abs(constant) < 2**53:
-            pair = _times(number[0], 1), ir.Literal(I64, int(constant))
+    """A sum in which large integers may cancel, as in `seconds - 1.7e9`: as one of 64 bits, and a fraction to add."""
+    first, second = _long(cx, left), _long(cx, right)
+    if first and second:
+        return ir.Operator(I64, (first, second), symbol), 0
+    for number, other in ((first, right), (second, left)):
+        if number and (constant := constants.known(other)) is not None and _LARGE <= abs(constant) < 2**53:
+            pair = number, ir.Literal(I64, int(constant))
             fraction = (constant - int(constant)) * (-1 if symbol == "-" and other is right else 1)
-            return ir.Operator(I64, pair if own is left else pair[::-1], symbol), fraction
+            return ir.Operator(I64, pair if other is right else pair[::-1], symbol), fraction
     return None
+
+
+def _long(cx: Context, value: ir.Expression) -> ir.Expression | None:
+    """The run-time integer that it is, or that it was made from, in 64 bits."""
+    if found := _quotient(cx, value):
+        return _times(found[0], 1) if found[1] == 1 else None
+    value = _made_from(cx, value)
+    value = value.operands[0] if isinstance(value, ir.Convert) and value.type is STRAY_DOUBLE else value
+    is_long = isinstance(value.type, Scalar) and types.is_long(value.type) and constants.known(value) is None
+    return (value if value.type is I64 else ir.Convert(I64, (value,))) if is_long else None
 
 
 def _made_from(cx: Context, value: ir.Expression) -> ir.Expression:

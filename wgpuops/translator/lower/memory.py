@@ -54,6 +54,8 @@ def target_of(cx: Context, address: Address) -> Raw:
         return Raw(nowhere.type, nowhere.region, regions.ZERO, address.type.qualifiers)
     if address.region is None:
         raise cx.fail("this pointer is null, or has not been assigned yet")
+    if types.is_empty(address.region.type) and isinstance(address.type.target, Struct) and address.type.target.fields:
+        raise cx.fail("an empty base class has no address here, so it cannot be cast back to a class with members")
     return Raw(address.type.target, address.region, address.offset, address.type.qualifiers)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from wgpuops.translator import ir, types
-from wgpuops.translator.lower import arithmetic, constants, memory, pointers, regions
+from wgpuops.translator.lower import arithmetic, classes, constants, memory, pointers, regions
 from wgpuops.translator.lower.context import Context
 from wgpuops.translator.lower.values import (
     Address,
@@ -73,7 +73,8 @@ class Signature:
     def add(self, name: str, value: Value) -> Value:
         """The argument as the function sees it."""
         self.key.append(type(value).__name__ if not isinstance(value, ir.Expression) else "value")
-        if isinstance(value, ir.Expression | Place) and types.is_empty(value.type):
+        is_located = isinstance(value, Raw) and classes.stands_for_heir(self.cx, value.type)
+        if isinstance(value, ir.Expression | Place) and types.is_empty(value.type) and not is_located:
             self.key[-1] = "empty"
             zero = constants.zero(value.type)
             return zero if isinstance(value, ir.Expression) else Fixed(value.type, zero, value.qualifiers)
