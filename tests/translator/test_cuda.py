@@ -86,6 +86,7 @@ CLASS = "template <class T> struct S { __device__ int f() { return 1; } };"
         (f"namespace n {{ {GENERAL} }}{UNDER % 'template <> __device__ int n::f(int) { return 2; }'}", "n::f(1)"),
         (f"{CLASS}{UNDER % 'template <> struct S<int> { __device__ int f() { return 2; } };'}", "S<int>().f()"),
         (f"{CLASS}{UNDER % 'template <> __device__ int S<int>::f() { return 2; }'}", "S<int>().f()"),
+        (UNDER % "unsigned" + "\nchar const c = 1;", "c"),
         (UNDER % "__device__ int max(short, short) { return 2; }", "max(short(1), short(1))"),
         (f"enum E {{ A }};{UNDER % '__device__ int operator+(E, E) { return 2; }'}", "A + A"),
         (f"{GENERAL} namespace n {{ __device__ int f(int) {{ return 2; }} }}{UNDER % 'using namespace n;'}", "f(1)"),
@@ -113,6 +114,18 @@ def test_a_skipped_header_or_kernel_may_be_the_one_that_is_meant(tmp_path):
         with pytest.raises(wo.TranslationError, match=r"'TILE'.*config.h"):
             kernel(source, name, include_dirs=[tmp_path])
         assert [ints(source, name=name, include_dirs=[tmp_path], defines={"TILE": x}) for x in (0, 1)] == [[1], [2]]
+
+
+def test_a_specialisation_that_cannot_be_read_is_not_replaced_by_its_template():
+    with pytest.raises(wo.TranslationError, match="expected"):
+        kernel(f"""{GENERAL} template <> __device__ OWN_INLINE int f<int>(int) {{ return 2; }}
+            __global__ void k(int *out) {{ *out = f(1); }}""")
+    with pytest.raises(wo.TranslationError, match="expected"):
+        kernel(f"""namespace n {{ {CLASS} }} template <> struct n::S<int> {{ __device__ int f() {{ return 2; }} }};
+            __global__ void k(int *out) {{ *out = n::S<int>().f(); }}""")
+    host = f"""#include "config.h"\n{UNDER % "int f(int) { return 2; } typedef unsigned uint;"}
+        template <> struct std::hash<Own> {{ size_t operator()(Own) const; }};"""
+    assert ints(f"{host} {GENERAL} __global__ void k(int *out) {{ *out = std::max<uint>(f(1), 0); }}") == [1]
 
 
 def test_include_guards_and_standard_headers_leave_no_doubt():

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from types import MappingProxyType
 
 from wgpuops.translator import dialects
@@ -16,6 +17,7 @@ from wgpuops.translator.front.syntax import Declaration, Expression, TypeSyntax
 from wgpuops.translator.front.tokens import Token, heading, numbered
 
 _ACCESS = ("public", "private", "protected")
+_LONGEST_HEAD = 200
 
 
 def host_name(attributes: syntax.Attributes) -> str | None:
@@ -51,12 +53,13 @@ class DeclarationParser(ExpressionParser, ABC):
             try:
                 parsed = self._declaration()
                 if doubted := self._doubted(parsed, start):
-                    found += headers.in_doubt(parsed, doubted.doubt)
+                    found += headers.in_doubt(parsed, doubted.doubt, self.dialect.types)
                     raise doubted.error(doubted.doubt)
                 found += self._commented(parsed, start)
             except TranslationError as error:
                 explained = self.explained(error, start)
                 self.position, self._half_of_shift_taken = start, False
+                found += self._specialised(explained)
                 found.append(self._skip_broken(explained))
             found += self._left_out()
         return found
@@ -67,8 +70,30 @@ class DeclarationParser(ExpressionParser, ABC):
         if skipped is None or not skipped.tokens:
             return []
         tokens = numbered(skipped.tokens, skipped.tokens[0].source)
+        if tokens[-2].kind == "name" or tokens[-2].text in ("*", ">"):  # It would start the next declaration.
+            self.token.doubt = skipped.reason
         parser = type(self)(tokens, self.dialect, syntax.Names(self.names))
-        return list(headers.in_doubt(parser.declarations(), skipped.reason))
+        return list(headers.in_doubt(parser.declarations(), skipped.reason, self.dialect.types))
+
+    def _specialised(self, error: TranslationError) -> list[Declaration]:
+        """If what fails to parse here is a specialisation, its template must not quietly take its place."""
+        if not self.dialect.has_host_code or [self.peek(i) for i in range(3)] != ["template", "<", ">"]:
+            return []
+        path: list[Token] = []
+        depth = 0
+        for before, token in pairwise(self.tokens[self.position + 2 : self.position + _LONGEST_HEAD]):
+            if not depth and token.text in ("(", "{", ":", "=", ";") and not before.text.endswith("__"):
+                break
+            if not depth and token.kind == "name":
+                path = [*path, token] if before.text == "::" else [token]
+            depth += {"<": 1, ">": -1, ">>": -2}.get(token.text, 0)
+        if not path:
+            return []
+        end = next((i for i, each in enumerate(path) if self.names.kind(each.text)[0]), len(path) - 1)
+        found: Declaration = syntax.Broken(path[end].but("name", path[end].text), path[end].text, error)
+        for each in reversed(path[:end]):
+            found = syntax.Namespace(each, each.text, [found])
+        return [found]
 
     def _doubted(self, found: list[Declaration], start: int) -> Token | None:
         """A doubt on the last token is about what follows the declaration."""

@@ -47,12 +47,14 @@ class LeftOut(NamedTuple):
     reason: str
 
 
-def in_doubt(declarations: Iterable[syntax.Declaration], reason: str) -> Iterator[syntax.Declaration]:
-    """For each name that these declare, an error that the whole file sees."""
-    for each in declarations:
+def in_doubt(
+    declarations: Iterable[syntax.Declaration], reason: str, built_in: Container[str]
+) -> Iterator[syntax.Declaration]:
+    """For each name that these declare, an error that the whole file sees. Types such as `uint` stay as they are."""
+    for each in (each for each in declarations if each.name not in built_in):
         at, error = each.at.but("name", each.name), each.at.error(reason)
         if isinstance(each, syntax.Namespace):
-            yield syntax.Namespace(at, each.name, list(in_doubt(each.members, reason)))
+            yield syntax.Namespace(at, each.name, list(in_doubt(each.members, reason, built_in)))
         elif isinstance(each, syntax.Using) and not each.name:
             yield syntax.Broken(at, "", error, opens=each.target)
         elif each.name and not (host.is_host_function(each) or isinstance(each, syntax.Instance)):
