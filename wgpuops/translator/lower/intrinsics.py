@@ -158,9 +158,9 @@ def _primitive(cx: Context, name: str, given: list[Entity], arguments: list[Valu
         cx.barrier(subgroup=name != "barrier")
         return NOTHING
     if name.startswith("meet_"):
-        mask, width = (memory.read(cx, each) for each in arguments)
+        mask, lanes = (memory.read(cx, each) for each in arguments)
         if not cx.is_native:  # The emulated form, which is always made first, decides for both.
-            cx.emit(ir.Meeting([mask], at=cx.at, kind=name, width=int(constants.known(width) or cx.subgroup_size)))
+            cx.emit(ir.Meeting([mask], at=cx.at, kind=name, width=int(constants.known(lanes) or cx.subgroup_size)))
         return NOTHING
     if name == "device_fence":
         if constants.known(memory.read(cx, arguments[0])) != 0:
