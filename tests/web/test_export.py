@@ -284,6 +284,11 @@ def test_images_are_recognised(shape, dtype, low, high, wanted):
     }
 
 
+def test_a_slider_with_no_value_of_its_dtype_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"holds no value from 0\.2 to 0\.8"):
+        wo.export(double, np.array(1), path=tmp_path, show={"x": Slider(0.2, 0.8)})
+
+
 def test_a_display_for_an_input_leaves_an_output_of_the_same_name_alone():
     for example, show in [
         (np.float32([1]), {"x": Slider(0, 2)}),

@@ -101,6 +101,8 @@ def test_bad_inputs_are_refused_and_the_model_goes_on(page, site):
         "[1, 2, 3], times": "expected Float32Array or GPUBuffer, got Array",
         "x, new Float32Array(1)": 'TypeError: input "times" is int64[1]: expected BigInt64Array, Int32Array',
         "{ data: x, shape: [1, 3] }, times": 'input "x" is float32[3], got float32[1, 3]',
+        "{ data: x, shape: [3n] }, times": "with an Array of numbers",
+        "{ ...model.outputs[0] }, times": "to be an output of this model",
         "x": "expected 2 inputs (x, times), got 1",
         "{ x }": 'input "times" is missing',
         "{ x, times, y: x }": 'there is no input "y"',
@@ -147,6 +149,15 @@ def test_progress_abort_and_a_custom_fetch(page, site):
     assert seen == [{"loaded": 0, "total": 12}, {"loaded": 12, "total": 12}]
     assert asked == "/site/plan.json"
     assert aborted.startswith("AbortError")
+
+
+def test_a_bad_device_or_response_is_named(page, site):
+    body = """const options = [{ device: navigator.gpu.requestAdapter() }, { fetch: () => Response.error() }];
+        return Promise.all(options.map((each) => failure(() => load(each))));"""
+    assert with_model(page, body) == [
+        "TypeError: device must be a GPUDevice, got Promise",
+        "Error: plan.json could not be downloaded (HTTP 0)",
+    ]
 
 
 def load_failure(page):

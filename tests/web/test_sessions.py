@@ -108,6 +108,27 @@ def test_a_drawing_is_a_picture_and_example_restores_everything(demo, tmp_path):
     assert demo.get_by_role("slider").input_value() == "1"
 
 
+def test_a_diagram_that_holds_html_is_a_picture(demo, tmp_path):
+    html = '<div xmlns="http://www.w3.org/1999/xhtml" style="height: 16px; background: blue"/>'
+    holder = f'<foreignObject width="24" height="16">{html}</foreignObject>'
+    (tmp_path / "a.svg").write_text(f'<svg xmlns="http://www.w3.org/2000/svg" width="24" height="16">{holder}</svg>')
+    choose(demo, tmp_path / "a.svg")
+    wait_for_pixel(demo, 255, 255, 0)
+
+
+def test_a_slider_stops_only_at_what_its_dtype_holds(page, tmp_path):
+    example = np.array(3), np.array(3, np.uint8), np.array(0.1), np.array(1, np.float16)
+    show = dict(enumerate([Slider(0.5, 9.5), Slider(-5, 300), Slider(0, 100), Slider(0, 1e5)]))
+    wo.export(lambda *given: given, *example, path=tmp_path / "site", show=show)
+    assert visit(page, "site/") == "passed"
+    assert page.locator(".slider span").all_inner_texts() == ["3", "3", "0.1", "1"]
+    for key, wanted in [("End", ["9", "255", "100", "65504"]), ("Home", ["1", "0", "0", "0"])]:
+        for slider in page.get_by_role("slider").all():
+            slider.press(key)
+        wait_until(page, "current")
+        assert page.locator("#outputs .values").all_inner_texts() == wanted
+
+
 def test_the_camera_keeps_the_focus_and_a_lost_device_ends_the_page(demo):
     demo.get_by_role("button", name="Camera").press("Enter")
     demo.get_by_text("picture was shrunk").wait_for()
@@ -147,7 +168,7 @@ def test_an_example_that_does_not_arrive_is_not_run(page, site, fault):
     page.problems.clear()
 
 
-@pytest.mark.parametrize(("pattern", "state"), [("*.css", "passed"), ("model.js", "error")])
+@pytest.mark.parametrize(("pattern", "state"), [("*.css", "passed"), ("model.js*", "error")])
 def test_only_a_missing_script_is_called_one(page, site, pattern, state):
     page.route(f"**/{pattern}", lambda route: route.fulfill(status=503))
     assert visit(page, "site/") == state

@@ -49,6 +49,9 @@ def test_sizes_that_break_a_rule_are_refused(page, site):
         "ids(1, 4), mask(1, 5)": 'RangeError: input "mask" has 5 on axis 1, which must be 4, as axis 1 of "ids" is',
         "ids(4), mask(1, 4)": 'RangeError: input "ids" is int32[?, ?], got int32[4]',
         "ids(1, 4).data, mask(1, 4).data": 'TypeError: input "ids" is int32[?, ?], so it needs { data, shape }',
+        "Promise.resolve(), mask(1, 4)": (
+            'TypeError: input "ids" is int32[?, ?]: expected Int32Array, BigInt64Array or GPUBuffer, got Promise'
+        ),
         "ids(2, 4), mask(1, 4).data": 'RangeError: input "mask" is float32[2, 4]: expected 8 elements, got 4',
     }
     body = f"""const shaped = (type) => (...shape) => ({{ data: new type(shape.reduce((a, b) => a * b)), shape }});
@@ -144,6 +147,34 @@ def test_a_photo_keeps_its_size_or_the_page_says_what_changed(page, tmp_path):
         choose(page, tmp_path / "photo.png")
         page.locator("#outputs").get_by_text(f"uint8[{shape}, 3]").wait_for()
         assert said in page.inner_text("#inputs small")
+
+
+@pytest.mark.slow
+def test_photos_of_each_kind_are_saved_as_pillow_reads_them(page, tmp_path, rng):
+    pillow, operations = require_module("PIL.Image"), require_module("PIL.ImageOps")
+    sizes = {"photo": (wo.Size(1, 64), wo.Size(1, 64), 3)}
+    wo.export(lambda photo: photo[1:], np.zeros((17, 16, 3), np.uint8), path=tmp_path / "site", sizes=sizes)
+    assert visit(page, "site/") == "passed"
+    noise, turned = pillow.fromarray(rng.integers(256, size=(5, 7, 4), dtype=np.uint8)), pillow.Exif()
+    turned[0x0112] = 6
+    noise.convert("L").save(tmp_path / "turned.jpg", exif=turned)
+    noise.save(tmp_path / "translucent.png")
+    noise.resize((1, 2)).convert("LA").save(tmp_path / "grey.png")
+    for name in ("turned.jpg", "translucent.png", "grey.png"):
+        with pillow.open(tmp_path / name) as file:
+            photo = operations.exif_transpose(file).convert("RGBA")
+        wanted = np.array(pillow.alpha_composite(pillow.new("RGBA", photo.size, "white"), photo), int)[1:]
+        choose(page, tmp_path / name)
+        page.locator("#outputs").get_by_text(f"uint8[{photo.height - 1}, {photo.width}, 3]").wait_for()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Save").click()
+        with pillow.open(download.value.path()) as saved:
+            np.testing.assert_allclose(np.array(saved), wanted, atol=1)
+
+    noise.resize((3, 1)).save(tmp_path / "row.png")
+    choose(page, tmp_path / "row.png")
+    page.locator("#outputs").get_by_text("uint8[0, 3, 3]").wait_for()
+    assert page.get_by_role("button", name="Save").is_disabled()
 
 
 def test_rows_that_no_size_reaches_are_not_published(tmp_path):

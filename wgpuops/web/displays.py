@@ -197,8 +197,20 @@ def describe(display: Display, name: str, view: View, *, is_input: bool) -> Json
         case Slider(low, high):
             if not is_input or view.size != 1 or not -math.inf < low < high < math.inf:
                 raise ValueError(f"{refusal} that takes an input of one element, and low < high")
+            low, high = _ends_within(view.dtype, low, high)
+            if low > high:
+                raise ValueError(f"{refusal} it holds no value from {display.low} to {display.high}")
             return {"kind": "slider", "low": float(low), "high": float(high)}
     raise TypeError(f"export: show takes Image, Scores, Slider and Numbers from wgpuops.web; {name} has {display!r}")
+
+
+def _ends_within(dtype: np.dtype[Any], low: float, high: float) -> tuple[float, float]:
+    """So that the dtype holds each value that a slider stops at."""
+    if dtype.kind == "f":
+        largest = float(np.finfo(dtype).max)
+        return max(low, -largest), min(high, largest)
+    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return max(math.ceil(low), least), min(math.floor(high), most)
 
 
 def _describe_image(image: Image, view: View, refusal: str) -> Json:

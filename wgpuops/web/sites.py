@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from wgpuops.web.destination import write_page, write_site
-from wgpuops.web.files import File, Files, Json, add_file, as_json
+from wgpuops.web.files import File, Files, Json, add_file, as_json, digest_of
 from wgpuops.web.pages import render
 
 # Browsers hold a whole page as text, a third larger than this.
@@ -29,14 +29,16 @@ def write_folder(folder: Path, plan: Json, files: Files, heading: Json, demo: Js
     def page(module_name: str, holder: Files) -> Files:
         if demo is None:
             return {}
-        script = add_file(holder, "demo/demo", ".js", File.of(render("demo.js.jinja", module=module_name)))
+        code = render("demo.js.jinja", module=module_name, version=version)
+        script = add_file(holder, "demo/demo", ".js", File.of(code))
         style = add_file(parts, "demo/page", ".css", File.of(render("page.css")))
         html = render("demo.html", demo=demo, embedded=None, script=script["file"], style=style["file"], **heading)
         return {"index.html": File.of(html)}
 
+    model = {"plan.json": File.of(as_json(plan)), "model.js": module("plan.json")}
+    version = digest_of("".join(file.digest for file in model.values()).encode())
     entries = {
-        "plan.json": File.of(as_json(plan)),
-        "model.js": module("plan.json"),
+        **model,
         "model.d.ts": File.of(render("model.d.ts.jinja", **plan)),
         "package.json": _package(**heading),
         **page("model.js", parts),

@@ -25,14 +25,11 @@ export const withShape = (data, { shape }) => Object.defineProperty(data, "shape
 // Unlike instanceof, this knows arrays that come from another frame.
 export const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
 
-/** An input's elements as the GPU stores them. Throws if its type, its length or a value does not fit. */
+/** An input's elements as the GPU stores them. Throws if its length or a value does not fit. */
 export function encode(port, values) {
-  const { stored, returned, also } = DTYPES[port.dtype];
+  const { stored } = DTYPES[port.dtype];
   const kind = kindOf(values);
   const input = `input "${port.name}" is ${signature(port)}`;
-  if (kind !== returned.name && !also.includes(kind)) {
-    throw new TypeError(`${input}: expected ${[returned.name, ...also].join(", ")} or GPUBuffer, got ${kind}`);
-  }
   if (values.length !== lengthOf(port)) {
     throw new RangeError(`${input}: expected ${lengthOf(port)} elements, got ${values.length}`);
   }

@@ -4,13 +4,12 @@ import { shaderViewer, showAdapter, showFact, showFailure, showVerdict } from ".
 import { panelFor } from "./panels.js";
 import { acceptPhotos } from "./photos.js";
 import { Session } from "./session.js";
-import { unlessStalled } from "./stalls.js";
 
 const TIMING_MS = 400;
 const TIMED_RUNS = 50;
 const PHASES = { running: "Running…", failed: "Not run", current: "" };
 
-export async function startDemo(load, urlOf, options = { watch: unlessStalled }) {
+export async function startDemo(load, urlOf, options) {
   const stop = new AbortController();
   try {
     await runDemo(JSON.parse(byId("demo").text), load, urlOf, { ...options, signal: stop.signal });
@@ -115,5 +114,5 @@ function showCheck({ outputs, kernelsRanOn }, results, expected) {
   }
   const worst = Math.max(...checks.map(({ error }) => error));
   const closeness = worst ? `Within ${errorText(worst)}${kernelsRanOn ? "" : " of float64"}` : "Exactly";
-  showVerdict("passed", "Matches Python", `${closeness}, on the example`);
+  showVerdict("passed", "Matches Python", `${closeness}, on the example${kernelsRanOn ? "; Python ran the same kernels" : ""}`);
 }

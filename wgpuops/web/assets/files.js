@@ -5,7 +5,7 @@ const unwatched = (arrival) => arrival;
 
 async function request(files, name, { fetch = globalThis.fetch, signal, watch = unwatched }) {
   if (!Object.hasOwn(files, name)) throw new Error(`${name} belongs to another export; reload without the cache`);
-  const response = await watch(fetch(files[name], { signal })).catch((cause) => {
+  const response = await watch((async () => fetch(files[name], { signal }))()).catch((cause) => {
     signal?.throwIfAborted();
     const advice = String(files[name]).startsWith("file:") ? "; serve the folder over HTTP" : "";
     throw new Error(`${name} could not be downloaded (${cause.message})${advice}`, { cause });

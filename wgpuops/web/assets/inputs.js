@@ -1,5 +1,5 @@
 // Checks a call's arguments, and puts them in the plan's buffers.
-import { bytesOf, encode, isLong, kindOf, lengthOf, roundUp, signature } from "./arrays.js";
+import { bytesOf, DTYPES, encode, isLong, kindOf, lengthOf, roundUp, signature } from "./arrays.js";
 
 export const copiedBytes = (port) => roundUp(bytesOf(port), 4);
 
@@ -24,11 +24,20 @@ export function arranged(ports, given) {
 /** An input's data, with its shape if it gives one. An output knows its own, which counts where the port's varies. */
 export function unpacked(port, value) {
   if (kindOf(value) === "Object") {
-    if (!Array.isArray(value.shape)) throw new TypeError(`input "${port.name}" is an object, so it needs { data, shape }`);
-    return { data: value.data, shape: value.shape };
+    if (!value.data || !Array.isArray(value.shape) || !value.shape.every(Number.isInteger)) {
+      throw new TypeError(`input "${port.name}" is an object, so it needs { data, shape } with an Array of numbers, or to be an output of this model`);
+    }
+    return { data: ofRightKind(port, value.data), shape: value.shape };
   }
   const knowsShape = port.shape.some(Array.isArray) && value?.shape?.length === port.shape.length;
-  return { data: value, shape: knowsShape ? value.shape : undefined, length: value?.length };
+  return { data: ofRightKind(port, value), shape: knowsShape ? value.shape : undefined, length: value.length };
+}
+
+function ofRightKind(port, data) {
+  const { returned, also } = DTYPES[port.dtype];
+  const kinds = [returned.name, ...also];
+  if ([...kinds, "GPUBuffer"].includes(kindOf(data))) return data;
+  throw new TypeError(`input "${port.name}" is ${signature(port)}: expected ${kinds.join(", ")} or GPUBuffer, got ${kindOf(data)}`);
 }
 
 /** A GPUBuffer, or the bytes to upload. Where 64-bit integers are `narrow`, a GPUBuffer holds 32 bits of each. */

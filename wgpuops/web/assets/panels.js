@@ -30,7 +30,11 @@ function imagePanel({ name, display }, input) {
   }
   if (!input) {
     const save = button("Save", () => canvas.toBlob((blob) => offer(blob, `${name}.png`)));
-    return { show: draw, parts: [canvas, element("div", { className: "buttons" }, save)] };
+    function showResult(values) {
+      draw(values);
+      save.disabled = !values.length;
+    }
+    return { show: showResult, parts: [canvas, element("div", { className: "buttons" }, save)] };
   }
   const { controls, ...photos } = photoControls(display, input);
   const listed = (numbers) => [...new Set(numbers.map((number) => +number.toPrecision(3)))].join(", ");
@@ -99,13 +103,14 @@ function withElement(port, values, index, text) {
 
 function sliderPanel(port, { example, change }) {
   const { low, high } = port.display;
-  const step = port.dtype.startsWith("float") ? (high - low) / 100 : 1;
+  const isFloat = port.dtype.startsWith("float");
+  const step = isFloat ? (high - low) / 100 : 1;
   const slider = element("input", { type: "range", min: low, max: high, step, ariaLabel: port.name });
   const reading = element("span");
   slider.oninput = () => change(() => withElement(port, example, 0, slider.value));
   function show([value]) {
     slider.value = value;
-    reading.textContent = step === 1 ? value : +value.toPrecision(4);
+    reading.textContent = isFloat ? +value.toPrecision(4) : value;
   }
   return { show, parts: [element("div", { className: "slider" }, slider, reading)] };
 }

@@ -9,15 +9,20 @@ async function pictureIn(file) {
   const bitmap = await createImageBitmap(file).catch(() => null);
   if (bitmap) return bitmap;
   // Only an <img> reads SVG. It runs none of a drawing's scripts, and fetches nothing.
-  const image = element("img", { src: URL.createObjectURL(file) });
   try {
+    const image = element("img", { src: file.type.startsWith("image/") ? await dataUrlOf(file) : "" });
     await image.decode();
     return Object.assign(image, { width: image.width || DRAWING_SIDE, height: image.height || DRAWING_SIDE });
   } catch {
     throw new Error(`${file.name} is not a picture that this browser can read`);
-  } finally {
-    URL.revokeObjectURL(image.src);
   }
+}
+
+/** From a blob: URL, Chromium lets nobody read the pixels of a drawing that holds HTML, as diagrams often do. */
+function dataUrlOf(file) {
+  return new Promise((resolve) => {
+    Object.assign(new FileReader(), { onloadend: ({ target }) => resolve(target.result ?? "") }).readAsDataURL(file);
+  });
 }
 
 export function photoControls(display, { example, change, restore }) {

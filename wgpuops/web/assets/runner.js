@@ -11,6 +11,7 @@ const PLAN_VERSION = 2;
 
 export async function loadModel(files, options = {}) {
   if (![undefined, "int32", "bigint"].includes(options.int64)) throw new TypeError('int64 must be "int32" or "bigint"');
+  if (options.device && !options.device.queue) throw new TypeError(`device must be a GPUDevice, got ${kindOf(options.device)}`);
   const plan = await downloadText(files, "plan.json", options, JSON.parse);
   if (plan?.version !== PLAN_VERSION) {
     throw new Error(`plan.json has version ${plan?.version}, and this runner reads version ${PLAN_VERSION}`);
