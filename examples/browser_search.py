@@ -6,10 +6,11 @@ Needs: pip install huggingface-hub onnx, and npm
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download
+from chat import fetch
 from own_page import write_site
 
 import wgpuops as wo
@@ -18,12 +19,8 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 PAGE = Path(__file__).with_suffix("")
 
 
-def fetch(name: str) -> Path:
-    return Path(hf_hub_download(REPOSITORY, name))
-
-
-def export_model(folder: Path) -> None:
-    encoder = wo.load_onnx(fetch("onnx/model.onnx"))
+def export_model(model: str, folder: Path) -> None:
+    encoder = wo.load_onnx(fetch("onnx/model.onnx", model))
 
     def embed(ids: wo.Array) -> dict[str, wo.Array]:
         everything, first_sentence = wo.ones(ids.shape, np.int64), wo.zeros(ids.shape, np.int64)
@@ -38,9 +35,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default="search_site")
     parser.add_argument("--texts", type=Path, default=PAGE / "texts.txt", help="a UTF-8 file of texts, one to a line")
+    parser.add_argument("--model", default=REPOSITORY, help="a folder or a repository laid out like %(default)s")
     args = parser.parse_args()
     paths = {"index.html": PAGE / "index.html", "search.js": PAGE / "search.js", "texts.txt": args.texts}
     try:
-        write_site(args.folder, {name: path.read_bytes() for name, path in paths.items()}, fetch, export_model)
-    except OSError as error:
+        page = {name: path.read_bytes() for name, path in paths.items()}
+        write_site(args.folder, page, partial(fetch, model=args.model), partial(export_model, args.model))
+    except (OSError, ValueError) as error:
         parser.error(str(error))

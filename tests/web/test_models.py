@@ -33,11 +33,31 @@ def test_the_image_filter(page, tmp_path):
 def test_the_translated_kernel_from_disk(page, tmp_path):
     run_example("browser_kernel", tmp_path / "page.html")
     assert visit(page, (tmp_path / "page.html").as_uri()) == "passed"
-    assert page.inner_text("#status-detail").startswith("Exactly")
+    assert page.inner_text("#status-detail") == "Exactly, on the example; Python ran the same kernels"
 
 
-def test_the_simulation_moves(page, tmp_path):
+def gray_scott(cells, feed, kill):
+    weights = {(dy, dx): (-1, 0.2, 0.05)[abs(dy) + abs(dx)] for dy in (-1, 0, 1) for dx in (-1, 0, 1)}
+    spread = sum(weight * np.roll(cells, shift, (0, 1)) for shift, weight in weights.items())
+    food, eater = cells.transpose(2, 0, 1)
+    eaten = food * eater**2
+    return cells + spread * [1, 0.5] + np.stack([feed * (1 - food) - eaten, eaten - (feed + kill) * eater], axis=-1)
+
+
+def test_the_simulation_follows_numpy_and_moves(page, tmp_path):
+    from examples import browser_simulation as simulation
+
     run_example("browser_simulation", tmp_path / "site")
+    body = """const rates = argument.map((rate) => Float32Array.of(rate));
+        model.enqueue(...rates);
+        return (await model.run(...rates))[0].filter((_, i) => i % 3 === 0).join();"""
+    red = np.array(with_model(page, body, [0.04, 0.06]).split(","), float)
+    cells = simulation.first_cells().numpy().astype(np.float64)
+    for _ in range(2 * simulation.STEPS_A_FRAME):
+        cells = gray_scott(cells, 0.04, 0.06)
+    wanted = np.interp(3 * cells[..., 1], [0, 1], [simulation.DEEP[0], simulation.BRIGHT[0]])
+    assert max_error(red, wanted.ravel()) <= 1e-4
+
     assert visit(page, "site/") == "passed"
     picture = "document.querySelector('#outputs canvas').toDataURL()"
     page.wait_for_function(f"(before) => {picture} !== before", arg=page.evaluate(picture))
