@@ -15,7 +15,8 @@ CAN_KEEP_CODE = os.open in os.supports_dir_fd
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("WGPUOPS_CACHE") or platformdirs.user_cache_dir("wgpuops", appauthor=False))
+    named = os.environ.get("WGPUOPS_CACHE")
+    return Path(os.path.expanduser(named) if named else platformdirs.user_cache_dir("wgpuops", appauthor=False))
 
 
 def recall_code(folder: Path, name: str, key: bytes) -> bytes | None:

@@ -246,5 +246,5 @@ def test_a_position_past_the_cache_raises_and_writes_nothing():
     step, *new, caches = decoder(at_an_array, key_lengths=3)
     held = wo.array(caches)
     with pytest.raises(IndexError, match="index 40 is out of range"):
-        wo.compile(step)(*new, held, np.array(40))[0].numpy()
+        wo.compile(step)(*new, held, wo.array(40))[0].numpy()
     assert np.array_equal(held.numpy(), caches)

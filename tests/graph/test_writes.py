@@ -201,7 +201,7 @@ def test_a_long_function_with_state_is_bound_ahead_and_writes_only_when_called(s
         result = f(wo.array(x) if call % 2 else x, np.array(position))
         assert_all_equal([result, doubled(), ours], [step(numpys, x, position), numpys * 2, numpys])
         ours[position] = numpys[position] = call
-    f(x, np.array(9))
+    f(x, wo.array(9))
     with pytest.raises(IndexError):
         ours.numpy()
     del f

@@ -32,6 +32,14 @@ def test_a_later_process_compiles_nothing(folder):
     assert folder.stat().st_mode & 0o077 == 0
 
 
+def test_a_tilde_means_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("WGPUOPS_CACHE", "~/kept")
+    rendered()
+    assert [path.relative_to(tmp_path).parts[:2] for path in tmp_path.rglob("templates-v1")] == [("home", "kept")]
+
+
 def test_a_changed_template_replaces_its_entry(folder):
     assert [rendered(f"{{{{ x + {n} }}}}") for n in (1, 2, 1)] == [("3", True), ("4", True), ("3", True)]
     assert len(list(folder.iterdir())) == 1

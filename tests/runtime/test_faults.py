@@ -1,5 +1,6 @@
 """A value that only the GPU can find to be bad raises at the next read or wait."""
 
+import functools
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ import pytest
 
 import wgpuops as wo
 from support.calls import f32
+from wgpuops.runtime import faults
 
 TABLE = f32(10, 11, 12)
 
@@ -107,3 +109,78 @@ def test_an_unused_lookup_and_a_profile_raise_too():
     for call in (lambda i: unused(i).numpy(), lambda i: wo.profile(unused, i)):
         with pytest.raises(IndexError, match="index 3"):
             call(np.array([3]))
+
+
+ROWS = np.arange(96, dtype=np.float32).reshape(3, 32)
+quantized_rows = functools.cache(lambda: wo.quantize(ROWS))
+STORED_LOOKUPS = {
+    **{name: lookup for name, (lookup, _) in LOOKUPS.items()},
+    "two arrays": lambda i: wo.array([TABLE] * 5)[i * 0, i],
+    "embedding": lambda i: wo.embedding(i, ROWS),
+    "quantised": lambda i: wo.take(quantized_rows(), i, axis=0),
+    "along an axis": lambda i: wo.take_along_axis(TABLE, i, 0),
+    "part of an argument": lambda i: wo.take(TABLE, i[:0:-1]),
+}
+
+
+@pytest.mark.parametrize("name", STORED_LOOKUPS)
+def test_a_bad_index_from_the_host_leaves_a_compiled_functions_state_alone(name):
+    total, lookup = wo.zeros(2), STORED_LOOKUPS[name]
+    quantized_rows()
+
+    @wo.compile
+    def step(i):
+        total[0] += 1
+        total[1] += lookup(i).sum()
+
+    for good in (np.array([2, 0]), np.arange(100) % 3, np.arange(101) % 3):
+        step(good)
+        before = total.tolist()
+        for bad in (3, -4):
+            with pytest.raises(IndexError, match=f"index {bad} is out of range"):
+                step(np.append(good[:-1], bad))
+        assert total.tolist() == before
+
+
+def test_only_the_indices_in_use_are_checked_against_each_calls_own_sizes():
+    @wo.compile
+    def store(cache, i):
+        cache[i[0]] = 1
+
+    for length in (4, 9, 6):
+        cache = wo.zeros(length)
+        store(cache, np.array([-length, 99]))
+        with pytest.raises(IndexError, match=f"whose size is {length}"):
+            store(cache, np.array([length, 0]))
+        assert cache.tolist() == [1] + [0] * (length - 1)
+
+
+def test_state_that_a_refused_call_would_have_built_is_built_by_the_next():
+    calls, made = wo.zeros(1), {}
+
+    @wo.compile
+    def step(i):
+        if not made:
+            made["total"] = wo.zeros(1)
+        made["total"] += wo.take(TABLE, i)
+        calls[...] += 1
+
+    with pytest.raises(IndexError):
+        step(np.array([3]))
+    for _ in range(2):
+        step(np.array([1]))
+    assert (made["total"].item(), calls.item()) == (22, 2)
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, wo.compile], ids=["eager", "compiled"])
+def test_the_error_says_when_it_came_too_late_for_a_write(wrap):
+    state = wo.zeros(1)
+
+    def store(i):
+        state[...] = wo.take(TABLE, i)
+
+    for function, is_late in ((store, True), (lambda i: wo.take(TABLE, i), False)):
+        wrap(function)(wo.array([7]))
+        with pytest.raises(IndexError) as caught:
+            wo.current_device().wait()
+        assert getattr(caught.value, "__notes__", []) == [faults.STORED] * is_late

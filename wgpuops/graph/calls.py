@@ -75,11 +75,11 @@ class Call:
 
     def run(self, executable: Executable, run: Callable[[list[Any]], list[Storage | None]]) -> Any:
         """Run a plan that writes to its inputs or returns them."""
+        executable.check_indices(buffers := self.buffers())
         if self._plain_for is executable:
-            return executable.result(run(self.buffers()))
+            return executable.result(run(buffers))
         targets = {position: self._target(position, executable) for position in executable.written}
         inputs: list[Array | None] = [None] * len(self.operands)
-        buffers = self.buffers()
         for position in {*targets, *(position for position, _ in executable.returned_inputs)}:
             each = self.operands[position]
             if not isinstance(each, Array):

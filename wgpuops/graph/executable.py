@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from wgpuops.graph import trees
+from wgpuops.graph.given_indices import given_indices
 from wgpuops.graph.graphs import Graph
 from wgpuops.graph.loading import load_constants
 from wgpuops.graph.planning import bound_slots, plan, split_setup
@@ -62,7 +63,7 @@ class Executable:
         with device.compiling() as compilation:
             # The driver compiles while the later steps are lowered and the constants go up.
             start = functools.partial(_start_compiling, compilation, graph.varying)
-            planned = plan(graph, limits, choose, on_lowered=start).specialised()
+            planned = plan(graph, limits, choose, on_lowered=start, indices=given_indices(graph)).specialised()
             compilation.settle_on([*planned.setup, *planned.launches])
             for_setup = compilation.finish(planned.setup)
             self.resident = load_constants(planned, device, loaded)
@@ -78,6 +79,8 @@ class Executable:
         self._input_views = {position: planned.inputs[position]._replace(slot=0) for position in given_back}
 
         self.changed = planned.changed
+        # A call that writes nothing can leave the checks to the GPU, where they cost no time.
+        self._indices = tuple(dict.fromkeys(planned.indices)) if self.changed else ()
         self.closed_over = weakref.WeakSet([*fixed, *held.values()])
         self.state = [held[slot] for slot in graph.state]
         # By position, the inputs that it writes, and the views of each that it returns.
@@ -89,7 +92,8 @@ class Executable:
 
     def at(self, values: Sequence[Any], *, wholly: bool = False) -> "Executable":
         """A plan for many sizes at one call's: enough to take its arguments and give its result, or `wholly`."""
-        names = ["_returned", "_input_views", "returned_inputs", *["launches", "origins", "outputs", "sizes"] * wholly]
+        names = ["_returned", "_input_views", "_indices", "returned_inputs"]
+        names += ["launches", "origins", "outputs", "sizes"] * wholly
         sized = copy.copy(self)
         vars(sized).update(evaluated({name: getattr(self, name) for name in names}, values))
         return sized
@@ -111,6 +115,16 @@ class Executable:
         ]
         inputs, outputs = {slot: sizes[slot] for slot in self.inputs}, {slot: sizes[slot] for slot, _ in self.outputs}
         return Replay(self.device, self.launches, storages, inputs, outputs, self.changed)
+
+    def check_indices(self, inputs: Sequence[Any]) -> None:
+        """Raise for an index out of range in one of the inputs that are on the host."""
+        try:
+            for each in self._indices:
+                if isinstance(data := inputs[each.position], np.ndarray):
+                    each.check(data)
+        except IndexError:
+            self.undo_first_use()
+            raise
 
     def undo_first_use(self) -> None:
         """For a plan that will not be run: the arrays that its trace stored would never get their values."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from wgpuops.graph.attention_compounds import attention_compounds
 from wgpuops.graph.compounds import Schedule
 from wgpuops.graph.fusion import FusedStep
+from wgpuops.graph.given_indices import GivenIndices
 from wgpuops.graph.graphs import Constant, Graph, Returned
 from wgpuops.graph.joining import fuse_with_joins
 from wgpuops.graph.row_compounds import row_compounds
@@ -49,6 +50,7 @@ class Plan:
     # The inputs and constants that each call writes in place.
     changed: tuple[int, ...] = ()
     returned: tuple[Returned, ...] = ()
+    indices: tuple[GivenIndices, ...] = ()
     # In a plan for many sizes, these give each number that is a `Computed`. The setup has none.
     formulas: Formulas | None = None
     traced_at: tuple[int, ...] = ()
@@ -108,10 +110,12 @@ def plan(
     choose: Callable[[list[FusedStep]], list[dict[str, str]]] | None = None,
     *,
     on_lowered: Callable[[list[Launch]], None] = lambda launches: None,
+    indices: tuple[GivenIndices, ...] = (),
 ) -> Plan:
     """`choose` is a tuner: for each step, it names the candidates to use in place of the defaults.
 
     `on_lowered` is given each distinct step's launches as soon as they are known, in the graph's own slots.
+    `indices` are only passed on, with formulas for their sizes.
     """
     graph = with_siblings_merged(graph, limits)
     schedule = Schedule(fuse_with_joins(graph, limits), graph, limits)
@@ -144,6 +148,7 @@ def plan(
         origins=tuple(origins[launch] for launch in launches),
         changed=tuple(buffer_of[slot] for slot in own if slot in graph.written and slot in given),
         returned=graph.returned,
+        indices=indices,
     )
     if graph.scope is None:
         return planned

@@ -194,7 +194,7 @@ class Plans:
         return self._load(device, self._trace(device, arguments, call, call.views, snapshot), snapshot)
 
     def _snapshot(self, arguments: Any) -> Snapshot:
-        snapshot = Snapshot(self._function, trees.settings(arguments))
+        snapshot = Snapshot(self._function, [*trees.settings(arguments), *trees.classes(arguments)])
         snapshot.freeze()
         return snapshot
 

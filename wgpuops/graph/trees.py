@@ -3,12 +3,14 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
+from wgpuops.graph.subclasses import Subclass, take_apart
 from wgpuops.ops.arrays import Array
 from wgpuops.sizes import Symbol, pinned
 
@@ -16,6 +18,7 @@ MAX_DEPTH = 64
 # A structure is None for an array, or this for one that stands for a NumPy scalar.
 _SCALAR = "scalar"
 _ARRAY_TYPES = (Array, np.ndarray)
+_CONTAINERS = (dict, tuple, list)
 
 
 def is_array(value: object) -> bool:
@@ -31,12 +34,22 @@ def flatten(value: Any, arrays: list[Any], depth: int = 0) -> Any:
         return _SCALAR if kind is Array and value._is_scalar else None
     if depth > MAX_DEPTH:
         raise ValueError(f"compile: arguments and results may be nested at most {MAX_DEPTH} deep")
-    if isinstance(value, dict):
-        keys = tuple([key if type(key) is str else _Setting(pinned(key)) for key in value])
-        return kind, keys, tuple([flatten(item, arrays, depth + 1) for item in value.values()])
-    if isinstance(value, (tuple, list)):
-        return kind, None, tuple([flatten(item, arrays, depth + 1) for item in value])
-    return _Setting(value.pin() if isinstance(value, Symbol) else value)
+    if not isinstance(value, _CONTAINERS):
+        return _Setting(value.pin() if isinstance(value, Symbol) else value)
+    form, keys, parts = _opened(value)
+    if keys is not None:
+        keys = tuple([key if type(key) is str else _Setting(pinned(key)) for key in keys])
+    return form, keys, tuple([flatten(part, arrays, depth + 1) for part in parts])
+
+
+def _opened(container: Any) -> tuple[Any, Iterable[Any] | None, Collection[Any]]:
+    """Its type or `Subclass`, its keys if it has any, and its parts."""
+    kind = type(container)
+    if kind is tuple or kind is list:
+        return kind, None, container
+    if kind is dict or kind is defaultdict:
+        return dict, container, container.values()
+    return take_apart(container)
 
 
 def flatten_call(function: object, args: tuple[Any, ...], kwargs: dict[str, Any], arrays: list[Any]) -> Any:
@@ -68,12 +81,11 @@ def unflatten(structure: Any, arrays: Iterator[Any]) -> Any:
         return scalar
     if type(structure) is _Setting:
         return structure.value
-    kind, keys, children = structure
-    items = [next(arrays) if child is None else unflatten(child, arrays) for child in children]
-    if keys is not None:
-        pairs = dict(zip(_plain(keys), items, strict=True))
-        return pairs if kind is dict or hasattr(kind, "default_factory") else kind(pairs)
-    return kind(*items) if hasattr(kind, "_fields") else kind(items)
+    form, keys, children = structure
+    parts = [next(arrays) if child is None else unflatten(child, arrays) for child in children]
+    if type(form) is Subclass:
+        return form.build(keys and _plain(keys), parts)
+    return form(parts) if keys is None else dict(zip(_plain(keys), parts, strict=True))
 
 
 def paths(structure: Any, prefix: tuple[Hashable, ...] = ()) -> Iterator[tuple[Hashable, ...]]:
@@ -81,9 +93,15 @@ def paths(structure: Any, prefix: tuple[Hashable, ...] = ()) -> Iterator[tuple[H
     if structure in (None, _SCALAR):
         yield prefix
     elif type(structure) is not _Setting:
-        kind, keys, children = structure
-        for key, child in zip(_plain(keys or getattr(kind, "_fields", range(len(children)))), children, strict=True):
-            yield from paths(child, (*prefix, key))
+        for label, child in zip(_labels(structure), structure[2], strict=True):
+            yield from paths(child, (*prefix, label))
+
+
+def _labels(structure: Any) -> list[Any]:
+    """The key, field name or position of each item, then the name of each attribute."""
+    form, keys, children = structure
+    kind, own = form[:2] if type(form) is Subclass else (form, ())
+    return [*_plain(keys or getattr(kind, "_fields", range(len(children) - len(own)))), *own]
 
 
 def input_names(function: Callable[..., Any], arguments: Any) -> list[str]:
@@ -116,17 +134,18 @@ def first_change(structure: Any, value: Any, arrays: Iterator[Any], name: str = 
         return None if value is next(arrays) else name
     if type(structure) is _Setting:
         return None if _Setting(value) == structure else name
-    kind, keys, children = structure
-    if (
-        not isinstance(value, dict | list | tuple)
-        or len(value) != len(children)
-        or (keys and list(value) != _plain(keys))
-    ):
-        return f"the items of a {kind.__name__} among its arguments"
-    items = value.items() if isinstance(value, dict) else enumerate(value)
+    form, keys, children = structure
+    form_now, keys_now, parts = _opened(value) if isinstance(value, _CONTAINERS) else (None, None, ())
+    if form_now != form or len(parts) != len(children) or list(keys_now or ()) != _plain(keys or ()):
+        what = (
+            f"items or attributes of a {form.kind.__name__}"
+            if type(form) is Subclass
+            else f"items of a {form.__name__}"
+        )
+        return f"the {what} among its arguments"
     changes = (
-        first_change(child, item, arrays, f"item {key!r} of an argument")
-        for child, (key, item) in zip(children, items, strict=True)
+        first_change(child, part, arrays, f"item {label!r} of an argument")
+        for child, label, part in zip(children, _labels(structure), parts, strict=True)
     )
     return next(filter(None, changes), None)
 
@@ -141,6 +160,16 @@ def settings(structure: Any) -> Iterator[object]:
     elif structure not in (None, _SCALAR):
         for child in structure[2]:
             yield from settings(child)
+
+
+def classes(structure: Any) -> Iterator[type]:
+    """The subclasses among its containers. A function can read their members through the instances."""
+    if type(structure) is tuple:
+        form, _, children = structure
+        if type(form) is Subclass:
+            yield form.kind
+        for child in children:
+            yield from classes(child)
 
 
 def _is_plain(value: Any) -> bool:

@@ -10,12 +10,15 @@ from wgpuops.runtime.memory import Storage
 
 # The most records that wait to be read, and the most errors that wait for a thread that may never read again.
 MAX_WAITING = 64
+STORED = (
+    "Arrays were written in place before the GPU's error was seen. Any that took its results hold meaningless values."
+)
 
 
 class Record:
     """A buffer of zeros that the first shader to find a fault fills; see wgsl/core/faults.wgsl."""
 
-    __slots__ = ("error", "is_settled", "storage", "thread")
+    __slots__ = ("error", "is_settled", "storage", "thread", "was_stored")
 
     def __init__(self, storage: Storage) -> None:
         # None once it has been read.
@@ -24,6 +27,8 @@ class Record:
         self.error: OutOfRangeError | None = None
         # It proved clean, or its error has been raised.
         self.is_settled = False
+        # Whether work that it casts doubt on has written to an array in place.
+        self.was_stored = False
 
 
 class Faults:
@@ -63,6 +68,8 @@ class Faults:
         for storage in written:
             if storage:
                 storage.doubts = found
+                for record in found if storage.version else ():
+                    record.was_stored = True
 
     def collect(self, read: Callable[[Storage], bytes], most: int) -> None:
         for record in [record for record in self.unsettled if record.storage][:most]:
@@ -84,4 +91,6 @@ class Faults:
             record.is_settled = True
             self.unsettled.remove(record)
         if found and found[0].error:
+            if any(record.was_stored for record in found):
+                found[0].error.add_note(STORED)
             raise found[0].error
