@@ -97,6 +97,24 @@ def test_a_fault_reaches_its_own_thread_and_readers_of_its_result_but_no_other()
             worker.submit(wo.current_device().wait).result()
 
 
+def test_a_thread_that_shares_state_does_not_take_the_error_from_the_one_at_fault():
+    calls = wo.zeros(1)
+
+    @wo.compile
+    def serve(i):
+        calls[...] += 1
+        return wo.take(TABLE, i)
+
+    bad = serve(wo.array([7]))
+    with ThreadPoolExecutor(1) as other:
+        assert isinstance(other.submit(calls.numpy).exception(), IndexError)
+        assert other.submit(lambda: serve(wo.array([1])).tolist()).result() == [11]
+    assert wo.take(TABLE, wo.array([2])).tolist() == [12]
+    with pytest.raises(IndexError, match="index 7"):
+        (bad + 1).numpy()
+    assert calls.tolist() == [2]
+
+
 @pytest.mark.parametrize("place", [np.asarray, wo.array])
 @pytest.mark.parametrize("image", [2, -1])
 def test_a_box_must_name_an_image(place, image):

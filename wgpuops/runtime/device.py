@@ -166,7 +166,7 @@ class Device:
     def expect_faults(self, storage: Storage) -> Record:
         """Have the next read or wait look in this buffer."""
         faults = self.open().faults
-        if len(faults.unsettled) >= MAX_WAITING:
+        if len(faults.unsettled) >= MAX_WAITING and len(faults.unread) >= MAX_WAITING // 2:
             faults.collect(self._record_bytes, MAX_WAITING // 2)
         return faults.add(storage)
 

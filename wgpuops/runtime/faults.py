@@ -18,23 +18,31 @@ STORED = (
 class Record:
     """A buffer of zeros that the first shader to find a fault fills; see wgsl/core/faults.wgsl."""
 
-    __slots__ = ("error", "is_settled", "storage", "thread", "was_stored")
+    __slots__ = ("error", "is_passed_on", "is_settled", "storage", "thread", "was_stored")
 
     def __init__(self, storage: Storage) -> None:
         # None once it has been read.
         self.storage: Storage | None = storage
         self.thread = threading.current_thread()
-        self.error: OutOfRangeError | None = None
-        # It proved clean, or its error has been raised.
+        self.error: str | None = None
+        # It proved clean, or its error has been raised and no thread is still owed it.
         self.is_settled = False
+        # Its error has been raised in another thread.
+        self.is_passed_on = False
         # Whether work that it casts doubt on has written to an array in place.
         self.was_stored = False
+
+    def concerns(self, thread: threading.Thread, doubts: tuple["Record", ...]) -> bool:
+        if self.is_passed_on:
+            return self.thread is thread and self in doubts
+        return self.thread is thread or self in doubts
 
 
 class Faults:
     """An error goes to the thread that queued the work, or to one that reads its results first.
 
-    So a bad request in one thread of a server fails no other. The caller holds the device's lock.
+    So a bad request in one thread of a server fails no other. If another does get the error, as through state that they
+    share, the first still gets it when it reads those results. The caller holds the device's lock.
     """
 
     def __init__(self) -> None:
@@ -76,21 +84,27 @@ class Faults:
             assert record.storage is not None
             _, code, value, limit = struct.unpack_from("<IIqI", read(record.storage))
             if code:
-                record.error = OutOfRangeError(self._texts[code].message(value, limit))
+                record.error = self._texts[code].message(value, limit)
             else:
                 record.is_settled = True
                 self.clean.append(record.storage)
             record.storage = None
+        for record in self.unsettled:
+            record.is_settled |= record.is_passed_on and not record.thread.is_alive()
         self.unsettled = [record for record in self.unsettled if not record.is_settled][-2 * MAX_WAITING :]
 
     def raise_for(self, doubts: tuple[Record, ...]) -> None:
         """One error stands for all of this reader's, since the later ones often follow from the first."""
         thread = threading.current_thread()
-        found = [each for each in self.unsettled if each.error and (each.thread is thread or each in doubts)]
+        found = [each for each in self.unsettled if each.error and each.concerns(thread, doubts)]
         for record in found:
-            record.is_settled = True
-            self.unsettled.remove(record)
+            if record.thread is thread:
+                record.is_settled = True
+                self.unsettled.remove(record)
+            else:
+                record.is_passed_on = True
         if found and found[0].error:
+            error = OutOfRangeError(found[0].error)
             if any(record.was_stored for record in found):
-                found[0].error.add_note(STORED)
-            raise found[0].error
+                error.add_note(STORED)
+            raise error
