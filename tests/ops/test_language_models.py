@@ -87,6 +87,12 @@ def test_rotary_embedding_multiplies_complex_numbers():
     assert_close(turned, (x.view(np.complex64) * np.exp(1j * angles)).view(np.float32))
 
 
+def assert_drawn_by(weights, logits, draws=4000, **options):
+    drawn = wo.sample_logits(wo.broadcast_to(logits, (draws, 5)), **options, seed=1).numpy()
+    shares, chances = np.bincount(drawn, minlength=5) / draws, np.divide(weights, sum(weights))
+    assert np.all(np.abs(shares - chances) <= 4 * np.sqrt(chances * (1 - chances) / draws))
+
+
 @pytest.mark.parametrize(
     ("options", "weights"),
     [
@@ -102,11 +108,23 @@ def test_rotary_embedding_multiplies_complex_numbers():
 @pytest.mark.parametrize("held", [float, wo.array])
 def test_tokens_are_drawn_as_often_as_their_probabilities_say(options, weights, held):
     with np.errstate(divide="ignore"):
-        logits, draws = np.log(f32(1, 4, 0, 3, 2)) + 30, 4000
+        logits = np.log(f32(1, 4, 0, 3, 2)) + 30
     options = {name: value if name == "top_k" else held(value) for name, value in options.items()}
-    drawn = wo.sample_logits(wo.broadcast_to(logits, (draws, 5)), **options, seed=1).numpy()
-    shares, chances = np.bincount(drawn, minlength=5) / draws, np.divide(weights, sum(weights))
-    assert np.all(np.abs(shares - chances) <= 4 * np.sqrt(chances * (1 - chances) / draws))
+    assert_drawn_by(weights, logits, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"top_k": 4}, {"top_p": 0.999}])
+@pytest.mark.parametrize(("shift", "temperature"), [(20, 1e-6), (1e7, 1.0), (-1e9, 1.0)])
+def test_draws_do_not_depend_on_how_far_the_logits_are_from_zero(options, shift, temperature):
+    logits = f32(0, 2, -np.inf, 2, 1) + np.float32(shift)
+    weights = np.exp((logits.astype(np.float64) - logits.max()) / temperature)
+    assert_drawn_by(weights, logits, temperature=temperature, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"top_k": 4}, {"top_p": 0.999}])
+def test_the_first_nan_or_else_infinity_is_drawn(options):
+    logits = f32([0, np.inf, 2, np.nan, np.nan], [0, 1, np.inf, 2, np.inf], [-np.inf] * 5)
+    assert wo.sample_logits(logits, **options, seed=1).tolist() == logits.argmax(1).tolist()
 
 
 @pytest.mark.parametrize(

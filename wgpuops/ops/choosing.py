@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wgpuops.ops import pointwise
+from wgpuops.ops import pointwise, reductions
 from wgpuops.ops.arguments import float_dtype, integer, real
 from wgpuops.ops.arrays import Array
 from wgpuops.ops.creation import as_array
@@ -13,7 +13,6 @@ from wgpuops.ops.dtypes import FLOAT32
 from wgpuops.ops.gathering import take_aligned
 from wgpuops.ops.normalization import softmax
 from wgpuops.ops.random_numbers import random_uniform
-from wgpuops.ops.reductions import argmax
 from wgpuops.ops.scans import cumsum
 from wgpuops.ops.sorting import topk
 from wgpuops.ops.wrappers import composed
@@ -58,20 +57,22 @@ def sample_logits(
     classes = scores.shape[-1]
     kept = classes if top_k is None else min(integer(_OP, "top_k", top_k, 1), classes)
     if isinstance(heat, float) and not heat:
-        return argmax(scores, -1)
+        return reductions.argmax(scores, -1)
 
     places, is_cut = None, isinstance(share, Array) or share < 1
     if is_cut or kept < classes:
         scores, places = topk(scores, kept)
-    scores = scores.astype(FLOAT32)
+    # Measured from the greatest, logits are small enough that adding noise to them does not round it away.
+    top = reductions.max(scores, -1, keepdims=True) if places is None else scores[..., :1]
+    scores = scores.astype(FLOAT32) - pointwise.where(pointwise.isfinite(top), top, 0)
     if is_cut:
         divisor = (
             pointwise.maximum(heat, _LEAST_TEMPERATURE) if isinstance(heat, Array) else max(heat, _LEAST_TEMPERATURE)
         )
-        chances = softmax((scores - scores[..., :1]) / divisor)
+        chances = softmax(scores / divisor)
         before = cumsum(chances, -1) - chances
         scores = pointwise.where((before < share) | (before <= 0), scores, -np.inf)
     # The greatest of the logits plus Gumbel noise falls on each class as often as the softmax says.
     fractions = pointwise.maximum(random_uniform(scores.shape, seed=seed), _LEAST_FRACTION)
-    drawn: Array = argmax(scores - heat * pointwise.log(-pointwise.log(fractions)), -1)
+    drawn: Array = reductions.argmax(scores - heat * pointwise.log(-pointwise.log(fractions)), -1)
     return drawn if places is None else take_aligned(places, drawn[..., None], places.ndim - 1)[..., 0]
