@@ -157,6 +157,13 @@ def test_a_sibling_stays_apart_where_merging_would_cost_it_an_epilogue():
     check(function, sample((6, 32)), count=4)
 
 
+def test_integers_that_are_added_to_siblings_are_no_bias():
+    x, shifts = sample((3, 32)), np.arange(32)
+    results = wo.compile(lambda x: [(wo.linear(x, each) + shifts).sum(0) for each in (W, OTHER)])(x)
+    for result, each in zip(results, (W, OTHER), strict=True):
+        assert_close(result, (x.astype(np.float64) @ each.T + shifts).sum(0))
+
+
 def test_siblings_whose_readers_cross_their_rows_stay_apart():
     def function(x):
         return wo.cumsum(wo.linear(x, W).reshape(-1)), wo.linear(x, OTHER).sum(0), (x @ W.T[:, ::2]).max(1)

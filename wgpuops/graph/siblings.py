@@ -76,9 +76,10 @@ def _with_bias(product: Product, readers: Sequence[Node], fixed: set[int]) -> _S
     result = product.node.output
     if product.bias is None and len(readers) == 1 and (node := readers[0]).op.name == "add":
         for own, bias in (node.inputs, node.inputs[::-1]):
-            is_bias = isinstance(bias, View) and bias.slot in fixed and bias.shape == (product.outputs,)
+            if not isinstance(bias, View):
+                continue
+            is_bias = bias.slot in fixed and bias.shape == (product.outputs,) and bias.dtype.kind == "f"
             if is_bias and same(own, result) and same(node.output._replace(slot=result.slot), result):
-                assert isinstance(bias, View)
                 return _Sibling(product._replace(bias=bias), (product.node, node))
     return _Sibling(product, (product.node,))
 
