@@ -120,6 +120,14 @@ def test_samples_of_different_lengths_and_caches_with_room_to_spare():
     assert pair.ours[0].shape == (2, 2, 4, 16)
 
 
+@pytest.mark.parametrize("held", [0, 2])
+def test_a_mask_that_is_longer_than_the_past_and_the_tokens_raises(held):
+    model = wo.load_onnx(built_llama(LLAMA._replace(layers=1)))
+    cache = np.zeros((1, LLAMA.key_heads, held, LLAMA.head_size), np.float32)
+    with pytest.raises(IndexError, match=f"seqlens_k.* position 3 is out of range.* below {held + 1}"):
+        model(np.int64([[3]]), np.ones((1, 4), np.int64), cache, cache)[0].numpy()
+
+
 def parsed(text):
     return onnx.parser.parse_model(f'<ir_version: {IR_VERSION}, opset_import: ["": 23, "com.microsoft": 1]> {text}')
 

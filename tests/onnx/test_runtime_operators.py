@@ -154,6 +154,11 @@ def test_a_position_outside_the_table_raises(positions):
         check("com.microsoft.RotaryEmbedding", [normal(1, 3, 16), positions, normal(6, 4), normal(6, 4, seed=1)])
 
 
+def test_a_negative_position_raises_in_the_standards_rotary_embedding_too():
+    with pytest.raises(IndexError, match="position -1 is out of range"):
+        check("RotaryEmbedding", [normal(1, 2, 3, 8), *normal(2, 6, 4), i64([0, -1, 2])], opset=23)
+
+
 def grouped_inputs(past, count, packed=False, batch=1, spare=0):
     parts = [normal(batch, count, 64), normal(batch, count, 32), normal(batch, count, 32, seed=1)]
     parts = [np.concatenate(parts, 2), None, None] if packed else parts

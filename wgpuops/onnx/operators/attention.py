@@ -11,6 +11,7 @@ from wgpuops.onnx.operators.products import swap_last
 from wgpuops.onnx.operators.registry import Value, operator, precise
 from wgpuops.ops import Array
 from wgpuops.ops.attention import masked_attention
+from wgpuops.ops.positions import below
 from wgpuops.sizes import same
 
 
@@ -125,6 +126,12 @@ def attention(
     return merged_heads(result) if query.ndim == 3 else result, k, v, *stages[qk_matmul_output_mode:][:1]
 
 
+def angles_at(positions: Any, cosines: Array, sines: Array) -> list[Array]:
+    """A negative position must not count from the tables' end."""
+    rows = below("rotary embedding", positions, cosines.shape[0], "position")
+    return [ops.take(each, rows, 0) for each in (cosines, sines)]
+
+
 def rotated(heads: Array, cosines: Array, sines: Array, interleaved: int, width: int) -> Array:
     """The angles are [batch, length, pairs], for the first `width` elements of each head."""
     if width % 2 or width > 2 * cosines.shape[-1]:
@@ -145,6 +152,7 @@ def rotary_embedding(
     num_heads: int = 0,
 ) -> Array:
     heads = split_heads(x, num_heads)
-    cosines, sines = (each if positions is None else ops.take(each, positions, 0) for each in (cosines, sines))
+    if positions is not None:
+        cosines, sines = angles_at(positions, cosines, sines)
     result = rotated(heads, cosines, sines, interleaved, rotary_embedding_dim or heads.shape[3])
     return merged_heads(result) if x.ndim == 3 else result

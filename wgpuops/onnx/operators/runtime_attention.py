@@ -5,8 +5,8 @@ from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 from wgpuops import ops
-from wgpuops.onnx.operators.attention import attend, merged_heads, rotated, split_heads
-from wgpuops.onnx.operators.caches import Growing, Past, SlidingWindow, appended
+from wgpuops.onnx.operators.attention import angles_at, attend, merged_heads, rotated, split_heads
+from wgpuops.onnx.operators.caches import Growing, Past, SlidingWindow, appended, length_of
 from wgpuops.onnx.operators.products import affine
 from wgpuops.onnx.operators.registry import Refused, Static, integers, operator
 from wgpuops.onnx.operators.scattering import written_at
@@ -18,8 +18,7 @@ def _angles(cosines: Array, sines: Array, positions: Any, count: int) -> list[Ar
     """Rows of the tables, for each sample's positions or for `count` from one position on."""
     if isinstance(positions, Array):
         positions = positions if positions.ndim > 1 else positions.reshape(1, 1) + ops.arange(count)
-        positions = below("rotary embedding", positions, cosines.shape[0], "position")
-        return [ops.take(each, positions, 0) for each in (cosines, sines)]
+        return angles_at(positions, cosines, sines)
     if positions + count > cosines.shape[0]:
         raise IndexError(f"position {positions + count - 1} is out of range: cos_cache has {cosines.shape[0]} rows")
     return [each[None, positions : positions + count] for each in (cosines, sines)]
@@ -109,7 +108,11 @@ def group_query_attention(
     if isinstance(past_key, Growing):
         starts, total = past_key.length, past_key.length + count
     else:
-        (total,), ends = integers(total_sequence_length), seqlens_k.reshape(-1) + 1
+        (total,), held = integers(total_sequence_length), length_of(past_key, 2)
+        lasts: Any = seqlens_k.reshape(-1)
+        if not sliding_window_cache and total > held:  # Or a mask longer than the past would attend to padding.
+            lasts = below("seqlens_k, for this past and these new keys", lasts, held + k.shape[2], "position")
+        ends = lasts + 1
         # A first prompt is padded on the right.
         starts, behind = (0, 0) if count == total else (ends[:, None] - count, None)
 
