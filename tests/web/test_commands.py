@@ -76,7 +76,7 @@ def test_an_onnx_model_keeps_its_names(project):
         ("export my_filters:blend 3:complex64 -o site", "not supported"),
         ("export my_filters:blend 99999x99999 3 -o site", "largest buffer"),
         ("export my_filters:blend my_filters.py -o site", "not a whole .npy"),
-        ("export my_filters:blend 3 3 -o site.html", "names a page"),
+        ("export my_filters:blend 3 3 -o site.html", "wgpuops export: site.html names a page"),
         ("export my_filters:blend 3 3 -o my_filters.py", "not a folder"),
         ("export my_filters:blend --gallery site", "nothing else"),
         ("serve absent", "not a folder"),

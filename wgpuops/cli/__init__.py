@@ -47,5 +47,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except (DeviceError, ValueError, TypeError, OSError, ImportError) as error:
-        print(f"wgpuops {args.command}: {error}", file=sys.stderr)
+        prefix = f"{args.command}: "
+        print(f"wgpuops {prefix}{str(error).removeprefix(prefix)}", file=sys.stderr)
         return 1 if isinstance(error, DeviceError) else 2
