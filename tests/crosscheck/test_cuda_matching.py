@@ -121,6 +121,19 @@ def test_an_fma_that_rounds_twice_is_not_blamed_on_the_original(gpu, file):
         assert_matches_original(file, "k", x, -x * x, grid=64, wgsl=unfused)
 
 
+def test_enums_reach_the_original(gpu, file):
+    file.write_text("""enum Mode { OFF, HALF, FULL }; struct Options { int scale; Mode mode; };
+    __global__ void k(int* out, Mode mode, Options options) { *out = mode + options.scale * options.mode; }""")
+    results = assert_matches_original(file, "k", np.zeros(1, np.int32), 1, {"scale": 10, "mode": 2}, grid=1)
+    assert results["out"] == 21
+
+
+def test_a_shift_that_only_the_cpu_wraps_is_not_blamed_on_the_translation(gpu, file, match):
+    file.write_text("__global__ void k(int* out, int n) { *out = 5 + (1 << n); }")
+    printed = match(file, "k", 1, 32, "--grid", 1)[1]
+    assert ("shifts an integer by its width" if "on the CPU" in printed else ": match") in printed
+
+
 def test_both_sides_saturate(gpu, file):
     file.write_text("""__global__ void k(int* out, const float* x) {
         int t = threadIdx.x, *own = out + 5 * t;

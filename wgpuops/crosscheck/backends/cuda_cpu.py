@@ -90,7 +90,9 @@ class CudaOnCpu:
             + 'extern "C" SHIM_ENTRY void shim_run(void** slots) { shim::call(shim_kernel, slots); }\n'
             + f'extern "C" {{ SHIM_ENTRY void* shim_variables[] = {{{addresses}nullptr}}; }}\n'
         )
-        with loaded(self._binary(program.name, text, flags_for(call, uses_warps))) as library, Arena() as arena:
+        # A CPU wraps the count of a shift, which NVIDIA's GPUs and the translation do not.
+        flags = *flags_for(call, uses_warps), *["-fsanitize=shift-exponent"] * (call.probe == "watch")
+        with loaded(self._binary(program.name, text, flags)) as library, Arena() as arena:
             events = np.zeros(4 * MAX_EVENTS + 4, np.int32)
             library.shim_describe(ctypes.c_void_p(events.ctypes.data))
             values = binder.bind(described_by(events, code), _HostMemory(arena, library, call))

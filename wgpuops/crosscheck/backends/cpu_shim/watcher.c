@@ -98,4 +98,5 @@ static void found_at(const struct place* place, const char* what) {
         snprintf(shim_finding, sizeof shim_finding, "%s at %s:%u", what, folder_end ? folder_end + 1 : place->file, place->line);
 }
 void __ubsan_handle_out_of_bounds(struct place* place, void* index) { found_at(place, "indexes outside an array"); }
+void __ubsan_handle_shift_out_of_bounds(struct place* place, void* value, void* count) { found_at(place, "shifts an integer by its width or more"); }
 void __ubsan_handle_float_cast_overflow(struct place* place, void* value) { found_at(place, "converts a float to an integer that cannot hold it"); }

@@ -38,7 +38,7 @@ struct Describer {
     template <class T> __device__ void describe(int member, const T& value) {
         using Plain = std::remove_cv_t<T>;
         if constexpr (std::is_enum_v<T>) {
-            describe(member, (const std::underlying_type_t<Plain>&)value);
+            describe(member, *(const std::underlying_type_t<Plain>*)&value);
         } else if constexpr (kind_of<Plain>) {
             report(kind_of<Plain>, member, (const char*)&value - (const char*)events, sizeof(T));
         } else {

@@ -87,4 +87,5 @@ SHIM_READ(tex2DLayered, (float x, float y, int layer), (x, y, layer), return shi
     }
 SHIM_SURFACE(1D, (x, 0, 0), (int x), x)
 SHIM_SURFACE(2D, (x, y, 0), (int x, int y), x, y)
+SHIM_SURFACE(2DLayered, (x, y, layer), (int x, int y, int layer), x, y, layer)
 SHIM_SURFACE(3D, (x, y, z), (int x, int y, int z), x, y, z)
