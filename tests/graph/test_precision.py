@@ -124,9 +124,9 @@ def test_special_values_and_the_range_of_halves(halves):
     a[:, 64:66], b[:64], b[64:128] = 60_000, 0.5, 0
     b[64], b[128:], a[:, 128] = 1, -1, 60_000
     check_halves(Call("matmul", a, b))
-    # Past that, an overflow shows.
-    a, b = np.zeros_like(a[:, :128]), np.ones_like(b[:128])
-    a[:, 0:8:2] = 60_000, 60_000, -60_000, -60_000
+    # Past that, an overflow shows. The first term overflows alone, however a tile shares out the sum.
+    a, b = np.zeros_like(a[:, :128]), np.full_like(b[:128], 2)
+    a[:, 0:4:2] = 40_000, -20_000
     assert not np.isfinite(fast(wo.matmul, a, b)).any()
     report = wo.verify(wo.compile(lambda a, b: a @ b, precision="fast"), a, b)
     assert "overflows float16" in report.first.problem
