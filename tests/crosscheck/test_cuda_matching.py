@@ -79,6 +79,12 @@ def test_textures_null_pointers_and_structs_of_pointers(gpu, file):
     assert_matches_on_made_up_inputs(file, "k")
 
 
+def test_a_layered_surface_is_written_in_the_layer_named(gpu, file):
+    file.write_text("__global__ void k(cudaSurfaceObject_t to) { surf2DLayeredwrite(7.0f, to, 4, 0, 2); }")
+    written = assert_matches_original(file, "k", np.zeros((3, 2, 2), np.float32), grid=1)["to"]
+    assert np.flatnonzero(written).tolist() == [9]
+
+
 def test_the_command_writes_a_test_for_an_instance(gpu, file, match, tmp_path):
     arguments = "4", '{"count": 2, "values": [1, 2, 3]}', "0,5", "2", "1", "16", "--grid", 4, "--workgroup", 4
     status, printed = match(file, "fill<float,7>", *arguments, "--write-test", tmp_path / "test_fill.py")
@@ -154,5 +160,7 @@ def test_a_wrong_translation_and_a_racy_original_are_told_apart(gpu, file):
     wrong = wo.translate(file)["in_place"].wgsl.replace("3.0", "4.0")
     with pytest.raises(AssertionError, match="does not match the original"):
         assert_matches_original(file, "in_place", np.ones(4, np.float32), 4, grid=4, wgsl=wrong)
+    # On one GPU both sides may lose the same updates, and this race is looked for only after a difference.
+    differing = wo.translate(file)["racy"].wgsl.replace("+= ", "-= 1.0 + ")
     with pytest.raises(AssertionError, match="has a race"):
-        assert_matches_original(file, "racy", np.ones(1, np.float32), grid=64, workgroup=64)
+        assert_matches_original(file, "racy", np.ones(1, np.float32), grid=64, workgroup=64, wgsl=differing)

@@ -185,9 +185,11 @@ class Binder:
         """Both kinds of object are plain integers to the compiler, so the source's words must tell them apart."""
         texture, words = self._call.arguments[position], self._code.tokens.words
         axes = texture.texels.ndim - 1
+        is_surface = ("cudaSurfaceObject_t", name) in itertools.pairwise(words)
+        layered = f"{'surf' if is_surface else 'tex'}{axes - 1}DLayered"
         use = TextureUse(
-            is_surface=("cudaSurfaceObject_t", name) in itertools.pairwise(words),
-            is_layered=f"tex{axes - 1}DLayered" in words,
+            is_surface=is_surface,
+            is_layered=any(word.startswith(layered) for word in words),
             is_fetched=axes == 1 and "tex1Dfetch" in words,
         )
         self.buffers.images[position] = texels = np.array(texture.texels, order="C")

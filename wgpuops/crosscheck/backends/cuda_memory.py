@@ -55,7 +55,7 @@ class GpuMemory(ExitStack):
                 runtime.cudaResourceTypeLinear, arr=cupy.asarray(texels), chDesc=texel, sizeInBytes=texels.nbytes
             )
         else:
-            flags = runtime.cudaArraySurfaceLoadStore if use.is_surface else _LAYERED * use.is_layered
+            flags = runtime.cudaArraySurfaceLoadStore * use.is_surface | _LAYERED * use.is_layered
             array, rows = objects.CUDAarray(texel, *sizes[::-1], flags=flags), texels.reshape(*sizes[:-1], -1)
             array.copy_from(rows)
             self.callback(runtime.deviceSynchronize)
