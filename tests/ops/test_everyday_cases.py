@@ -45,6 +45,17 @@ def test_normalize_of_rows_that_are_zero_tiny_or_not_finite(length):
     assert_allclose(wo.normalize(x).numpy(), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_norms_of_integers_whose_powers_float32_cannot_hold(dtype):
+    x = np.full((4, 9), np.iinfo(dtype).max, dtype)
+    x[1, 1:], x[2], x[3, ::2] = 3, 0, np.iinfo(dtype).min
+    for order in (2, 0.5, 10, -10):
+        with np.errstate(divide="ignore"):
+            expected = np.linalg.norm(x, order, axis=1)
+        assert_allclose(wo.linalg.norm(x, order, axis=1).numpy(), expected, rtol=1e-5)
+    assert_allclose(wo.compile(wo.linalg.norm)(x).item(), np.linalg.norm(x), rtol=1e-5)
+
+
 def test_ranges_are_exact_where_they_can_be():
     assert wo.arange(2**62, 2**62 - 5, -2).tolist() == [2**62, 2**62 - 2, 2**62 - 4]
     assert wo.linspace(-0.3, 0.7, 1001).numpy()[[0, -1]].tolist() == f32(-0.3, 0.7).tolist()

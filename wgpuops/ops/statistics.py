@@ -21,7 +21,7 @@ from wgpuops.ops.lowering.reduce import Reduction, reduce
 from wgpuops.ops.lowering.rows import normalize_rows
 from wgpuops.ops.node import Op
 from wgpuops.ops.padding import pad
-from wgpuops.ops.pointwise import maximum
+from wgpuops.ops.pointwise import divide, maximum, multiply
 from wgpuops.ops.pointwise_rules import mixed_operands, result_view, spread
 from wgpuops.ops.reductions import Axes, axes_given, reduced_axes, reduced_view, without_kept_axes
 from wgpuops.ops.scans import cumprod, cumsum
@@ -122,7 +122,16 @@ VECTOR_NORM = Op("vector_norm", _check_norm, _lower_norm)
 def _vector_norm(x: Any, axis: Axes, keepdims: bool, order: float, dtype: DType | None = None) -> Array:
     if math.isnan(order):
         raise ValueError("norm: the order must be a number, got nan")
-    return apply(VECTOR_NORM, x, axis=axis, keepdims=keepdims, order=order, dtype=dtype or float_result(x.dtype))
+    norm_of = partial(apply, VECTOR_NORM, axis=axis, keepdims=keepdims, dtype=dtype or float_result(x.dtype))
+    fits = order in (0, 1, math.inf, -math.inf) or (order == 2 and x.dtype.itemsize < 8)
+    if fits or x.dtype.kind not in "iu" or not x.size:
+        return norm_of(x, order=order)
+    # NumPy takes integers' powers in float64, whose range float32 lacks. So they are scaled to fit.
+    if order == 2:
+        return norm_of(multiply(x, 2.0**-20), order=order) * 2.0**20
+    unit = maximum(norm_of(x, order=math.copysign(math.inf, order), keepdims=True), 1.0)
+    scaled = norm_of(divide(x, unit), order=order)
+    return scaled * unit.reshape(scaled.shape)
 
 
 @composed
