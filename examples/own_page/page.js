@@ -1,5 +1,4 @@
 // Loads the site's model and tokeniser, and keeps the visitor told in #status.
-import { load } from "./model/model.js";
 import { Tokenizer } from "./tokenizers.js";
 
 const SLOW_SECONDS = 15;
@@ -18,10 +17,20 @@ export function fail({ message }) {
   document.querySelectorAll("button, input, textarea").forEach((control) => (control.disabled = true));
 }
 
+// Files that keep their names from one export to the next are checked with the host, or a cache would give old ones.
+const fetchCurrent = (url, how) => fetch(url, { ...how, cache: "no-cache" });
+
 async function download(name) {
-  const response = await fetch(name).catch(() => null);
+  const response = await fetchCurrent(name).catch(() => null);
   if (!response?.ok) throw new Error(`the file ${name} could not be downloaded${response ? ` (HTTP ${response.status})` : ""}`);
   return response.text();
+}
+
+async function loadModel(onProgress) {
+  await download("model/model.js"); // This renews the copy that `import` finds.
+  const { load } = await import("./model/model.js");
+  const fetchOwn = (url, how) => (url.pathname.endsWith("/plan.json") ? fetchCurrent : fetch)(url, how);
+  return load({ onProgress, fetch: fetchOwn, cache: true });
 }
 
 /** The model, its tokeniser, and the text of each file that is named. */
@@ -37,7 +46,7 @@ export async function loadSite(...names) {
 
   report("Loading…");
   const files = ["tokenizer.json", "tokenizer_config.json", ...names].map(download);
-  const [model, vocabulary, settings, ...texts] = await Promise.all([load({ onProgress }), ...files]).finally(() => clearTimeout(timer));
+  const [model, vocabulary, settings, ...texts] = await Promise.all([loadModel(onProgress), ...files]).finally(() => clearTimeout(timer));
   model.device.lost.then(() => fail(new Error("the GPU device was lost")));
 
   // Without the special tokens, a marker that someone types stays text.

@@ -1,4 +1,6 @@
 import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -22,6 +24,22 @@ def server(tmp_path):
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield running
         running.shutdown()
+
+
+class CachingHandler(SimpleHTTPRequestHandler):
+    """Like GitHub Pages."""
+
+    def send_header(self, keyword, value):
+        super().send_header(*(("Cache-Control", "max-age=600") if keyword == "Last-Modified" else (keyword, value)))
+
+
+@pytest.fixture
+def caching_host(tmp_path):
+    """The URL of `tmp_path` on a host that lets browsers keep its files."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(CachingHandler, directory=tmp_path)) as host:
+        threading.Thread(target=host.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{host.server_port}/"
+        host.shutdown()
 
 
 @pytest.fixture

@@ -1,9 +1,6 @@
 """Large arrays, cached weights, and the shaders that suit the visitor's GPU."""
 
-import threading
 from dataclasses import replace
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -65,25 +62,15 @@ def test_weights_are_downloaded_once_and_never_trusted(page, tmp_path, monkeypat
     page.problems.clear()
 
 
-class CachingHost(SimpleHTTPRequestHandler):
-    """Like GitHub Pages."""
-
-    def send_header(self, keyword, value):
-        super().send_header(*(("Cache-Control", "max-age=600") if keyword == "Last-Modified" else (keyword, value)))
-
-
-def test_a_reload_runs_the_new_export_on_a_host_that_allows_caching(page, tmp_path):
+def test_a_reload_runs_the_new_export_on_a_host_that_allows_caching(page, caching_host, tmp_path):
     def export(first):
         wo.export(lambda x: x + np.float32([first, 2, 3]), X, path=tmp_path)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(CachingHost, directory=tmp_path)) as host:
-        threading.Thread(target=host.serve_forever, args=(0.01,), daemon=True).start()
-        export(1)
-        assert visit(page, f"http://127.0.0.1:{host.server_port}/") == "passed"
-        export(7)
-        page.reload()
-        page.wait_for_selector("body:not([data-state=loading])")
-        host.shutdown()
+    export(1)
+    assert visit(page, caching_host) == "passed"
+    export(7)
+    page.reload()
+    page.wait_for_selector("body:not([data-state=loading])")
     assert (page.inner_text("#status"), page.inner_text("#outputs .values")) == ("Matches Python", "7, 3, 5")
     assert len(page.evaluate("caches.keys()")) == 1
 

@@ -1,5 +1,6 @@
 """examples/browser_search.py in Chromium, against NumPy, on a table of random word vectors."""
 
+import shutil
 import subprocess
 import sys
 
@@ -29,13 +30,14 @@ def write_model(folder, table):
     return tokenizer
 
 
-def test_the_scores_are_numpys(page, tmp_path, rng):
+def test_the_scores_are_numpys(page, caching_host, tmp_path, rng):
     require_program("npm")
     table = rng.normal(size=(len(WORDS), 8)).astype(np.float32)
     tokenizer = write_model(tmp_path / "a model", table)
     (tmp_path / "texts.txt").write_text("\n".join(TEXTS), "utf-8")
     options = "--model", tmp_path / "a model", "--texts", tmp_path / "texts.txt"
-    subprocess.run([sys.executable, ROOT / "examples/browser_search.py", tmp_path / "site", *options], check=True)
+    export = [sys.executable, ROOT / "examples/browser_search.py", tmp_path / "site", *options]
+    subprocess.run(export, check=True)
 
     def vector(text):
         mean = table[tokenizer.encode(text).ids].mean(axis=0, dtype=np.float64)
@@ -48,7 +50,7 @@ def test_the_scores_are_numpys(page, tmp_path, rng):
         assert [text for text, _ in rows] == sorted(scores, key=scores.get, reverse=True)
         assert dict(rows) == pytest.approx(scores, abs=1e-5)
 
-    page.goto("site/")
+    page.goto(f"{caching_host}site/")
     page.get_by_role("searchbox").fill("")
     page.get_by_role("searchbox").press_sequentially("Blue dogs")
     expect_scores("Blue dogs", TEXTS)
@@ -58,3 +60,12 @@ def test_the_scores_are_numpys(page, tmp_path, rng):
     page.get_by_label("Texts").fill("dog\n\nred\ndog")
     page.keyboard.press("Tab")
     expect_scores("Blue dogs", ["dog", "red"])
+
+    # A visitor who comes back gets the model that has been exported since.
+    table *= rng.uniform(0.2, 5, table.shape)
+    shutil.rmtree(tmp_path / "a model")
+    write_model(tmp_path / "a model", table)
+    subprocess.run(export, check=True)
+    page.reload()
+    page.get_by_role("searchbox").fill("Blue dogs")
+    expect_scores("Blue dogs", TEXTS)
