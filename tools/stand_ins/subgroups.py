@@ -1,6 +1,6 @@
-"""Run the kernels that use subgroups at widths of 4, 8 and 16, each told that the width is another.
+"""Run the kernels that use subgroups at widths of 4, 8 and 16: promised that width, and expecting another.
 
-A driver that picks a width for each shader does the same to them. This needs a lavapipe that can vary its width.
+The second is what a driver that picks a width for each shader does. This needs a lavapipe that can vary its width.
 
 example: python -m tools.stand_ins.subgroups PREFIX/share/vulkan/icd.d/lvp_icd.x86_64.json
 """
@@ -16,14 +16,15 @@ from pathlib import Path
 import wgpuops as wo
 from tools.stand_ins import count_wrong
 from wgpuops.runtime.selection import reopen
-from wgpuops.selftest.cases import cases
+from wgpuops.selftest.cases import ATTENTION, cases
 from wgpuops.selftest.checking import check
 
-# Each real width, and what the library is told.
+# Each real width, and what the library expects when it is not promised one.
 WIDTHS = {4: 8, 8: 32, 16: 4}
 CASES = (
     "softmax of 1000", "layer_norm of 768", "sum of rows", "argmax of rows", "cumsum of rows",
-    "cumsum of integer columns", "int4 linear 1x256x64", "scaled_dot_product_attention with a mask",
+    "cumsum of integer columns", "int4 linear 1x256x64", "a normed and gated row", f"{ATTENTION} with a mask",
+    f"{ATTENTION} of one query",
 )  # fmt: skip
 
 
@@ -36,10 +37,16 @@ def wrong_at(width: int, driver: Path) -> int:
         device = wo.use("software vulkan").device
         if device.capabilities.subgroup_size != width:
             raise wo.DeviceError(f"{device.driver} has subgroups of {device.capabilities.subgroup_size}, not {width}")
-        by_name = {case.name: case for case in cases(device.capabilities)}
-        with wo.use(reopen(device, subgroup_size=WIDTHS[width])):
-            outcomes = (outcome for name in CASES for outcome in check(by_name[name]))
-            return count_wrong(f"{device.driver}, width {width}, told {WIDTHS[width]}", outcomes)
+        chosen = [case for case in cases(device.capabilities) if case.name.startswith(CASES)]
+        if missing := [name for name in CASES if not any(case.name.startswith(name) for case in chosen)]:
+            raise LookupError(f"the self-test has no cases named {missing}")
+        unsure = reopen(device, subgroup_size=WIDTHS[width], fixed_subgroups=False)
+        wrong = 0
+        for belief, each in (("as promised", device), (f"expecting {WIDTHS[width]}", unsure)):
+            with wo.use(each):
+                outcomes = (outcome for case in chosen for outcome in check(case))
+                wrong += count_wrong(f"{device.driver}, width {width}, {belief}", outcomes)
+        return wrong
 
 
 def main() -> int:
