@@ -384,6 +384,26 @@ def test_a_large_constant_cancels_an_integer_exactly():
     assert x.tolist() == [0, 1, 2, 0.25, -0.75, -1.75, 0.5, 1.5, 2.5, 0, 1000, 2000, 0, 1, 0]
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("long long", np.int64), ("unsigned long long", np.uint64)])
+def test_a_sum_of_doubles_does_not_wrap_as_its_integers_would(name, dtype):
+    n = np.array([np.iinfo(dtype).max, np.iinfo(dtype).min, 2**63 - 5, 1_700_000_000_005], dtype)
+    expected = {
+        "n - 1.7e12": n - 1.7e12,
+        "1.7e12 - n": 1.7e12 - n,
+        "n + 1e9 - 1.701e12": n + 1e9 - 1.701e12,
+        "n + 1e9 + n": n + 1e9 + n,
+        "counted(calls + t, n) - 1.7e12": n - 1.7e12,
+        "atomicAdd(calls + t, 1) * n - 1.7e12": n - 1.7e12,
+    }
+    stores = "".join(f"out[{4 * i} + t] = {each};" for i, each in enumerate(expected))
+    source = f"""typedef {name} Long;
+        __device__ Long counted(int *calls, Long n) {{ ++*calls; return n; }}
+        __global__ void k(float *out, Long *ns, int *calls) {{ int t = threadIdx.x; Long n = ns[t]; {stores} }}"""
+    kernel(source)(out := np.zeros((len(expected), 4), np.float32), n, calls := np.zeros(4, np.int32), grid=4)
+    np.testing.assert_allclose(out, list(expected.values()), rtol=1e-6)
+    assert calls.tolist() == [2] * 4
+
+
 WARPS = """namespace cg = cooperative_groups;
     __device__ int swapped(int v, unsigned mask = ~0u) { return __shfl_xor_sync(mask, v, 1); }
     __device__ int count() { unsigned mask = __activemask(); return __popc(__ballot_sync(mask, 1)); }
@@ -489,6 +509,7 @@ def test_compiled_functions_call_cuda_kernels():
         ("n = ceil(n * 0.1);", "arithmetic on integers may not be exact"),
         ("x[0] = 3 <= sqrt(n);", "arithmetic on integers may not be exact"),
         ("x[0] = floor(n / 1.5);", "arithmetic on integers may not be exact"),
+        ("n = n * 1000LL - 1.7e12;", "arithmetic on integers may not be exact"),
         ("n = log10(n);", "arithmetic on integers may not be exact"),
         ("n = pow(3, n);", "arithmetic on integers may not be exact"),
         ('asm volatile("mov.u32 %0, %%laneid;" : "=r"(n));', "inline PTX"),

@@ -139,6 +139,9 @@ def binary(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression) 
     is_double_sum = symbol in ("+", "-") and types.STRAY_DOUBLE in (left.type, right.type)
     if is_double_sum and (parts := doubles.shifted(cx, symbol, left, right)):
         whole = convert(cx, parts[0], types.STRAY_DOUBLE)
+        if doubles.may_wrap(parts[0]):
+            terms = tuple(convert(cx, each, whole.type) for each in (left, right))
+            whole = doubles.unwrapped(whole, ir.Operator(whole.type, terms, symbol))
         return binary(cx, "+", whole, ir.Literal(types.STRAY_DOUBLE, parts[1])) if parts[1] else whole
     left_scalar, right_scalar = scalar_in(cx, left), scalar_in(cx, right)
     if isinstance(left.type, Matrix) or isinstance(right.type, Matrix):

@@ -13,7 +13,7 @@ import numpy as np
 from wgpuops.translator import ir, layout, types
 from wgpuops.translator.lower import constants
 from wgpuops.translator.lower.context import Context
-from wgpuops.translator.types import BF16, F16, F32, I32, I64, STRAY_DOUBLE, U32, Scalar, Type
+from wgpuops.translator.types import BF16, BOOL, F16, F32, I32, I64, STRAY_DOUBLE, U32, Scalar, Type
 
 REFUSAL = "WGSL has no double; use float"
 # A smaller constant cannot cancel an integer that a float would round.
@@ -105,11 +105,29 @@ def shifted(cx: Context, symbol: str, left: ir.Expression, right: ir.Expression)
     return None
 
 
+def may_wrap(value: ir.Expression) -> bool:
+    """Whether one of those sums has a term that can fill 64 bits."""
+    if isinstance(value, ir.Operator) and value.symbol in ("+", "-"):
+        return any(map(may_wrap, value.operands))
+    if isinstance(value, ir.Literal):
+        return abs(value.value) >= 2**53
+    return not (isinstance(value, ir.Convert) and value.operands[0].type in (I32, U32))
+
+
+def unwrapped(exact: ir.Expression, rough: ir.Expression) -> ir.Expression:
+    """A sum in integers, or in float where it is so large that the first may have wrapped."""
+    size, limit = ir.Call(rough.type, (rough,), "abs"), ir.Literal(rough.type, 2.0**62)
+    return ir.Call(rough.type, (rough, exact, ir.Operator(BOOL, (size, limit), "<")), "select")
+
+
 def _long(cx: Context, value: ir.Expression) -> ir.Expression | None:
-    """The run-time integer that it is, or that it was made from, in 64 bits."""
+    """The low 64 bits of the run-time integer that it is, or that it was made from."""
     if found := _quotient(cx, value):
         return _times(found[0], 1) if found[1] == 1 else None
     value = _made_from(cx, value)
+    if isinstance(value, ir.Call) and value.function == "select":
+        rough, exact, _ = value.operands
+        value = exact if value == unwrapped(exact, rough) else value
     value = value.operands[0] if isinstance(value, ir.Convert) and value.type is STRAY_DOUBLE else value
     is_long = isinstance(value.type, Scalar) and types.is_long(value.type) and constants.known(value) is None
     return (value if value.type is I64 else ir.Convert(I64, (value,))) if is_long else None
