@@ -31,7 +31,7 @@ def convert(cx: Context, value: ir.Expression, target: Type) -> ir.Expression:
         raise cx.mismatch(f"cannot convert {value.type} to {target}")
     is_made_whole = source is types.STRAY_DOUBLE and scalar.is_integer and constants.known(value) is None
     if is_made_whole and (exact := doubles.whole(cx, value)) is not None:
-        return convert(cx, exact, target)
+        return _saturated(cx, exact, scalar)
     if source.kind == "float" and scalar.is_integer and cx.dialect.saturates:
         return _saturated(cx, value, scalar)
     if (known := constants.known_lanes(value)) is not None:
@@ -47,10 +47,15 @@ def convert(cx: Context, value: ir.Expression, target: Type) -> ir.Expression:
 def _saturated(cx: Context, value: ir.Expression, target: Scalar) -> ir.Expression:
     """To an integer of at least 32 bits, with NaN as 0, and from there to a narrower one."""
     held = types.integer(max(target.bits, 32), signed=target.kind == "int")
-    if (number := constants.known(value)) is None:
-        return convert(cx, cx.call("truncated", value, given=[held]), target)
     low, high = types.range_of(held)
-    return constants.literal(target, min(max(number, low), high))
+    if (number := constants.known(value)) is not None:
+        return constants.literal(target, min(max(number, low), high))
+    if not (source := scalar_in(cx, value)).is_integer:
+        return convert(cx, cx.call("truncated", value, given=[held]), target)
+    least, most = types.range_of(source)
+    value = cx.call("max", value, ir.Literal(source, low)) if least < low else value
+    value = cx.call("min", value, ir.Literal(source, high)) if most > high else value
+    return convert(cx, value, target)
 
 
 def with_lanes(cx: Context, value: ir.Expression, scalar: Scalar) -> ir.Expression:
