@@ -6,16 +6,15 @@ undefined. So where one of these could apply, a value's bits are mixed with a ze
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Hashable
 
 from wgpuops.translator import ir, types
-from wgpuops.translator.lower import constants, regions
-from wgpuops.translator.types import F32, U32, Matrix
+from wgpuops.translator.lower import constants
+from wgpuops.translator.passes.float_flow import Flow, bare, is_float
+from wgpuops.translator.types import F32, U32
 
-# How many definitions back a driver is taken to look.
+# How many sums back a driver is taken to look. Copies cost it nothing.
 _REACH = 4
-_MOST_DEFINITIONS = 8
 _CONSTANT = ("constant", 0)
 # Drivers cancel these against each other, and merge their products.
 _INVERTIBLE = ("exp", "exp2", "log", "log2", "sqrt", "inverseSqrt")
@@ -24,20 +23,24 @@ _Terms = frozenset[tuple[Hashable, int]]
 
 def keep_floats(module: ir.Module) -> None:
     keeper = _Keeper(module)
-    for statement in keeper.statements:
+    for statement in keeper.flow.statements:
         statement.values = [keeper.kept(each) for each in statement.values]
 
 
-def _is_float(value: ir.Expression) -> bool:
-    scalar = types.scalar_of(value.type)
-    return scalar is not None and scalar.kind == "float" and not isinstance(value.type, Matrix)
+def _is_sum(value: ir.Expression) -> bool:
+    """Or a negation."""
+    return getattr(value, "symbol", None) in ("+", "-") or getattr(value, "function", None) == "fma"
 
 
-def _bare(value: ir.Expression) -> ir.Expression:
-    """Without conversions between floats, or a scalar's spreading over lanes."""
-    while isinstance(value, ir.Convert | ir.Construct) and len(value.operands) == 1 and _is_float(value.operands[0]):
-        value = value.operands[0]
-    return constants.definition(value)
+def _is_sum_of_squares(value: ir.Expression) -> bool:
+    if not isinstance(value, ir.Operator) or len(value.operands) != 2:
+        return False
+    left, right = value.operands
+    return left == right if value.symbol == "*" else value.symbol == "+" and all(map(_is_sum_of_squares, (left, right)))
+
+
+def _may_cancel(value: ir.Expression) -> bool:
+    return _is_sum(value) and not _is_sum_of_squares(value)
 
 
 def _is_scaled(value: ir.Expression) -> bool:
@@ -47,77 +50,24 @@ def _is_scaled(value: ir.Expression) -> bool:
 def _is_extreme(otherwise: ir.Expression, then: ir.Expression, test: ir.Expression) -> bool:
     """NVIDIA's driver takes `a < b ? b : a` for `max`, which drops a NaN in `a` that the original keeps."""
     is_order = isinstance(test, ir.Operator) and test.symbol in ("<", "<=", ">", ">=")
-    is_open = _is_float(otherwise) and constants.known_lanes(otherwise) is None
+    is_open = is_float(otherwise) and constants.known_lanes(otherwise) is None
     return is_open and is_order and getattr(test, "operands", ()) in ((otherwise, then), (then, otherwise))
-
-
-def _structs_in(type_: types.Type) -> set[types.Struct]:
-    if isinstance(type_, types.Struct):
-        return {type_}.union(*(_structs_in(each.type) for each in type_.fields))
-    return _structs_in(type_.element) if isinstance(type_, types.Array) else set()
 
 
 class _Keeper:
     def __init__(self, module: ir.Module) -> None:
         self.module = module
-        self.statements: list[ir.Statement] = []
-        self.definitions: defaultdict[Hashable, list[ir.Expression]] = defaultdict(list)
+        self.flow = Flow(module)
         self._terms: dict[tuple[Hashable, int], _Terms] = {}
         self._constant: dict[Hashable, bool] = {}
-        pointers = (each for function in module.functions for each in function.parameters if each.space == "pointer")
-        # One of these goes by several names, so a member of any stands for that member of all.
-        self._aliased = set[types.Struct]().union(*(_structs_in(each.type) for each in pointers))
-        for function in module.functions:
-            for statement in ir.statements(function.body):
-                self._note(function, statement)
 
-    def _key(self, value: ir.Expression) -> Hashable:
-        """What stands for a variable, a member or any element of an array, or a function's result."""
-        if isinstance(value, ir.Name):
-            return value.variable
-        if isinstance(value, ir.Member) and isinstance(struct := value.operands[0].type, types.Struct):
-            owner = struct if struct in self._aliased else self._key(value.operands[0])
-            return owner and (owner, value.name)
-        if isinstance(value, ir.Member | ir.Index):
-            return self._key(value.operands[0])
-        return value.function if isinstance(value, ir.Call) and isinstance(value.function, ir.Function) else None
-
-    def _define(self, key: Hashable, value: ir.Expression) -> None:
-        """A struct defines each of its members too."""
-        self.definitions[key].append(value)
-        type_ = value.type
-        if isinstance(type_, types.Struct) and type_ not in self._aliased:
-            for each in type_.fields:
-                self._define((key, each.wgsl_name), regions.field_of(value, each))
-        elif isinstance(type_, types.Array) and _structs_in(type_) - self._aliased:
-            first = ir.Index(type_.element, (value, constants.integer(0)))
-            listed = value.operands or [constants.zero(type_.element)] if isinstance(value, ir.Construct) else [first]
-            for item in listed[:_MOST_DEFINITIONS]:
-                self._define(key, item)
-
-    def _note(self, function: ir.Function, statement: ir.Statement) -> None:
-        values = statement.values
-        if isinstance(statement, ir.Declare):
-            self._define(statement.variable, values[0] if values else constants.zero(statement.variable.type))
-        elif isinstance(statement, ir.Return) and values:
-            self._define(function, values[0])
-        elif isinstance(statement, ir.Assign) and (root := ir.root(values[0])) and root.space != "storage":
-            self._define(self._key(values[0]), values[1])
-        inside = ir.subexpressions(values)
-        for each in inside:
-            if isinstance(each, ir.Call) and isinstance(each.function, ir.Function):
-                for parameter, operand in zip(each.function.parameters, each.operands, strict=True):
-                    self._define(parameter, operand)
-        if any(_is_float(each) for each in inside if not isinstance(each, ir.Name | ir.Member | ir.Index)):
-            self.statements.append(statement)
-
-    def hidden(self, value: ir.Expression) -> ir.Expression:
+    def hidden(self, value: ir.Expression, symbol: str = "^") -> ir.Expression:
         if isinstance(value, ir.Literal):
             return self._from_bits(constants.unsigned(constants.float_bits(value.value)), value.type)
         unsigned = types.with_scalar(value.type, U32)
         zero = self.module.zero if unsigned is U32 else ir.Construct(unsigned, (self.module.zero,))
         return ir.Call(
-            value.type, (ir.Operator(unsigned, (ir.Call(unsigned, (value,), "bitcast"), zero), "^"),), "bitcast"
+            value.type, (ir.Operator(unsigned, (ir.Call(unsigned, (value,), "bitcast"), zero), symbol),), "bitcast"
         )
 
     def _from_bits(self, bits: ir.Expression, type_: types.Type) -> ir.Expression:
@@ -144,22 +94,23 @@ class _Keeper:
             operands[0] = self.hidden(operands[0])
         if name in _INVERTIBLE and self._is_result_of(value.operands[0], _INVERTIBLE):
             operands[0] = self.hidden(operands[0])
-        if isinstance(value, ir.Operator) and len(operands) == 2 and _is_float(value):
-            for i in self._at_risk(value.symbol, *map(_bare, value.operands)):
-                operands[i] = self.hidden(operands[i])
+        if isinstance(value, ir.Operator) and len(operands) == 2 and is_float(value):
+            # Two copies of one value would still be equal if they were hidden in the same way.
+            for i, symbol in zip(self._at_risk(value.symbol, *map(bare, value.operands)), "^|", strict=False):
+                operands[i] = self.hidden(operands[i], symbol)
         return ir.with_operands(value, tuple(operands))
 
     def _at_risk(self, symbol: str, left: ir.Expression, right: ir.Expression) -> list[int]:
         """Which operands to hide."""
         pair = (left, right)
-        if not (_is_float(left) and _is_float(right)):
+        if not (is_float(left) and is_float(right)):
             return []
         numbers = [constants.known_lanes(each) for each in pair]
         if self.module.is_precise:
             return [i for i, lanes in enumerate(numbers) if not lanes or 0 in lanes]
         if symbol == "/":
-            is_zero = self._may_be_zero(right)
-            return [1] * (is_zero or left == right) or [0] * bool(numbers[0] and 0 in numbers[0])
+            is_folded = self._may_be_zero(right) or self._may_be_same(left, right)
+            return [1] * is_folded or [0] * bool(numbers[0] and 0 in numbers[0])
         if symbol == "*":
             if zeros := [i for i, each in enumerate(pair) if self._may_be_zero(each)]:
                 return zeros
@@ -177,47 +128,53 @@ class _Keeper:
         first, second = self._sum(left, _REACH), self._sum(right, _REACH)
         merges = _CONSTANT in first and _CONSTANT in second
         if not merges and not any((term, -way * sign) in first for term, way in second):
-            return []
+            # Mesa adds a constant to a sum's first term, so that `(a - b) + 1e-5` loses it.
+            return [
+                i
+                for i, other in enumerate((second, first))
+                if _CONSTANT in other and any(map(_may_cancel, self.flow.origins(pair[i])))
+            ]
         return [i for i, terms in enumerate((first, second)) if len(terms) > 1]
 
     def _sum(self, value: ir.Expression, reach: int) -> _Terms:
         """The value itself and whatever it may be a sum of, each with its sign. All constants count as one."""
-        value = _bare(value)
+        value = bare(value)
         if isinstance(value, ir.Literal):
-            return frozenset([_CONSTANT] if value.value else [])
+            return frozenset([_CONSTANT] if value.value and math.isfinite(value.value) else [])
         if isinstance(value, ir.Operator) and value.symbol in "+-":
             *first, last = (self._sum(each, reach) for each in value.operands)
             return frozenset((term, -way if value.symbol == "-" else way) for term, way in last).union(*first)
         own: _Terms = frozenset([(value, 1)])
         if isinstance(value, ir.Call) and value.function == "fma":
             return own | self._sum(value.operands[2], reach)
-        key = self._key(value)
-        if reach and key in self.definitions:
-            if (key, reach) not in self._terms:
-                written = self.definitions[key]
-                written = written if len(written) <= _MOST_DEFINITIONS else written[:4] + written[-4:]
-                found = [self._sum(each, reach - 1) for each in written if _is_float(each)]
-                self._terms[key, reach] = frozenset().union(*found)
-            return own | self._terms[key, reach]
-        return own
+        if not reach:
+            return own
+        key = self.flow.key(value) or value
+        if (key, reach) not in self._terms:
+            found = [
+                self._sum(each, reach - 1) if _is_sum(each) or isinstance(each, ir.Literal) else [(each, 1)]
+                for each in self.flow.origins(value)[1:]
+            ]
+            self._terms[key, reach] = frozenset().union(*found)
+        return own | self._terms[key, reach]
 
-    def _is_result_of(self, value: ir.Expression, names: tuple[str, ...], reach: int = _REACH) -> bool:
-        value = _bare(value)
-        if isinstance(value, ir.Call) and isinstance(value.function, str):
-            return value.function in names
-        written = self.definitions.get(self._key(value), [])[:_MOST_DEFINITIONS] if reach else []
-        return any(self._is_result_of(each, names, reach - 1) for each in written)
+    def _is_result_of(self, value: ir.Expression, names: tuple[str, ...]) -> bool:
+        return any(isinstance(each, ir.Call) and each.function in names for each in self.flow.origins(value))
+
+    def _may_be_same(self, left: ir.Expression, right: ir.Expression) -> bool:
+        shared = set(self.flow.origins(left)).intersection(self.flow.origins(right))
+        return left == right or any(constants.known_lanes(each) is None for each in shared)
 
     def _may_be_zero(self, value: ir.Expression) -> bool:
         """Whether a driver may find a constant zero in it."""
-        if not _is_float(value):
+        if not is_float(value):
             return False
-        lanes = constants.known_lanes(_bare(value))
+        lanes = constants.known_lanes(bare(value))
         return 0 in lanes if lanes else self._may_be_constant(value, may_be_any=False)
 
     def _may_be_constant(self, value: ir.Expression, may_be_any: bool = True) -> bool:
         """Whether a driver may work it out from constants. Without `may_be_any`, only a possible zero counts."""
-        value = _bare(value)
+        value = bare(value)
         if isinstance(value, ir.Literal):
             return may_be_any or value.value == 0
         if isinstance(value, ir.Name) and not value.variable.is_local:
@@ -226,15 +183,15 @@ class _Keeper:
             return is_open and (may_be_any or table is None or self._may_be_constant(table, may_be_any))
         if isinstance(value, ir.Construct) and value.operands and not may_be_any:
             return any(self._may_be_constant(each, may_be_any) for each in value.operands)
-        is_part = isinstance(value, ir.Member) and ir.root(value) and value.operands[0].type in self._aliased
-        key = self._key(value.operands[0] if is_part and isinstance(value, ir.Member) else value)
+        is_part = isinstance(value, ir.Member) and ir.root(value) and value.operands[0].type in self.flow.aliased
+        key = self.flow.key(value.operands[0] if is_part and isinstance(value, ir.Member) else value)
         if isinstance(value, ir.Member | ir.Index) and not getattr(ir.root(value), "is_local", False):
             return self._may_be_constant(value.operands[0], may_be_any)
         if key is None:
             return isinstance(value, ir.Operation) and all(map(self._may_be_constant, value.operands))
         if (key, may_be_any) not in self._constant:
             self._constant[key, may_be_any] = True
-            written = self.definitions.get(key, [])
+            written = self.flow.definitions.get(key, [])
             # Each call of a function is compiled by itself.
             owner = key
             while isinstance(owner, tuple):
