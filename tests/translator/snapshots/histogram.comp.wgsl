@@ -26,6 +26,6 @@ fn main(@builtin(global_invocation_id) global_invocation_id: vec3u) {
         return;
     }
     let position = (values[i] - args.range.low) / (args.range.high - args.range.low);
-    let bin = min(max(i32(floor(position * bitcast<f32>(bitcast<u32>(f32(bins)) ^ args.runtime_zero))), 0), bins - 1);
+    let bin = min(max(i32(floor(position * bitcast<f32>(bitcast<u32>(f32(bins)) + args.runtime_zero))), 0), bins - 1);
     atomicAdd(&counts[bin], 1u);
 }

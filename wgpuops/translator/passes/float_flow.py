@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 
 from wgpuops.translator import ir, types
 from wgpuops.translator.lower import constants, regions
-from wgpuops.translator.types import Matrix
 
 # These keep the search linear in the kernel's size.
 _MOST_ITEMS = 8
@@ -14,7 +13,7 @@ _MOST_ORIGINS = 128
 
 def is_float(value: ir.Expression) -> bool:
     scalar = types.scalar_of(value.type)
-    return scalar is not None and scalar.kind == "float" and not isinstance(value.type, Matrix)
+    return scalar is not None and scalar.kind == "float"
 
 
 def bare(value: ir.Expression) -> ir.Expression:
@@ -41,6 +40,8 @@ class Flow:
         # Those that compute a float.
         self.statements: list[ir.Statement] = []
         self.definitions: defaultdict[Hashable, list[ir.Expression]] = defaultdict(list)
+        # A driver hands a value stored in a buffer to the loads after it, so a store counts once there is one.
+        self._unread: defaultdict[ir.Variable, list[list[ir.Expression]]] = defaultdict(list)
         self._origins_of: dict[Hashable, list[ir.Expression]] = {}
         pointers = (each for function in module.functions for each in function.parameters if each.space == "pointer")
         # One of these goes by several names, so a member of any stands for that member of all.
@@ -75,12 +76,19 @@ class Flow:
 
     def _note(self, function: ir.Function, statement: ir.Statement) -> None:
         values = statement.values
+        for each in ir.subexpressions(values[1:] if isinstance(statement, ir.Assign) else values):
+            if isinstance(each, ir.Name):
+                for target, stored in self._unread.pop(each.variable, []):
+                    self._define(self.key(target), stored)
         if isinstance(statement, ir.Declare):
             self._define(statement.variable, values[0] if values else constants.zero(statement.variable.type))
         elif isinstance(statement, ir.Return) and values:
             self._define(function, values[0])
-        elif isinstance(statement, ir.Assign) and (root := ir.root(values[0])) and root.space != "storage":
-            self._define(self.key(values[0]), values[1])
+        elif isinstance(statement, ir.Assign) and (root := ir.root(values[0])):
+            if root.space == "storage":
+                self._unread[root].append(values)
+            else:
+                self._define(self.key(values[0]), values[1])
         inside = ir.subexpressions(values)
         for each in inside:
             if isinstance(each, ir.Call) and isinstance(each.function, ir.Function):
@@ -97,8 +105,10 @@ class Flow:
             return self.definitions.get(key, [])[:_MOST_ORIGINS]
         if isinstance(value, ir.Construct):
             return value.operands[:_MOST_ORIGINS]
-        if isinstance(value, ir.Call) and value.function == "select":
+        if isinstance(value, ir.Call) and value.function in ("select", "bitcast"):
             return value.operands[:2]
+        if isinstance(value, ir.Convert) and not any(map(is_float, (value, *value.operands))):
+            return value.operands
         return value.operands[:1] if isinstance(value, ir.Member | ir.Index) else ()
 
     def origins(self, value: ir.Expression) -> list[ir.Expression]:

@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from wgpuops.translator import ir, types
 from wgpuops.translator.lower import constants
 from wgpuops.translator.passes.float_flow import Flow, bare, is_float
-from wgpuops.translator.types import F32, U32
+from wgpuops.translator.types import F32, U32, Matrix
 
 # How many sums back a driver is taken to look. Copies cost it nothing.
 _REACH = 4
@@ -61,7 +61,11 @@ class _Keeper:
         self._terms: dict[tuple[Hashable, int], _Terms] = {}
         self._constant: dict[Hashable, bool] = {}
 
-    def hidden(self, value: ir.Expression, symbol: str = "^") -> ir.Expression:
+    def hidden(self, value: ir.Expression, symbol: str = "+") -> ir.Expression:
+        """Unlike `^`, `+` does not cancel when a value is hidden twice."""
+        if isinstance(value.type, Matrix):
+            bits = ir.Operator(U32, (constants.unsigned(constants.float_bits(1.0)), self.module.zero), symbol)
+            return ir.Operator(value.type, (value, ir.Call(F32, (bits,), "bitcast")), "*")
         if isinstance(value, ir.Literal):
             return self._from_bits(constants.unsigned(constants.float_bits(value.value)), value.type)
         unsigned = types.with_scalar(value.type, U32)
@@ -86,17 +90,18 @@ class _Keeper:
             return self._exact_residual(*operands)
         if name in ("fma", "mix", "dot"):
             factors = {"fma": (0, 1), "mix": (2,), "dot": (0, 1)}[str(name)]
-            operands = [
-                self.hidden(x) if i in factors and self._may_be_zero(value.operands[i]) else x
-                for i, x in enumerate(operands)
-            ]
+            for i in factors:
+                if self._may_be_zero(value.operands[i]) or (name != "dot" and self._unit_signs(value.operands[i])):
+                    operands[i] = self.hidden(operands[i])
+        if name == "fma" and any(map(self._unit_signs, value.operands[:2])):
+            operands[2] = self.hidden(operands[2])  # it is a sum, whose terms could cancel
         if name == "select" and _is_extreme(*value.operands):
             operands[0] = self.hidden(operands[0])
         if name in _INVERTIBLE and self._is_result_of(value.operands[0], _INVERTIBLE):
             operands[0] = self.hidden(operands[0])
         if isinstance(value, ir.Operator) and len(operands) == 2 and is_float(value):
             # Two copies of one value would still be equal if they were hidden in the same way.
-            for i, symbol in zip(self._at_risk(value.symbol, *map(bare, value.operands)), "^|", strict=False):
+            for i, symbol in zip(self._at_risk(value.symbol, *map(bare, value.operands)), "+|", strict=False):
                 operands[i] = self.hidden(operands[i], symbol)
         return ir.with_operands(value, tuple(operands))
 
@@ -108,6 +113,8 @@ class _Keeper:
         numbers = [constants.known_lanes(each) for each in pair]
         if self.module.is_precise:
             return [i for i, lanes in enumerate(numbers) if not lanes or 0 in lanes]
+        if symbol in "*/" and any(isinstance(each.type, Matrix) for each in pair):
+            return []
         if symbol == "/":
             is_folded = self._may_be_zero(right) or self._may_be_same(left, right)
             return [1] * is_folded or [0] * bool(numbers[0] and 0 in numbers[0])
@@ -147,16 +154,30 @@ class _Keeper:
         own: _Terms = frozenset([(value, 1)])
         if isinstance(value, ir.Call) and value.function == "fma":
             return own | self._sum(value.operands[2], reach)
+        if isinstance(value, ir.Operator) and value.symbol in "*/":
+            pairs = [value.operands, value.operands[::-1]] if value.symbol == "*" else [value.operands]
+            scaled = [(each, sign) for each, factor in pairs for sign in self._unit_signs(factor)]
+            return own.union((term, way * sign) for each, sign in scaled for term, way in self._sum(each, reach))
         if not reach:
             return own
         key = self.flow.key(value) or value
         if (key, reach) not in self._terms:
             found = [
-                self._sum(each, reach - 1) if _is_sum(each) or isinstance(each, ir.Literal) else [(each, 1)]
+                self._sum(each, reach - 1)
+                if _is_sum(each) or isinstance(each, ir.Operator | ir.Literal)
+                else [(each, 1)]
                 for each in self.flow.origins(value)[1:]
             ]
             self._terms[key, reach] = frozenset().union(*found)
         return own | self._terms[key, reach]
+
+    def _unit_signs(self, value: ir.Expression) -> set[int]:
+        """Which of 1 and -1 it may be. A driver drops such a factor."""
+        return {
+            int(each.value)
+            for each in self.flow.origins(value)
+            if isinstance(each, ir.Literal) and abs(each.value) == 1
+        }
 
     def _is_result_of(self, value: ir.Expression, names: tuple[str, ...]) -> bool:
         return any(isinstance(each, ir.Call) and each.function in names for each in self.flow.origins(value))
@@ -169,6 +190,8 @@ class _Keeper:
         """Whether a driver may find a constant zero in it."""
         if not is_float(value):
             return False
+        if getattr(ir.root(value), "space", None) == "storage":
+            return any(constants.known(each) == 0 for each in self.flow.origins(value))
         lanes = constants.known_lanes(bare(value))
         return 0 in lanes if lanes else self._may_be_constant(value, may_be_any=False)
 

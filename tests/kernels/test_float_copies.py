@@ -17,11 +17,16 @@ float in_struct(float x) { Box box = {x}; return box.value; }
 float in_vector(float x) { float2 pair = (float2)(x, 1.0f); return pair.x; }
 float chosen(float x, int which) { return which ? x : 1.0f; }
 void store(float* place, float x) { *place = x; }
+float as_bits(float x) { uint bits = as_int(x); return as_float(bits); }
+float in_union(float x) { union { float value; int bits; } both; both.value = x; return both.value; }
+float scaled(float x, float factor) { return x * factor; }
 float by_pointer(float x) { float y; store(&y, x); return y; }
 """
 ROUTES = [
     *(f"{name}({{}})" for name in ("twice_removed", "renamed", "in_array", "in_struct", "in_vector", "by_pointer")),
+    *(f"{name}({{}})" for name in ("as_bits", "in_union")),
     "chosen({}, 1)",
+    "(y[0] = {}, y[0])",
 ]
 # The operand that is passed around, and what is then computed from it.
 RULES = [
@@ -63,6 +68,31 @@ def test_each_way_of_passing_a_value(operand, use):
 @given(st.sampled_from(RULES), st.lists(st.sampled_from(ROUTES), min_size=2, max_size=6))
 def test_several_ways_in_a_row(rule, routes):
     assert_kept(*rule, routes)
+
+
+@pytest.mark.parametrize(
+    "route", ["({} * 1.0f)", "({} / 1.0f)", "(-1.0f * -{})", "scaled({}, 1.0f)", "fma({}, 1.0f, 0.0f)"]
+)
+def test_a_factor_of_one_is_a_copy(route):
+    assert_kept("big + one", "{} - big", [route])
+
+
+@pytest.mark.parametrize(
+    ("language", "body", "expected"),
+    [
+        ("cuda", "x[0] = __fsub_rn(__fadd_rn(a, b), a);", 0),
+        ("cuda", "x[0] = fmaf(-1.f, a, fmaf(a, 1.f, b));", 0),
+        ("metal", "float2x2 m(a), n(b); x[0] = ((m + n) - m)[0][0];", 0),
+        ("metal", "x[0] = mix(x[2], b, 1.f);", np.nan),
+    ],
+)
+def test_types_and_functions_of_one_language(language, body, expected):
+    head = {"cuda": "__global__ void k(float* x)", "metal": "using namespace metal; kernel void k(device float* x)"}[
+        language
+    ]
+    x = np.array([1e8, 1, np.nan], np.float32)
+    wo.translate(source=f"{head} {{ float a = x[0], b = x[1]; {body} }}", language=language)["k"](x, grid=1)
+    np.testing.assert_array_equal(x[0], expected)
 
 
 def test_both_operands_of_precise_arithmetic_may_be_one_value():
