@@ -77,6 +77,10 @@ def test_a_factor_of_one_is_a_copy(route):
     assert_kept("big + one", "{} - big", [route])
 
 
+def test_a_long_chain_of_factors_of_either_sign():
+    assert_kept("big + one", "{} - big", ["({}" + " * (one > 0 ? 1.0f : -1.0f)" * 40 + ")"])
+
+
 @pytest.mark.parametrize(
     ("language", "body", "expected"),
     [

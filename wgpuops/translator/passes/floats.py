@@ -156,8 +156,8 @@ class _Keeper:
             return own | self._sum(value.operands[2], reach)
         if isinstance(value, ir.Operator) and value.symbol in "*/":
             pairs = [value.operands, value.operands[::-1]] if value.symbol == "*" else [value.operands]
-            scaled = [(each, sign) for each, factor in pairs for sign in self._unit_signs(factor)]
-            return own.union((term, way * sign) for each, sign in scaled for term, way in self._sum(each, reach))
+            scaled = [(self._sum(each, reach), signs) for each, factor in pairs if (signs := self._unit_signs(factor))]
+            return own.union((term, way * sign) for terms, signs in scaled for term, way in terms for sign in signs)
         if not reach:
             return own
         key = self.flow.key(value) or value
