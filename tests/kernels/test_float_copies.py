@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import wgpuops as wo
+from support.translating import translated
 
 HEAD = """
 typedef struct { float value; } Box;
@@ -22,9 +22,9 @@ float in_union(float x) { union { float value; int bits; } both; both.value = x;
 float scaled(float x, float factor) { return x * factor; }
 float by_pointer(float x) { float y; store(&y, x); return y; }
 """
+COPIERS = ("twice_removed", "renamed", "in_array", "in_struct", "in_vector", "by_pointer", "as_bits", "in_union")
 ROUTES = [
-    *(f"{name}({{}})" for name in ("twice_removed", "renamed", "in_array", "in_struct", "in_vector", "by_pointer")),
-    *(f"{name}({{}})" for name in ("as_bits", "in_union")),
+    *(f"{name}({{}})" for name in COPIERS),
     "chosen({}, 1)",
     "(y[0] = {}, y[0])",
 ]
@@ -50,7 +50,7 @@ def assert_kept(operand, use, routes):
     loads = "".join(f"float {name} = x[{i}]; " for i, name in enumerate(INPUTS))
     source = f"{HEAD}kernel void k(global const float* x, global float* y) {{ {loads}y[0] = {use.format(passed)}; }}"
     x, y = np.array(list(INPUTS.values()), np.float32), np.full(1, 7, np.float32)
-    wo.translate(source=source, language="opencl")["k"](x, y, grid=1)
+    translated("opencl", source)(x, y, grid=1)
     in_python = use.format(f"({operand})").replace("f ", " ").replace("f)", ")").removesuffix("f")
     with np.errstate(all="ignore"):
         expected = eval(in_python, {"exp": np.exp, "log": np.log, **dict(zip(INPUTS, x, strict=True))})
@@ -95,7 +95,7 @@ def test_types_and_functions_of_one_language(language, body, expected):
         language
     ]
     x = np.array([1e8, 1, np.nan], np.float32)
-    wo.translate(source=f"{head} {{ float a = x[0], b = x[1]; {body} }}", language=language)["k"](x, grid=1)
+    translated(language, f"{head} {{ float a = x[0], b = x[1]; {body} }}")(x, grid=1)
     np.testing.assert_array_equal(x[0], expected)
 
 
@@ -103,10 +103,10 @@ def test_both_operands_of_precise_arithmetic_may_be_one_value():
     source = """#pragma OPENCL FP_CONTRACT OFF
     kernel void k(global float* x) { float a = x[0]; x[0] = a - a; }"""
     x = np.full(1, np.inf, np.float32)
-    wo.translate(source=source, language="opencl")["k"](x, grid=1)
+    translated("opencl", source)(x, grid=1)
     assert np.isnan(x[0])
 
 
 def test_a_softened_distance_is_left_as_it_is():
     source = "kernel void k(global float* x) { float a = x[0], b = x[1]; x[0] = a * a + b * b + 0.01f; }"
-    assert "bitcast" not in wo.translate(source=source, language="opencl")["k"].wgsl
+    assert "bitcast" not in translated("opencl", source).wgsl

@@ -24,9 +24,7 @@ def bare(value: ir.Expression) -> ir.Expression:
 
 
 def _pointee(value: ir.Expression) -> ir.Expression:
-    if isinstance(value, ir.Operator) and value.symbol == "&" and len(value.operands) == 1:
-        return value.operands[0]
-    return value
+    return value.operands[0] if isinstance(value, ir.Operator) and ir.is_address(value) else value
 
 
 def _structs_in(type_: types.Type) -> set[types.Struct]:

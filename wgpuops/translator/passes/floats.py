@@ -64,8 +64,8 @@ class _Keeper:
     def hidden(self, value: ir.Expression, symbol: str = "+") -> ir.Expression:
         """Unlike `^`, `+` does not cancel when a value is hidden twice."""
         if isinstance(value.type, Matrix):
-            bits = ir.Operator(U32, (constants.unsigned(constants.float_bits(1.0)), self.module.zero), symbol)
-            return ir.Operator(value.type, (value, ir.Call(F32, (bits,), "bitcast")), "*")
+            one = self._from_bits(constants.unsigned(constants.float_bits(1.0)), F32, symbol)
+            return ir.Operator(value.type, (value, one), "*")
         if isinstance(value, ir.Literal):
             return self._from_bits(constants.unsigned(constants.float_bits(value.value)), value.type)
         unsigned = types.with_scalar(value.type, U32)
@@ -74,8 +74,8 @@ class _Keeper:
             value.type, (ir.Operator(unsigned, (ir.Call(unsigned, (value,), "bitcast"), zero), symbol),), "bitcast"
         )
 
-    def _from_bits(self, bits: ir.Expression, type_: types.Type) -> ir.Expression:
-        return ir.Call(type_, (ir.Operator(U32, (bits, self.module.zero), "^"),), "bitcast")
+    def _from_bits(self, bits: ir.Expression, type_: types.Type, symbol: str = "^") -> ir.Expression:
+        return ir.Call(type_, (ir.Operator(U32, (bits, self.module.zero), symbol),), "bitcast")
 
     def kept(self, value: ir.Expression) -> ir.Expression:
         if isinstance(value, ir.Literal):

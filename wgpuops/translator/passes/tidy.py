@@ -51,7 +51,7 @@ def _folded_too_early(body: list[ir.Statement], changing: set[ir.Variable | None
 def _changing(body: list[ir.Statement]) -> set[ir.Variable | None]:
     found = {ir.root(each.values[0]) for each in ir.statements(body) if isinstance(each, ir.Assign)}
     for each in ir.expressions_in(body):
-        if isinstance(each, ir.Operator) and each.symbol == "&" and len(each.operands) == 1:
+        if isinstance(each, ir.Operator) and ir.is_address(each):
             found.add(ir.root(each.operands[0]))
     return found
 

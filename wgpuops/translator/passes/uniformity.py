@@ -83,7 +83,7 @@ class Uniformity:
         levels = tuple(self._value(each, variables, control) for each in value.operands)
         if isinstance(value, ir.Call) and isinstance(value.function, ir.Function):
             for each in value.operands:
-                if isinstance(each, ir.Operator) and each.symbol == "&" and len(each.operands) == 1:
+                if isinstance(each, ir.Operator) and ir.is_address(each):
                     variables |= {written: Level.BY_THREAD for written in [ir.root(each.operands[0])] if written}
             return self._call(value.function, levels, control)
         if isinstance(value, ir.Call) and value.function == "atomicLoad":
