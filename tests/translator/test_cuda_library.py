@@ -305,3 +305,44 @@ def test_complex_numbers_and_arrays():
         std::array<float, 2> parts{cuCrealf(z), 0}; parts[1] = cuCimagf(z); std::swap(parts[0], parts[1]);"""
     found = computed(["parts[0]", "parts[1]", "cuCabsf(z)"], "float", a, b, before=before)
     np.testing.assert_allclose(list(found.values()), [z.imag, z.real, abs(z)], atol=1e-5)
+
+
+def rounded_by(expression, a, b):
+    source = f"__global__ void k(float *out, const float *as, const float *bs) {{ int i = blockIdx.x * 64 + threadIdx.x; float a = as[i], b = bs[i]; out[i] = {expression}; }}"
+    out = np.zeros_like(a)
+    wo.translate(source=source)["k"](out, a, b, grid=a.size, workgroup=64)
+    return out
+
+
+WHOLES = np.arange(1, 4097, dtype=np.float32)
+SPREAD = (RANDOM.uniform(1, 2, (2, 4096)) * 2.0 ** RANDOM.integers(-50, 50, (2, 4096))).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("expression", "definition"),
+    [
+        ("a / b", lambda a, b: a / b),
+        ("(a /= -b)", lambda a, b: a / -b),
+        ("a / 255.0f", lambda a, _: a / 255),
+        ("__fdiv_rn(a, b)", lambda a, b: a / b),
+        ("__frcp_rn(b)", lambda _, b: 1 / b),
+        ("sqrtf(a)", lambda a, _: np.sqrt(a)),
+        ("sqrt(a)", lambda a, _: np.sqrt(a)),
+    ],
+)
+def test_quotients_and_roots_are_the_nearest_floats(expression, definition):
+    a, b = np.hstack([SPREAD, [WHOLES, WHOLES], [WHOLES * WHOLES, WHOLES]])
+    np.testing.assert_array_equal(rounded_by(expression, a, b), definition(a, b))
+
+
+def test_quotients_and_roots_keep_their_special_values():
+    values = np.float32([0, -0.0, 1, -4, np.inf, -np.inf, np.nan, 1e30])
+    a, b = (each.ravel() for each in np.meshgrid(values, values))
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(rounded_by("a / b", a, b), a / b)
+        np.testing.assert_array_equal(rounded_by("sqrtf(a)", a, b), np.sqrt(a))
+
+
+@pytest.mark.parametrize("expression", ["__fdividef(x[0], x[1])", "x[0] / 4", "tanhf(x[0])"])
+def test_a_division_that_need_not_be_refined_stays_quick(expression):
+    assert "refined" not in wo.translate(source=f"__global__ void k(float *x) {{ x[0] = {expression}; }}")["k"].wgsl

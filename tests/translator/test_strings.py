@@ -66,7 +66,7 @@ def test_a_reference_keeps_the_size_and_a_pointer_does_not():
     assert ints("cuda", before, expected, 'const auto& bound = "hello";') == expected
 
 
-@pytest.mark.parametrize("text", ["__FILE__", "__func__", '"a" R"(b)"', r'"\u00e9"'])
+@pytest.mark.parametrize("text", ["__FILE__", "__func__", "__PRETTY_FUNCTION__", '"a" R"(b)"', r'"\u00e9"'])
 def test_a_size_that_is_not_known_is_refused(text):
     with pytest.raises(wo.TranslationError, match="size of this string is not known"):
         ints("cuda", "", [f"sizeof({text})"])

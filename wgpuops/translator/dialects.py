@@ -242,6 +242,8 @@ class Dialect:
     takes_host_pointers: bool = False
     # A float too large for an integer becomes its largest, and a shift of 32 bits by 32 or more leaves none.
     saturates: bool = False
+    # A float quotient or square root is the nearest to the true one.
+    rounds_exactly: bool = False
     # Every barrier orders buffer memory, without being asked to.
     barriers_are_fences: bool = False
     # A subgroup's threads see each other's stores to volatile memory at once, and any thread may wait for another's.
@@ -328,6 +330,7 @@ CUDA = Dialect(
     has_host_code=True,
     takes_host_pointers=True,
     saturates=True,
+    rounds_exactly=True,
     barriers_are_fences=True,
     has_lockstep_volatiles=True,
 )

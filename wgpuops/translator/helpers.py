@@ -11,7 +11,8 @@ from wgpuops.kernels.module import Module
 @cache
 def _module() -> Module:
     own = files("wgpuops.translator.library") / "helpers.wgsl"
-    return Module("\n".join(each.read_text("utf-8") for each in (own, files("wgpuops.wgsl.math") / "int64.wgsl")))
+    shared = (files("wgpuops.wgsl.math") / name for name in ("int64.wgsl", "rounding.wgsl"))
+    return Module("\n".join(each.read_text("utf-8") for each in (own, *shared)))
 
 
 def names() -> Set[str]:

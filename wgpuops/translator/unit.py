@@ -28,6 +28,7 @@ from wgpuops.translator.passes.chains import cut_chains
 from wgpuops.translator.passes.fences import place_fences
 from wgpuops.translator.passes.floats import keep_floats
 from wgpuops.translator.passes.meetings import check_meetings
+from wgpuops.translator.passes.rounding import round_exactly
 from wgpuops.translator.passes.tidy import tidy
 from wgpuops.translator.passes.widths import hold_longs
 from wgpuops.translator.printer import print_module
@@ -255,6 +256,8 @@ class Unit:
                 place_fences(module)
             hold_longs(module)
             keep_floats(module)
+            if self.dialect.rounds_exactly:
+                round_exactly(module)
             interface = lowering.interface(module)
             self._refuse_if_left_out(kernel, interface)
             wgsl = self._header(name, lowering.cx.stray_doubles) + print_module(module)

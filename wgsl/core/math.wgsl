@@ -7,6 +7,8 @@ by their bits, and take their exact steps in integers.
 
 {% include "math/arithmetic.wgsl" %}
 
+{% include "math/rounding.wgsl" %}
+
 {% include "math/int64.wgsl" %}
 
 {% include "math/exponential.wgsl" %}

@@ -14,18 +14,6 @@ fn round_down(x: f32) -> f32 { return select(floor(x), -1.0, bitcast<u32>(x) - 0
 
 fn round_up(x: f32) -> f32 { return select(ceil(x), 1.0, bitcast<u32>(x) - 1u < 0x00800000u); }
 
-// GPUs divide by multiplying with a reciprocal, so 41 / 41 may fall short of 1. The remainder says by how many
-// units in the last place. It is found in integers, where it is exact and no driver can simplify it to zero.
-fn refined_quotient(a: f32, b: f32) -> f32 {
-    let rough = a / b;
-    let bits = bitcast<vec3<u32>>(vec3(a, b, rough));
-    let exponents = (bits >> vec3(23u)) & vec3(255u);
-    let digits = (bits & vec3(0x7fffffu)) | vec3(0x800000u);
-    let remainder = (digits.x << (exponents.x + 150u - exponents.y - exponents.z)) - digits.y * digits.z;
-    let refined = from_bits(bits.z + u32(i32(round(f32(i32(remainder)) / f32(digits.y)))));
-    return select(rough, refined, all(exponents - 1u < vec3(254u)));
-}
-
 fn square_root(x: f32) -> f32 { return select(select(sqrt(x), x, !is_finite(x)), not_a_number(), is_negative(x)); }
 
 fn inverse_square_root(x: f32) -> f32 {

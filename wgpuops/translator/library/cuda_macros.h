@@ -17,7 +17,7 @@
 #define __FILE__ R"()"
 #define __func__ R"()"
 #define __FUNCTION__ R"()"
-#define __PRETTY_FUNCTION__ ""
+#define __PRETTY_FUNCTION__ R"()"
 #define __has_builtin(name) 0
 #define __has_feature(name) 0
 #define __has_attribute(name) 0

@@ -11,6 +11,8 @@ INTEGERS float rounded_to_odd(I x) {
     float below = directed_float<3>(x);
     return as_type<uint>(below) & 1u ? below : directed_float<2>(x);
 }
+// Not inline, since a division in the program's own functions is rounded exactly.
+float quick_quotient(float a, float b) { return a / b; }
 inline float clamp_to_unit(float x) { return fmin(fmax(x, 0.0f), 1.0f); }
 
 // NVIDIA's GPUs shift every bit out where others wrap the count, and masks such as `(1 << n) - 1` count on that.
@@ -81,6 +83,7 @@ inline float norm4df(float x, float y, float z, float w) { return exact_length(v
 inline float rnorm3df(float x, float y, float z) { return 1.0f / norm3df(x, y, z); }
 inline float rnorm4df(float x, float y, float z, float w) { return 1.0f / norm4df(x, y, z, w); }
 inline float fdividef(float a, float b) { return a / b; }
+inline float __fdividef(float a, float b) { return quick_quotient(a, b); }
 inline float ldexpf(float x, int exponent) { return ::ldexp(x, exponent); }
 template <class A> inline auto ldexp(A x, int exponent) { return (REAL(IS_SINGLE(A)))ldexpf(SINGLE(A, x), exponent); }
 SAME2(scalbnf, ldexpf) SAME2(scalbn, ldexp)
@@ -142,7 +145,7 @@ inline float __fadd_rn(float a, float b) { return __hidden(__hidden(a) + __hidde
 inline float __fsub_rn(float a, float b) { return __hidden(__hidden(a) - __hidden(b)); }
 inline float __fmul_rn(float a, float b) { return __hidden(a * b); }
 inline float __frcp_rn(float x) { return 1.0f / x; }
-SAME2(__fdividef, fdividef) SAME2(__fdiv_rn, fdividef) SAME3(__fmaf_rn, fmaf) SAME3(__fmaf_ieee_rn, fmaf) SAME1(__fsqrt_rn, sqrtf) SAME1(__frsqrt_rn, rsqrtf)
+SAME2(__fdiv_rn, fdividef) SAME3(__fmaf_rn, fmaf) SAME3(__fmaf_ieee_rn, fmaf) SAME1(__fsqrt_rn, sqrtf) SAME1(__frsqrt_rn, rsqrtf)
 
 inline float __int_as_float(int x) { return as_type<float>(x); }
 inline float __uint_as_float(uint x) { return as_type<float>(x); }
