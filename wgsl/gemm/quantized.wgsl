@@ -20,27 +20,6 @@ fn decode_b(codes: Raw_b, step: u32) -> vec4<i32> {
 {% endif %}
     return bitcast<vec4<i32>>(raised ^ vec4(0x80808080u));
 }
-{% elif side.loader.along_k %}
-{% set bits, panel = quantization.bits, quantization.panel %}
-struct Raw_b { word: u32, scale: f32, offset: f32 }
-
-fn fetch_b(at: Offsets, k: u32) -> Raw_b {
-    let block = k / p.block_size * {{ panel }}u;
-    return Raw_b(u32(load_b(at.b + k / {{ 32 // bits }}u * {{ panel }}u)), load_scales(at.scales + block), {{ "load_offsets(at.offsets + block)" if "offsets" in accesses | map(attribute="name") else "0.0" }});
-}
-
-fn decode_b(raw: Raw_b, step: u32) -> vec4<f32> {
-{% if bits == 4 %}
-    let word = vec4(raw.word >> (step % 8u * 4u));
-    const SHIFTS = vec4(0u, 4u, 8u, 12u);
-{% else %}
-    let word = vec4(vec2(raw.word), vec2(raw.word >> 16u));
-    const SHIFTS = vec4(0u, 8u, 0u, 8u);
-{% endif %}
-    let base = (vec4(150u) - SHIFTS) << vec4(23u);
-    let values = bitcast<vec4<f32>>((word & (vec4({{ 2 ** bits - 1 }}u) << SHIFTS)) | base) - bitcast<vec4<f32>>(base | (vec4({{ 2 ** (bits - 1) }}u) << SHIFTS));
-    return values * raw.scale + raw.offset;
-}
 {% else %}
 {% set per_word = 32 // quantization.bits %}
 struct Raw_b { words: vec4<u32>, scales: vec4<f32>, offsets: vec4<f32> }

@@ -18,7 +18,6 @@ from wgpuops.sizes import ceil_div, divides, round_up
 BLOCK = 4 * BYTES.carried
 _ROUNDING_THREADS = 64
 _ROUNDED = Loader("gemm/rounded.wgsl", along_k=False, vector=True)
-_ALONG_K = False
 
 
 class _Quantization(Hashable, Protocol):
@@ -36,8 +35,6 @@ def multiply_many_rows(builder: Builder, operands: Operands, quantization: _Quan
         gemm(
             builder, rounded, _ROUNDED, weight, lanes=lanes | {"a": "M", "blocks": "M"}, params=params, arithmetic=BYTES
         )
-    elif _ALONG_K:
-        gemm(builder, operands, b=weight._replace(along_k=True), params=params, arithmetic=FLOATS)
     else:
         gemm(builder, operands, b=weight._replace(registers=32), lanes=lanes, params=params, arithmetic=FLOATS)
 
