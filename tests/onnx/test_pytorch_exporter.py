@@ -114,12 +114,73 @@ def test_stacks_and_a_squeeze_of_a_longer_axis(torch):
         lambda x: x * 2 if x.shape[1] % 2 else x,
         lambda x: x * int(x.shape[1]),
         lambda x: x * 2 if x.shape[1] == 1 else x,
+        lambda x: x * 2 if x.shape[1] > 20 and x.shape[1] > 30 else x,
+        lambda x: x * 2 if x.shape[1] > 20 and x.shape[1] % 2 == 0 else x,
+        lambda x: x > 0 if x.shape[1] > 20 else x < 0,
+        lambda x: x.argmax(1) if x.shape[1] > 20 else x.argmin(1),
+        lambda x: (x * 2 if x.shape[1] > 20 else x).masked_fill(x < 0, -1e9),
     ],
-    ids=["threshold", "parity", "number", "one"],
+    ids=["threshold", "parity", "number", "one", "nested", "window", "truths", "positions", "masked"],
 )
 def test_a_size_that_the_exporter_fixes_is_refused(torch, forward):
     with pytest.raises(ValueError, match="Narrow sizes="):
         wo.from_torch(module_of(torch, forward), ramp(torch, 2, 4), sizes={"x": (2, wo.Size(1, 2000))})
+
+
+def test_a_branch_on_two_sizes_is_refused(torch):
+    module = module_of(torch, lambda x: x * 2 if x.shape[0] > 10 and x.shape[1] > 20 else x)
+    with pytest.raises(ValueError, match=r"shape \(11, 21\)"):
+        wo.from_torch(module, ramp(torch, 2, 4), sizes={"x": (wo.Size(1, 40), wo.Size(1, 40))})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_an_example_of_zeros_hides_no_branch(torch, dtype):
+    module = module_of(torch, lambda x: x * 2 if x.shape[1] > 20 else x)
+    with pytest.raises(ValueError, match="Narrow sizes="):
+        wo.from_torch(module, torch.zeros(4, 9, dtype=getattr(torch, dtype)), sizes={"x": (4, wo.Size(1, 40))})
+
+
+def test_positions_among_equal_values_may_differ(torch):
+    module = module_of(torch, lambda x: (x * 0).topk(3).indices)
+    assert wo.from_torch(module, x := ramp(torch, 2, 50))(x).numpy().tolist() == [[0, 1, 2]] * 2
+
+
+def test_quotients_are_rounded_as_in_pytorch(torch):
+    def forward(x):
+        tenths = (x % 26).float() / 10
+        whole = [torch.div(x, by, rounding_mode=mode) for by in (50257, -7) for mode in ("trunc", "floor")]
+        floats = [torch.div(tenths, by, rounding_mode=mode) for by in (0.1, -0.3) for mode in ("trunc", "floor")]
+        return [*whole, x // 50257, *floats, tenths // 0.1]
+
+    module, x = module_of(torch, forward), torch.tensor([20102799, -40205599, 2**40 + 1, 10, 25, -14, 0])
+    for actual, expected in zip(wo.from_torch(module, x)(x), module(x), strict=True):
+        np.testing.assert_array_equal(actual.numpy(), expected.numpy(), strict=True)
+
+
+def test_nan_in_signs_and_extremes(torch):
+    def forward(x):
+        other = x.flip(0)
+        return [x.sign(), x.fmax(other), x.fmin(other), x.hypot(other), x.argsort(stable=True, descending=True)]
+
+    module = module_of(torch, forward)
+    expect_same(wo.from_torch(module, ramp(torch, 5)), module, torch.tensor([torch.nan, -2, torch.nan, -2, 3]))
+
+
+def test_sizes_that_are_rounded_up_export_without_a_plan_each(torch, tmp_path):
+    def forward(x):
+        return [x + -(-x.shape[1] // 4), torch.nn.functional.pad(x, (0, -x.shape[1] % 4))]
+
+    module, sizes = module_of(torch, forward), {"x": (2, wo.Size(2, 500))}
+    function = wo.from_torch(module, ramp(torch, 2, 9), sizes=sizes)
+    for length in (2, 8, 13):
+        expect_same(function, module, ramp(torch, 2, length))
+    wo.export(function, ramp(torch, 2, 9), path=tmp_path, sizes=sizes, demo=False)
+    assert (tmp_path / "plan.json").stat().st_size < 20_000
+
+
+def test_an_operator_that_the_exporter_lacks_is_named(torch):
+    with pytest.raises(ValueError, match=r"cannot translate aten\.cummax"):
+        wo.from_torch(module_of(torch, lambda x: x.cummax(0).values), ramp(torch, 5))
 
 
 def test_branches_that_agree_are_accepted(torch):

@@ -402,3 +402,20 @@ def test_arguments_that_are_written_take_turns_and_change_size(steps):
             assert_allclose(compiled(pairs[turn][0], *inputs), append(pairs[turn][1], *inputs), rtol=1e-4)
         for actual, expected in pairs:
             assert_allclose(actual, expected, atol=1e-4)
+
+
+def test_rules_hold_inside_another_compiled_function():
+    inner = wo.compile(lambda x: x * 2, sizes={"x": (wo.Size(1, 40),)})
+    outer = wo.compile(lambda x: inner(x) + 1)
+    for length in (3, 7, 40):
+        assert outer(np.ones(length)).numpy().tolist() == [3] * length
+    with pytest.raises(ValueError, match="axis 0 of input 'x' is 41, and must be from 1 to 40"):
+        outer(np.ones(41))
+
+
+def test_a_rule_for_an_optional_array_holds_when_it_is_given():
+    n = wo.Size(1, 8)
+    masked = wo.compile(lambda x, mask=None: x if mask is None else x * mask, sizes={"x": (n,), "mask": (n,)})
+    assert masked(np.ones(3)).shape == masked(np.ones(3), None).shape == (3,)
+    with pytest.raises(ValueError, match="axis 0 of input 'mask' is 1, and must equal"):
+        masked(np.ones(3), np.ones(1))

@@ -14,7 +14,7 @@ from typing import Any, overload
 
 from wgpuops.graph import trees
 from wgpuops.graph.calls import Call, ExactCall, storages_as_before
-from wgpuops.graph.declarations import Sizes, checked_sizes
+from wgpuops.graph.declarations import Sizes, checked_sizes, declare
 from wgpuops.graph.executable import Executable
 from wgpuops.graph.plans import Fitted, Plans, remember
 from wgpuops.graph.precision import Precision, is_fast
@@ -63,6 +63,9 @@ class Compiled:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if interceptor.get() is not None:
+            if self.sizes:
+                arguments = trees.flatten_call(self, args, kwargs, arrays := list[Any]())
+                declare(self.function, arguments, self.sizes).values([each.shape for each in arrays])
             return self.function(*args, **kwargs)
         described = None
         # Comparing with the last call is several times quicker than hashing.

@@ -43,7 +43,8 @@ class Declared:
             for axis, (rule, size) in enumerate(zip(rules, shape, strict=True)):
                 where = f"axis {axis} of input {name!r}"
                 if isinstance(rule, Size):
-                    if size not in rule.values:
+                    # Not `in`, which would compare a size that varies with each value in turn.
+                    if not rule.low <= size <= rule.high or size % rule.multiple_of:
                         raise ValueError(f"{where} is {size}, and must be {rule.rule}")
                     first, other = seen.setdefault(rule, (size, where))
                     if size != first:
@@ -80,7 +81,7 @@ def declare(function: Callable[..., Any], arguments: Any, sizes: Sizes) -> Decla
         if isinstance(given, Size) and name in names and name not in dimensions:
             raise ValueError(f"sizes= needs a tuple for input {name!r}, with an item for each of its axes")
         kind, known = ("dimension", dimensions) if isinstance(given, Size) else ("array input", names)
-        if name not in known:
+        if name not in known and (isinstance(given, Size) or name not in trees.optional_parameters(function)):
             raise ValueError(f"sizes= names no {kind} {name!r}; there are {', '.join(known) or 'none'}")
 
     rules: dict[int, Sequence[Rule]] = {}

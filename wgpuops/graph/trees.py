@@ -104,12 +104,20 @@ def _labels(structure: Any) -> list[Any]:
     return [*_plain(keys or getattr(kind, "_fields", range(len(children) - len(own)))), *own]
 
 
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # Some built-in functions have no signature.
+        return []
+
+
+def optional_parameters(function: Callable[..., Any]) -> list[str]:
+    return [each.name for each in _parameters(function) if each.default is None]
+
+
 def input_names(function: Callable[..., Any], arguments: Any) -> list[str]:
     """A name for each array of a call, from its parameter and the keys that lead to it."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:  # Some built-in functions have no signature.
-        parameters = []
+    parameters = _parameters(function)
     positional = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
     by_position: Mapping[Hashable, str] = dict(enumerate(positional))
     return distinct_names(

@@ -13,6 +13,7 @@ import numpy as np
 
 from wgpuops.onnx.dtypes import numpy_dtype
 from wgpuops.onnx.network import Step
+from wgpuops.onnx.operators import aten
 from wgpuops.onnx.operators.registry import HostArray, Kind
 from wgpuops.onnx.size_arrays import SizeArray, host_numbers
 from wgpuops.ops import Array
@@ -20,6 +21,7 @@ from wgpuops.sizes import greatest, least
 
 # More numbers than this are data, not a shape.
 _MOST_NUMBERS = 64
+_FLOOR_DIVIDE = f"{aten.DOMAIN}.{aten.FLOOR_DIVIDE}"
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -29,10 +31,10 @@ def _divide(a: Any, b: Any) -> Any:
 
 def _is_plain(step: Step, *numbers: Any) -> bool:
     """Whether Python's operator means what ONNX's does for these."""
-    if step.op in ("Div", "Mod", "Reciprocal") and not numbers[-1]:
+    if step.op in ("Div", "Mod", "Reciprocal", _FLOOR_DIVIDE) and not numbers[-1]:
         return False
     if step.op == "Mod":
-        return not isinstance(numbers[0], float) and all(each >= 0 for each in numbers)
+        return not isinstance(numbers[0], float) and (not step.attributes.get("fmod") or all(n >= 0 for n in numbers))
     if step.op in ("Max", "Min"):
         return not any(type(each) is float and math.isnan(each) for each in numbers)
     # Python rounds to integers, which have no -0.
@@ -43,6 +45,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Abs": abs, "Add": operator.add, "Ceil": math.ceil, "Div": _divide, "Floor": math.floor, "Max": greatest,
     "Min": least, "Mod": operator.mod, "Mul": operator.mul, "Neg": operator.neg, "Pow": operator.pow,
     "Reciprocal": lambda x: 1 / x, "Round": round, "Sqrt": lambda x: x**0.5, "Sub": operator.sub,
+    _FLOOR_DIVIDE: operator.floordiv,
 }  # fmt: skip
 _COMPARISONS = {
     "Equal": operator.eq, "Greater": operator.gt, "GreaterOrEqual": operator.ge, "Less": operator.lt,

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,18 +53,22 @@ class TorchFunction:
         if check:
             # On a model of its own, so that the plans and the weights leave the GPU again.
             trial = partial(_run, load_onnx(proto, float64=float64))
-            self._check(flat, trial, tensors, program.exported_program, tuple(values))
+            with _quiet():
+                self._check(flat, trial, tensors, program.exported_program, tuple(values))
 
     def _check(self, flat: Any, trial: Any, tensors: list[Any], program: Any, example: tuple[int, ...]) -> None:
-        from wgpuops.onnx.pytorch_check import difference, doubtful_sizes, resized
+        from wgpuops.onnx.pytorch_check import Comparison
+        from wgpuops.onnx.pytorch_sizes import doubtful_inputs
 
-        if found := difference(flat, trial, tensors):
+        comparison = Comparison(flat, trial, program)
+        if found := comparison.difference(tensors := comparison.telling(tensors)):
             raise ValueError(
                 f"from_torch: {self.__name__} does not come through PyTorch's exporter unchanged: on the example,"
-                f" {found}. Write the operator at fault another way, or pass check=False if that is harmless"
+                f" {found}. Write the operator at fault another way, or pass check=False if that is harmless, as"
+                " when topk or sort picks between equal values"
             )
-        for sizes in doubtful_sizes(program, self._declared, example):
-            if found := difference(flat, trial, given := resized(tensors, self._declared, sizes)):
+        for given in doubtful_inputs(flat, tensors, program, self._declared, example):
+            if found := comparison.difference(given):
                 shapes = ", ".join(str(tuple(each.shape)) for each in given)
                 raise ValueError(
                     f"from_torch: PyTorch's exporter fixes how {self.__name__} treats the example's sizes, so for"
@@ -111,6 +116,19 @@ def _quiet() -> Iterator[None]:
         logger.setLevel(level)
 
 
+@contextmanager
+def _naming_untranslated() -> Iterator[None]:
+    """The exporter names the operator only after a page about its own stages."""
+    import torch
+
+    try:
+        yield
+    except torch.onnx.OnnxExporterError as error:
+        if not (found := re.search(r"target=torch\.ops\.([\w.]+)", str(error.__cause__))):
+            raise
+        raise ValueError(f"from_torch: PyTorch's exporter cannot translate {found[1]}; write it another way") from error
+
+
 def _flat(module: Any, arguments: Any) -> Any:
     """A module from the arrays in a row to the results in a row. Once it has run, its `result` says how those nest."""
     import torch
@@ -153,7 +171,7 @@ def _exported(flat: Any, tensors: list[Any], declared: Declared) -> Any:
         {axis: dimensions[rule] for axis, rule in enumerate(declared.rules.get(position, ())) if rule in dimensions}
         for position in range(len(tensors))
     ]
-    with _quiet(), torch.no_grad():
+    with _quiet(), _naming_untranslated(), torch.no_grad():
         program: Any = torch.onnx.export(
             flat,
             (tensors,),

@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from operator import attrgetter, floordiv
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from onnxscript import ir
 from onnxscript import opset18 as op
 
-from wgpuops.onnx.operators.aten import CORRECTED, DOMAIN, NAME
+from wgpuops.onnx.operators.aten import CORRECTED, DOMAIN, FLOOR_DIVIDE, NAME
 
 
 def translation_table() -> dict[Any, Callable[..., Any]]:
@@ -23,10 +23,21 @@ def translation_table() -> dict[Any, Callable[..., Any]]:
         "vstack.default": lambda parts: _stacked(parts, [[0, 1], [0]], 0),
         "dstack.default": lambda parts: _stacked(parts, [[0, 1, 2], [0, 2], [2]], 2),
     }
-    for translate in table.values():
+    translations = {attrgetter(overload)(torch.ops.aten): translate for overload, translate in table.items()}
+    translations[floordiv] = lambda a, b: _renamed(op.Div(a, b), FLOOR_DIVIDE)
+    for translate in translations.values():
         # PyTorch 2.10 passes over a translation whose parameters are not the operator's. With none, it finds no fault.
         vars(translate)["__signature__"] = inspect.Signature()
-    return {attrgetter(overload)(torch.ops.aten): translate for overload, translate in table.items()}
+    return translations
+
+
+def _renamed(result: Any, name: str, **attributes: str) -> Any:
+    """The exporter records only standard nodes, so one that takes the same inputs becomes one of ours."""
+    node = result.producer()
+    node.domain, node.op_type, node.version = DOMAIN, name, 1
+    for key, text in attributes.items():
+        node.attributes[key] = ir.AttrString(key, text)
+    return result
 
 
 def _squeeze(x: Any, dim: int) -> Any:
@@ -71,11 +82,7 @@ def _as_it_is(overload: str) -> Callable[..., Any]:
 
         arguments = json.dumps([[*map(placed, args)], {key: placed(each) for key, each in kwargs.items()}])
         numbers = [op.Reshape(each, [1]) for each in values["number"]] or [op.Constant(value_ints=[0])]
-        # The exporter records only standard nodes, so one that takes any inputs is renamed.
-        node = op.Sum(op.Concat(*numbers, axis=0), *values["array"]).producer()
-        node.domain, node.op_type, node.version = DOMAIN, NAME, 1
-        for name, text in (("overload", overload), ("arguments", arguments)):
-            node.attributes[name] = ir.AttrString(name, text)
-        return node.outputs[0]
+        result = op.Sum(op.Concat(*numbers, axis=0), *values["array"])
+        return _renamed(result, NAME, overload=overload, arguments=arguments)
 
     return translate

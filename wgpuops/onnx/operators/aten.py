@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from wgpuops import ops
-from wgpuops.onnx.operators.registry import Static, operator, precise
+from wgpuops.onnx.operators.registry import Static, Value, operator, precise
 from wgpuops.ops import Array
 
-DOMAIN, NAME = "wgpuops", "Aten"
+DOMAIN, NAME, FLOOR_DIVIDE = "wgpuops", "Aten", "FloorDivide"
 ATTENTION = "scaled_dot_product_attention.default"
 
 
@@ -57,10 +57,36 @@ def _log_cumsum_exp(x: Array, dim: int) -> Array:
     return ops.moveaxis(total, 0, dim).astype(x.dtype)
 
 
+def _divided(a: Any, b: Any, rounding_mode: str | None = None) -> Array:
+    if rounding_mode is None:
+        return ops.divide(a, b)
+    floored: Array = ops.floor_divide(a, b)
+    if rounding_mode == "floor":
+        return floored
+    if floored.dtype.kind == "f":
+        return ops.trunc(ops.divide(a, b))
+    return ops.where((floored < 0) & (ops.mod(a, b) != 0), floored + 1, floored)
+
+
+def _sign(x: Array) -> Array:
+    return x if x.dtype == np.bool_ else ops.where(ops.isnan(x), 0, ops.sign(x))
+
+
+def _unless_nan(extreme: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    return ops.where(ops.isnan(a), b, ops.where(ops.isnan(b), a, extreme(a, b)))
+
+
 # By overload, a function that takes the operator's own arguments.
 CORRECTED: dict[str, Callable[..., Array]] = {
     ATTENTION: _attention,
     **{f"{name}.default": getattr(ops, name) for name in ("atan2", "erfc", "expm1", "log1p", "logaddexp", "signbit")},
+    **dict.fromkeys(("div.Tensor_mode", "div.Scalar_mode"), _divided),
+    "floor_divide.default": ops.floor_divide,
+    "fmax.default": partial(_unless_nan, ops.maximum),
+    "fmin.default": partial(_unless_nan, ops.minimum),
+    "hypot.default": ops.hypot,
+    "sign.default": _sign,
+    "argsort.stable": lambda x, *, stable, dim=-1, descending=False: ops.argsort(x, dim, descending=descending),
     **{f"special_{name}.default": getattr(ops, name) for name in ("erfc", "expm1", "log1p")},
     **{f"adaptive_avg_pool{rank}d.default": getattr(ops, f"adaptive_avg_pool{rank}d") for rank in (1, 2, 3)},
     **{f"avg_pool{rank}d.default": partial(_average, getattr(ops, f"avg_pool{rank}d")) for rank in (1, 2, 3)},
@@ -96,3 +122,9 @@ def aten(
 
     args, kwargs = json.loads(arguments, object_hook=filled)
     return CORRECTED[overload](*args, **kwargs)
+
+
+@operator(f"{DOMAIN}.{FLOOR_DIVIDE}")
+def floor_divide(xp: Any, a: Value, b: Value) -> Any:
+    """Python's `//` on sizes, for which the exporter's `Div` would round a negative quotient up."""
+    return xp.floor_divide(a, b)
