@@ -154,6 +154,12 @@ def test_a_position_outside_the_table_raises(positions):
         check("com.microsoft.RotaryEmbedding", [normal(1, 3, 16), positions, normal(6, 4), normal(6, 4, seed=1)])
 
 
+@pytest.mark.parametrize("positions", [i64([2]), i64(0, 1, 2)])
+def test_positions_are_one_offset_or_one_for_each_token(positions):
+    with pytest.raises(ValueError, match=r"position_ids must be one offset or have shape \(1, 3\)"):
+        check("com.microsoft.RotaryEmbedding", [normal(1, 3, 16), positions, normal(6, 4), normal(6, 4, seed=1)])
+
+
 def test_a_negative_position_raises_in_the_standards_rotary_embedding_too():
     with pytest.raises(IndexError, match="position -1 is out of range"):
         check("RotaryEmbedding", [normal(1, 2, 3, 8), *normal(2, 6, 4), i64([0, -1, 2])], opset=23)

@@ -158,3 +158,8 @@ def test_rows_of_a_quantized_table(bits, limits):
             wo.take(table, wo.array([70]), 0).numpy()
         with pytest.raises(ValueError, match="axis must be 0"):
             wo.take(table, [0], 1)
+
+
+@pytest.mark.parametrize("temperature", [np.nan, -1.0])
+def test_a_temperature_on_the_gpu_that_is_out_of_range_gives_the_likeliest(temperature):
+    assert wo.sample_logits(wo.array([1.0, 9.0, 8.9]), wo.array(temperature), seed=0).item() == 1

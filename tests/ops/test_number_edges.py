@@ -42,6 +42,15 @@ def test_membership_of_a_python_number_in_float16():
         assert wo.isin(np.float16([1, 2048]), number).any().item() == wanted
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("edges", [np.linspace(0, 1, 11), [-np.inf, 0.1, 0.7], [0.3, 0.9, 1e300]])
+def test_histogram_compares_with_unrounded_edges(dtype, edges):
+    values = np.append(np.arange(11) / 10, [np.inf, -np.inf]).astype(dtype)
+    expected, _ = np.histogram(values.astype(float), edges)
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(wo.histogram(values, edges).hist.numpy(), expected)
+
+
 def test_histogram_refuses_a_span_that_float32_cannot_hold():
     with pytest.raises(ValueError, match="span must be finite"):
         wo.histogram(np.float32([-3e38, 3e38]), 2).hist.numpy()

@@ -71,6 +71,12 @@ def test_an_unknown_device_lists_the_known_ones(machine, wanted):
         wo.use(wanted)
 
 
+def test_a_variable_that_matches_no_device_is_named(machine, monkeypatch):
+    monkeypatch.setenv("WGPUOPS_DEVICE", "radeon")
+    with pytest.raises(wo.DeviceError, match="WGPUOPS_DEVICE: no device matches 'radeon'"):
+        wo.current_device()
+
+
 def test_use_holds_for_the_process_and_a_block_for_its_thread(machine):
     devices = wo.devices()
     wo.use(1)

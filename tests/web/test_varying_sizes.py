@@ -186,3 +186,10 @@ def test_rows_that_no_size_reaches_are_not_published(tmp_path):
 def test_an_example_outside_its_range_is_refused(tmp_path):
     with pytest.raises(ValueError, match="axis 0 of input 'x' is 9, and must be from 1 to 6"):
         wo.export(lambda x: x + 1, np.ones(9), path=tmp_path, sizes={"x": (wo.Size(1, 6),)})
+
+
+@pytest.mark.slow
+def test_a_result_of_another_shape_is_not_taken_for_a_fixed_input(page, tmp_path):
+    wo.export(lambda x: x.T + 1, np.zeros((2, 3), np.float32), path=tmp_path / "site", demo=False)
+    body = "const [y] = await model.run(new Float32Array(6)); return failure(() => model.run(y));"
+    assert 'input "x" is float32[2, 3], got float32[3, 2]' in with_model(page, body)

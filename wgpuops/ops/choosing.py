@@ -24,12 +24,12 @@ _LEAST_TEMPERATURE = 1e-20
 
 
 def _setting(name: str, value: Any, most: float) -> Array | float:
-    """A number from 0 to `most`, or an array that holds one. A value on the GPU is brought into that range."""
+    """A number from 0 to `most`, or an array that holds one. One on the GPU is clipped to that, with NaN as 0."""
     if isinstance(value, Array | np.ndarray):
         if value.ndim:
             raise ValueError(f"{_OP}: {name} must be one number, got shape {value.shape}")
         if isinstance(value, Array):
-            return pointwise.clip(value.astype(FLOAT32), 0.0, most)
+            return pointwise.where(value > 0, pointwise.minimum(value.astype(FLOAT32), most), 0.0)
         value = operand(_OP, value).item()
     if not 0 <= (number := real(_OP, name, value)) <= most:
         raise ValueError(f"{_OP}: {name} must be from 0 to {most:g}, got {value}")

@@ -147,9 +147,23 @@ def _bins_at(values: Array, edges: Array | NDArray[Any]) -> _Bins:
     return _Bins(held, values, copy(cuts), _widths(edges))
 
 
+def _bins_at_doubles(values: Array, edges: NDArray[Any]) -> _Bins:
+    """A float32 reaches an edge if it reaches the next float32, and stays within the last as far as the one before."""
+    with np.errstate(over="ignore"):
+        cuts = edges.astype(FLOAT32)
+    onward = np.append(np.full(edges.size - 1, np.inf), -np.inf).astype(FLOAT32)
+    is_short = np.where(onward > 0, cuts < edges, cuts > edges)
+    return _Bins(copy(edges), values, copy(np.where(is_short, np.nextafter(cuts, onward), cuts)), _widths(edges))
+
+
 def _bins(values: Array, bins: ArrayLike, limits: Any) -> _Bins:
+    if isinstance(bins, str):
+        raise ValueError(f"histogram: bins must be a count or edges; np.histogram_bin_edges gives those for {bins!r}")
     if hasattr(bins, "__len__") and getattr(bins, "ndim", None) != 0:
-        return _bins_at(values, _given_edges(bins))
+        edges = _given_edges(bins)
+        if isinstance(edges, np.ndarray) and edges.dtype == np.float64 and values.dtype.kind == "f":
+            return _bins_at_doubles(values, edges)
+        return _bins_at(values, edges)
     if (count := integer("histogram", "bins", bins, 1)) > MAX_BINS:
         raise ValueError(f"histogram: bins must be at most {MAX_BINS:,}, got {count:,}")
     if limits is None and values.size:

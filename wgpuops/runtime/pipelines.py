@@ -137,5 +137,8 @@ def _key(launch: Launch) -> Key:
 def _dump(shader: Shader, folder: Path) -> None:
     source = shader.source.encode()
     name = re.sub(r"\W+", "_", shader.label, flags=re.ASCII)[:60]
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / f"{name}-{hashlib.sha256(source).hexdigest()[:12]}.wgsl").write_bytes(source)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}-{hashlib.sha256(source).hexdigest()[:12]}.wgsl").write_bytes(source)
+    except OSError as error:
+        raise OSError(f"WGPUOPS_DUMP_SHADERS must name a folder that can be written: {error}") from None

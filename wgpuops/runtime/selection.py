@@ -110,7 +110,12 @@ def current_device() -> Device:
 def default_device() -> Device:
     """That of WGPUOPS_DEVICE, else the fastest that opens."""
     wanted = os.environ.get("WGPUOPS_DEVICE", "").strip()
-    return find_device(wanted) if wanted else _first_that_opens(devices())
+    if not wanted:
+        return _first_that_opens(devices())
+    try:
+        return find_device(wanted)
+    except DeviceError as error:
+        raise type(error)(f"WGPUOPS_DEVICE: {error}") from None
 
 
 def _first_that_opens(candidates: list[Device]) -> Device:

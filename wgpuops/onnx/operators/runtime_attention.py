@@ -38,6 +38,8 @@ def rotary(
     scale: Literal[1] = 1,
 ) -> Array:
     heads = split_heads(x, num_heads or x.shape[-1] // (2 * cosines.shape[1]))
+    if positions.shape not in ((), (1,), (each_token := (heads.shape[0], heads.shape[2]))):
+        raise ValueError(f"position_ids must be one offset or have shape {each_token}, got shape {positions.shape}")
     cosines, sines = _angles(cosines, sines, positions, heads.shape[2])
     result = rotated(heads, cosines, sines, interleaved, rotary_embedding_dim or 2 * cosines.shape[-1])
     return merged_heads(result) if x.ndim == 3 else result

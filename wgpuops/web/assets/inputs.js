@@ -21,7 +21,7 @@ export function arranged(ports, given) {
   return given;
 }
 
-/** An input's data, with its shape if it gives one. An output knows its own, which counts where the port's varies. */
+/** An input's data, with its shape if it gives one. An output knows its own, which counts if it has the port's axes. */
 export function unpacked(port, value) {
   if (kindOf(value) === "Object") {
     if (!value.data || !Array.isArray(value.shape) || !value.shape.every(Number.isInteger)) {
@@ -29,7 +29,7 @@ export function unpacked(port, value) {
     }
     return { data: ofRightKind(port, value.data), shape: value.shape };
   }
-  const knowsShape = port.shape.some(Array.isArray) && value?.shape?.length === port.shape.length;
+  const knowsShape = value?.shape?.length === port.shape.length;
   return { data: ofRightKind(port, value), shape: knowsShape ? value.shape : undefined, length: value.length };
 }
 
