@@ -35,7 +35,7 @@ class Llama:
         self.eps, self.context = config["rms_norm_eps"], context
         self.head_size = size = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
         angles = np.outer(np.arange(context), rope["rope_theta"] ** -(np.arange(0, size, 2) / size))
-        self.turns = np.stack([np.cos(angles), np.sin(angles)], 1).astype(np.float32)
+        self.turns = wo.array(np.stack([np.cos(angles), np.sin(angles)], 1))
         shape = (config.get("num_key_value_heads") or config["num_attention_heads"], context, size)
         self.caches = [[wo.zeros(shape, np.float16) for _ in "kv"] for _ in range(config["num_hidden_layers"])]
         self.step = wo.compile(self.next_token)
@@ -104,7 +104,7 @@ def stored(name: str, weight: Any, bits: int) -> Any:
     if isinstance(weight, wo.Quantized):
         return weight
     if weight.ndim == 1:
-        return weight.astype(np.float32)
+        return wo.array(weight.astype(np.float32))
     if bits == 16:
         return weight.astype(np.float16)
     # Every logit is one row of these, so their rounding is not averaged away.

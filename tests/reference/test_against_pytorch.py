@@ -120,6 +120,8 @@ IN_PYTORCH |= everyday_strategies.IN_PYTORCH
 def test_family(family, data):
     call = data.draw(IN_PYTORCH[family])
     assume(not (call.op in ("max_pool2d", "avg_pool2d") and is_uneven(call.args[3])))
+    # PyTorch 2.11's antialiasing repeats the first row of a result that is one pixel wide.
+    assume(not (call.kwargs.get("antialias") and torch.__version__ < "2.12" and call.expected().shape[-1] == 1))
     assert_agrees(call)
 
 

@@ -1,5 +1,6 @@
 """Bad values that shaders find, such as an index out of range, on their way to being raised on the host."""
 
+import operator
 import struct
 import threading
 from collections.abc import Callable, Iterable
@@ -13,6 +14,7 @@ MAX_WAITING = 64
 STORED = (
     "Arrays were written in place before the GPU's error was seen. Any that took its results hold meaningless values."
 )
+_DOUBTS = operator.attrgetter("doubts")
 
 
 class Record:
@@ -71,13 +73,15 @@ class Faults:
 
     def follow(self, read: Iterable[Storage | None], written: Iterable[Storage | None], own: Record | None) -> None:
         """Whatever is computed from a doubtful array is doubtful too."""
-        doubts = {record for storage in read if storage for record in storage.doubts if not record.is_settled}
-        found = tuple(doubts | {own} if own else doubts)
-        for storage in written:
-            if storage:
-                storage.doubts = found
-                for record in found if storage.version else ():
-                    record.was_stored = True
+        # A model's hundreds of arrays share a few tuples.
+        shared = set(map(_DOUBTS, filter(None, read)))
+        doubts = {record for each in shared for record in each if not record.is_settled}
+        found, is_stored = tuple(doubts | {own} if own else doubts), False
+        for storage in filter(None, written):
+            storage.doubts = found
+            is_stored = is_stored or storage.version > 0
+        for record in found if is_stored else ():
+            record.was_stored = True
 
     def collect(self, read: Callable[[Storage], bytes], most: int) -> None:
         for record in [record for record in self.unsettled if record.storage][:most]:
