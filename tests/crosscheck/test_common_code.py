@@ -62,12 +62,7 @@ def test_metal(gpu, tmp_path):
 
 def test_cuda(gpu, tmp_path):
     require_backend("cuda")
-    expected = {
-        "offsetof(S, v)": 4,
-        "offsetof(S, in.b)": 16,
-        "__builtin_popcount(n) + __builtin_popcountll(-1ll * n)": 63,
-        "__builtin_clz(n) + __builtin_ctz(n) + __builtin_clzll(n)": 90,
-    }
+    expected = {"offsetof(S, v)": 4, "offsetof(S, in.b)": 16}
     assert results(tmp_path / "k.cu", CUDA, "", expected, 12, grid=1) == expected
 
 

@@ -307,6 +307,18 @@ def test_complex_numbers_and_arrays():
     np.testing.assert_allclose(list(found.values()), [z.imag, z.real, abs(z)], atol=1e-5)
 
 
+def test_clangs_bit_counts_which_nvrtc_lacks():
+    odd = A | 8
+    expected = {
+        "__builtin_popcount(a)": each(int.bit_count, odd),
+        "__builtin_popcountll(-1ll * a)": each(lambda a: (2**64 - a).bit_count(), odd),
+        "__builtin_clz(a)": each(lambda a: 32 - a.bit_length(), odd),
+        "__builtin_clzll(a)": each(lambda a: 64 - a.bit_length(), odd),
+        "__builtin_ctz(a)": each(lambda a: (a & -a).bit_length() - 1, odd),
+    }
+    assert_words(expected, odd)
+
+
 def rounded_by(expression, a, b):
     source = f"__global__ void k(float *out, const float *as, const float *bs) {{ int i = blockIdx.x * 64 + threadIdx.x; float a = as[i], b = bs[i]; out[i] = {expression}; }}"
     out = np.zeros_like(a)
