@@ -141,3 +141,24 @@ def test_bfloat_rounds_and_lies_in_16_bits():
         out[0] = bfloat(x[0]); out[1] = bfloat(x[1]) * by; out[2] = bfloat(x[2]); }"""
     out = run("metal", source, 1.5, np.float32([257, 3, 259]), size=3, dtype=np.uint16)
     assert (out.astype(np.uint32) << 16).view(np.float32).tolist() == [256, 4.5, 260]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("o[i] = a / threadIdx.y;", inf),
+        ("o[i] = 1 / (1 + a / threadIdx.z);", 0),
+        ("float d = i * 0; o[i] = fminf(a / (2 * d), 5);", 5),
+        ("o[i] = a / sqrtf(i % 1);", inf),
+        ("float z = 0; o[i] = z / z;", nan),
+        ("float z = 0; o[i] = z / (a - x[1]);", nan),
+        ("float s = 0; int n = 0; for (int j = 0; j < 0; j++) { s += a; n++; } o[i] = s / n;", nan),
+        ("float3 v = make_float3(0, 0, 0); o[i] = v.x / sqrtf(v.x * v.x + v.y * v.y);", nan),
+        ("o[i] = float(threadIdx.y) / (blockDim.y - 1);", nan),
+    ],
+)
+def test_a_division_with_a_zero_that_only_the_driver_knows(body, expected):
+    source = f"__global__ void k(float* o, const float* x) {{ int i = threadIdx.x; float a = x[i]; {body} }}"
+    out = np.full(8, 7, np.float32)
+    wo.translate(source=source)["k"](out, np.full(8, 3, np.float32), grid=8, workgroup=8)
+    np.testing.assert_array_equal(out, np.full(8, expected, np.float32))

@@ -54,12 +54,18 @@ def _is_extreme(otherwise: ir.Expression, then: ir.Expression, test: ir.Expressi
     return is_open and is_order and getattr(test, "operands", ()) in ((otherwise, then), (then, otherwise))
 
 
+def _may_be_known(integer: ir.Expression) -> bool:
+    """An argument or an element of a buffer cannot be."""
+    return getattr(ir.root(constants.definition(integer)), "space", None) not in ("uniform", "storage")
+
+
 class _Keeper:
     def __init__(self, module: ir.Module) -> None:
         self.module = module
         self.flow = Flow(module)
         self._terms: dict[tuple[Hashable, int], _Terms] = {}
         self._constant: dict[Hashable, bool] = {}
+        self._counted: dict[tuple[ir.Expression, int], bool] = {}
 
     def hidden(self, value: ir.Expression, symbol: str = "+") -> ir.Expression:
         """Unlike `^`, `+` does not cancel when a value is hidden twice."""
@@ -116,8 +122,10 @@ class _Keeper:
         if symbol in "*/" and any(isinstance(each.type, Matrix) for each in pair):
             return []
         if symbol == "/":
-            is_folded = self._may_be_zero(right) or self._may_be_same(left, right)
-            return [1] * is_folded or [0] * bool(numbers[0] and 0 in numbers[0])
+            is_folded = self._may_be_zero(right) or self._is_counted(right) or self._may_be_same(left, right)
+            # A driver takes 0 / x for 0, even where x is 0 or NaN.
+            is_lost = self._may_be_zero(left) or (is_folded and (self._is_counted(left) or self._is_ever_zero(left)))
+            return [1] * is_folded + [0] * (is_lost and not (numbers[1] and all(numbers[1])))
         if symbol == "*":
             if zeros := [i for i, each in enumerate(pair) if self._may_be_zero(each)]:
                 return zeros
@@ -186,12 +194,28 @@ class _Keeper:
         shared = set(self.flow.origins(left)).intersection(self.flow.origins(right))
         return left == right or any(constants.known_lanes(each) is None for each in shared)
 
+    def _is_counted(self, value: ir.Expression, reach: int = _REACH) -> bool:
+        """Whether it comes of an integer that a driver may know to be 0, such as an index along an axis of size 1."""
+        if (value, reach) not in self._counted:
+            self._counted[value, reach] = bool(reach) and any(
+                self._is_counted(operand, reach - 1)
+                if is_float(operand)
+                else isinstance(each, ir.Convert) and _may_be_known(operand)
+                for each in self.flow.origins(value)
+                if isinstance(each, ir.Operation) and not isinstance(each, ir.Member | ir.Index)
+                for operand in each.operands
+            )
+        return self._counted[value, reach]
+
+    def _is_ever_zero(self, value: ir.Expression) -> bool:
+        return any(constants.known(each) == 0 for each in self.flow.origins(value))
+
     def _may_be_zero(self, value: ir.Expression) -> bool:
         """Whether a driver may find a constant zero in it."""
         if not is_float(value):
             return False
         if getattr(ir.root(value), "space", None) == "storage":
-            return any(constants.known(each) == 0 for each in self.flow.origins(value))
+            return self._is_ever_zero(value)
         lanes = constants.known_lanes(bare(value))
         return 0 in lanes if lanes else self._may_be_constant(value, may_be_any=False)
 
