@@ -358,3 +358,11 @@ def test_quotients_and_roots_keep_their_special_values():
 @pytest.mark.parametrize("expression", ["__fdividef(x[0], x[1])", "x[0] / 4", "tanhf(x[0])"])
 def test_a_division_that_need_not_be_refined_stays_quick(expression):
     assert "refined" not in wo.translate(source=f"__global__ void k(float *x) {{ x[0] = {expression}; }}")["k"].wgsl
+
+
+def test_remainders_and_norms_at_the_end_of_the_range():
+    a = np.resize(np.float32([np.finfo(np.float32).max, 3e38, -2.9e38, 1]), THREADS)
+    b = np.repeat(np.float32([1e38, 9e37, 2.0**127, 2e38]), THREADS // 4)
+    np.testing.assert_array_equal(rounded_by("remainderf(a, b)", a, b), list(map(math.remainder, a, b)))
+    for norm in ("norm3df(a, b, 1)", "norm4df(b, 0, 1, a)"):
+        assert np.isposinf(rounded_by(norm, np.full_like(a, -np.inf), np.full_like(a, np.nan))).all()

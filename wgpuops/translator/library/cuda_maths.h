@@ -3,6 +3,8 @@
 FLOATS F normal_distribution(F x) { return 0.5f * erfc(x * -M_SQRT1_2_F); }
 FLOATS inline F reciprocal_cbrt(F x) { return 1.0f / cbrt(x); }
 FLOATS inline F reciprocal_hypot(F a, F b) { return 1.0f / hypot(a, b); }
+// An infinite lane outweighs even a NaN.
+FLOATS float hypot_of_lanes(F v) { return any(is_infinite(v)) ? INFINITY : exact_length(v); }
 template <class S> S truncated(float x) { return saturated<S>(x, lowest<S>(), highest<S>()); }
 INTEGERS I floor_quotient(I a, I b) { return a / b - I(a / b * b > a); }
 INTEGERS I ceil_quotient(I a, I b) { return a / b + I(a / b * b < a); }
@@ -78,8 +80,8 @@ template <class A, class C, class D> inline auto fma(A a, C b, D c) {
 }
 inline float nextafterf(float x, float y) { return ::nextafter(x, y); }
 inline float rhypotf(float a, float b) { return reciprocal_hypot(a, b); }
-inline float norm3df(float x, float y, float z) { return exact_length(vec<float, 3>(x, y, z)); }
-inline float norm4df(float x, float y, float z, float w) { return exact_length(vec<float, 4>(x, y, z, w)); }
+inline float norm3df(float x, float y, float z) { return hypot_of_lanes(vec<float, 3>(x, y, z)); }
+inline float norm4df(float x, float y, float z, float w) { return hypot_of_lanes(vec<float, 4>(x, y, z, w)); }
 inline float rnorm3df(float x, float y, float z) { return 1.0f / norm3df(x, y, z); }
 inline float rnorm4df(float x, float y, float z, float w) { return 1.0f / norm4df(x, y, z, w); }
 inline float fdividef(float a, float b) { return a / b; }

@@ -64,7 +64,7 @@ LANEWISE(fmod, exact_remainder(LANE_OF(x), LANE_OF(y)), F x, F y)
 // To the nearest multiple; a tie goes to the even one.
 FLOATS F remainder(F x, F y) {
     F divisor = abs(y);
-    F rest = select(fmod(abs(x), 2.0f * divisor), abs(x), divisor > 0x1p126f);
+    F rest = select(fmod(abs(x), 2.0f * divisor), abs(x), divisor >= 0x1p127f);
     BOOL(F) odd = rest > divisor;
     rest = select(rest, rest - divisor, odd);
     rest = select(rest, rest - divisor, rest > 0.5f * divisor || (odd && rest == 0.5f * divisor));
