@@ -118,9 +118,10 @@ def test_stacks_and_a_squeeze_of_a_longer_axis(torch):
         lambda x: x * 2 if x.shape[1] > 20 and x.shape[1] % 2 == 0 else x,
         lambda x: x > 0 if x.shape[1] > 20 else x < 0,
         lambda x: x.argmax(1) if x.shape[1] > 20 else x.argmin(1),
+        lambda x: (x if x.shape[1] > 20 else -x).argsort(),
         lambda x: (x * 2 if x.shape[1] > 20 else x).masked_fill(x < 0, -1e9),
     ],
-    ids=["threshold", "parity", "number", "one", "nested", "window", "truths", "positions", "masked"],
+    ids=["threshold", "parity", "number", "one", "nested", "window", "truths", "positions", "order", "masked"],
 )
 def test_a_size_that_the_exporter_fixes_is_refused(torch, forward):
     with pytest.raises(ValueError, match="Narrow sizes="):
@@ -150,11 +151,26 @@ def test_quotients_are_rounded_as_in_pytorch(torch):
         tenths = (x % 26).float() / 10
         whole = [torch.div(x, by, rounding_mode=mode) for by in (50257, -7) for mode in ("trunc", "floor")]
         floats = [torch.div(tenths, by, rounding_mode=mode) for by in (0.1, -0.3) for mode in ("trunc", "floor")]
-        return [*whole, x // 50257, *floats, tenths // 0.1]
+        return [*whole, x // 50257, x % 99 // 2.5, *floats, tenths // 0.1]
 
     module, x = module_of(torch, forward), torch.tensor([20102799, -40205599, 2**40 + 1, 10, 25, -14, 0])
     for actual, expected in zip(wo.from_torch(module, x)(x), module(x), strict=True):
         np.testing.assert_array_equal(actual.numpy(), expected.numpy(), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_remainders_and_quotients_of_floats_are_exact(torch, dtype):
+    def forward(x):
+        return [x % 0.1, x % -x.flip(0), 5 % x, x % torch.inf, x // 3.3, torch.div(x, 0.1, rounding_mode="trunc")]
+
+    module, x = module_of(torch, forward), torch.tensor([1, 3, 20, 33, 2000, 0.01], dtype=getattr(torch, dtype))
+    for actual, expected in zip(wo.from_torch(module, x)(x), module(x), strict=True):
+        np.testing.assert_array_equal(actual.numpy(), expected.numpy(), strict=True)
+
+
+def test_positions_modulo_a_size(torch):
+    module = module_of(torch, lambda x: [x[(torch.arange(x.shape[0]) + 1) % x.shape[0]]])
+    expect_same(wo.from_torch(module, ramp(torch, 5), sizes={"x": (wo.Size(2, 40),)}), module, ramp(torch, 9))
 
 
 def test_nan_in_signs_and_extremes(torch):

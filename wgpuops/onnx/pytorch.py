@@ -5,7 +5,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, Literal
 
@@ -124,7 +124,7 @@ def _naming_untranslated() -> Iterator[None]:
     try:
         yield
     except torch.onnx.OnnxExporterError as error:
-        if not (found := re.search(r"target=torch\.ops\.([\w.]+)", str(error.__cause__))):
+        if not (found := re.search(r"target=(?:torch\.ops\.)?([\w.]+)", str(error.__cause__))):
             raise
         raise ValueError(f"from_torch: PyTorch's exporter cannot translate {found[1]}; write it another way") from error
 
@@ -132,6 +132,8 @@ def _naming_untranslated() -> Iterator[None]:
 def _flat(module: Any, arguments: Any) -> Any:
     """A module from the arrays in a row to the results in a row. Once it has run, its `result` says how those nest."""
     import torch
+
+    from wgpuops.onnx.pytorch_corrections import KeepingDivisors
 
     structures: list[Any] = []
 
@@ -146,7 +148,8 @@ def _flat(module: Any, arguments: Any) -> Any:
             # Only this function's own copies are changed, if the module works in place.
             args, kwargs = trees.unflatten(arguments, (each.clone() for each in tensors))
             results: list[Any] = []
-            structures.append(trees.flatten(self.module(*args, **kwargs), results))
+            with KeepingDivisors() if torch.compiler.is_exporting() else nullcontext():
+                structures.append(trees.flatten(self.module(*args, **kwargs), results))
             return tuple(results)
 
     return Flat()

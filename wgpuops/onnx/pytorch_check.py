@@ -22,12 +22,22 @@ _UNSTABLE = ("topk", "sort", "argsort", "kthvalue", "nms")
 _Error = tuple[int, float, str]
 
 
+class _TieWatch(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    has_ties = False
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if _is_unstable(function):
+            given = (each for each in (*args, *(kwargs or {}).values()) if torch.is_tensor(each))
+            self.has_ties |= any(each.unique().numel() < each.numel() for each in given)
+        return function(*args, **kwargs or {})
+
+
 class Comparison:
     """`module` and `ours` take and give tensors in a row. `program` is the module as PyTorch traced it."""
 
     def __init__(self, module: Any, ours: Callable[[list[Any]], Sequence[Any]], program: Any) -> None:
         self._module, self._ours = module, ours
-        self._leeways = _leeways(program)
+        self._program = program
 
     def _run(self, tensors: list[Any]) -> list[NDArray[Any]] | None:
         """None if the module refuses them, as it may some sizes of a range."""
@@ -48,7 +58,9 @@ class Comparison:
     def difference(self, tensors: list[Any]) -> str | None:
         """What is wrong with our results for these inputs."""
         with torch.random.fork_rng([]):
-            if (expected := self._run(tensors)) is None:
+            with _TieWatch() as watch:
+                expected = self._run(tensors)
+            if expected is None:
                 return None
             try:
                 actual = [each.numpy() for each in self._ours([each.cpu() for each in tensors])]
@@ -56,30 +68,36 @@ class Comparison:
                 return f"it fails ({error})"
             held = (*tensors, *self._module.parameters())
             is_rough = any(each.dtype == torch.float16 or not each.is_cpu for each in held)
-            if not (errors := list(self._errors(actual, expected, _WIDE_TOLERANCE if is_rough else _TOLERANCE))):
+            leeways = _leeways(self._program, watch.has_ties)
+            if not (errors := list(_errors(actual, expected, _WIDE_TOLERANCE if is_rough else _TOLERANCE, leeways))):
                 return None
             again = self._run([x * (1 + _NUDGE * torch.randn_like(x)) if x.is_floating_point() else x for x in tensors])
-        unsteady = {position: size for position, size, _ in self._errors(again or expected, expected, 0)}
+        unsteady = {
+            position: size for position, size, _ in _errors(again or expected, expected, 0, [0] * len(expected))
+        }
         return next((text for position, size, text in errors if 10 * unsteady.get(position, 0) < size), None)
 
-    def _errors(self, actual: Sequence[Any], expected: Sequence[Any], tolerance: float) -> Iterator[_Error]:
-        for position, (ours, theirs, leeway) in enumerate(zip(actual, expected, self._leeways, strict=True)):
-            if ours.shape != theirs.shape:
-                yield position, np.inf, f"output {position} has shape {ours.shape}, not {theirs.shape}"
-            elif ours.dtype != theirs.dtype and theirs.dtype != np.float64:
-                yield position, np.inf, f"output {position} is {ours.dtype}, not {theirs.dtype}"
-            elif theirs.dtype.kind == "f":
-                limit = tolerance * np.abs(theirs[np.isfinite(theirs) & (theirs > _MASKED)], dtype=float).max(initial=0)
-                if (wrong := ~np.isclose(ours, theirs, tolerance * (theirs <= _MASKED), limit, equal_nan=True)).any():
-                    ours, theirs = ours[wrong].astype(float), theirs[wrong]
-                    gaps = np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf)
-                    worst = gaps.argmax()
-                    yield position, gaps[worst], f"output {position} has {ours[worst]:.6g} for {theirs[worst]:.6g}"
-            else:
-                # PyTorch resizes pictures of bytes in fixed point, which may end one step from the nearest.
-                wrong = np.abs(ours.astype(int) - theirs) > 1 if theirs.dtype == np.uint8 else ours != theirs
-                if (count := wrong.sum()) > (leeway * wrong.size if tolerance else 0):
-                    yield position, count, f"output {position} has {ours[wrong][0]} for {theirs[wrong][0]}"
+
+def _errors(
+    actual: Sequence[Any], expected: Sequence[Any], tolerance: float, leeways: Sequence[float]
+) -> Iterator[_Error]:
+    for position, (ours, theirs, leeway) in enumerate(zip(actual, expected, leeways, strict=True)):
+        if ours.shape != theirs.shape:
+            yield position, np.inf, f"output {position} has shape {ours.shape}, not {theirs.shape}"
+        elif ours.dtype != theirs.dtype and theirs.dtype != np.float64:
+            yield position, np.inf, f"output {position} is {ours.dtype}, not {theirs.dtype}"
+        elif theirs.dtype.kind == "f":
+            limit = tolerance * np.abs(theirs[np.isfinite(theirs) & (theirs > _MASKED)], dtype=float).max(initial=0)
+            if (wrong := ~np.isclose(ours, theirs, tolerance * (theirs <= _MASKED), limit, equal_nan=True)).any():
+                ours, theirs = ours[wrong].astype(float), theirs[wrong]
+                gaps = np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf)
+                worst = gaps.argmax()
+                yield position, gaps[worst], f"output {position} has {ours[worst]:.6g} for {theirs[worst]:.6g}"
+        else:
+            # PyTorch resizes pictures of bytes in fixed point, which may end one step from the nearest.
+            wrong = np.abs(ours.astype(int) - theirs) > 1 if theirs.dtype == np.uint8 else ours != theirs
+            if (count := wrong.sum()) > leeway * wrong.size:
+                yield position, count, f"output {position} has {ours[wrong][0]} for {theirs[wrong][0]}"
 
 
 def _varied(tensor: Any) -> Any:
@@ -88,17 +106,23 @@ def _varied(tensor: Any) -> Any:
     noise = torch.rand(tensor.shape).to(tensor.device)
     if tensor.is_floating_point():
         return tensor + noise.to(tensor.dtype)
+    if not tensor.is_cpu:  # An index out of range would end CUDA for the process.
+        return tensor
     # These stay valid as indices and as masks. The first is kept, so that a row of a mask is seldom empty.
     noise[..., 0] = 0
     return torch.where(noise < 0.75, tensor, (tensor == 0).to(tensor.dtype))
 
 
-def _leeways(program: Any) -> list[float]:
+def _is_unstable(operator: Any) -> bool:
+    return getattr(operator, "__name__", "").partition(".")[0] in _UNSTABLE
+
+
+def _leeways(program: Any, has_ties: bool) -> list[float]:
     """For each output, the share of its elements that may differ if it holds no floats."""
     shares: dict[Any, float] = {}
     for node in program.graph.nodes:
-        is_unstable = getattr(node.target, "__name__", "").partition(".")[0] in _UNSTABLE
+        is_open = has_ties and _is_unstable(node.target)
         is_float = getattr(getattr(node.meta.get("val"), "dtype", None), "is_floating_point", False)
-        shares[node] = max([1.0 if is_unstable else _TIPPED * is_float, *map(shares.__getitem__, node.all_input_nodes)])
+        shares[node] = max([1.0 if is_open else _TIPPED * is_float, *map(shares.__getitem__, node.all_input_nodes)])
     results = zip(program.graph.output_node().args[0], program.graph_signature.output_specs, strict=True)
     return [shares[node] for node, spec in results if spec.kind.name == "USER_OUTPUT"]

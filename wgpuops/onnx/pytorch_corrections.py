@@ -13,6 +13,20 @@ from onnxscript import opset18 as op
 
 from wgpuops.onnx.operators.aten import CORRECTED, DOMAIN, FLOOR_DIVIDE, NAME
 
+_FLOOR_DIVISIONS = ("floor_divide", "__floordiv__")
+
+
+class KeepingDivisors(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Before any translation, the exporter rounds a number beside float16, which can move a whole quotient by one."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        mode = "floor" if name in _FLOOR_DIVISIONS else name in ("div", "divide") and kwargs.get("rounding_mode")
+        if not (mode and len(args) == 2 and torch.is_tensor(args[0]) and isinstance(args[1], float)):
+            return function(*args, **kwargs)
+        widened = args[0].to(torch.promote_types(args[0].dtype, torch.float32))
+        return torch.div(widened, args[1], rounding_mode=mode).to(torch.result_type(*args))
+
 
 def translation_table() -> dict[Any, Callable[..., Any]]:
     table: dict[str, Callable[..., Any]] = {

@@ -112,7 +112,7 @@ def _resized(tensors: Sequence[Any], declared: Declared, sizes: Sizes) -> list[A
         tensor = result[position].movedim(axis, -1)
         places = torch.arange(sizes[place], device=tensor.device)
         repeated = tensor[..., places % tensor.shape[-1]]
-        if tensor.is_floating_point():  # Each repeat is a little smaller, so that values do not tie.
-            repeated *= 1 - places // tensor.shape[-1] / (2 * sizes[place])
+        if tensor.is_floating_point():  # Each repeat is a little larger, so that values do not tie.
+            repeated += places // tensor.shape[-1] / (2 * sizes[place])
         result[position] = repeated.movedim(-1, axis).contiguous()
     return result

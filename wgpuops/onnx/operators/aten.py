@@ -82,6 +82,7 @@ CORRECTED: dict[str, Callable[..., Array]] = {
     **{f"{name}.default": getattr(ops, name) for name in ("atan2", "erfc", "expm1", "log1p", "logaddexp", "signbit")},
     **dict.fromkeys(("div.Tensor_mode", "div.Scalar_mode"), _divided),
     "floor_divide.default": ops.floor_divide,
+    **{f"remainder.{overload}": ops.mod for overload in ("Tensor", "Scalar", "Scalar_Tensor")},
     "fmax.default": partial(_unless_nan, ops.maximum),
     "fmin.default": partial(_unless_nan, ops.minimum),
     "hypot.default": ops.hypot,
