@@ -63,6 +63,7 @@ inline float rnorm4df(float x, float y, float z, float w) { return 1 / norm4df(x
     inline T scalbn##suffix(T x, int power) { return __builtin_ldexp(x, power); }                   \
     inline T frexp##suffix(T x, int* power) { return __builtin_frexp(x, power); }                   \
     inline T modf##suffix(T x, T* whole) { return copysign(__builtin_isinf(x) ? T(0) : x - trunc(x), *whole = trunc(x)); } \
+    inline T remquo##suffix(T x, T y, int* quotient) { return __builtin_remquo(x, y, quotient); }   \
     inline int ilogb##suffix(T x) { return __builtin_ilogb(x); }                                    \
     inline long lrint##suffix(T x) { return rint(x); }                                              \
     inline long lround##suffix(T x) { return round(x); }                                            \
