@@ -151,6 +151,8 @@ def test_bfloat_rounds_and_lies_in_16_bits():
         ("float d = i * 0; o[i] = fminf(a / (2 * d), 5);", 5),
         ("o[i] = a / sqrtf(i % 1);", inf),
         ("float z = 0; o[i] = z / z;", nan),
+        ("float z = 0; o[i] = 0.0f / z;", nan),
+        ("o[i] = float(threadIdx.y) / float(threadIdx.z);", nan),
         ("float z = 0; o[i] = z / (a - x[1]);", nan),
         ("float s = 0; int n = 0; for (int j = 0; j < 0; j++) { s += a; n++; } o[i] = s / n;", nan),
         ("float3 v = make_float3(0, 0, 0); o[i] = v.x / sqrtf(v.x * v.x + v.y * v.y);", nan),

@@ -59,6 +59,10 @@ def _may_be_known(integer: ir.Expression) -> bool:
     return getattr(ir.root(constants.definition(integer)), "space", None) not in ("uniform", "storage")
 
 
+def _from_bits(bits: ir.Expression, zero: ir.Expression, type_: types.Type, symbol: str = "^") -> ir.Expression:
+    return ir.Call(type_, (ir.Operator(zero.type, (bits, zero), symbol),), "bitcast")
+
+
 class _Keeper:
     def __init__(self, module: ir.Module) -> None:
         self.module = module
@@ -67,21 +71,17 @@ class _Keeper:
         self._constant: dict[Hashable, bool] = {}
         self._counted: dict[tuple[ir.Expression, int], bool] = {}
 
-    def hidden(self, value: ir.Expression, symbol: str = "+") -> ir.Expression:
-        """Unlike `^`, `+` does not cancel when a value is hidden twice."""
+    def hidden(self, value: ir.Expression, symbol: str = "+", *, apart: bool = False) -> ir.Expression:
+        """Unlike `^`, `+` does not cancel when a value is hidden twice. `apart` uses a zero of another name."""
+        zero = ir.Operator(U32, (self.module.zero, constants.unsigned(1)), "<<") if apart else self.module.zero
         if isinstance(value.type, Matrix):
-            one = self._from_bits(constants.unsigned(constants.float_bits(1.0)), F32, symbol)
+            one = _from_bits(constants.unsigned(constants.float_bits(1.0)), zero, F32, symbol)
             return ir.Operator(value.type, (value, one), "*")
         if isinstance(value, ir.Literal):
-            return self._from_bits(constants.unsigned(constants.float_bits(value.value)), value.type)
+            return _from_bits(constants.unsigned(constants.float_bits(value.value)), zero, value.type)
         unsigned = types.with_scalar(value.type, U32)
-        zero = self.module.zero if unsigned is U32 else ir.Construct(unsigned, (self.module.zero,))
-        return ir.Call(
-            value.type, (ir.Operator(unsigned, (ir.Call(unsigned, (value,), "bitcast"), zero), symbol),), "bitcast"
-        )
-
-    def _from_bits(self, bits: ir.Expression, type_: types.Type, symbol: str = "^") -> ir.Expression:
-        return ir.Call(type_, (ir.Operator(U32, (bits, self.module.zero), symbol),), "bitcast")
+        zero = zero if unsigned is U32 else ir.Construct(unsigned, (zero,))
+        return _from_bits(ir.Call(unsigned, (value,), "bitcast"), zero, value.type, symbol)
 
     def kept(self, value: ir.Expression) -> ir.Expression:
         if isinstance(value, ir.Literal):
@@ -91,7 +91,7 @@ class _Keeper:
         operands = [self.kept(each) for each in value.operands]
         name = value.function if isinstance(value, ir.Call) else None
         if name in ("from_bits", "as_computed"):
-            return self._from_bits(operands[0], F32) if name == "from_bits" else self.hidden(operands[0])
+            return _from_bits(operands[0], self.module.zero, F32) if name == "from_bits" else self.hidden(operands[0])
         if name == "fma" and self._is_residual(*value.operands):
             return self._exact_residual(*operands)
         if name in ("fma", "mix", "dot"):
@@ -108,7 +108,8 @@ class _Keeper:
         if isinstance(value, ir.Operator) and len(operands) == 2 and is_float(value):
             # Two copies of one value would still be equal if they were hidden in the same way.
             for i, symbol in zip(self._at_risk(value.symbol, *map(bare, value.operands)), "+|", strict=False):
-                operands[i] = self.hidden(operands[i], symbol)
+                # Two zeros would be equal either way, and NVIDIA's driver takes x / x for 1.
+                operands[i] = self.hidden(operands[i], symbol, apart=(value.symbol, symbol) == ("/", "|"))
         return ir.with_operands(value, tuple(operands))
 
     def _at_risk(self, symbol: str, left: ir.Expression, right: ir.Expression) -> list[int]:
