@@ -2,6 +2,7 @@ import json
 import math
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -102,6 +103,16 @@ def test_a_newer_record_is_refused(tmp_path):
 def test_the_page_shows_its_record():
     generated = generated_files(load(DOCS / "performance.json"))
     assert generated == {name: (DOCS / name).read_text("utf-8") for name in generated}
+
+
+def test_tinygrad_is_never_timed_on_the_cpu_beside_a_gpu(monkeypatch):
+    require_module("tinygrad")
+    from tools.benchmark.contenders import tinygrad_opencl
+
+    monkeypatch.setattr(tinygrad_opencl, "_first_gpu", lambda: None)
+    monkeypatch.setattr(tinygrad_opencl.wo, "current_device", lambda: SimpleNamespace(kind="discrete"))
+    with pytest.raises(tinygrad_opencl.Unsupported, match="OpenCL finds no GPU"):
+        tinygrad_opencl.describe()
 
 
 def counted_times(tmp_path, *arguments):

@@ -1,5 +1,6 @@
 """tinygrad on OpenCL, its faster portable backend, under its JIT. A single op's time is its kernels' own."""
 
+import ctypes
 import os
 import tempfile
 import time
@@ -14,16 +15,35 @@ from tinygrad.codegen.opt import search
 from tinygrad.engine.realize import run_linear
 from tinygrad.engine.worker import terminate_worker_pool
 from tinygrad.nn.onnx import OnnxRunner
+from tinygrad.runtime.autogen import opencl
+from tinygrad.runtime.ops_cl import CLDevice
 
+import wgpuops as wo
 from tools.benchmark.contenders.onnx_graph import onnx_model
-from tools.benchmark.contenders.trial import Settings, Trial, Variants, from_host
+from tools.benchmark.contenders.trial import Settings, Trial, Unsupported, Variants, from_host
 from tools.benchmark.listing import listing_of
 from tools.benchmark.row import Row
 
-BEAM_WIDTH = 2
+BEAM_WIDTH, MOST_PLATFORMS = 2, 16
+
+
+def _first_gpu() -> Any:
+    platforms, count = (opencl.cl_platform_id * MOST_PLATFORMS)(), ctypes.c_uint32()
+    opencl.clGetPlatformIDs(MOST_PLATFORMS, platforms, count)
+    for platform in platforms[: count.value]:
+        if not opencl.clGetDeviceIDs(
+            platform, opencl.CL_DEVICE_TYPE_GPU, 1, found := (opencl.cl_device_id * 1)(), None
+        ):
+            return found
+    return None
 
 
 def describe() -> str:
+    # By itself it looks only at OpenCL's first platform, which may be the CPU's.
+    if gpu := _first_gpu():
+        CLDevice.device_ids = gpu
+    elif wo.current_device().kind != "software":
+        raise Unsupported("OpenCL finds no GPU")
     return f"{version('tinygrad')} on {Device[Device.DEFAULT].device_name}"
 
 
