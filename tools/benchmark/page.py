@@ -14,6 +14,7 @@ SECTION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTAL
 ALSO_SHOWN = (
     "matmul 4096^3 float16",
     "matmul 4096^3 float16, fast",
+    "linear 4096^3 float16",
     "int4 linear, one row, 4096 to 14336",
     "ResNet-18, batch 32",
     "MobileNetV2, batch 32",

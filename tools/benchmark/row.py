@@ -20,7 +20,7 @@ ONNX_FILE = "onnx"
 # The files of one language model that are timed token by token.
 DECODERS = {
     "exported": "PyTorch's export",
-    "quantised": "that optimised, in 4 bits",
+    "quantised": "The same, optimised, in 4 bits",
     "built": "ORT's builder, in 4 bits",
 }
 

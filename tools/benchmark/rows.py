@@ -63,10 +63,12 @@ def _rounding() -> Iterator[Row]:
     """The products that `precision="fast"` changes, each with and without it."""
     prompt = Data((512, 4096)), weight(14336, 4096)
     yield Row("linear, 512 rows, 4096 to 14336", "linear", (*prompt, per_channel(14336)))
+    square = weight(4096, 4096), per_channel(4096)
     strided = conv("conv 3x3/2, 32x128x28x28 to 256, float16", (32, 128, 28, 28), 256, 3, 2)
     for row in (
         Row("matmul 4096^3 float16", "matmul", (Data((4096, 4096), -0.1, 0.1),) * 2, dtype="float16"),
         Row("matmul 1024^3 float16", "matmul", (Data((1024, 1024), -0.1, 0.1),) * 2, dtype="float16"),
+        Row("linear 4096^3 float16", "linear", (Data((4096, 4096)), *square), dtype="float16"),
         replace(strided, dtype="float16"),
         *(
             Row(f"int{bits} linear, 512 rows, 4096 to 14336", "linear", prompt, bits=bits, peers=False)
