@@ -29,11 +29,14 @@ from wgpuops.ops.lowering.templates import specialised
 from wgpuops.ops.lowering.tiles import TABLES, Tiling
 from wgpuops.runtime import Capabilities, Launch, adapters
 from wgpuops.selftest.cases import Data, cases
+from wgpuops.web import plan_files
 
 MOST_SECONDS = 2.0
 # What each allows, from docs/devices.md and not from the code under test: registers for a thread, by workgroup size.
 APPLE_REGISTERS = {384: 128, 512: 104, 1024: 52}
-REGISTERS = {"export": 104, "Apple": 128, "Intel": 104, "AMD": 128}
+REGISTERS = {"export": 104, "roomy-export": 128, "Apple": 128, "Intel": 104, "AMD": 128}
+# The build that every browser can run, and the one for AMD's and Apple's GPUs, which Firefox never takes.
+EXPORTS = {"export": plan_files.LIMITS, "roomy-export": replace(plan_files.LIMITS, **plan_files.ROOMY)}
 ADAPTERS = {
     "Apple": ("darwin", "Metal", "Apple M1", 0, "IntegratedGPU"),
     "Intel": ("linux", "Vulkan", "Intel(R) Iris(R) Xe Graphics", 0x8086, "IntegratedGPU"),
@@ -90,12 +93,12 @@ def faults(family: str, launch: Launch, compiled: Compiled) -> Iterator[str]:
             yield f"would be dropped: {threads} threads may have {allowed} registers, and need {compiled.registers}"
     if compiled.registers > REGISTERS[family]:
         yield f"needs {compiled.registers} registers, over {REGISTERS[family]}"
-    if family == "export" and compiled.seconds > MOST_SECONDS:
+    if family in EXPORTS and compiled.seconds > MOST_SECONDS:
         yield f"takes {compiled.seconds:.1f} s to compile"
 
 
 def check(family: str, compile_shader: Callable[..., Compiled]) -> int:
-    limits = Capabilities() if family == "export" else capabilities_of(*ADAPTERS[family])
+    limits = EXPORTS.get(family) or capabilities_of(*ADAPTERS[family])
     exact, fast = [*PRODUCTS], BY_ARITHMETIC[HALVES] + BY_ARITHMETIC[BYTES]
     for case in cases(limits):
         (fast if case.fast else exact).append((case.name, case.run, case.inputs))
