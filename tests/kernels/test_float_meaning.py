@@ -150,6 +150,10 @@ def test_bfloat_rounds_and_lies_in_16_bits():
         ("o[i] = 1 / (1 + a / threadIdx.z);", 0),
         ("float d = i * 0; o[i] = fminf(a / (2 * d), 5);", 5),
         ("o[i] = a / sqrtf(i % 1);", inf),
+        ("float z = threadIdx.y ? a : 0; o[i] = a / sqrtf(z);", inf),
+        ("float s = 0; for (int j = 1; j < blockDim.y; j++) s += x[j]; o[i] = a / s;", inf),
+        ("o[i] = expf(100 * a) * threadIdx.y;", nan),
+        ("o[i] = fmaf(expf(100 * a), threadIdx.z, 1);", nan),
         ("float z = 0; o[i] = z / z;", nan),
         ("float z = 0; o[i] = 0.0f / z;", nan),
         ("o[i] = float(threadIdx.y) / float(threadIdx.z);", nan),
@@ -159,8 +163,21 @@ def test_bfloat_rounds_and_lies_in_16_bits():
         ("o[i] = float(threadIdx.y) / (blockDim.y - 1);", nan),
     ],
 )
-def test_a_division_with_a_zero_that_only_the_driver_knows(body, expected):
+def test_a_zero_that_only_the_driver_knows(body, expected):
     source = f"__global__ void k(float* o, const float* x) {{ int i = threadIdx.x; float a = x[i]; {body} }}"
     out = np.full(8, 7, np.float32)
     wo.translate(source=source)["k"](out, np.full(8, 3, np.float32), grid=8, workgroup=8)
     np.testing.assert_array_equal(out, np.full(8, expected, np.float32))
+
+
+def test_a_divisor_that_the_driver_writes_into_the_shader():
+    """Mesa 22 compiles a kernel again for an argument that decides a long branch."""
+    body = "int i = get_global_id(0); float v = x[i] / a; if (a > 1) v = sin(v) + pow(v, 1.3f); x[i] = v;"
+    x = np.float32([1, -2, 0, 4])
+    wo.translate(source=f"kernel void k(global float* x, float a) {{ {body} }}", language="opencl")["k"](x, 0, grid=4)
+    np.testing.assert_array_equal(x, [inf, -inf, nan, inf])
+
+
+def test_a_quantised_product_needs_no_guard():
+    body = "int i = threadIdx.x, code = (q[i] >> 4 & 15) - 8; o[i] = o[i] * code;"
+    assert "opaque" not in wo.translate(source=f"__global__ void k(float* o, const int* q) {{ {body} }}")["k"].wgsl

@@ -18,6 +18,9 @@ override bins: i32 = 16;
 @group(0) @binding(1) var<storage, read_write> counts: array<atomic<u32>>;
 @group(0) @binding(2) var<uniform> args: Arguments;
 
+// x itself, but a driver cannot know that, and so cannot simplify the arithmetic around it.
+fn opaque(x: f32, zero: u32) -> f32 { return bitcast<f32>(bitcast<u32>(x) + zero); }
+
 @compute @workgroup_size(64, 1, 1)
 fn main(@builtin(global_invocation_id) global_invocation_id: vec3u) {
     let global_id = global_invocation_id + args.first_group * vec3u(64u, 1u, 1u);
@@ -25,7 +28,7 @@ fn main(@builtin(global_invocation_id) global_invocation_id: vec3u) {
     if i >= args.range.count {
         return;
     }
-    let position = (values[i] - args.range.low) / (args.range.high - args.range.low);
-    let bin = min(max(i32(floor(position * bitcast<f32>(bitcast<u32>(f32(bins)) + args.runtime_zero))), 0), bins - 1);
+    let position = (values[i] - args.range.low) / opaque(args.range.high - args.range.low, args.runtime_zero);
+    let bin = min(max(i32(floor(position * opaque(f32(bins), args.runtime_zero))), 0), bins - 1);
     atomicAdd(&counts[bin], 1u);
 }

@@ -8,6 +8,7 @@ struct Settings {
 struct Arguments {
     @align(16) @size(16) settings: Settings,
     first_group: vec3u,
+    runtime_zero: u32,
 }
 
 override workgroup_x: u32 = 64u;
@@ -20,6 +21,9 @@ override sums_length: u32 = 1u;
 @group(0) @binding(2) var<uniform> args: Arguments;
 
 var<workgroup> sums: array<f32, sums_length>;
+
+// x itself, but a driver cannot know that, and so cannot simplify the arithmetic around it.
+fn opaque(x: f32, zero: u32) -> f32 { return bitcast<f32>(bitcast<u32>(x) + zero); }
 
 @compute @workgroup_size(workgroup_x, workgroup_y, workgroup_z)
 fn row_norm(@builtin(workgroup_id) workgroup_id: vec3u, @builtin(local_invocation_id) local_id: vec3u) {
@@ -40,7 +44,9 @@ fn row_norm(@builtin(workgroup_id) workgroup_id: vec3u, @builtin(local_invocatio
         }
         workgroupBarrier();
     }
-    let scale = args.settings.gain * inverseSqrt(sums[0] / f32(args.settings.width) + 1e-6);
+    let scale = args.settings.gain
+            * inverseSqrt(opaque(sums[0], args.runtime_zero << 1u)
+            / opaque(f32(args.settings.width), args.runtime_zero) + 1e-6);
     for (var i = lane; i < args.settings.width; i += lanes) {
         scaled[row * args.settings.width + i] = rows[values + i] * scale;
     }

@@ -54,13 +54,8 @@ def _is_extreme(otherwise: ir.Expression, then: ir.Expression, test: ir.Expressi
     return is_open and is_order and getattr(test, "operands", ()) in ((otherwise, then), (then, otherwise))
 
 
-def _may_be_known(integer: ir.Expression) -> bool:
-    """An argument or an element of a buffer cannot be."""
-    return getattr(ir.root(constants.definition(integer)), "space", None) not in ("uniform", "storage")
-
-
-def _from_bits(bits: ir.Expression, zero: ir.Expression, type_: types.Type, symbol: str = "^") -> ir.Expression:
-    return ir.Call(type_, (ir.Operator(zero.type, (bits, zero), symbol),), "bitcast")
+def _from_bits(bits: ir.Expression, zero: ir.Expression, type_: types.Type) -> ir.Expression:
+    return ir.Call(type_, (ir.Operator(U32, (bits, zero), "^"),), "bitcast")
 
 
 class _Keeper:
@@ -69,19 +64,18 @@ class _Keeper:
         self.flow = Flow(module)
         self._terms: dict[tuple[Hashable, int], _Terms] = {}
         self._constant: dict[Hashable, bool] = {}
+        self._data: dict[tuple[ir.Expression, int], bool] = {}
         self._counted: dict[tuple[ir.Expression, int], bool] = {}
 
-    def hidden(self, value: ir.Expression, symbol: str = "+", *, apart: bool = False) -> ir.Expression:
-        """Unlike `^`, `+` does not cancel when a value is hidden twice. `apart` uses a zero of another name."""
+    def hidden(self, value: ir.Expression, *, apart: bool = False) -> ir.Expression:
+        """One that is hidden `apart` cannot be shown to equal the same value hidden in the usual way."""
         zero = ir.Operator(U32, (self.module.zero, constants.unsigned(1)), "<<") if apart else self.module.zero
         if isinstance(value.type, Matrix):
-            one = _from_bits(constants.unsigned(constants.float_bits(1.0)), zero, F32, symbol)
-            return ir.Operator(value.type, (value, one), "*")
+            return ir.Operator(value.type, (value, self.hidden(ir.Literal(F32, 1.0), apart=apart)), "*")
         if isinstance(value, ir.Literal):
             return _from_bits(constants.unsigned(constants.float_bits(value.value)), zero, value.type)
-        unsigned = types.with_scalar(value.type, U32)
-        zero = zero if unsigned is U32 else ir.Construct(unsigned, (zero,))
-        return _from_bits(ir.Call(unsigned, (value,), "bitcast"), zero, value.type, symbol)
+        width = types.width_of(value.type)
+        return ir.Call(value.type, (value, zero), f"opaque{width}" if width > 1 else "opaque")
 
     def kept(self, value: ir.Expression) -> ir.Expression:
         if isinstance(value, ir.Literal):
@@ -94,10 +88,11 @@ class _Keeper:
             return _from_bits(operands[0], self.module.zero, F32) if name == "from_bits" else self.hidden(operands[0])
         if name == "fma" and self._is_residual(*value.operands):
             return self._exact_residual(*operands)
-        if name in ("fma", "mix", "dot"):
-            factors = {"fma": (0, 1), "mix": (2,), "dot": (0, 1)}[str(name)]
-            for i in factors:
-                if self._may_be_zero(value.operands[i]) or (name != "dot" and self._unit_signs(value.operands[i])):
+        if name in ("fma", "mix", "dot", "cross"):
+            for i in (2,) if name == "mix" else (0, 1):
+                factor = value.operands[i]
+                is_dropped = name in ("fma", "mix") and (self._unit_signs(factor) or self._is_counted(factor, 2))
+                if is_dropped or self._may_be_zero(factor):
                     operands[i] = self.hidden(operands[i])
         if name == "fma" and any(map(self._unit_signs, value.operands[:2])):
             operands[2] = self.hidden(operands[2])  # it is a sum, whose terms could cancel
@@ -106,10 +101,8 @@ class _Keeper:
         if name in _INVERTIBLE and self._is_result_of(value.operands[0], _INVERTIBLE):
             operands[0] = self.hidden(operands[0])
         if isinstance(value, ir.Operator) and len(operands) == 2 and is_float(value):
-            # Two copies of one value would still be equal if they were hidden in the same way.
-            for i, symbol in zip(self._at_risk(value.symbol, *map(bare, value.operands)), "+|", strict=False):
-                # Two zeros would be equal either way, and NVIDIA's driver takes x / x for 1.
-                operands[i] = self.hidden(operands[i], symbol, apart=(value.symbol, symbol) == ("/", "|"))
+            for count, i in enumerate(self._at_risk(value.symbol, *map(bare, value.operands))):
+                operands[i] = self.hidden(operands[i], apart=count > 0)
         return ir.with_operands(value, tuple(operands))
 
     def _at_risk(self, symbol: str, left: ir.Expression, right: ir.Expression) -> list[int]:
@@ -123,13 +116,18 @@ class _Keeper:
         if symbol in "*/" and any(isinstance(each.type, Matrix) for each in pair):
             return []
         if symbol == "/":
-            is_folded = self._may_be_zero(right) or self._is_counted(right) or self._may_be_same(left, right)
+            if numbers[1] and all(numbers[1]):
+                return []
+            # Mesa drops a store if it finds that the divisor is 0, and it has too many ways of finding that to follow.
+            is_folded = not self._is_loaded(right) or self._may_be_same(left, right)
             # A driver takes 0 / x for 0, even where x is 0 or NaN.
-            is_lost = self._may_be_zero(left) or (is_folded and (self._is_counted(left) or self._is_ever_zero(left)))
-            return [1] * is_folded + [0] * (is_lost and not (numbers[1] and all(numbers[1])))
+            is_lost = self._may_be_zero(left) or self._is_counted(left) or (is_folded and self._is_ever_zero(left))
+            return [1] * is_folded + [0] * is_lost
         if symbol == "*":
             if zeros := [i for i, each in enumerate(pair) if self._may_be_zero(each)]:
                 return zeros
+            if not any(numbers) and (counts := [i for i, each in enumerate(pair) if self._is_counted(each, 2)]):
+                return counts
             if all(self._is_result_of(each, _INVERTIBLE) for each in pair):
                 return [0]
             # Two factors would be multiplied together first, and a large one may be there to overflow.
@@ -201,12 +199,26 @@ class _Keeper:
             self._counted[value, reach] = bool(reach) and any(
                 self._is_counted(operand, reach - 1)
                 if is_float(operand)
-                else isinstance(each, ir.Convert) and _may_be_known(operand)
+                else isinstance(each, ir.Convert) and not self._is_data(operand)
                 for each in self.flow.origins(value)
                 if isinstance(each, ir.Operation) and not isinstance(each, ir.Member | ir.Index)
                 for operand in each.operands
             )
         return self._counted[value, reach]
+
+    def _is_data(self, value: ir.Expression, reach: int = 2 * _REACH) -> bool:
+        """Whether it comes of an argument or of memory, as a quantised weight does."""
+        if (value, reach) not in self._data:
+            self._data[value, reach] = any(
+                getattr(ir.root(each), "space", None) in ("uniform", "storage", "workgroup")
+                or (reach and any(self._is_data(operand, reach - 1) for operand in getattr(each, "operands", ())))
+                for each in self.flow.origins(value)
+            )
+        return self._data[value, reach]
+
+    def _is_loaded(self, value: ir.Expression) -> bool:
+        """Whether it is an element of a buffer, which the kernel has not stored itself."""
+        return getattr(ir.root(value), "space", None) == "storage" and len(self.flow.origins(value)) == 1
 
     def _is_ever_zero(self, value: ir.Expression) -> bool:
         return any(constants.known(each) == 0 for each in self.flow.origins(value))
