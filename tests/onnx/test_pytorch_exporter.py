@@ -214,6 +214,14 @@ def test_a_wrong_result_is_refused_but_a_random_one_is_not(torch):
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_a_drawn_integer_is_never_refused(torch):
+    module = module_of(torch, lambda x: (x + 9 * torch.rand_like(x)).argmax())
+    for seed in range(6):
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            assert wo.from_torch(module, x := ramp(torch, 2))(x).item() in (0, 1)
+
+
 def test_a_complex_result_is_refused(torch):
     with pytest.raises(TypeError, match="view_as_real"):
         wo.from_torch(module_of(torch, torch.fft.rfft), ramp(torch, 8))

@@ -58,6 +58,7 @@ class Comparison:
     def difference(self, tensors: list[Any]) -> str | None:
         """What is wrong with our results for these inputs."""
         with torch.random.fork_rng([]):
+            state = torch.get_rng_state()
             with _TieWatch() as watch:
                 expected = self._run(tensors)
             if expected is None:
@@ -68,7 +69,8 @@ class Comparison:
                 return f"it fails ({error})"
             held = (*tensors, *self._module.parameters())
             is_rough = any(each.dtype == torch.float16 or not each.is_cpu for each in held)
-            leeways = _leeways(self._program, watch.has_ties)
+            is_random = not torch.equal(state, torch.get_rng_state())
+            leeways = [1.0] * len(expected) if is_random else _leeways(self._program, watch.has_ties)
             if not (errors := list(_errors(actual, expected, _WIDE_TOLERANCE if is_rough else _TOLERANCE, leeways))):
                 return None
             again = self._run([x * (1 + _NUDGE * torch.randn_like(x)) if x.is_floating_point() else x for x in tensors])
