@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wgpuops import ops
+from wgpuops.onnx.operators import elementwise
 from wgpuops.onnx.operators.registry import Static, Value, operator, precise
 from wgpuops.ops import Array
 
@@ -60,12 +61,10 @@ def _log_cumsum_exp(x: Array, dim: int) -> Array:
 def _divided(a: Any, b: Any, rounding_mode: str | None = None) -> Array:
     if rounding_mode is None:
         return ops.divide(a, b)
-    floored: Array = ops.floor_divide(a, b)
     if rounding_mode == "floor":
-        return floored
-    if floored.dtype.kind == "f":
-        return ops.trunc(ops.divide(a, b))
-    return ops.where((floored < 0) & (ops.mod(a, b) != 0), floored + 1, floored)
+        return ops.floor_divide(a, b)
+    # ONNX's division of integers truncates.
+    return ops.trunc(ops.divide(a, b)) if ops.result_type(a, b).kind == "f" else elementwise.divide(ops, a, b)
 
 
 def _sign(x: Array) -> Array:
