@@ -141,6 +141,20 @@ def test_an_example_of_zeros_hides_no_branch(torch, dtype):
         wo.from_torch(module, torch.zeros(4, 9, dtype=getattr(torch, dtype)), sizes={"x": (4, wo.Size(1, 40))})
 
 
+@pytest.mark.parametrize("change", [lambda x: x % 2, lambda x: x.clamp(max=20)])
+def test_integer_zeros_hide_no_branch_that_leaves_0_and_1_alone(torch, change):
+    module = module_of(torch, lambda x: change(x) if x.shape[0] > 20 else x + 0)
+    with pytest.raises(ValueError, match="Narrow sizes="):
+        wo.from_torch(module, torch.zeros(9, dtype=torch.int64), sizes={"x": (wo.Size(1, 40),)})
+
+
+def test_zeros_that_index_a_small_table_are_still_varied(torch):
+    table = torch.tensor([0.0, 1.0])
+    module = module_of(torch, lambda x: table[x] * (2 if x.shape[0] > 20 else 1))
+    with pytest.raises(ValueError, match="Narrow sizes="):
+        wo.from_torch(module, torch.zeros(19, dtype=torch.int64), sizes={"x": (wo.Size(1, 40),)})
+
+
 def test_positions_among_equal_values_may_differ(torch):
     module = module_of(torch, lambda x: (x * 0).topk(3).indices)
     assert wo.from_torch(module, x := ramp(torch, 2, 50))(x).numpy().tolist() == [[0, 1, 2]] * 2

@@ -15,6 +15,8 @@ _NUDGE = 1e-6
 _MASKED = -5e3
 # Rounding may tip this share of the integers or truths that are worked out from floats.
 _TIPPED = 0.02
+# Zeros give way to integers up to the first of these that the module takes, as it may not for a small table.
+_LARGEST_INTEGERS = (99, 1)
 # PyTorch leaves open which of several equal values these pick.
 _UNSTABLE = ("topk", "sort", "argsort", "kthvalue", "nms")
 
@@ -52,8 +54,11 @@ class Comparison:
         """The example, with other values in any tensor that holds only one, since those would hide most faults."""
         with torch.random.fork_rng([]):
             torch.random.default_generator.manual_seed(0)
-            varied = list(map(_varied, tensors))
-            return varied if all(map(torch.equal, varied, tensors)) or self._run(varied) is not None else tensors
+            for most in _LARGEST_INTEGERS:
+                varied = [_varied(each, most) for each in tensors]
+                if all(map(torch.equal, varied, tensors)) or self._run(varied) is not None:
+                    return varied
+        return tensors
 
     def difference(self, tensors: list[Any]) -> str | None:
         """What is wrong with our results for these inputs."""
@@ -102,7 +107,7 @@ def _errors(
                 yield position, count, f"output {position} has {ours[wrong][0]} for {theirs[wrong][0]}"
 
 
-def _varied(tensor: Any) -> Any:
+def _varied(tensor: Any, most: int) -> Any:
     if tensor.numel() < 2 or (tensor != tensor.flatten()[0]).any():
         return tensor
     noise = torch.rand(tensor.shape).to(tensor.device)
@@ -110,6 +115,8 @@ def _varied(tensor: Any) -> Any:
         return tensor + noise.to(tensor.dtype)
     if not tensor.is_cpu:  # An index out of range would end CUDA for the process.
         return tensor
+    if most > 1 and tensor.dtype != torch.bool and not tensor.any():
+        return (noise * (most + 1)).to(tensor.dtype)
     # These stay valid as indices and as masks. The first is kept, so that a row of a mask is seldom empty.
     noise[..., 0] = 0
     return torch.where(noise < 0.75, tensor, (tensor == 0).to(tensor.dtype))
