@@ -74,6 +74,7 @@ class _Keeper:
             return ir.Operator(value.type, (value, self.hidden(ir.Literal(F32, 1.0), apart=apart)), "*")
         if isinstance(value, ir.Literal):
             return _from_bits(constants.unsigned(constants.float_bits(value.value)), zero, value.type)
+        # `opaque` adds the zero, since with `^` it would cancel in a value that is hidden twice.
         width = types.width_of(value.type)
         return ir.Call(value.type, (value, zero), f"opaque{width}" if width > 1 else "opaque")
 
